@@ -1,0 +1,14 @@
+"""What the public estimators share."""
+
+from ._density import BaseDensity
+from ._estimator import SequenceInputMixin, atomic, publish
+from ._gaussian import GaussianFamily, shape_of_means
+
+__all__ = [
+    "BaseDensity",
+    "GaussianFamily",
+    "SequenceInputMixin",
+    "atomic",
+    "publish",
+    "shape_of_means",
+]

@@ -1,0 +1,53 @@
+"""Conventions that every estimator follows."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar, cast
+
+from sklearn.utils import Tags
+
+from .._data import Sequences, pack_sequences
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def atomic(fit: F) -> F:
+    """Put the estimator back as it was if `fit` fails or is interrupted.
+
+    `fit` must rebind attributes, and not write into their values.
+    """
+
+    @wraps(fit)
+    def guarded(self: Any, *args: Any, **kwargs: Any) -> Any:
+        before = self.__dict__.copy()
+        try:
+            return fit(self, *args, **kwargs)
+        except BaseException:
+            self.__dict__ = before
+            raise
+
+    return cast(F, guarded)
+
+
+def publish(package: str) -> None:
+    """Make pickles name a package's exports by their public path."""
+    module = sys.modules[package]
+    for name in module.__all__:
+        getattr(module, name).__module__ = package
+
+
+class SequenceInputMixin:
+    """For estimators whose samples are sequences, in which NaN means missing."""
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()  # type: ignore[misc]
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.input_tags.allow_nan = True
+        return tags
+
+    def _pack(self, X: Any, *, reset: bool) -> Sequences:
+        return pack_sequences(self, X, reset=reset)

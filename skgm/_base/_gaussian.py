@@ -1,0 +1,92 @@
+"""What estimators with Gaussian emissions share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._data import Array, Sequences, check_distribution, check_parameter, check_real
+from .._emissions import Emission, Gaussians, Mixture, covariance_structure
+from .._models import gaussians_around
+from .._training import SMALLEST_PROBABILITY, Rules, summarize
+
+# Even plain maximum likelihood needs positive variances.
+_SMALLEST_FLOOR = 1e-14
+
+
+class GaussianFamily:
+    """Builds Gaussians, or mixtures of them, from public arrays."""
+
+    covariance_type: Any
+    variance_floor: float
+    n_features_in_: int
+
+    _has_weights = True
+
+    def _gaussian_shape(self) -> tuple[int, ...]:
+        """Check and return the shape of the means, without the features."""
+        raise NotImplementedError
+
+    def _emission_names(self) -> tuple[str, ...]:
+        self._gaussian_shape()
+        names = ("means", *covariance_structure(self.covariance_type)[0].names)
+        return ("weights", *names) if self._has_weights else names
+
+    def _build_emission(self, arrays: Mapping[str, Any]) -> Emission:
+        shape = (*self._gaussian_shape(), self.n_features_in_)
+        structure, settings = covariance_structure(self.covariance_type)
+        means = self._means(arrays)
+        gaussians = Gaussians(
+            means, structure.from_arrays(arrays, shape, settings), shape
+        )
+        if not self._has_weights:
+            return gaussians
+        weights = check_distribution(arrays["weights"], "weights", shape[:-1])
+        return Mixture(weights.reshape(-1, shape[-2]), gaussians)
+
+    def _means(self, arrays: Mapping[str, Any]) -> Array:
+        shape = (*self._gaussian_shape(), self.n_features_in_)
+        return check_parameter(arrays["means"], "means", shape).reshape(-1, shape[-1])
+
+    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+        share = max(check_real(self.variance_floor, "variance_floor"), _SMALLEST_FLOOR)
+        summary = summarize(data, max(4096, 32 * int(np.prod(self._gaussian_shape()))))
+        return replace(rules, floor=share * summary.scale**2, summary=summary)
+
+    def _start_emission(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        find: Callable[[Rules], tuple[Gaussians, Array]],
+    ) -> dict[str, Any]:
+        """Complete the given arrays. Without means, `find` gives Gaussians and counts."""
+        shape = self._gaussian_shape()
+        start = {"weights": np.full(shape, 1 / shape[-1])} if self._has_weights else {}
+        if given.keys() >= set(self._emission_names()) - {"weights"}:
+            return start
+        if "means" in given:
+            held = replace(rules, frozen=frozenset({"means"}))
+            gaussians, _ = gaussians_around(
+                data, self._means(given), self.covariance_type, held
+            )
+        else:
+            gaussians, counts = find(replace(rules, frozen=frozenset()))
+            if self._has_weights:
+                counts = counts.reshape(shape) + SMALLEST_PROBABILITY * rules.one_frame
+                start = {"weights": counts / counts.sum(axis=-1, keepdims=True)}
+        public = Gaussians(
+            gaussians.means, gaussians.covariance, (*shape, data.n_features)
+        )
+        return public.arrays() | start
+
+
+def shape_of_means(means: Any, n_dimensions: int, meaning: str) -> tuple[int, ...]:
+    """Return the shape of the means given to `from_params`."""
+    shape = check_parameter(means, "means").shape
+    if len(shape) != n_dimensions or 0 in shape:
+        raise ValueError(f"means must have shape {meaning}, not {shape}.")
+    return shape

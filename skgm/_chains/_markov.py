@@ -1,0 +1,187 @@
+"""The first-order Markov chain."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data import Array, Sequences, check_distribution, check_parameter
+from .._jit import edge_chain
+from .._training import Rules, Statistics, reestimate
+from ._trellis import Graph, LogTrellis, safe_log
+
+_LONGEST_DRAW = 10_000_000
+
+
+class Ending(NamedTuple):
+    """For each sequence: its log likelihood, whether it can exit, its last posterior.
+
+    A sequence too short to reach an exit is scored as if it had been cut off.
+    """
+
+    log_likelihoods: Array
+    finished: Array
+    final: Array
+
+
+class MarkovChain:
+    """Each row of `transmat` sums to 1 with its `endprob`. No exits means any end."""
+
+    names = ("startprob", "transmat", "endprob")
+
+    def __init__(self, startprob: Array, transmat: Array, endprob: Array) -> None:
+        self.startprob, self.transmat, self.endprob = startprob, transmat, endprob
+        self.n_states = len(startprob)
+        self.has_exits = bool(endprob.any())
+        self.graph = Graph(transmat)
+        self.log_start = safe_log(startprob)
+        self.log_end = safe_log(endprob) if self.has_exits else np.zeros(self.n_states)
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], n_states: int) -> MarkovChain:
+        startprob = check_distribution(arrays["startprob"], "startprob", (n_states,))
+        transmat = check_parameter(arrays["transmat"], "transmat", (n_states, n_states))
+        endprob = check_parameter(arrays["endprob"], "endprob", (n_states,))
+        check_distribution(
+            np.column_stack([transmat, endprob]),
+            "transmat, with endprob as a last column," if endprob.any() else "transmat",
+            (n_states, n_states + 1),
+        )
+        return cls(startprob, transmat, endprob)
+
+    def arrays(self) -> dict[str, Array]:
+        return {name: getattr(self, name) for name in self.names}
+
+    # Inference
+
+    def likelihood(self, tables: Iterator[Array], offsets: Array) -> Ending:
+        """`tables` is one table of whole sequences, or the pieces of a single one."""
+        if len(offsets) > 2:
+            return self.finish(
+                self.graph.forward(next(tables), offsets, self.log_start).last
+            )
+        messages, shift = self.graph.sweep(tables, self.log_start)
+        return self.finish(messages[-1][None] + shift)
+
+    def finish(self, last: Array, log_end: Array | None = None) -> Ending:
+        return Ending(
+            *edge_chain.finish(last, self.log_end if log_end is None else log_end)
+        )
+
+    def smooth(
+        self, table: Array, block: Sequences, pooled: bool
+    ) -> tuple[Array, Statistics]:
+        """Return weighted posteriors (n_states, n_frames) and the chain's statistics."""
+        trellis = self.graph.forward(table, block.offsets, self.log_start)
+        ending = self.finish(trellis.last)
+        posteriors, transitions = trellis.backward(ending.final, block.weights, pooled)
+        statistics = {
+            "log_likelihood": ending.log_likelihoods * block.weights,
+            "starts": posteriors.T[block.offsets[:-1]],
+            "exits": self.exits(ending, block.weights),
+        }
+        if pooled:
+            statistics = {
+                k: v.sum(axis=0, keepdims=True) for k, v in statistics.items()
+            }
+        return posteriors, statistics | {"transitions": transitions}
+
+    def exits(self, ending: Ending, weights: Array) -> Array:
+        """Return the weighted count of exits from each state, for each sequence."""
+        return ending.final * (weights * ending.finished * self.has_exits)[:, None]
+
+    def viterbi(self, tables: Iterator[Array], offsets: Array) -> tuple[Array, Array]:
+        """Return the best paths' log probabilities and states, as `likelihood` reads."""
+        origins = np.empty((offsets[-1], self.n_states), np.int32)
+        done, log_start = 0, self.log_start
+        for table in tables:
+            if done:  # Repeat the previous frame, to carry its scores across.
+                table, done = (
+                    np.column_stack([np.zeros(self.n_states), table]),
+                    done - 1,
+                )
+            bounds = offsets if len(offsets) > 2 else np.array([0, table.shape[1]])
+            last = edge_chain.viterbi_forward(
+                table, bounds, log_start, self.graph.edges, origins[done:]
+            )
+            done, log_start = done + table.shape[1], last[0]
+        ended = last + self.log_end
+        best = ended.max(axis=1)
+        final_states = np.where(best[:, None] > -np.inf, ended, last).argmax(axis=1)
+        return best, edge_chain.trace_back(origins, offsets, final_states)
+
+    # Training
+
+    def occupancy(self, statistics: Statistics) -> Array:
+        """Return the expected number of frames in each state."""
+        entered = np.bincount(
+            self.graph.targets, statistics["transitions"][0], self.n_states
+        )
+        return statistics["starts"][0] + entered
+
+    def update(self, statistics: Statistics, rules: Rules) -> MarkovChain:
+        startprob = self.startprob
+        if "startprob" not in rules.frozen:
+            startprob = reestimate(statistics["starts"][0], startprob)
+        # Rows sum to 1 with their exits, so freezing transmat fixes endprob too.
+        if "transmat" in rules.frozen:
+            return MarkovChain(startprob, self.transmat, self.endprob)
+        counts = np.zeros((self.n_states, self.n_states + 1))
+        counts[self.graph.sources, self.graph.targets] = statistics["transitions"][0]
+        if "endprob" in rules.frozen:
+            staying = (1 - self.endprob)[:, None]
+            shares = self.transmat / np.where(staying > 0, staying, 1.0)
+            transmat = reestimate(counts[:, :-1], shares) * staying
+            return MarkovChain(startprob, transmat, self.endprob)
+        counts[:, -1] = statistics["exits"][0]
+        rows = reestimate(counts, np.column_stack([self.transmat, self.endprob]))
+        return MarkovChain(startprob, rows[:, :-1].copy(), rows[:, -1].copy())
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        total = 0 if "startprob" in frozen else np.count_nonzero(self.startprob) - 1
+        if "transmat" not in frozen:
+            choices = np.count_nonzero(self.transmat, axis=1)
+            if "endprob" not in frozen:
+                choices += self.endprob > 0
+            total += np.maximum(choices - 1, 0).sum()
+        return int(total)
+
+    def gradient(self, statistics: Statistics) -> Array:
+        """Differentiate by the logit of each edge, in the order of `graph.sources`."""
+        counts, sources = statistics["transitions"], self.graph.sources
+        leaving = statistics["exits"].copy()
+        np.add.at(leaving.T, sources, counts.T)
+        return counts - leaving[:, sources] * self.graph.probabilities
+
+    def gradient_labels(self) -> list[str]:
+        return [f"{i}_{j}" for i, j in zip(self.graph.sources, self.graph.targets)]
+
+    # Sampling
+
+    def sample(self, n_frames: int | None, rng: np.random.Generator) -> Array:
+        """Draw a path of the given length, or one that runs until it exits."""
+        if n_frames is not None and self.has_exits:
+            flat = np.zeros((self.n_states, n_frames))
+            trellis = LogTrellis(
+                self.graph, flat, np.array([0, n_frames]), self.log_start
+            )
+            ending = self.finish(trellis.last)
+            if not ending.finished[0]:
+                raise ValueError(f"No path of n_frames={n_frames} reaches an exit.")
+            return trellis.sample(ending.final, rng)
+        # One more row stands for the start, and one more column for the exit.
+        rows = np.zeros((self.n_states + 1, self.n_states + 1))
+        rows[:-1, :-1], rows[:-1, -1] = self.transmat, self.endprob
+        rows[-1, :-1] = self.startprob
+        size = n_frames or 256
+        path = edge_chain.walk(rows, self.n_states, rng.random(size))
+        while n_frames is None and len(path) == size:
+            if size > _LONGEST_DRAW:
+                raise ValueError(
+                    f"The chain did not exit within {_LONGEST_DRAW} frames; pass n_frames."
+                )
+            path = np.append(path, edge_chain.walk(rows, path[-1], rng.random(size)))
+            size *= 2
+        return path

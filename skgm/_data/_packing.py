@@ -1,0 +1,178 @@
+"""From what users pass as X to `Sequences`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import issparse
+from sklearn.utils.validation import validate_data
+
+from ._sequences import Array, Sequences
+
+# Squares and their sums must stay finite.
+_LARGEST_VALUE = 1e100
+
+_FIXES = (
+    "Pass [X] if it is one sequence, X[:, :, None] if each row of the array is a "
+    "univariate sequence, or skgm.preprocessing.split_sequences(X, lengths) if it "
+    "holds several sequences end to end."
+)
+
+
+def as_sequence_list(X: Any) -> list[Any]:
+    """Return the sequences of X, refusing containers that could mean two things."""
+    if issparse(X):
+        raise TypeError("X is sparse, but sequences must be dense arrays.")
+    if not isinstance(X, list | tuple):
+        if not hasattr(X, "__array__"):
+            raise TypeError(
+                f"X must be a list or array of sequences, not {type(X).__name__}."
+            )
+        X = np.asanyarray(X)
+        if X.ndim == 2:
+            raise ValueError(
+                f"X is 2-D with shape {X.shape}, which could be one sequence or many. "
+                + _FIXES
+            )
+        if X.ndim not in (1, 3):
+            raise ValueError(f"X has {X.ndim} dimensions, but needs 1 or 3.")
+    if len(X) == 0:
+        raise ValueError("X is empty: it holds 0 sequences.")
+    if isinstance(X[0], int | float | np.number):
+        raise ValueError(f"X holds numbers where sequences are expected. {_FIXES}")
+    return list(X)
+
+
+def pack_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
+    """Validate continuous sequences, and set or check the estimator's features."""
+    items = as_sequence_list(X)
+    if isinstance(X, list | tuple) and all(map(_is_flat_list, items)):
+        raise ValueError(
+            "X is a list of flat lists, which could be one sequence or many. " + _FIXES
+        )
+    arrays = [_as_frames(item, index) for index, item in enumerate(items)]
+    _check_widths(estimator, arrays, reset)
+    named = _check_columns(items)
+    validate_data(
+        estimator,
+        arrays[0] if named is None else named,
+        reset=reset,
+        skip_check_array=True,
+    )
+    if type(X) is np.ndarray and X.ndim == 3 and X.dtype.kind == "f":
+        values = X.reshape(-1, X.shape[2])
+    else:
+        values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    offsets = np.cumsum([0, *map(len, arrays)])
+    has_missing = _scan(values, offsets, "Sequence")
+    return Sequences(values, offsets, np.ones(len(arrays)), has_missing)
+
+
+def pack_table(estimator: Any, X: Any, *, reset: bool) -> Sequences:
+    """Validate a table, and set or check the estimator's features."""
+    rows = validate_data(
+        estimator,
+        _unmasked(X),
+        reset=reset,
+        dtype=[np.float64, np.float32],
+        ensure_all_finite=False,
+    )
+    return Sequences.from_rows(rows, _scan(rows, np.arange(len(rows) + 1), "Row"))
+
+
+def _unmasked(values: Any) -> Any:
+    if isinstance(values, np.ma.MaskedArray):
+        return values.astype(np.float64).filled(np.nan)
+    return values
+
+
+def _is_flat_list(item: Any) -> bool:
+    return (
+        isinstance(item, list | tuple)
+        and len(item) > 0
+        and isinstance(item[0], int | float | np.number)
+    )
+
+
+def _as_frames(item: Any, index: int) -> Array:
+    name = f"Sequence {index} of X"
+    if issparse(item):
+        raise TypeError(f"{name} is sparse, but must be a dense array.")
+    try:
+        frames = np.asarray(_unmasked(item))
+        if frames.dtype == object and frames.ndim:
+            if hasattr(item, "isna"):
+                frames = np.where(item.isna(), np.nan, frames)
+            if not any(isinstance(value, str | bytes) for value in frames.flat):
+                frames = frames.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{name} is not an array of numbers: {error}") from error
+    if frames.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported: {name} is complex.")
+    if frames.dtype.kind not in "fiub":
+        raise ValueError(
+            f"{name} holds text or other values that are not numbers "
+            f"(dtype {frames.dtype})."
+        )
+    if frames.ndim not in (1, 2):
+        raise ValueError(
+            f"{name} has shape {frames.shape}, but needs (n_frames, n_features) "
+            "or (n_frames,)."
+        )
+    if frames.size == 0:
+        raise ValueError(f"{name} is empty: its shape is {frames.shape}.")
+    return frames if frames.ndim == 2 else frames[:, None]
+
+
+def _check_widths(estimator: Any, arrays: list[Array], reset: bool) -> None:
+    fitted = not reset and hasattr(estimator, "n_features_in_")
+    width = estimator.n_features_in_ if fitted else arrays[0].shape[1]
+    for index, frames in enumerate(arrays):
+        if frames.shape[1] != width:
+            expected = (
+                f"{type(estimator).__name__} is expecting {width} features as input"
+                if fitted
+                else f"sequence 0 has {width}"
+            )
+            raise ValueError(
+                f"Sequence {index} of X has {frames.shape[1]} features, but {expected}."
+            )
+
+
+def _check_columns(items: list[Any]) -> Any:
+    """Return the first DataFrame, once all are known to have its columns."""
+    first = None
+    for index, item in enumerate(items):
+        if not hasattr(item, "columns"):
+            continue
+        if first is None:
+            first = item
+        elif list(item.columns) != list(first.columns):
+            raise ValueError(
+                f"Sequence {index} of X has the columns {list(item.columns)}, but an "
+                f"earlier one has {list(first.columns)}."
+            )
+    return first
+
+
+def _scan(values: Array, offsets: Array, unit: str) -> bool:
+    """Refuse infinite and huge values, and tell whether any is missing."""
+    has_missing = False
+    step = max(100_000 // values.shape[1], 1)
+    for start in range(0, len(values), step):
+        part = values[start : start + step]
+        if max(-float(part.min()), float(part.max())) <= _LARGEST_VALUE:
+            continue
+        has_missing = True
+        bad = np.abs(part, dtype=np.float64) > _LARGEST_VALUE
+        if bad.any():
+            row, column = np.argwhere(bad)[0]
+            index = np.searchsorted(offsets, start + row, "right") - 1
+            value = part[row, column]
+            what = "infinity" if np.isinf(value) else f"{value:g}"
+            raise ValueError(
+                f"{unit} {index} of X contains {what} in feature {column}. Values must "
+                f"lie within +-{_LARGEST_VALUE:g}; use NaN for a missing one."
+            )
+    return has_missing

@@ -1,0 +1,139 @@
+"""The packed form in which the engine sees all data."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+# The tables of one block should stay near the size of a core's cache.
+_BLOCK_CELLS = 250_000
+
+
+def ragged(items: Sequence[Any]) -> Array:
+    """Return a 1-D object array, even when all items have one length."""
+    result = np.empty(len(items), object)
+    for index, item in enumerate(items):
+        result[index] = item
+    return result
+
+
+def _block_frames(width: int) -> int:
+    return min(max(_BLOCK_CELLS // width, 250), 10_000)
+
+
+@dataclass(frozen=True, eq=False)
+class Sequences:
+    """Sequences laid end to end. A table is sequences of one frame.
+
+    Attributes
+    ----------
+    values : ndarray of shape (n_frames, n_features)
+        May be the caller's memory, so it is never written to.
+    offsets : ndarray of shape (n_sequences + 1,)
+    weights : ndarray of shape (n_sequences,)
+    has_missing : bool
+        False promises that there is no NaN.
+    whole : Sequences or None
+        The data set that `take` drew these from.
+    """
+
+    values: Array
+    offsets: Array
+    weights: Array
+    has_missing: bool = False
+    whole: Sequences | None = None
+
+    @classmethod
+    def from_rows(cls, rows: Array, has_missing: bool = False) -> Sequences:
+        """Treat each row as a sequence of one frame and weight 1."""
+        return cls(rows, np.arange(len(rows) + 1), np.ones(len(rows)), has_missing)
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def frames(self) -> Array:
+        """The values in the one type and layout that kernels are compiled for."""
+        return np.require(self.values, np.float64, "CAWE")
+
+    def fresh(self) -> Sequences:
+        """Return a twin, so that converted `frames` are freed together with it."""
+        return replace(self)
+
+    @property
+    def n_frames(self) -> int:
+        return int(self.offsets[-1])
+
+    @property
+    def n_features(self) -> int:
+        return self.values.shape[1]
+
+    @property
+    def lengths(self) -> Array:
+        return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def frame_weights(self) -> Array:
+        return np.repeat(self.weights, self.lengths)
+
+    @property
+    def total_weight(self) -> float:
+        """The weighted number of frames."""
+        return float(self.weights @ self.lengths)
+
+    def segments(self, pooled: bool) -> Array:
+        """Return the bounds of the runs of frames that get statistics of their own."""
+        return np.array([0, self.n_frames]) if pooled else self.offsets
+
+    def blocks(
+        self, width: int, max_sequences: int | None = None
+    ) -> Iterator[Sequences]:
+        """Yield runs of whole sequences, sized for `width` numbers a frame."""
+        size, first = _block_frames(width), 0
+        while first < len(self):
+            start = self.offsets[first]
+            stop = int(np.searchsorted(self.offsets, start + size, "right")) - 1
+            stop = min(max(stop, first + 1), first + (max_sequences or len(self)))
+            yield replace(
+                self,
+                values=self.values[start : self.offsets[stop]],
+                offsets=self.offsets[first : stop + 1] - start,
+                weights=self.weights[first:stop],
+            )
+            first = stop
+
+    def windows(self, width: int) -> Iterator[Sequences]:
+        """Yield blocks, with each sequence longer than a block cut into pieces."""
+        size = _block_frames(width)
+        for block in self.blocks(width):
+            if block.n_frames <= size:
+                yield block
+                continue
+            for start in range(0, block.n_frames, size):
+                values = block.values[start : start + size]
+                yield replace(block, values=values, offsets=np.array([0, len(values)]))
+
+    def take(self, chosen: Array) -> Sequences:
+        """Return the sequences that a boolean mask chooses."""
+        if chosen.all():
+            return self
+        lengths = self.lengths
+        return replace(
+            self,
+            values=self.values[np.repeat(chosen, lengths)],
+            offsets=np.append(0, np.cumsum(lengths[chosen])),
+            weights=self.weights[chosen],
+            whole=self if self.whole is None else self.whole,
+        )
+
+    def split(self, per_frame: Array) -> Array:
+        """Cut an array with one row a frame into one array a sequence."""
+        return ragged([per_frame[a:b] for a, b in pairwise(self.offsets.tolist())])

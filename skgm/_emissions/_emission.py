@@ -1,0 +1,61 @@
+"""What a chain or a mixture needs from a distribution."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import Any, Self
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._training import Rules, Statistics
+
+
+class Emission(ABC):
+    """An immutable bank of distributions, one for each state."""
+
+    @property
+    @abstractmethod
+    def width(self) -> int:
+        """Roughly how many numbers `score` and `statistics` hold for each frame."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, Array]:
+        """Return the parameters by their public names, in their public shapes."""
+
+    @abstractmethod
+    def score(self, block: Sequences) -> tuple[Array, Any]:
+        """Return new log densities (n_states, n_frames), and a memo for `statistics`."""
+
+    @abstractmethod
+    def statistics(
+        self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
+    ) -> Statistics:
+        """Accumulate weighted posteriors, with their sums as "counts"."""
+
+    @abstractmethod
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        """Return the M-step's result."""
+
+    def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
+        """Propose an emission whose starved components are put back to work."""
+        return None
+
+    @abstractmethod
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        """Count the free parameters."""
+
+    @abstractmethod
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        """Return the derivatives (n_segments, n_labels) by one kind of parameter.
+
+        `natural` measures each parameter in the distribution's own units.
+        """
+
+    @abstractmethod
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        """Label the derivatives of each kind of parameter that has any."""
+
+    @abstractmethod
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
+        """Draw one frame for each entry of `states`."""

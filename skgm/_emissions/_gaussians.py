@@ -1,0 +1,215 @@
+"""A bank of Gaussians, under any covariance structure."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._jit import gaussian as kernels
+from .._jit import missing
+from .._training import Rules, Statistics, segment_sums
+from ._covariance import Covariance, per_frame
+from ._emission import Emission
+from ._scoring import Design, Scorer, centre_of, expands_safely, pooled_moments
+
+# Under this share of non-zero posteriors, skipping the zeros beats a matrix product.
+_SPARSE = 0.2
+
+
+class Gaussians(Emission):
+    """Moments are taken about the current means, so they never cancel.
+
+    `means` has shape (n_gaussians, n_features), and `shape` is its public shape.
+    """
+
+    def __init__(
+        self, means: Array, covariance: Covariance, shape: tuple[int, ...] | None = None
+    ) -> None:
+        self.means, self.covariance = means, covariance
+        self.shape = shape or means.shape
+
+    @property
+    def width(self) -> int:
+        return len(self.means) + 2 * self.means.shape[1]
+
+    def arrays(self) -> dict[str, Array]:
+        return {
+            "means": self.means.reshape(self.shape),
+            **self.covariance.arrays(self.shape),
+        }
+
+    @cached_property
+    def _scorer(self) -> Scorer:
+        return self.covariance.scorer(self.means)
+
+    def _split_off_incomplete(self, block: Sequences) -> tuple[Array, Array]:
+        """Return the frames with stand-ins for incomplete ones, and the latter's rows."""
+        if not block.has_missing:
+            return block.frames, np.empty(0, int)
+        incomplete = np.isnan(block.frames).any(axis=1)
+        frames = np.where(incomplete[:, None], self.means[0], block.frames)
+        return frames, np.flatnonzero(incomplete)
+
+    def score(self, block: Sequences) -> tuple[Array, Design | None]:
+        frames, incomplete = self._split_off_incomplete(block)
+        table, design = self._scorer(frames)
+        if not len(incomplete):
+            return table, design
+        covariance, frames = self.covariance, block.frames[incomplete]
+        if covariance.moments == "diag":
+            marginal = kernels.diagonal_log_densities(
+                frames, self.means, covariance.variances
+            )
+        else:
+            marginal = missing.marginal_log_densities(
+                frames, self.means, covariance.precisions, covariance.log_determinants
+            )
+        table[:, incomplete] = marginal
+        return table, None
+
+    def statistics(
+        self, block: Sequences, posteriors: Array, memo: Design | None, pooled: bool
+    ) -> Statistics:
+        segments = block.segments(pooled)
+        if pooled and memo is not None and not _is_sparse(posteriors, memo):
+            first, second = (moment[None] for moment in memo.moments(posteriors))
+        elif self.covariance.moments == "diag":
+            first, second = kernels.diagonal_moments(
+                block.frames,
+                posteriors,
+                segments,
+                self.means,
+                self.covariance.variances,
+            )
+        else:
+            first, second = self._matrix_moments(block, posteriors, segments)
+        return {
+            "counts": segment_sums(posteriors, segments),
+            "first": first,
+            "second": second,
+        }
+
+    def _matrix_moments(
+        self, block: Sequences, posteriors: Array, segments: Array
+    ) -> tuple[Array, Array]:
+        means, covariance = self.means, self.covariance
+        frames, incomplete = self._split_off_incomplete(block)
+        if len(incomplete):
+            set_aside, posteriors = (
+                posteriors.take(incomplete, axis=1),
+                posteriors.copy(),
+            )
+            posteriors[:, incomplete] = 0.0
+        shared = covariance.moments == "pooled"
+        if (
+            shared
+            and len(segments) == 2
+            and expands_safely(means - centre_of(means), covariance.variances)
+        ):
+            first, second = (m[None] for m in pooled_moments(frames, posteriors, means))
+        else:
+            size = means.shape[1]
+            second = np.zeros(
+                (len(segments) - 1, 1 if shared else len(means), size, size)
+            )
+            first = kernels.full_moments(frames, posteriors, segments, means, second)
+        if len(incomplete):
+            missing.add_expected_moments(
+                block.frames[incomplete],
+                set_aside,
+                np.searchsorted(segments, incomplete, "right") - 1,
+                means,
+                covariance.precisions,
+                first,
+                second,
+            )
+        return first, second
+
+    def update(self, statistics: Statistics, rules: Rules) -> Gaussians:
+        counts, first, scatter = (
+            statistics[k][0] for k in ("counts", "first", "second")
+        )
+        step = np.zeros_like(first)
+        if "means" not in rules.frozen:
+            step = per_frame(counts, first, step)
+        covariance = self.covariance
+        if not rules.frozen.issuperset(covariance.names):
+            if covariance.moments == "diag":
+                scatter = scatter - step * first
+            elif covariance.moments == "pooled":
+                scatter = scatter - step.T @ first
+            else:
+                scatter = scatter - step[:, :, None] * first[:, None]
+            covariance = covariance.update(counts, scatter, rules)
+        return Gaussians(self.means + step, covariance, self.shape)
+
+    def take(self, gaussians: Array, shape: tuple[int, ...] | None = None) -> Gaussians:
+        """Select or repeat Gaussians."""
+        return Gaussians(self.means[gaussians], self.covariance.take(gaussians), shape)
+
+    def split(
+        self, donors: Array, heirs: Array, sample: Array, shares: Array
+    ) -> Gaussians:
+        """Replace each heir by a copy of its donor, and part the two.
+
+        They move along the main axis of the donor's `shares` of the `sample` frames.
+        """
+        order = np.arange(len(self.means))
+        order[heirs] = donors
+        result = self.take(order, self.shape)
+        stds = np.sqrt(np.broadcast_to(self.covariance.variances, self.means.shape))
+        for donor, heir in zip(donors, heirs):
+            near = shares[donor] > 1e-3 * shares[donor].max()
+            gaps = np.nan_to_num((sample[near] - self.means[donor]) / stds[donor])
+            step = _main_axis(gaps, shares[donor, near]) * stds[donor]
+            result.means[donor] -= step
+            result.means[heir] += step
+        return result
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        n_means = 0 if "means" in frozen else self.means.size
+        return n_means + self.covariance.n_parameters(frozen)
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        counts = statistics["counts"]
+        if name == "means":
+            gradient = self.covariance.mean_gradient(statistics["first"], natural)
+        else:
+            gradient = self.covariance.gradient(counts, statistics["second"], natural)
+        return gradient.reshape(len(counts), -1)
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        gaussians = index_labels(self.shape[:-1])
+        return {
+            "means": [f"{g}_{feature}" for g in gaussians for feature in features],
+            "covariances": self.covariance.gradient_labels(gaussians, features),
+        }
+
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
+        noise = rng.standard_normal((len(states), self.means.shape[1]))
+        return self.means[states] + self.covariance.colour(noise, states)
+
+
+def index_labels(shape: tuple[Any, ...]) -> list[str]:
+    return ["_".join(map(str, index)) for index in np.ndindex(shape)]
+
+
+def _is_sparse(posteriors: Array, design: Design) -> bool:
+    # With few features the product is too cheap to beat.
+    return len(design.rows) > 30 and (posteriors[:, ::8] > 0).mean() < _SPARSE
+
+
+def _main_axis(gaps: Array, weights: Array) -> Array:
+    """Return half a deviation along the widest direction, by power iteration."""
+    axis = np.cos(np.arange(gaps.shape[1]))
+    if len(gaps) < 3:
+        return 0.2 * axis
+    weights = weights / weights.sum()
+    for _ in range(15):
+        axis = (weights * (gaps @ axis)) @ gaps + 1e-3 * axis
+        variance = np.linalg.norm(axis)
+        axis /= variance
+    return np.clip(0.5 * np.sqrt(variance) * axis, -1, 1)

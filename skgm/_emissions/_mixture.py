@@ -1,0 +1,134 @@
+"""A mixture of Gaussians in each state."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._jit import softmax
+from .._training import SMALLEST_PROBABILITY, Rules, Statistics, reestimate
+from ._emission import Emission
+from ._gaussians import Gaussians, index_labels
+
+# In frames.
+_STARVED = 0.5
+
+
+class Mixture(Emission):
+    """`weights` has shape (n_states, n_mix); components are ordered state by state."""
+
+    def __init__(self, weights: Array, components: Gaussians) -> None:
+        self.weights, self.components = weights, components
+        with np.errstate(divide="ignore"):
+            self._log_weights = np.log(weights)
+
+    @property
+    def width(self) -> int:
+        return self.components.width
+
+    def arrays(self) -> dict[str, Array]:
+        weights = self.weights.reshape(self.components.shape[:-1])
+        return {"weights": weights, **self.components.arrays()}
+
+    def score(self, block: Sequences) -> tuple[Array, Any]:
+        """The memo starts with each component's share of its state, frame by frame."""
+        shares, memo = self.components.score(block)
+        if self.weights.shape[1] == 1:
+            return shares, (np.ones_like(shares), memo)
+        peaks, totals = softmax.mixture_shares(shares, self._log_weights)
+        peaks += np.log(totals, out=totals)
+        return peaks, (shares, memo)
+
+    def statistics(
+        self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
+    ) -> Statistics:
+        shares, inner_memo = memo
+        by_state = shares.reshape(*self.weights.shape, -1)
+        by_state *= posteriors[:, None]
+        return self.components.statistics(block, shares, inner_memo, pooled)
+
+    def update(self, statistics: Statistics, rules: Rules) -> Mixture:
+        weights = self.weights
+        if "weights" not in rules.frozen:
+            weights = reestimate(statistics["counts"].reshape(weights.shape), weights)
+        return Mixture(weights, self.components.update(statistics, rules))
+
+    def revive(self, statistics: Statistics, rules: Rules) -> Mixture | None:
+        # A split would change the weights and covariances as well as the means.
+        if rules.frozen & self.arrays().keys():
+            return None
+        return self._split_heaviest(
+            statistics["counts"].reshape(self.weights.shape), rules
+        )
+
+    def grow(self, n_mix: int, counts: Array, rules: Rules) -> Mixture:
+        """Split up to `n_mix` components a state. Those with no data to take stay idle."""
+        n_states, old = self.weights.shape
+        copied = np.arange(n_states)[:, None] * old + np.arange(n_mix) % old
+        shape = (n_states, n_mix, self.components.shape[-1])
+        padding = ((0, 0), (0, n_mix - old))
+        padded = Mixture(
+            np.pad(self.weights, padding, constant_values=SMALLEST_PROBABILITY),
+            self.components.take(copied.ravel(), shape),
+        )
+        counts = np.pad(counts.reshape(n_states, old), padding)
+        return padded._split_heaviest(counts, rules) or padded
+
+    def _split_heaviest(self, counts: Array, rules: Rules) -> Mixture | None:
+        """Give each starved component half of one of the heaviest in its state."""
+        frames = counts / rules.one_frame
+        starved = (frames < _STARVED) & (self.weights > 0)
+        enough = 2 * self.components.covariance.frames_needed
+        pairs = [
+            (state * counts.shape[1] + donor, state * counts.shape[1] + heir)
+            for state in np.flatnonzero(starved.any(axis=1))
+            for donor, heir in zip(
+                np.argsort(-counts[state]), np.flatnonzero(starved[state])
+            )
+            if frames[state, donor] > enough - 1e-6
+        ]
+        if not pairs or rules.summary is None:
+            return None
+        donors, heirs = np.array(pairs).T
+        sample = rules.summary.sample
+        shares = self.components.score(Sequences.from_rows(sample, has_missing=True))[0]
+        softmax.mixture_shares(
+            shares, np.log(counts.reshape(1, -1) + SMALLEST_PROBABILITY)
+        )
+        shares *= rules.summary.sample_weights
+        weights = self.weights.ravel().copy()
+        weights[donors] = weights[heirs] = (weights[donors] + weights[heirs]) / 2
+        components = self.components.split(donors, heirs, sample, shares)
+        return Mixture(weights.reshape(counts.shape), components)
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        free = (
+            0
+            if "weights" in frozen
+            else np.count_nonzero(self.weights) - len(self.weights)
+        )
+        return int(free) + self.components.n_parameters(frozen)
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        if name != "weights":
+            return self.components.gradient(statistics, name, natural)
+        counts = statistics["counts"].reshape(-1, *self.weights.shape)
+        by_logit = counts - counts.sum(axis=2, keepdims=True) * self.weights
+        return by_logit.reshape(len(counts), -1)
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        labels = index_labels(self.components.shape[:-1])
+        return {**self.components.gradient_labels(features), "weights": labels}
+
+    def choose(self, states: Array, rng: np.random.Generator) -> Array:
+        """Draw the index of a component for each entry of `states`."""
+        bounds = np.cumsum(self.weights, axis=1)
+        within = (
+            rng.random((len(states), 1)) >= (bounds / bounds[:, -1:])[states]
+        ).sum(axis=1)
+        return states * self.weights.shape[1] + within
+
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
+        return self.components.sample(self.choose(states, rng), rng)

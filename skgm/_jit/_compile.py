@@ -1,0 +1,30 @@
+"""The one decorator behind every kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# Full fastmath would assume away the -inf and NaN that the kernels rely on.
+_OPTIONS: dict[str, Any] = {
+    "nogil": True,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc", "arcp", "nsz"},
+}
+
+
+def kernel(function: F) -> F:
+    """Compile a serial function that releases the GIL, cached on disk if possible."""
+    try:
+        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # No cache folder is writable.
+        return cast(F, numba.njit(**_OPTIONS)(function))
+
+
+def inline(function: F) -> F:
+    """Compile a helper into its callers, which saves the cost of passing arrays."""
+    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))

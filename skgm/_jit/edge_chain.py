@@ -1,0 +1,244 @@
+"""Recursions over a chain's edges, in the log domain and exact for any scores.
+
+A forward probability is held as mass * exp(level). The level follows the best path
+and the mass, at least 1, counts the others, so a logarithm is seldom needed.
+"""
+
+from typing import TypeAlias
+
+import numpy as np
+
+from .._data import Array
+from ._compile import inline, kernel
+
+# (pointers, sources, log probabilities): the edges into state j are those from
+# pointers[j] to pointers[j + 1].
+Edges: TypeAlias = tuple[Array, Array, Array]
+
+_NEGLIGIBLE = 1e-16
+# With masses under _MAX_MASS, a path this far behind is below rounding error.
+_MAX_MASS = 1e4
+_FAR_BEHIND = -48.0
+
+
+@inline
+def _best_edge(
+    levels: Array, t: int, state: int, pointers: Array, sources: Array, logs: Array
+) -> tuple[float, int]:
+    best, source = -np.inf, 0
+    for edge in range(pointers[state], pointers[state + 1]):
+        value = levels[t, sources[edge]] + logs[edge]
+        if value > best:
+            best, source = value, np.int64(sources[edge])  # type: ignore[assignment]
+    return best, source
+
+
+@inline
+def _relative(gap: float) -> float:
+    if gap == 0.0:
+        return 1.0
+    return np.exp(gap) if gap > _FAR_BEHIND else 0.0
+
+
+@kernel
+def forward(
+    table: Array, offsets: Array, log_start: Array, edges: Edges
+) -> tuple[Array, Array, Array]:
+    """Return levels and masses (n_frames, n_states), and log p(sequence, last state)."""
+    pointers, sources, logs = edges
+    n_states, n_frames = table.shape
+    levels = np.empty((n_frames, n_states))
+    masses = np.empty((n_frames, n_states))
+    last = np.empty((len(offsets) - 1, n_states))
+    for sequence in range(len(offsets) - 1):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        shift = 0.0
+        for t in range(start, stop):
+            peak = -np.inf
+            for j in range(n_states):
+                level, mass = log_start[j], 1.0
+                if t > start:
+                    level, _ = _best_edge(levels, t - 1, j, pointers, sources, logs)
+                    mass = 0.0
+                    for edge in range(pointers[j], pointers[j + 1]):
+                        i = sources[edge]
+                        gap = (levels[t - 1, i] + logs[edge]) - level
+                        mass += masses[t - 1, i] * _relative(gap)
+                    if mass > _MAX_MASS:
+                        level, mass = level + np.log(mass), 1.0
+                level += table[j, t]
+                levels[t, j], masses[t, j] = level, mass
+                peak = max(peak, level)
+            # Levels near zero keep their precision in long sequences.
+            if peak > -np.inf:
+                shift += peak
+                for j in range(n_states):
+                    levels[t, j] -= peak
+        for j in range(n_states):
+            last[sequence, j] = (
+                shift + levels[stop - 1, j] + np.log(masses[stop - 1, j])
+            )
+    return levels, masses, last
+
+
+@kernel
+def finish(last: Array, log_end: Array) -> tuple[Array, Array, Array]:
+    """Return log likelihoods, whether each sequence can exit, and last posteriors.
+
+    A sequence that cannot reach an exit is treated as cut short: it may end anywhere.
+    """
+    n_sequences, n_states = last.shape
+    log_likelihoods = np.empty(n_sequences)
+    finished = np.empty(n_sequences, np.bool_)
+    final = np.empty(last.shape)
+    for sequence in range(n_sequences):
+        exits = False
+        for j in range(n_states):
+            exits |= last[sequence, j] + log_end[j] > -np.inf
+        peak, total = -np.inf, 0.0
+        for j in range(n_states):
+            final[sequence, j] = last[sequence, j] + (log_end[j] if exits else 0.0)
+            peak = max(peak, final[sequence, j])
+        for j in range(n_states):
+            final[sequence, j] = _relative(final[sequence, j] - peak)
+            total += final[sequence, j]
+        for j in range(n_states):
+            final[sequence, j] /= max(total, 1.0)
+        log_likelihoods[sequence] = peak + np.log(max(total, 1.0))
+        finished[sequence] = exits
+    return log_likelihoods, finished, final
+
+
+@inline
+def _edge_shares(
+    levels: Array, masses: Array, t: int, state: int, edges: Edges, shares: Array
+) -> float:
+    """Fill in how much of `state` at t + 1 comes by each edge, and return the sum."""
+    pointers, sources, logs = edges
+    best, _ = _best_edge(levels, t, state, pointers, sources, logs)
+    total = 0.0
+    for edge in range(pointers[state], pointers[state + 1]):
+        i = sources[edge]
+        shares[edge] = masses[t, i] * _relative((levels[t, i] + logs[edge]) - best)
+        total += shares[edge]
+    return total
+
+
+@kernel
+def backward(
+    levels: Array,
+    masses: Array,
+    offsets: Array,
+    weights: Array,
+    edges: Edges,
+    final: Array,
+    pooled: bool,
+) -> tuple[Array, Array]:
+    """Return weighted posteriors (n_states, n_frames) and counts (n_segments, n_edges)."""
+    pointers, sources, _ = edges
+    n_frames, n_states = levels.shape
+    posteriors = np.zeros((n_states, n_frames))
+    counts = np.zeros((1 if pooled else len(weights), len(sources)))
+    shares = np.empty(len(sources))
+    for sequence in range(len(weights)):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        segment = 0 if pooled else sequence
+        for j in range(n_states):
+            posteriors[j, stop - 1] = final[sequence, j] * weights[sequence]
+        for t in range(stop - 1, start, -1):
+            for j in range(n_states):
+                if posteriors[j, t] <= _NEGLIGIBLE * weights[sequence]:
+                    posteriors[j, t] = 0.0
+                    continue
+                scale = posteriors[j, t] / _edge_shares(
+                    levels, masses, t - 1, j, edges, shares
+                )
+                for edge in range(pointers[j], pointers[j + 1]):
+                    posteriors[sources[edge], t - 1] += shares[edge] * scale
+                    counts[segment, edge] += shares[edge] * scale
+    return posteriors, counts
+
+
+@inline
+def _draw(shares: Array, first: int, stop: int, target: float) -> int:
+    """Return the index at which the running sum of positive shares passes `target`."""
+    chosen = np.int64(first)
+    for index in range(np.int64(first), np.int64(stop)):
+        if shares[index] > 0.0:
+            chosen = index  # type: ignore[assignment]
+            target -= shares[index]
+            if target < 0.0:
+                break
+    return chosen  # type: ignore[return-value]
+
+
+@kernel
+def sample_backward(
+    levels: Array,
+    masses: Array,
+    offsets: Array,
+    edges: Edges,
+    final: Array,
+    noise: Array,
+) -> Array:
+    """Draw one path a sequence from the posterior, with one uniform number a frame."""
+    pointers, sources, _ = edges
+    path = np.empty(len(levels), np.int64)
+    shares = np.empty(len(sources))
+    for sequence in range(len(offsets) - 1):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        path[stop - 1] = _draw(final[sequence], 0, final.shape[1], noise[stop - 1])
+        for t in range(stop - 2, start - 1, -1):
+            j = path[t + 1]
+            target = noise[t] * _edge_shares(levels, masses, t, j, edges, shares)
+            path[t] = sources[_draw(shares, pointers[j], pointers[j + 1], target)]
+    return path
+
+
+@kernel
+def walk(rows: Array, state: int, noise: Array) -> Array:
+    """Step from `state` until the noise runs out or the last column, the exit, is drawn."""
+    path = np.empty(len(noise), np.int64)
+    for t in range(len(noise)):
+        state = _draw(rows[state], 0, rows.shape[1], noise[t])
+        if state == rows.shape[1] - 1:
+            return path[:t]
+        path[t] = state
+    return path
+
+
+@kernel
+def viterbi_forward(
+    table: Array, offsets: Array, log_start: Array, edges: Edges, origins: Array
+) -> Array:
+    """Fill in each state's best predecessor, and return the last frames' best scores."""
+    pointers, sources, logs = edges
+    n_states = len(table)
+    last = np.empty((len(offsets) - 1, n_states))
+    levels = np.empty((2, n_states))
+    for sequence in range(len(offsets) - 1):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        for j in range(n_states):
+            levels[start & 1, j] = log_start[j] + table[j, start]
+        for t in range(start + 1, stop):
+            for j in range(n_states):
+                best, source = _best_edge(
+                    levels, 1 - (t & 1), j, pointers, sources, logs
+                )
+                levels[t & 1, j] = best + table[j, t]
+                origins[t, j] = source
+        for j in range(n_states):
+            last[sequence, j] = levels[(stop - 1) & 1, j]
+    return last
+
+
+@kernel
+def trace_back(origins: Array, offsets: Array, final_states: Array) -> Array:
+    """Return the best state of each frame."""
+    path = np.empty(len(origins), np.int64)
+    for sequence in range(len(offsets) - 1):
+        start, stop = offsets[sequence], offsets[sequence + 1]
+        path[stop - 1] = final_states[sequence]
+        for t in range(stop - 1, start, -1):
+            path[t - 1] = origins[t, path[t]]
+    return path

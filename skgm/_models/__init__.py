@@ -1,0 +1,20 @@
+"""Models: emissions with or without a chain, and their starting values."""
+
+from ._chain_model import ChainModel
+from ._model import IndependentModel, Model
+from ._start import (
+    gaussians_around,
+    gaussians_by_clustering,
+    gaussians_by_segments,
+    mix_up,
+)
+
+__all__ = [
+    "ChainModel",
+    "IndependentModel",
+    "Model",
+    "gaussians_around",
+    "gaussians_by_clustering",
+    "gaussians_by_segments",
+    "mix_up",
+]

@@ -1,0 +1,71 @@
+"""What estimators need from a model, and the model of independent frames."""
+
+from __future__ import annotations
+
+from copy import copy
+from typing import Self
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._emissions import Emission
+from .._training import Rules, Statistics, Trainable, segment_sums
+
+
+class Model(Trainable):
+    """An immutable density over sequences, built on an emission."""
+
+    def __init__(self, emission: Emission) -> None:
+        self.emission = emission
+
+    @property
+    def width(self) -> int:
+        return self.emission.width
+
+    def with_emission(self, emission: Emission) -> Self:
+        model = copy(self)
+        model.emission = emission
+        return model
+
+    def arrays(self) -> dict[str, Array]:
+        """Return the parameters by their public names."""
+        return self.emission.arrays()
+
+    def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
+        """Return each sequence's log likelihood, and whether it is long enough.
+
+        One that is too short for the model is scored as if it had been cut off.
+        """
+        raise NotImplementedError
+
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        return self.with_emission(self.emission.update(statistics, rules))
+
+    def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
+        emission = self.emission.revive(statistics, rules)
+        return None if emission is None else self.with_emission(emission)
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        return self.emission.n_parameters(frozen)
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        """Return derivatives of the log likelihood, one row a segment."""
+        return self.emission.gradient(statistics, name, natural)
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        return self.emission.gradient_labels(features)
+
+
+class IndependentModel(Model):
+    """One state and no time: every frame is drawn from the same distribution."""
+
+    def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
+        table = self.emission.score(block)[0]
+        return segment_sums(table, block.offsets)[:, 0], np.ones(len(block), bool)
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        table, memo = self.emission.score(block)
+        weights = block.frame_weights[None]
+        statistics = self.emission.statistics(block, weights, memo, pooled)
+        totals = segment_sums(table * weights, block.segments(pooled))[:, 0]
+        return statistics | {"log_likelihood": totals}

@@ -1,0 +1,144 @@
+"""Starting values for Gaussians: label each frame, then estimate from the labels."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any, TypeVar
+
+import numpy as np
+from sklearn.cluster import KMeans
+
+from .._data import Array, Sequences
+from .._emissions import Diagonal, Gaussians, Mixture, covariance_structure
+from .._training import (
+    Rules,
+    Statistics,
+    Summary,
+    parallel_map,
+    run_em,
+    single_threaded_openmp,
+    sum_statistics,
+)
+from ._model import Model
+
+M = TypeVar("M", bound=Model)
+
+_STEPS_BETWEEN_SPLITS = 4
+_KMEANS_TRIALS = 8
+
+
+def gaussians_by_segments(
+    data: Sequences, cuts: Array, covariance_type: Any, rules: Rules
+) -> Gaussians:
+    """Cut each sequence at the given fractions of its length, a Gaussian to a part."""
+    summary, n_parts = _summary(rules), len(cuts) + 1
+
+    def pieces() -> Iterable[tuple[Sequences, Array]]:
+        for block in data.blocks(width):
+            lengths = np.repeat(block.lengths, block.lengths)
+            times = np.arange(block.n_frames) - np.repeat(
+                block.offsets[:-1], block.lengths
+            )
+            # A short sequence can visit only the first states.
+            parts = np.searchsorted(cuts, (times + 0.5) / np.maximum(lengths, n_parts))
+            for window in block.windows(width):
+                yield window, parts[: window.n_frames]
+                parts = parts[window.n_frames :]
+
+    width = n_parts + 2 * data.n_features
+    means = np.tile(summary.mean, (n_parts, 1))
+    return _estimate(means, pieces(), lambda piece: piece, covariance_type, rules)[0]
+
+
+def gaussians_by_clustering(
+    data: Sequences,
+    n_clusters: int,
+    method: str,
+    thorough: bool,
+    covariance_type: Any,
+    rules: Rules,
+    rng: np.random.Generator,
+) -> tuple[Gaussians, Array]:
+    """Return Gaussians around "kmeans" or "random" centres, and their counts."""
+    summary = _summary(rules)
+    points, weights = summary.standardized, summary.sample_weights
+    if len(points) <= n_clusters:
+        centres = points[np.arange(n_clusters) % len(points)]
+    elif method == "random":
+        centres = rng.choice(points, n_clusters, replace=False)
+    else:
+        # More clusters cost more, and gain less, from each further trial.
+        n_trials = int(np.clip(64 // n_clusters, 1, _KMEANS_TRIALS)) if thorough else 1
+        seed = int(rng.integers(2**31))
+        kmeans = KMeans(n_clusters, n_init=n_trials, max_iter=30, random_state=seed)
+        with single_threaded_openmp():
+            centres = kmeans.fit(points, sample_weight=weights).cluster_centers_
+    means = summary.mean + centres * summary.std * summary.varies
+    return gaussians_around(data, means, covariance_type, rules)
+
+
+def gaussians_around(
+    data: Sequences, means: Array, covariance_type: Any, rules: Rules
+) -> tuple[Gaussians, Array]:
+    """Return Gaussians of the frames nearest to each mean, and their counts."""
+    ruler = Gaussians(
+        means, Diagonal(np.tile(_summary(rules).std ** 2, (len(means), 1)))
+    )
+
+    def label(window: Sequences) -> tuple[Sequences, Array]:
+        return window, ruler.score(window)[0].argmax(axis=0)
+
+    return _estimate(means, data.windows(ruler.width), label, covariance_type, rules)
+
+
+def mix_up(model: M, n_mix: int, data: Sequences, rules: Rules) -> M:
+    """Double each state's Gaussians until there are `n_mix`, training in between."""
+    while (
+        isinstance(model.emission, Mixture) and model.emission.weights.shape[1] < n_mix
+    ):
+        fit = run_em(model, data, rules, max_iter=_STEPS_BETWEEN_SPLITS, tol=0)
+        mixture = fit.model.emission
+        assert isinstance(mixture, Mixture) and fit.statistics is not None
+        size = min(2 * mixture.weights.shape[1], n_mix)
+        model = fit.model.with_emission(
+            mixture.grow(size, fit.statistics["counts"], rules)
+        )
+    return model
+
+
+def _summary(rules: Rules) -> Summary:
+    assert rules.summary is not None
+    return rules.summary
+
+
+def _estimate(
+    means: Array,
+    pieces: Iterable[Any],
+    label: Callable[[Any], tuple[Sequences, Array]],
+    covariance_type: Any,
+    rules: Rules,
+) -> tuple[Gaussians, Array]:
+    structure, settings = covariance_structure(covariance_type)
+    summary = _summary(rules)
+    variances = np.maximum(summary.std**2 * summary.varies, rules.floor)
+    flat = Gaussians(
+        means, structure.from_variances(np.tile(variances, (len(means), 1)), settings)
+    )
+
+    def accumulate(piece: Any) -> Statistics:
+        window, labels = label(piece)
+        posteriors = np.zeros((len(means), window.n_frames))
+        posteriors[labels, np.arange(window.n_frames)] = window.frame_weights
+        return flat.statistics(window, posteriors, None, pooled=True)
+
+    statistics = parallel_map(accumulate, pieces, sum_statistics)
+    counts = statistics["counts"][0]
+    fitted = flat.update(statistics, rules)
+    # A part with too few frames would start as a spike that EM could never leave.
+    small = counts < fitted.covariance.frames_needed * rules.one_frame
+    if (small & (counts > 0)).any():
+        own = np.broadcast_to(fitted.covariance.variances, means.shape)
+        floor = np.maximum(rules.floor, 0.1 * np.average(own, axis=0, weights=counts))
+        fitted = flat.update(statistics, replace(rules, floor=floor))
+    return fitted, counts

@@ -1,0 +1,25 @@
+"""The one EM driver, its threads, and what it knows of the data."""
+
+from ._em import Fit, Trainable, collect, run_em
+from ._rules import SMALLEST_PROBABILITY, Rules, reestimate
+from ._statistics import Statistics, segment_sums, sum_statistics
+from ._summary import Summary, summarize
+from ._threads import parallel_map, single_threaded_openmp, threads
+
+__all__ = [
+    "SMALLEST_PROBABILITY",
+    "Fit",
+    "Rules",
+    "Statistics",
+    "Summary",
+    "Trainable",
+    "collect",
+    "parallel_map",
+    "reestimate",
+    "run_em",
+    "segment_sums",
+    "single_threaded_openmp",
+    "sum_statistics",
+    "summarize",
+    "threads",
+]

@@ -1,0 +1,96 @@
+"""The EM driver."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Generic, Self, TypeVar
+
+from tqdm.auto import tqdm
+
+from .._data import Sequences
+from ._rules import Rules
+from ._statistics import Statistics, sum_statistics
+from ._threads import parallel_map, threads
+
+_MAX_FAILED_REVIVALS = 3
+
+
+class Trainable:
+    """An immutable model that EM can train."""
+
+    @property
+    def width(self) -> int:
+        """Roughly how many numbers the E-step holds for each frame."""
+        raise NotImplementedError
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        """The E-step. The result has the weighted objective as "log_likelihood"."""
+        raise NotImplementedError
+
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        """The M-step, from pooled statistics."""
+        raise NotImplementedError
+
+    def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
+        """Propose a model that puts starved components back to work."""
+        return None
+
+
+M = TypeVar("M", bound=Trainable)
+
+
+@dataclass(frozen=True)
+class Fit(Generic[M]):
+    """A trained model; `statistics` are those of the last E-step, if there was one."""
+
+    model: M
+    history: list[float]
+    converged: bool
+    statistics: Statistics | None
+
+
+def collect(model: Trainable, data: Sequences) -> Statistics:
+    """Run the E-step over all the data."""
+    return parallel_map(model.statistics, data.blocks(model.width), sum_statistics)
+
+
+@threads()
+def run_em(
+    model: M,
+    data: Sequences,
+    rules: Rules,
+    *,
+    max_iter: int,
+    tol: float,
+    progress: str | None = None,
+) -> Fit[M]:
+    """Iterate until the gain a frame is under `tol`; `progress` labels a bar."""
+    history: list[float] = []
+    converged, failures = False, 0
+    statistics = ahead = None
+    total_weight = data.total_weight
+    with tqdm(total=max_iter, desc=progress, disable=progress is None) as bar:
+        while len(history) < max_iter and not converged:
+            statistics, ahead = ahead or collect(model, data), None
+            history.append(_objective(statistics))
+            model = model.update(statistics, rules)
+            if tol > 0 and len(history) > 1:
+                converged = history[-1] - history[-2] < tol * total_weight
+            if failures < _MAX_FAILED_REVIVALS and (
+                revived := model.revive(statistics, rules)
+            ):
+                # A split loses likelihood at first, so it is judged after two steps.
+                for _ in range(2):
+                    revived = revived.update(collect(revived, data), rules)
+                trial = collect(revived, data)
+                if _objective(trial) > history[-1]:
+                    model, ahead, converged = revived, trial, False
+                else:
+                    failures += 1
+            bar.set_postfix(per_frame=history[-1] / total_weight, refresh=False)
+            bar.update()
+    return Fit(model, history, converged, statistics)
+
+
+def _objective(statistics: Statistics) -> float:
+    return float(statistics["log_likelihood"][0])

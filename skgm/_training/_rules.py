@@ -1,0 +1,50 @@
+"""What an M-step must respect."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from .._data import Array
+from ._summary import Summary
+
+# Training never closes an allowed transition or component. New data that needs it
+# keeps a finite likelihood, and scaled recursions stay exact.
+SMALLEST_PROBABILITY = 1e-50
+
+
+@dataclass(frozen=True, eq=False)
+class Rules:
+    """Settings that stay fixed through one fit.
+
+    Attributes
+    ----------
+    frozen : frozenset of str
+        Parameters to leave alone.
+    one_frame : float
+        The count that stands for a single frame, given the sample weights.
+    floor : ndarray of shape (n_features,)
+        The smallest variances, for models that have any.
+    summary : Summary or None
+        The training frames in brief, for models of continuous data.
+    """
+
+    frozen: frozenset[str] = frozenset()
+    one_frame: float = 1.0
+    floor: Array = field(default_factory=lambda: np.zeros(0))
+    summary: Summary | None = None
+
+    @property
+    def shared_floor(self) -> float:
+        """The floor of a variance that all features share; constant ones have no say."""
+        if self.summary is None or not self.summary.varies.any():
+            return float(self.floor.mean())
+        return float(self.floor[self.summary.varies].mean())
+
+
+def reestimate(counts: Array, previous: Array) -> Array:
+    """Normalise counts along the last axis; zeros and unseen rows stay as they were."""
+    totals = counts.sum(axis=-1, keepdims=True)
+    shares = np.divide(counts, totals, out=previous.copy(), where=totals > 0)
+    return np.where(previous > 0, np.maximum(shares, SMALLEST_PROBABILITY), 0.0)

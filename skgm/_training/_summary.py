@@ -1,0 +1,106 @@
+"""The training frames in brief: location, scale and a sample of bounded size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._jit import summary as kernels
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """Nothing here depends on the order of the data, and a weight equals repetition.
+
+    Attributes
+    ----------
+    mean, std : ndarray of shape (n_features,)
+        `std` is positive. A constant feature takes it from the whole data set that
+        these frames were drawn from, or else gets 1.
+    scale : ndarray of shape (n_features,)
+        `std`, unless wide gaps or outliers inflate that tenfold.
+    varies : ndarray of shape (n_features,)
+        False for features that are constant in the whole data set.
+    sample : ndarray of shape (n_sampled, n_features)
+        Distinct frames; they may hold NaN.
+    sample_weights : ndarray of shape (n_sampled,)
+    """
+
+    mean: Array
+    std: Array
+    scale: Array
+    varies: Array
+    sample: Array
+    sample_weights: Array
+
+    @cached_property
+    def standardized(self) -> Array:
+        """The sample in standard units, with missing entries at the mean."""
+        return np.nan_to_num((self.sample - self.mean) / self.std)
+
+
+def summarize(data: Sequences, sample_size: int = 4096) -> Summary:
+    mean, std = _moments(data)
+    if not std.all() and data.whole is not None:
+        whole_mean, whole_std = _moments(data.whole.take(data.whole.weights > 0))
+        mean = np.where(np.isnan(mean), whole_mean, mean)
+        std = np.where(std > 0, std, whole_std)
+    varies = std > 0
+    mean, std = np.nan_to_num(mean), np.where(varies, std, 1.0)
+    sample, weights = _sample(data, mean, std, sample_size)
+    scale = np.where(varies, np.minimum(std, 10 * _local_spread(sample)), 1.0)
+    return Summary(mean, std, scale, varies, sample, weights)
+
+
+def _moments(data: Sequences) -> tuple[Array, Array]:
+    """Return means (NaN if never observed) and deviations (0 if constant)."""
+    origin, sums = np.full(data.n_features, np.nan), np.zeros((3, data.n_features))
+    for window in data.windows(data.n_features):
+        kernels.add_column_moments(window.frames, window.frame_weights, origin, sums)
+    shift, square = sums[1:] / np.where(sums[0] > 0, sums[0], 1.0)
+    mean, std = origin + shift, np.sqrt(np.maximum(square - shift**2, 0.0))
+    # Differences in the last bit are rounding, not signal.
+    varies = std > np.maximum(np.finfo(float).eps * abs(mean), 1e-100)
+    return mean, np.where(varies, std, 0.0)
+
+
+def _sample(data: Sequences, mean: Array, std: Array, size: int) -> tuple[Array, Array]:
+    """Keep the distinct frames that rank first by a hash of their standardised value."""
+    direction = np.cos(np.arange(1, data.n_features + 1)) / std
+    frames, weights, keys = np.empty((0, data.n_features)), np.empty(0), np.empty(0)
+    cutoff = 1.0
+
+    def rank(keys: Array) -> Array:
+        return keys * 1e5 - np.floor(keys * 1e5)
+
+    for window in data.windows(data.n_features // 8 + 1):
+        new_keys = kernels.project(window.frames, mean, direction)
+        wanted = rank(new_keys) <= cutoff
+        keys, kept, merged = np.unique(
+            np.append(keys, new_keys[wanted]), return_index=True, return_inverse=True
+        )
+        weights = np.bincount(merged, np.append(weights, window.frame_weights[wanted]))
+        if len(keys) > size:
+            cutoff = np.partition(rank(keys), size - 1)[size - 1]
+            within = rank(keys) <= cutoff
+            keys, kept, weights = keys[within], kept[within], weights[within]
+        frames = np.concatenate([frames, window.frames[wanted]])[kept]
+    return frames, weights
+
+
+def _local_spread(sample: Array) -> Array:
+    """Estimate each feature's deviation from the typical gap between its quantiles."""
+    spread = np.full(sample.shape[1], np.inf)
+    for feature, column in enumerate(np.sort(sample.T)):
+        values = column[np.diff(column, prepend=-np.inf) > 0]
+        n_gaps = min(len(values) // 4, 32)
+        if n_gaps >= 3:
+            knots = values[np.arange(n_gaps + 1) * (len(values) - 1) // n_gaps]
+            # For a Gaussian, the median gap is about 3 deviations / n_gaps.
+            typical = np.sort(np.diff(knots))[n_gaps // 2] * n_gaps / 3
+            # Anything finer than this is noise around a few distinct values.
+            spread[feature] = max(typical, 1e-10 * (values[-1] - values[0]))
+    return spread

@@ -1,0 +1,126 @@
+"""One thread pool a call, with BLAS held to one thread meanwhile."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from functools import cache
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+import joblib
+from threadpoolctl import ThreadpoolController
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class _Local(threading.local):
+    inside = False
+    pool: ThreadPoolExecutor | None = None
+    size = 1
+
+
+_local = _Local()
+
+
+@cache
+def _libraries(user_api: str) -> ThreadpoolController:
+    return ThreadpoolController().select(user_api=user_api)
+
+
+@cache
+def _n_cores() -> int:
+    return joblib.cpu_count(only_physical_cores=True)
+
+
+def _n_threads() -> int:
+    requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    if requested.isdigit():
+        return max(int(requested), 1)
+    limits = [library["num_threads"] for library in _libraries("openmp").info()]
+    return min([_n_cores(), *limits])
+
+
+class _BlasHold:
+    """The limit is process-wide, so the last of several callers must lift it."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._holders = 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._holders:
+                self._limit = _libraries("blas").limit(limits=1)
+            self._holders += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._holders -= 1
+            if not self._holders:
+                self._limit.restore_original_limits()
+
+
+_blas_hold = _BlasHold()
+
+
+def single_threaded_openmp() -> AbstractContextManager[Any]:
+    """Hold scikit-learn's loops to one thread, so that their sums keep one order."""
+    return _libraries("openmp").limit(limits=1)
+
+
+def _mark_worker() -> None:
+    _local.inside = True
+
+
+@contextmanager
+def threads() -> Iterator[None]:
+    """Keep one pool for every `parallel_map` inside. Also works as a decorator."""
+    if _local.inside:
+        yield
+        return
+    size = _n_threads()
+    pool = ThreadPoolExecutor(size, initializer=_mark_worker)
+    with _blas_hold:
+        try:
+            _local.inside, _local.size = True, size
+            _local.pool = pool if size > 1 else None
+            yield
+        finally:
+            _local.inside, _local.pool = False, None
+            pool.shutdown(cancel_futures=True)
+
+
+def parallel_map(
+    function: Callable[[T], R],
+    items: Iterable[T],
+    consume: Callable[[Iterator[R]], Any] = list,
+) -> Any:
+    """Return consume(map(function, items)), with few results in memory at a time.
+
+    A lone item runs in the calling thread, where its own maps can use the pool. Maps
+    that start in a worker run in that worker.
+    """
+    with threads():
+        remaining = iter(items)
+        head = list(islice(remaining, 2))
+        if _local.pool is None or len(head) < 2:
+            return consume(map(function, chain(head, remaining)))
+        return consume(_in_order(_local.pool, function, chain(head, remaining)))
+
+
+def _in_order(
+    pool: ThreadPoolExecutor, function: Callable[[T], R], items: Iterator[T]
+) -> Iterator[R]:
+    pending: deque[Future[R]] = deque()
+    for item in items:
+        pending.append(pool.submit(function, item))
+        if len(pending) > 2 * _local.size:
+            yield pending.popleft().result()
+    while pending:
+        yield pending.popleft().result()

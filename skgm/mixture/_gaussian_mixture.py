@@ -1,0 +1,277 @@
+"""The Gaussian mixture."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from .._base import BaseDensity, GaussianFamily, shape_of_means
+from .._data import Array, Sequences, check_integer
+from .._emissions import Gaussians, Mixture
+from .._models import IndependentModel, gaussians_by_clustering
+from .._training import Rules
+
+
+class GaussianMixture(
+    GaussianFamily,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    BaseDensity[IndependentModel],
+):
+    """Gaussian mixture model of the rows of a table.
+
+    Parameters
+    ----------
+    n_components : int, default=1
+        Number of Gaussians.
+    covariance_type : {"full", "diag", "spherical", "tied"}, default="full"
+        The structure of the covariances.
+    init : {"auto", "kmeans", "random"} or dict, default="auto"
+        "auto" is k-means on standardised features, and "random" starts around random
+        rows. A dict gives starting values for any of "weights", "means" and
+        "covariances"; the others are estimated to suit them.
+    frozen : collection of str, default=()
+        Names, as in `init`, of parameters that keep their starting values.
+    variance_floor : float, default=1e-6
+        The least variance, as a share of each feature's variance in the training
+        data. 0 gives plain maximum likelihood.
+    max_iter : int, default=100
+        The most EM iterations.
+    tol : float, default=1e-4
+        EM stops when the log likelihood gains less than this for each row. 0 runs
+        exactly `max_iter` iterations.
+    n_init : int, default=1
+        Number of starts. The likeliest result is kept.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted parameters.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts and `sample`.
+    n_jobs : int, default=None
+        How many starts run at once. Each uses threads in any case.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_components,)
+        A component that has no data, and none to take over, has a weight near 0.
+    means_ : ndarray of shape (n_components, n_features)
+    covariances_ : ndarray
+        Of shape (n_components, n_features, n_features) if "full",
+        (n_components, n_features) if "diag", (n_components,) if "spherical" and
+        (n_features, n_features) if "tied".
+    history_ : ndarray of shape (n_iter_,)
+        The total log likelihood of the training data as each iteration began.
+    n_iter_ : int
+    converged_ : bool
+        Whether `tol` was met.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from skgm.mixture import GaussianMixture
+    >>> X = [[0.0], [0.1], [0.2], [5.0], [5.1], [5.2]]
+    >>> model = GaussianMixture(2, random_state=0).fit(X)
+    >>> sorted(model.means_[:, 0].round(1).tolist())
+    [0.1, 5.1]
+    """
+
+    _init_methods = ("auto", "kmeans", "random")
+
+    def __init__(
+        self,
+        n_components: int = 1,
+        *,
+        covariance_type: Any = "full",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        variance_floor: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.init = init
+        self.frozen = frozen
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls, *, means: ArrayLike, covariance_type: Any = "full", **arrays: ArrayLike
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        means : array-like of shape (n_components, n_features)
+        covariance_type : str, default="full"
+        **arrays : array-like
+            `weights` and `covariances`, shaped as the fitted attributes are.
+
+        Returns
+        -------
+        GaussianMixture
+        """
+        n_components, n_features = shape_of_means(
+            means, 2, "(n_components, n_features)"
+        )
+        model = cls(n_components, covariance_type=covariance_type)
+        return model._adopt({"means": means, **arrays}, n_features)
+
+    def _gaussian_shape(self) -> tuple[int, ...]:
+        return (check_integer(self.n_components, "n_components"),)
+
+    def _parameter_names(self) -> tuple[str, ...]:
+        return self._emission_names()
+
+    def _build(self, arrays: Mapping[str, Any]) -> IndependentModel:
+        return IndependentModel(self._build_emission(arrays))
+
+    def _start(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        method = "random" if self.init == "random" else "kmeans"
+
+        def find(rules: Rules) -> tuple[Gaussians, Array]:
+            return gaussians_by_clustering(
+                data,
+                self.n_components,
+                method,
+                not restart,
+                self.covariance_type,
+                rules,
+                rng,
+            )
+
+        return self._start_emission(data, rules, given, find)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.weights_)
+
+    def predict_proba(self, X: ArrayLike) -> Array:
+        """Compute each component's posterior probability.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        return np.concatenate(
+            self._map(X, lambda model, block: _shares(model, block).T)
+        )
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Give the posteriors of `predict_proba` as features.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        return self.predict_proba(X)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Find each row's likeliest component.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self.decode(X)[1]
+
+    def fit_predict(
+        self, X: ArrayLike, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Call `fit`, and then `predict` on the same rows.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self.fit(X, sample_weight=sample_weight).predict(X)
+
+    def decode(self, X: ArrayLike) -> tuple[Array, Array]:
+        """Find each row's likeliest component, with their joint log probability.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        log_probabilities, components : ndarray of shape (n_samples,)
+        """
+
+        def best(model: IndependentModel, block: Sequences) -> tuple[Array, Array]:
+            table, (shares, _) = model.emission.score(block)
+            return table[0] + np.log(shares.max(axis=0)), shares.argmax(axis=0)
+
+        scores, components = zip(*self._map(X, best))
+        return np.concatenate(scores), np.concatenate(components)
+
+    def sample(
+        self, n_samples: int = 1, *, random_state: Any = None
+    ) -> tuple[Array, Array]:
+        """Draw independent rows.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        random_state : int, RandomState, Generator or None, default=None
+            None uses the estimator's.
+
+        Returns
+        -------
+        X : ndarray of shape (n_samples, n_features)
+        components : ndarray of shape (n_samples,)
+        """
+        mixture, rng = self._model().emission, self._rng(random_state)
+        assert isinstance(mixture, Mixture)
+        components = mixture.choose(
+            np.zeros(check_integer(n_samples, "n_samples"), int), rng
+        )
+        return mixture.components.sample(components, rng), components
+
+
+def _shares(model: IndependentModel, block: Sequences) -> Array:
+    return model.emission.score(block)[1][0]

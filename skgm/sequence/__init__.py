@@ -1,0 +1,8 @@
+"""Hidden Markov models and their relatives. One sample is one sequence."""
+
+from .._base import publish
+from ._gaussian_hmm import GMMHMM, GaussianHMM
+
+__all__ = ["GMMHMM", "GaussianHMM"]
+
+publish(__name__)

@@ -1,0 +1,352 @@
+"""Hidden Markov models that emit Gaussians, or mixtures of them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base import GaussianFamily, shape_of_means
+from .._chains import MarkovChain, is_left_right
+from .._data import Array, Sequences, check_integer
+from .._emissions import Gaussians, Mixture
+from .._models import ChainModel, gaussians_by_clustering, gaussians_by_segments, mix_up
+from .._training import Rules
+from ._hmm import BaseHMM
+
+
+class _GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):
+    _init_methods = ("auto", "segments", "kmeans", "random")
+
+    def _start_states(
+        self,
+        chain: MarkovChain,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        method = self.init if isinstance(self.init, str) else "auto"
+        if method == "auto":
+            method = "segments" if is_left_right(chain.transmat > 0) else "kmeans"
+        n_mix = self._gaussian_shape()[-1] if self._has_weights else 1
+
+        def find(free: Rules) -> tuple[Gaussians, Array]:
+            if method == "segments":
+                sizes = (
+                    rng.gamma(4.0, size=self.n_states)
+                    if restart
+                    else np.ones(self.n_states)
+                )
+                cuts = np.cumsum(sizes)[:-1] / sizes.sum()
+                gaussians = gaussians_by_segments(
+                    data, cuts, self.covariance_type, free
+                )
+            else:
+                gaussians, _ = gaussians_by_clustering(
+                    data,
+                    self.n_states,
+                    method,
+                    not restart,
+                    self.covariance_type,
+                    free,
+                    rng,
+                )
+            model = ChainModel(chain, Mixture(np.ones((self.n_states, 1)), gaussians))
+            mixture = mix_up(model, n_mix, data, rules).emission
+            assert isinstance(mixture, Mixture)
+            return mixture.components, mixture.weights
+
+        return self._start_emission(data, rules, given, find)
+
+
+class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):
+    """Hidden Markov model with one Gaussian in each state.
+
+    Parameters
+    ----------
+    n_states : int, default=2
+        Number of hidden states, at most 10,000.
+    covariance_type : {"diag", "full", "spherical", "tied"}, default="diag"
+        The structure of the covariances.
+    topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
+        The transitions allowed: all; stay or step; stay, step or skip one; or those in
+        a boolean mask of shape (n_states, n_states). A chain that never moves back
+        starts in its first state.
+    end : {"any", "last"}, default="any"
+        "any" gives the likelihood of a sequence given its length. With "last", a
+        sequence must end by leaving the last state.
+    init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
+        "segments" cuts each sequence into equal parts, "kmeans" clusters the
+        standardised frames, and "random" starts around random frames. "auto" is
+        "segments" for a chain that never moves back, and "kmeans" otherwise. A dict
+        gives starting values for any of "startprob", "transmat", "endprob", "means"
+        and "covariances"; the others are estimated to suit them.
+    frozen : collection of str, default=()
+        Names, as in `init`, of parameters that keep their starting values.
+    variance_floor : float, default=1e-6
+        The least variance, as a share of each feature's variance in the training
+        data. 0 gives plain maximum likelihood.
+    max_iter : int, default=100
+        The most EM iterations.
+    tol : float, default=1e-4
+        EM stops when the log likelihood gains less than this for each frame. 0 runs
+        exactly `max_iter` iterations.
+    n_init : int, default=1
+        Number of starts. The likeliest result is kept.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted parameters.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts and `sample`.
+    n_jobs : int, default=None
+        How many starts run at once. Each uses threads in any case.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    startprob_ : ndarray of shape (n_states,)
+    transmat_ : ndarray of shape (n_states, n_states)
+        Row i sums to 1 - endprob_[i].
+    endprob_ : ndarray of shape (n_states,)
+        The probability of leaving the chain from each state; zeros if end="any".
+    means_ : ndarray of shape (n_states, n_features)
+    covariances_ : ndarray
+        Of shape (n_states, n_features) if "diag", (n_states, n_features, n_features)
+        if "full", (n_states,) if "spherical" and (n_features, n_features) if "tied".
+    state_occupancy_ : ndarray of shape (n_states,)
+        The expected number of training frames in each state. `fit` warns of zeros.
+    history_ : ndarray of shape (n_iter_,)
+        The total log likelihood of the training data as each iteration began.
+    n_iter_ : int
+    converged_ : bool
+        Whether `tol` was met.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the sequences had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import GaussianHMM
+    >>> series = np.array([0.1, -0.2, 0.0, 0.2, 4.1, 3.8, 4.0])
+    >>> GaussianHMM(2, topology="left-right").fit([series]).predict([series])[0]
+    array([0, 0, 0, 0, 1, 1, 1])
+    """
+
+    _has_weights = False
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        *,
+        covariance_type: Any = "diag",
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        variance_floor: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.covariance_type = covariance_type
+        self.topology = topology
+        self.end = end
+        self.init = init
+        self.frozen = frozen
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        means: ArrayLike,
+        covariance_type: Any = "diag",
+        end: str = "any",
+        **arrays: ArrayLike,
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        means : array-like of shape (n_states, n_features)
+        covariance_type : str, default="diag"
+        end : {"any", "last"}, default="any"
+            With "last", what each row of `transmat` lacks of 1 is its exit.
+        **arrays : array-like
+            `startprob`, `transmat` and `covariances`, shaped as the fitted attributes
+            are. `endprob` is optional, and implies end="last".
+
+        Returns
+        -------
+        GaussianHMM
+        """
+        n_states, n_features = shape_of_means(means, 2, "(n_states, n_features)")
+        model = cls(n_states, covariance_type=covariance_type, end=end)
+        return model._adopt_chain({"means": means, **arrays}, n_features)
+
+    def _gaussian_shape(self) -> tuple[int, ...]:
+        return (self.n_states,)
+
+
+class GMMHMM(_GaussianStates, auto_wrap_output_keys=None):
+    """Hidden Markov model with a mixture of Gaussians in each state.
+
+    Training starts with one Gaussian a state and splits the heaviest until there are
+    `n_mix`. A Gaussian that starves is split anew from another, if its state has the
+    frames for that, and otherwise keeps a weight near 0.
+
+    Parameters
+    ----------
+    n_states : int, default=2
+        Number of hidden states, at most 10,000.
+    n_mix : int, default=1
+        Number of Gaussians in each state.
+    covariance_type : {"diag", "full", "spherical", "tied"}, default="diag"
+        The structure of the covariances. "tied" is one matrix for all states.
+    topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
+        The transitions allowed, as in `GaussianHMM`.
+    end : {"any", "last"}, default="any"
+        Whether a sequence must end by leaving the last state.
+    init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
+        As in `GaussianHMM`. A dict may also hold "weights".
+    frozen : collection of str, default=()
+        Names, as in `init`, of parameters that keep their starting values.
+    variance_floor : float, default=1e-6
+        The least variance, as a share of each feature's variance in the training
+        data. 0 gives plain maximum likelihood.
+    max_iter : int, default=100
+        The most EM iterations after the last split.
+    tol : float, default=1e-4
+        EM stops when the log likelihood gains less than this for each frame. 0 runs
+        exactly `max_iter` iterations.
+    n_init : int, default=1
+        Number of starts. The likeliest result is kept.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted parameters.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts and `sample`.
+    n_jobs : int, default=None
+        How many starts run at once. Each uses threads in any case.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    startprob_ : ndarray of shape (n_states,)
+    transmat_ : ndarray of shape (n_states, n_states)
+        Row i sums to 1 - endprob_[i].
+    endprob_ : ndarray of shape (n_states,)
+        The probability of leaving the chain from each state; zeros if end="any".
+    weights_ : ndarray of shape (n_states, n_mix)
+    means_ : ndarray of shape (n_states, n_mix, n_features)
+    covariances_ : ndarray
+        Of shape (n_states, n_mix, n_features) if "diag",
+        (n_states, n_mix, n_features, n_features) if "full", (n_states, n_mix) if
+        "spherical" and (n_features, n_features) if "tied".
+    state_occupancy_ : ndarray of shape (n_states,)
+        The expected number of training frames in each state. `fit` warns of zeros.
+    history_ : ndarray of shape (n_iter_,)
+        The total log likelihood of the training data as each iteration began.
+    n_iter_ : int
+    converged_ : bool
+        Whether `tol` was met.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the sequences had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import GMMHMM
+    >>> rng = np.random.default_rng(0)
+    >>> X = [rng.normal(size=(length, 3)) for length in (40, 55, 70)]
+    >>> model = GMMHMM(4, n_mix=2, topology="left-right").fit(X)
+    >>> model.means_.shape, model.score_samples(X).shape
+    ((4, 2, 3), (3,))
+    """
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        n_mix: int = 1,
+        *,
+        covariance_type: Any = "diag",
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        variance_floor: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.n_mix = n_mix
+        self.covariance_type = covariance_type
+        self.topology = topology
+        self.end = end
+        self.init = init
+        self.frozen = frozen
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        means: ArrayLike,
+        covariance_type: Any = "diag",
+        end: str = "any",
+        **arrays: ArrayLike,
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        means : array-like of shape (n_states, n_mix, n_features)
+        covariance_type : str, default="diag"
+        end : {"any", "last"}, default="any"
+            With "last", what each row of `transmat` lacks of 1 is its exit.
+        **arrays : array-like
+            `startprob`, `transmat`, `weights` and `covariances`, shaped as the fitted
+            attributes are. `endprob` is optional, and implies end="last".
+
+        Returns
+        -------
+        GMMHMM
+        """
+        n_states, n_mix, n_features = shape_of_means(
+            means, 3, "(n_states, n_mix, n_features)"
+        )
+        model = cls(n_states, n_mix, covariance_type=covariance_type, end=end)
+        return model._adopt_chain({"means": means, **arrays}, n_features)
+
+    def _gaussian_shape(self) -> tuple[int, ...]:
+        return (self.n_states, check_integer(self.n_mix, "n_mix"))

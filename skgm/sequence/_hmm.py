@@ -1,0 +1,241 @@
+"""What all hidden Markov models share, whatever they emit."""
+
+from __future__ import annotations
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from .._base import BaseDensity, SequenceInputMixin
+from .._chains import MarkovChain, allowed_transitions, uninformed_chain
+from .._data import (
+    Array,
+    Sequences,
+    check_choice,
+    check_integer,
+    check_parameter,
+    ragged,
+)
+from .._emissions import Emission
+from .._models import ChainModel
+from .._training import Fit, Rules, collect
+
+# The transition matrix is stored dense: 800 MB at this size.
+_MAX_STATES = 10_000
+
+
+class BaseHMM(
+    SequenceInputMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    BaseDensity[ChainModel],
+    auto_wrap_output_keys=None,
+):
+    """A Markov chain over the emission that a subclass builds."""
+
+    n_states: int
+    topology: Any
+    end: str
+
+    @abstractmethod
+    def _emission_names(self) -> tuple[str, ...]:
+        """Check the emission's settings, and name its arrays."""
+
+    @abstractmethod
+    def _build_emission(self, arrays: Mapping[str, Any]) -> Emission:
+        """Validate the arrays and make the emission."""
+
+    @abstractmethod
+    def _start_states(
+        self,
+        chain: MarkovChain,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        """Return the emission's starting arrays."""
+
+    def _parameter_names(self) -> tuple[str, ...]:
+        if check_integer(self.n_states, "n_states") > _MAX_STATES:
+            raise ValueError(
+                f"n_states must be at most {_MAX_STATES}, not {self.n_states}."
+            )
+        check_choice(self.end, "end", ("any", "last"))
+        return (*MarkovChain.names, *self._emission_names())
+
+    def _build(self, arrays: Mapping[str, Any]) -> ChainModel:
+        chain = MarkovChain.from_arrays(arrays, self.n_states)
+        if chain.has_exits != (self.end == "last"):
+            needs = "all zero" if chain.has_exits else "positive for some state"
+            raise ValueError(f"With end={self.end!r}, endprob must be {needs}.")
+        return ChainModel(chain, self._build_emission(arrays))
+
+    def _start(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        mask = allowed_transitions(self.topology, self.n_states)
+        mean_length = data.total_weight / data.weights.sum()
+        arrays = uninformed_chain(mask, self.end == "last", mean_length).arrays()
+        if "transmat" in given:
+            transmat = check_parameter(given["transmat"], "transmat", mask.shape)
+            if transmat[~mask].any():
+                raise ValueError("transmat has transitions that topology forbids.")
+            arrays["endprob"] = _exits_left_by(transmat, self.end)
+        elif "endprob" in given:
+            endprob = check_parameter(given["endprob"], "endprob", (self.n_states,))
+            sums = arrays["transmat"].sum(axis=1)
+            arrays["transmat"] *= ((1 - endprob) / np.where(sums > 0, sums, 1))[:, None]
+        chain = MarkovChain.from_arrays(arrays | dict(given), self.n_states)
+        held = replace(rules, frozen=(rules.frozen | given.keys()) & set(chain.names))
+        return chain.arrays() | self._start_states(
+            chain, data, held, given, restart, rng
+        )
+
+    def _adopt_chain(self, arrays: dict[str, Any], n_features: int) -> Any:
+        """Become fitted, with the topology and ending that the arrays imply."""
+        if "transmat" in arrays:
+            shape = (self.n_states, self.n_states)
+            transmat = check_parameter(arrays["transmat"], "transmat", shape)
+            if arrays.get("endprob") is None:
+                arrays["endprob"] = _exits_left_by(transmat, self.end)
+            elif check_parameter(arrays["endprob"], "endprob").any():
+                self.end = "last"
+        return self._adopt(arrays, n_features)
+
+    def _report(self, fit: Fit[ChainModel], data: Sequences, rules: Rules) -> None:
+        statistics = fit.statistics or collect(fit.model, data)
+        self.state_occupancy_ = fit.model.chain.occupancy(statistics)
+        unvisited = np.flatnonzero(self.state_occupancy_ < 1e-3 * rules.one_frame)
+        if len(unvisited):
+            warnings.warn(
+                f"The training data never visit states {unvisited.tolist()} of this "
+                f"{type(self).__name__}, so their parameters are only starting values. "
+                "Fewer states would do.",
+                UserWarning,
+                stacklevel=6,
+            )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.startprob_)
+
+    def decode(self, X: Any) -> tuple[Array, Array]:
+        """Find the likeliest state path of each sequence, by the Viterbi algorithm.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples,)
+            Of each sequence jointly with its path. A sequence too short to reach the
+            chain's exit gets -inf, and the best path that ends anywhere.
+        paths : object ndarray of shape (n_samples,)
+            Each item has shape (n_frames,).
+        """
+
+        def best(model: ChainModel, block: Sequences) -> tuple[Array, Array]:
+            scores, states = model.viterbi(block)
+            return scores, block.split(states)
+
+        scores, paths = zip(*self._map(X, best))
+        return np.concatenate(scores), np.concatenate(paths)
+
+    def predict(self, X: Any) -> Array:
+        """Find the likeliest state path of each sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_frames,).
+        """
+        return self.decode(X)[1]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Compute each frame's state probabilities, given its whole sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_states).
+        """
+        parts = self._map(X, lambda model, block: block.split(model.posteriors(block)))
+        return np.concatenate(parts)
+
+    def transform(self, X: Any) -> Array:
+        """Give the posteriors of `predict_proba` as new sequences.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_states).
+        """
+        return self.predict_proba(X)
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        n_frames: int | None = None,
+        *,
+        random_state: Any = None,
+    ) -> tuple[Array, Array]:
+        """Draw sequences with their states.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            Number of sequences.
+        n_frames : int, default=None
+            Their length. None lets a chain with end="last" run until it exits, and
+            means 100 otherwise.
+        random_state : int, RandomState, Generator or None, default=None
+            None uses the estimator's.
+
+        Returns
+        -------
+        X : object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_features).
+        paths : object ndarray of shape (n_samples,)
+            Each item has shape (n_frames,).
+        """
+        model, rng = self._model(), self._rng(random_state)
+        if n_frames is not None:
+            check_integer(n_frames, "n_frames")
+        elif not model.chain.has_exits:
+            n_frames = 100
+        n_samples = check_integer(n_samples, "n_samples")
+        paths = [model.chain.sample(n_frames, rng) for _ in range(n_samples)]
+        frames = model.emission.sample(np.concatenate(paths), rng)
+        cuts = np.cumsum([len(path) for path in paths[:-1]], dtype=int)
+        return ragged(np.split(frames, cuts)), ragged(paths)
+
+
+def _exits_left_by(transmat: Array, end: str) -> Array:
+    """Return what each row lacks of 1, if the chain has exits."""
+    left = 1 - transmat.sum(axis=1)
+    return np.where((left > 1e-12) & (end == "last"), left, 0.0)
