@@ -1,0 +1,132 @@
+"""One density for each class: what generative classifiers and score spaces share."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import (
+    Tags,
+    _safe_indexing,
+    assert_all_finite,
+    column_or_1d,
+    get_tags,
+)
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import has_fit_parameter
+
+from .._base import BaseDensity
+from .._data import Array, Sequences, check_integer, check_weights
+from .._training import threads
+
+
+class Labels(NamedTuple):
+    """`index` points into `classes`, or is -1 for a sample of weight zero."""
+
+    classes: Array
+    index: Array
+    weights: Array
+
+    @property
+    def totals(self) -> Array:
+        used = self.index >= 0
+        return np.bincount(self.index[used], self.weights[used])
+
+
+def check_labels(y: Any, sample_weight: Any, n_samples: int) -> Labels:
+    if y is None:
+        raise ValueError(
+            "This estimator requires y to be passed, but the target y is None."
+        )
+    y = column_or_1d(y, warn=True)
+    if len(y) != n_samples:
+        raise ValueError(
+            f"X and y have inconsistent numbers of samples: {n_samples} and {len(y)}. "
+            "y needs one label for each sequence or row."
+        )
+    assert_all_finite(y, input_name="y")
+    check_classification_targets(y)
+    weights = check_weights(sample_weight, n_samples)
+    index = np.full(n_samples, -1)
+    classes, index[weights > 0] = np.unique(y[weights > 0], return_inverse=True)
+    return Labels(classes, index, weights)
+
+
+def is_native(estimator: Any) -> bool:
+    """Tell whether the engine may stand in for the estimator's public methods."""
+    return isinstance(estimator, BaseDensity) and all(
+        method.__module__.startswith("skgm.")
+        for method in (estimator.fit, estimator.score_samples)
+    )
+
+
+def copy_input_attributes(source: Any, target: Any) -> None:
+    for name in ("n_features_in_", "feature_names_in_"):
+        vars(target).pop(name, None)
+        if hasattr(source, name):
+            setattr(target, name, getattr(source, name))
+
+
+class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
+    """Fits `estimators_`, a clone of `estimator` for each of `classes_`."""
+
+    estimator: Any
+    n_jobs: int | None
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = deepcopy(get_tags(self.estimator).input_tags)
+        tags.target_tags.required = True
+        return tags
+
+    @threads()
+    def _fit_native(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Sequences, Labels]:
+        """Pack X once, so that errors give a sequence's place in the caller's X."""
+        template = clone(self.estimator)
+        data = template._pack(X, reset=True)
+        labels = check_labels(y, sample_weight, len(data))
+        weighted = replace(data, weights=labels.weights)
+        self._fit_each(
+            labels, lambda chosen: deepcopy(template)._fit(weighted.take(chosen))
+        )
+        return data, labels
+
+    def _fit_foreign(self, X: Any, y: Any, sample_weight: Any) -> Labels:
+        if not hasattr(X, "shape") and hasattr(X, "__array__"):
+            X = np.asarray(X)
+        if hasattr(X, "tocsr"):
+            X = X.tocsr()
+        labels = check_labels(
+            y, sample_weight, X.shape[0] if hasattr(X, "shape") else len(X)
+        )
+        weighted = sample_weight is not None
+        if weighted and not has_fit_parameter(self.estimator, "sample_weight"):
+            raise ValueError(
+                f"sample_weight was given, but {type(self.estimator).__name__}.fit does "
+                "not take it."
+            )
+
+        def fit(chosen: Array) -> Any:
+            extra = {"sample_weight": labels.weights[chosen]} if weighted else {}
+            estimator = clone(self.estimator)
+            estimator.fit(_safe_indexing(X, np.flatnonzero(chosen)), **extra)
+            return estimator
+
+        self._fit_each(labels, fit)
+        return labels
+
+    def _fit_each(self, labels: Labels, fit: Any) -> None:
+        if self.n_jobs is not None:
+            check_integer(self.n_jobs, "n_jobs", -(2**31))
+        self.estimators_ = Parallel(self.n_jobs, prefer="threads")(
+            delayed(fit)(labels.index == k) for k in range(len(labels.classes))
+        )
+        self.classes_ = labels.classes
+        copy_input_attributes(self.estimators_[0], self)

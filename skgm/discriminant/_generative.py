@@ -1,0 +1,206 @@
+"""Classification by Bayes' rule."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import log_softmax, logsumexp
+from sklearn.base import ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import atomic
+from .._data import Array, Sequences, check_choice, check_distribution
+from .._training import parallel_map
+from ._class_models import BaseClassModels, is_native
+
+# exp() of this is exactly zero, so it can stand for -inf in finite scores.
+_IMPOSSIBLE = -800.0
+
+
+class BayesRuleMixin(ClassifierMixin):
+    """The classifier's methods, from `priors_` and each class's log likelihood."""
+
+    classes_: Array
+    priors_: Array
+
+    def _log_likelihoods(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def predict_log_proba(self, X: Any) -> Array:
+        """Compute the log posterior of each class.
+
+        Parameters
+        ----------
+        X : n_samples sequences or rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            Always finite. A sample that no class can produce gets the priors.
+        """
+        check_is_fitted(self)
+        with np.errstate(divide="ignore"):
+            log_priors = np.log(self.priors_)
+        joint = self._log_likelihoods(X) + log_priors
+        joint[np.isneginf(joint).all(axis=1)] = log_priors
+        possible = joint > -np.inf
+        lowest = joint.min(axis=1, keepdims=True, where=possible, initial=np.inf)
+        highest = joint.max(axis=1, keepdims=True)
+        joint = np.where(possible, joint - highest, lowest - highest + _IMPOSSIBLE)
+        return log_softmax(joint, axis=1)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Compute the posterior of each class.
+
+        Parameters
+        ----------
+        X : n_samples sequences or rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return np.exp(self.predict_log_proba(X))
+
+    def decision_function(self, X: Any) -> Array:
+        """Compute the log odds of each class against all the others.
+
+        Parameters
+        ----------
+        X : n_samples sequences or rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+            With two classes, the second's odds alone, of shape (n_samples,).
+        """
+        logs = self.predict_log_proba(X)
+        if logs.shape[1] <= 2:
+            return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+        # 1 - p cancels for the best class, so its rivals are summed directly.
+        best = np.arange(logs.shape[1]) == logs.argmax(axis=1)[:, None]
+        rivals = np.where(best, -np.inf, logs)
+        best_rest = logsumexp(rivals, axis=1, keepdims=True)
+        return logs - np.where(best, best_rest, np.log1p(-np.exp(rivals)))
+
+    def predict(self, X: Any) -> Array:
+        """Find the most probable class.
+
+        Parameters
+        ----------
+        X : n_samples sequences or rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        best = self.predict_log_proba(X).argmax(axis=1)
+        return self.classes_[best]
+
+
+def class_priors(priors: Any, totals: Array) -> Array:
+    """Resolve a `priors` parameter, given each class's total weight."""
+    if priors is None:
+        return totals / totals.sum()
+    if isinstance(priors, str):
+        check_choice(priors, "priors, unless it is None or an array,", ["uniform"])
+        return np.full(len(totals), 1 / len(totals))
+    return check_distribution(priors, "priors", totals.shape)
+
+
+class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
+    """Fit one density to each class, and classify by Bayes' rule.
+
+    A sequence that is too short for chains with end="last" is scored as if it had
+    been cut off, so it still gets a class.
+
+    Parameters
+    ----------
+    estimator : estimator
+        Any density model with `fit` and `score_samples`, scikit-learn's too. X is
+        whatever it takes: sequences or a table.
+    priors : "uniform" or array-like of shape (n_classes,), default=None
+        The class probabilities. None uses the classes' shares of the training data.
+    n_jobs : int, default=None
+        How many classes are fitted at once.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    estimators_ : list of n_classes estimators
+    priors_ : ndarray of shape (n_classes,)
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.discriminant import GenerativeClassifier
+    >>> from skgm.sequence import GaussianHMM
+    >>> X = [np.linspace(0, 1, 12), np.linspace(0, 1, 20), np.linspace(1, 0, 15)]
+    >>> model = GenerativeClassifier(GaussianHMM(3, topology="left-right"))
+    >>> model.fit(X, ["up", "up", "down"]).predict([np.linspace(1, 0, 9)]).tolist()
+    ['down']
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        priors: str | ArrayLike | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.priors = priors
+        self.n_jobs = n_jobs
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the densities and the priors.
+
+        Parameters
+        ----------
+        X : n_samples sequences or rows, as `estimator` takes them
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Refused if `estimator` takes no weights.
+
+        Returns
+        -------
+        self
+        """
+        if not hasattr(self.estimator, "score_samples"):
+            raise TypeError(
+                f"estimator must have score_samples; {self.estimator!r} has not."
+            )
+        if is_native(self.estimator):
+            labels = self._fit_native(X, y, sample_weight)[1]
+        else:
+            labels = self._fit_foreign(X, y, sample_weight)
+        self.priors_ = class_priors(self.priors, labels.totals)
+        return self
+
+    def _log_likelihoods(self, X: Any) -> Array:
+        if not is_native(self.estimators_[0]):
+            table = np.column_stack(
+                [each.score_samples(X) for each in self.estimators_]
+            )
+            if not (table < np.inf).all():
+                sample = np.argmin((table < np.inf).all(axis=1))
+                raise ValueError(
+                    f"estimator scored sample {sample} as NaN or +infinity."
+                )
+            return table.astype(np.float64)
+        models = [estimator._model() for estimator in self.estimators_]
+        data = self.estimators_[0]._pack(X, reset=False)
+
+        def score(block: Sequences) -> Array:
+            values, fits = map(
+                np.array, zip(*(m.log_likelihoods(block) for m in models))
+            )
+            return np.where(fits | ~fits.any(axis=0), values, -np.inf).T
+
+        return np.concatenate(parallel_map(score, data.blocks(models[0].width)))

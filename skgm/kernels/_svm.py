@@ -1,0 +1,28 @@
+"""Linear SVMs on wide, dense vectors."""
+
+from __future__ import annotations
+
+import numpy as np
+from sklearn.svm import SVC, LinearSVC
+
+from .._data import Array
+
+# Up to here a Gram matrix (200 MB) is the fastest route. Beyond, memory stays linear.
+_MAX_GRAM_ROWS = 5000
+
+
+def fit_linear_svms(
+    rows: Array, targets: Array, weights: Array, C: float
+) -> tuple[Array, Array]:
+    """Fit one SVM to each boolean row of `targets`; return coefficients and intercepts."""
+    if len(rows) > _MAX_GRAM_ROWS:
+        svm = LinearSVC(C=C, loss="hinge", tol=1e-2, max_iter=10_000, random_state=0)
+        fits = (svm.fit(rows, target, sample_weight=weights) for target in targets)
+        coefs, intercepts = zip(*((fit.coef_[0], fit.intercept_[0]) for fit in fits))
+        return np.array(coefs), np.array(intercepts)
+    gram = rows @ rows.T
+    duals, biases = np.zeros(targets.shape), np.empty(len(targets))
+    for index, target in enumerate(targets):
+        svc = SVC(C=C, kernel="precomputed").fit(gram, target, sample_weight=weights)
+        duals[index, svc.support_], biases[index] = svc.dual_coef_[0], svc.intercept_[0]
+    return duals @ rows, biases
