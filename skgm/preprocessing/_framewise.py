@@ -1,0 +1,188 @@
+"""Transformers of tables, applied to sequences."""
+
+from __future__ import annotations
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import issparse
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+
+from .._base import SequenceInputMixin, atomic
+from .._data import Array, Sequences, as_sequence_list, check_weights
+
+
+class Framewise(
+    SequenceInputMixin,
+    MetaEstimatorMixin,
+    TransformerMixin,
+    BaseEstimator,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
+):
+    """Apply a scikit-learn transformer to every frame of every sequence.
+
+    Parameters
+    ----------
+    transformer : transformer of tables
+        A clone is fitted to all the frames: as a pandas DataFrame if the sequences are.
+
+    Attributes
+    ----------
+    transformer_ : transformer
+        The fitted clone.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the sequences had column names.
+
+    Examples
+    --------
+    >>> from sklearn.decomposition import PCA
+    >>> from skgm.datasets import load_japanese_vowels
+    >>> from skgm.preprocessing import Framewise
+    >>> Framewise(PCA(3)).fit_transform(load_japanese_vowels().data)[0].shape
+    (20, 3)
+    """
+
+    def __init__(self, transformer: Any) -> None:
+        self.transformer = transformer
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if isinstance(self.transformer, BaseEstimator):
+            inner = get_tags(self.transformer)
+            tags.input_tags.allow_nan = inner.input_tags.allow_nan
+            tags.target_tags.required = inner.target_tags.required
+        return tags
+
+    @atomic
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Fit the transformer to all the frames.
+
+        Parameters
+        ----------
+        X : n_sequences sequences of shape (n_frames, n_features)
+        y : array-like of shape (n_sequences,), default=None
+            For each sequence a label, which all its frames get, or an array of one
+            label a frame.
+        sample_weight : array-like of shape (n_sequences,), default=None
+            Each frame gets its sequence's weight. Refused if the transformer's `fit`
+            takes none.
+
+        Returns
+        -------
+        self
+        """
+        data, labels, options = self._begin_fit(X, y, sample_weight)
+        self.transformer_.fit(_table(X, data), labels, **options)
+        return self
+
+    @atomic
+    def fit_transform(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Array:
+        """Fit and transform, by the transformer's own `fit_transform` if it has one.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,) and dtype object
+            Dense sequences of shape (n_frames, n_features_out).
+        """
+        if not hasattr(self.transformer, "fit_transform"):
+            return self.fit(X, y, sample_weight).transform(X)
+        data, labels, options = self._begin_fit(X, y, sample_weight)
+        table = _table(X, data)
+        return _split(data, self.transformer_.fit_transform(table, labels, **options))
+
+    def _begin_fit(
+        self, X: Any, y: Any, sample_weight: ArrayLike | None
+    ) -> tuple[Sequences, Array | None, dict[str, Array]]:
+        if not all(hasattr(self.transformer, name) for name in ("fit", "transform")):
+            raise TypeError(
+                f"transformer must have fit and transform, unlike {self.transformer!r}."
+            )
+        data = self._pack(X, reset=True)
+        options = {}
+        if sample_weight is not None:
+            if not has_fit_parameter(self.transformer, "sample_weight"):
+                raise TypeError(
+                    f"{type(self.transformer).__name__}.fit takes no sample_weight, so "
+                    "Framewise cannot honour it."
+                )
+            weights = check_weights(sample_weight, len(data))
+            options["sample_weight"] = np.repeat(weights, data.lengths)
+        self.transformer_ = clone(self.transformer)
+        return data, None if y is None else _frame_labels(y, data.lengths), options
+
+    def transform(self, X: Any) -> Array:
+        """Transform each frame.
+
+        Parameters
+        ----------
+        X : n_sequences sequences of shape (n_frames, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,) and dtype object
+            Dense sequences of shape (n_frames, n_features_out).
+        """
+        check_is_fitted(self)
+        data = self._pack(X, reset=False)
+        return _split(data, self.transformer_.transform(_table(X, data)))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Name the output's columns, as the transformer does.
+
+        Parameters
+        ----------
+        input_features : array-like of shape (n_features,), default=None
+
+        Returns
+        -------
+        ndarray of shape (n_features_out,)
+        """
+        check_is_fitted(self)
+        return self.transformer_.get_feature_names_out(input_features)
+
+
+def _table(X: Any, data: Sequences) -> Any:
+    # A copy, because a transformer may work in place or return its input.
+    frames = np.array(data.values, np.float64)
+    for item in as_sequence_list(X):
+        if hasattr(item, "iloc") and item.ndim == 2:
+            return type(item)(frames, columns=item.columns)
+    return frames
+
+
+def _split(data: Sequences, table: Any) -> Array:
+    rows = table.toarray() if issparse(table) else np.asarray(table)
+    if len(rows) != data.n_frames:
+        raise ValueError(
+            f"The transformer made {len(rows)} rows of {data.n_frames} frames, but "
+            "must make one of each."
+        )
+    return data.split(rows)
+
+
+def _frame_labels(y: Any, lengths: Array) -> Array:
+    items = list(y if isinstance(y, list | tuple) else np.atleast_1d(y))
+    if len(items) != len(lengths):
+        raise ValueError(f"y has {len(items)} entries for {len(lengths)} sequences.")
+    if all(np.ndim(item) == 0 for item in items):
+        return np.repeat(np.asarray(y), lengths)
+    for index, (item, length) in enumerate(zip(items, lengths)):
+        if np.shape(item)[:1] != (length,):
+            raise ValueError(
+                f"Entry {index} of y has shape {np.shape(item)}, but its sequence has "
+                f"{length} frames. Give one label a sequence, or one a frame."
+            )
+    return np.concatenate(items)
