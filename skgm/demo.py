@@ -56,7 +56,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "path",
         nargs="?",
-        help="an .npz with frames, lengths, y and perhaps is_test (default: Japanese Vowels)",
+        help="an .npz with frames, lengths, y and is_test (default: Japanese Vowels)",
     )
     path = parser.parse_args(argv).path
     try:

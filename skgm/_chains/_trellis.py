@@ -21,7 +21,7 @@ class Graph:
     """A transition matrix in the forms that the recursions read."""
 
     def __init__(self, transmat: Array) -> None:
-        self.transmat = np.ascontiguousarray(transmat)
+        self.transmat = transmat
         self.targets, self.sources = np.nonzero(transmat.T)
         self.probabilities = transmat[self.sources, self.targets]
         self.log_probabilities = np.log(self.probabilities)
@@ -38,6 +38,10 @@ class Graph:
             self.sources < self.targets
         ).any()
         self.dense = two_way and len(self.sources) > transmat.size / 8
+
+    @cached_property
+    def padded(self) -> Array:
+        return dense_chain.padded(self.transmat)
 
     @cached_property
     def reversed(self) -> Graph:
@@ -118,21 +122,21 @@ class ScaledTrellis(Trellis):
     ) -> None:
         self.graph, self.offsets = graph, offsets
         self.filtered, peaks = softmax.scaled_scores(table, offsets, log_start)
-        self.exact, self.predicted, log_prefix = dense_chain.forward(
-            self.filtered, peaks, offsets, graph.transmat, graph.enterable
+        self.exact, self.predicted, log_scales = dense_chain.forward(
+            self.filtered, peaks, offsets, graph.padded, graph.enterable
         )
         if self.exact:
             ends = offsets[1:] - 1
             log_predicted = safe_log(self.predicted[ends])
             log_predicted[ends == offsets[:-1]] = log_start
-            self.last = log_prefix[:, None] + log_predicted + table.T[ends]
+            self.last = log_scales[:, None] + log_predicted + table.T[ends]
 
     def backward(
         self, final: Array, weights: Array, pooled: bool
     ) -> tuple[Array, Array]:
         graph, filtered, ratios = self.graph, self.filtered, self.predicted
         posteriors = dense_chain.backward(
-            filtered, ratios, self.offsets, weights, graph.reversed.transmat, final
+            filtered, ratios, self.offsets, weights, graph.reversed.padded, final
         )
         segments = [0, len(filtered)] if pooled else self.offsets
         counts = [

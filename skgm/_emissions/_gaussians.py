@@ -49,8 +49,8 @@ class Gaussians(Emission):
         """Return the frames with stand-ins for incomplete ones, and the latter's rows."""
         if not block.has_missing:
             return block.frames, np.empty(0, int)
-        incomplete = np.isnan(block.frames).any(axis=1)
-        frames = np.where(incomplete[:, None], self.means[0], block.frames)
+        incomplete = np.isnan(block.frames).any(axis=1, keepdims=True)
+        frames = np.where(incomplete, self.means[0], block.frames)
         return frames, np.flatnonzero(incomplete)
 
     def score(self, block: Sequences) -> tuple[Array, Design | None]:

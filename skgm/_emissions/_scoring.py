@@ -98,7 +98,7 @@ def full_scorer(
         return -0.5 * (distances + constants[:, None]), None
 
     # Forming all products of features pays only when many Gaussians share them.
-    if n_features > min(4 * n_gaussians, 64):
+    if n_features > min(8 + n_gaussians, 4 * n_gaussians, 64):
         return score_directly
     centre = centre_of(means)
     shifts = means - centre

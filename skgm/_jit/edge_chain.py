@@ -44,7 +44,7 @@ def _relative(gap: float) -> float:
 def forward(
     table: Array, offsets: Array, log_start: Array, edges: Edges
 ) -> tuple[Array, Array, Array]:
-    """Return levels and masses (n_frames, n_states), and log p(sequence, last state)."""
+    """Return levels, masses (n_frames, n_states) and log p(sequence, last state)."""
     pointers, sources, logs = edges
     n_states, n_frames = table.shape
     levels = np.empty((n_frames, n_states))
@@ -134,7 +134,7 @@ def backward(
     final: Array,
     pooled: bool,
 ) -> tuple[Array, Array]:
-    """Return weighted posteriors (n_states, n_frames) and counts (n_segments, n_edges)."""
+    """Return weighted posteriors (n_states, n_frames), and edge counts by segment."""
     pointers, sources, _ = edges
     n_frames, n_states = levels.shape
     posteriors = np.zeros((n_states, n_frames))
@@ -197,7 +197,7 @@ def sample_backward(
 
 @kernel
 def walk(rows: Array, state: int, noise: Array) -> Array:
-    """Step from `state` until the noise runs out or the last column, the exit, is drawn."""
+    """Step from `state` until the noise ends or the last column, the exit, is drawn."""
     path = np.empty(len(noise), np.int64)
     for t in range(len(noise)):
         state = _draw(rows[state], 0, rows.shape[1], noise[t])
@@ -211,7 +211,7 @@ def walk(rows: Array, state: int, noise: Array) -> Array:
 def viterbi_forward(
     table: Array, offsets: Array, log_start: Array, edges: Edges, origins: Array
 ) -> Array:
-    """Fill in each state's best predecessor, and return the last frames' best scores."""
+    """Fill in each state's best predecessor, and return the last frames' scores."""
     pointers, sources, logs = edges
     n_states = len(table)
     last = np.empty((len(offsets) - 1, n_states))

@@ -25,16 +25,16 @@ from .._training import threads
 
 
 class Labels(NamedTuple):
-    """`index` points into `classes`, or is -1 for a sample of weight zero."""
+    """`codes` points into `classes`, or is -1 for a sample of weight zero."""
 
     classes: Array
-    index: Array
+    codes: Array
     weights: Array
 
     @property
     def totals(self) -> Array:
-        used = self.index >= 0
-        return np.bincount(self.index[used], self.weights[used])
+        used = self.codes >= 0
+        return np.bincount(self.codes[used], self.weights[used])
 
 
 def check_labels(y: Any, sample_weight: Any, n_samples: int) -> Labels:
@@ -51,9 +51,9 @@ def check_labels(y: Any, sample_weight: Any, n_samples: int) -> Labels:
     assert_all_finite(y, input_name="y")
     check_classification_targets(y)
     weights = check_weights(sample_weight, n_samples)
-    index = np.full(n_samples, -1)
-    classes, index[weights > 0] = np.unique(y[weights > 0], return_inverse=True)
-    return Labels(classes, index, weights)
+    codes = np.full(n_samples, -1)
+    classes, codes[weights > 0] = np.unique(y[weights > 0], return_inverse=True)
+    return Labels(classes, codes, weights)
 
 
 def is_native(estimator: Any) -> bool:
@@ -88,7 +88,7 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
     def _fit_native(
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Sequences, Labels]:
-        """Pack X once, so that errors give a sequence's place in the caller's X."""
+        """Pack X once, so that errors give a sequence's place in all of it."""
         template = clone(self.estimator)
         data = template._pack(X, reset=True)
         labels = check_labels(y, sample_weight, len(data))
@@ -126,7 +126,7 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
         if self.n_jobs is not None:
             check_integer(self.n_jobs, "n_jobs", -(2**31))
         self.estimators_ = Parallel(self.n_jobs, prefer="threads")(
-            delayed(fit)(labels.index == k) for k in range(len(labels.classes))
+            delayed(fit)(labels.codes == k) for k in range(len(labels.classes))
         )
         self.classes_ = labels.classes
         copy_input_attributes(self.estimators_[0], self)

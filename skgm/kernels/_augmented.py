@@ -156,9 +156,9 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return X if self.deltas_ is None else self.deltas_.transform(X)
 
     def _fit_joint(self, rows: Array, labels: Labels, C: float) -> tuple[Array, Array]:
-        used, n_classes = labels.index >= 0, len(labels.classes)
+        used, n_classes = labels.codes >= 0, len(labels.classes)
         targets = (
-            labels.index[used] == np.arange(int(n_classes == 2), n_classes)[:, None]
+            labels.codes[used] == np.arange(int(n_classes == 2), n_classes)[:, None]
         )
         rows = rows if used.all() else rows[used]
         return fit_linear_svms(rows, targets, labels.weights[used], C)
@@ -168,7 +168,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     ) -> tuple[Array, Array]:
         coefs, intercepts = [], []
         for i, j in self._pairs():
-            used = (labels.index == i) | (labels.index == j)
+            used = (labels.codes == i) | (labels.codes == j)
             vectors, weights = self._pair_space(rows[used], i, j), labels.weights[used]
             mean = np.average(vectors, axis=0, weights=weights)
             vectors -= mean
@@ -176,7 +176,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             length = (
                 np.sqrt(np.average((vectors**2).sum(axis=1), weights=weights)) or 1.0
             )
-            target = labels.index[used] == j
+            target = labels.codes[used] == j
             coef, intercept = fit_linear_svms(
                 vectors / length, target[None], weights, C
             )

@@ -1,4 +1,4 @@
-"""The base model for those who choose none. Its constants come from cross-validation."""
+"""The base model for those who choose none. Its constants are cross-validated."""
 
 from __future__ import annotations
 
@@ -25,9 +25,9 @@ def default_model(data: Sequences, labels: Labels, n_features: int) -> GMMHMM:
         data.lengths, [0.05, 0.5], weights=labels.weights, method="inverted_cdf"
     )
     n_states = int(min(round(1.3 * np.sqrt(typical)), short, _MAX_STATES))
-    used = labels.index >= 0
+    used = labels.codes >= 0
     weights = labels.weights[used] / min(1.0, labels.weights[used].min())
-    frames = np.median(np.bincount(labels.index[used], weights * data.lengths[used]))
+    frames = np.median(np.bincount(labels.codes[used], weights * data.lengths[used]))
     affordable = _MAX_SCORES // (len(labels.classes) * n_states * n_features)
     supported = frames / n_states // (20 + 2 * n_features)
     return GMMHMM(

@@ -135,7 +135,7 @@ class GenerativeScoreSpace(TransformerMixin, BaseClassModels):
         check_flag(self.normalize, "normalize")
         if not is_native(self.estimator):
             raise TypeError(
-                f"estimator must be one of skgm's density models, not {self.estimator!r}."
+                f"estimator must be an skgm density model, not {self.estimator!r}."
             )
         data, labels = self._fit_native(X, y, sample_weight)
         rows = self._scores().compute(data, self._relative)

@@ -49,7 +49,7 @@ class Scores:
         return names
 
     def _layout(self, data: Sequences) -> tuple[Array, int]:
-        """Return where each model's derivatives start, and the size of its statistics."""
+        """Return where each model's derivatives start, and its statistics' size."""
         frame = replace(
             data, values=data.values[:1], offsets=np.arange(2), weights=np.ones(1)
         )
@@ -99,8 +99,9 @@ class Scores:
 def _allocate(n_rows: int, n_columns: int) -> Array:
     if n_rows * n_columns > _MAX_CELLS:
         raise ValueError(
-            f"The scores would be {n_rows} x {n_columns}, or {n_rows * n_columns * 8e-9:.0f} "
-            f"GB, over the limit of {_MAX_CELLS * 8e-9:.0f} GB. Use smaller models, fewer "
-            "kinds in wrt, or fewer sequences at a time."
+            f"The scores would be {n_rows} x {n_columns}, or "
+            f"{n_rows * n_columns * 8e-9:.0f} GB, over the limit of "
+            f"{_MAX_CELLS * 8e-9:.0f} GB. Use smaller models, fewer kinds in wrt, or "
+            "fewer sequences at a time."
         )
     return np.empty((n_rows, n_columns))

@@ -14,9 +14,17 @@ _MAX_GRAM_ROWS = 5000
 def fit_linear_svms(
     rows: Array, targets: Array, weights: Array, C: float
 ) -> tuple[Array, Array]:
-    """Fit one SVM to each boolean row of `targets`; return coefficients and intercepts."""
+    """Return the coefficients and intercept of an SVM for each row of `targets`."""
     if len(rows) > _MAX_GRAM_ROWS:
-        svm = LinearSVC(C=C, loss="hinge", tol=1e-2, max_iter=10_000, random_state=0)
+        # liblinear penalises the intercept unless it is scaled. tol is its own default.
+        svm = LinearSVC(
+            C=C,
+            intercept_scaling=3,
+            loss="hinge",
+            tol=0.1,
+            max_iter=10_000,
+            random_state=0,
+        )
         fits = (svm.fit(rows, target, sample_weight=weights) for target in targets)
         coefs, intercepts = zip(*((fit.coef_[0], fit.intercept_[0]) for fit in fits))
         return np.array(coefs), np.array(intercepts)
