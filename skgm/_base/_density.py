@@ -141,9 +141,9 @@ class BaseDensity(DensityMixin, BaseEstimator, ABC, Generic[M]):
                 fit = run_em(
                     model, data, rules, max_iter=max_iter, tol=tol, progress=label
                 )
-                return collect(fit.model, data)["log_likelihood"][
-                    0
-                ] if n_init > 1 else 0, fit
+                if n_init == 1:
+                    return 0.0, fit
+                return collect(fit.model, data)["log_likelihood"][0], fit
 
         rngs = make_rng(self.random_state).spawn(n_init)
         runs = Parallel(self.n_jobs if n_init > 1 else 1, prefer="threads")(

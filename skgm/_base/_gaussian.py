@@ -63,7 +63,7 @@ class GaussianFamily:
         given: Mapping[str, Any],
         find: Callable[[Rules], tuple[Gaussians, Array]],
     ) -> dict[str, Any]:
-        """Complete the given arrays. Without means, `find` gives Gaussians and counts."""
+        """Complete the given arrays. Lacking means, call `find` for Gaussians."""
         shape = self._gaussian_shape()
         start = {"weights": np.full(shape, 1 / shape[-1])} if self._has_weights else {}
         if given.keys() >= set(self._emission_names()) - {"weights"}:

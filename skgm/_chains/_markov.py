@@ -73,7 +73,7 @@ class MarkovChain:
     def smooth(
         self, table: Array, block: Sequences, pooled: bool
     ) -> tuple[Array, Statistics]:
-        """Return weighted posteriors (n_states, n_frames) and the chain's statistics."""
+        """Return weighted posteriors (n_states, n_frames) and chain statistics."""
         trellis = self.graph.forward(table, block.offsets, self.log_start)
         ending = self.finish(trellis.last)
         posteriors, transitions = trellis.backward(ending.final, block.weights, pooled)
@@ -93,7 +93,7 @@ class MarkovChain:
         return ending.final * (weights * ending.finished * self.has_exits)[:, None]
 
     def viterbi(self, tables: Iterator[Array], offsets: Array) -> tuple[Array, Array]:
-        """Return the best paths' log probabilities and states, as `likelihood` reads."""
+        """Return best paths' log probabilities and states; see `likelihood`."""
         origins = np.empty((offsets[-1], self.n_states), np.int32)
         done, log_start = 0, self.log_start
         for table in tables:
@@ -180,7 +180,7 @@ class MarkovChain:
         while n_frames is None and len(path) == size:
             if size > _LONGEST_DRAW:
                 raise ValueError(
-                    f"The chain did not exit within {_LONGEST_DRAW} frames; pass n_frames."
+                    f"No exit came within {_LONGEST_DRAW} frames; pass n_frames."
                 )
             path = np.append(path, edge_chain.walk(rows, path[-1], rng.random(size)))
             size *= 2

@@ -31,7 +31,8 @@ def allowed_transitions(topology: Any, n_states: int) -> Array:
 
 def is_left_right(mask: Array) -> bool:
     """Tell whether the chain moves on, and never back."""
-    return not np.tril(mask, -1).any() and (len(mask) == 1 or np.triu(mask, 1).any())
+    moves_on = len(mask) == 1 or bool(np.triu(mask, 1).any())
+    return moves_on and not np.tril(mask, -1).any()
 
 
 def uninformed_chain(mask: Array, must_exit: bool, mean_length: float) -> MarkovChain:

@@ -83,7 +83,7 @@ def pack_table(estimator: Any, X: Any, *, reset: bool) -> Sequences:
 
 def _unmasked(values: Any) -> Any:
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(np.float64).filled(np.nan)
+        return np.ma.filled(values.astype(np.float64), np.nan)
     return values
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 Array: TypeAlias = NDArray[Any]
 
 # The tables of one block should stay near the size of a core's cache.
-_BLOCK_CELLS = 250_000
+_BLOCK_CELLS = 120_000
 
 
 def ragged(items: Sequence[Any]) -> Array:
@@ -62,7 +62,7 @@ class Sequences:
     @cached_property
     def frames(self) -> Array:
         """The values in the one type and layout that kernels are compiled for."""
-        return np.require(self.values, np.float64, "CAWE")
+        return np.require(self.values, np.float64, ["C", "A", "W", "E"])
 
     def fresh(self) -> Sequences:
         """Return a twin, so that converted `frames` are freed together with it."""
@@ -79,6 +79,11 @@ class Sequences:
     @property
     def lengths(self) -> Array:
         return self.offsets[1:] - self.offsets[:-1]
+
+    @property
+    def times(self) -> Array:
+        """Each frame's position in its sequence."""
+        return np.arange(self.n_frames) - np.repeat(self.offsets[:-1], self.lengths)
 
     @property
     def frame_weights(self) -> Array:

@@ -1,16 +1,19 @@
 """One class for each distribution and for each covariance structure."""
 
 from ._covariance import Covariance
+from ._cuts import GAUSSIAN_REMAINDER, best_cuts
 from ._emission import Emission
 from ._gaussians import Gaussians
 from ._mixture import Mixture
 from ._structures import Diagonal, covariance_structure
 
 __all__ = [
+    "GAUSSIAN_REMAINDER",
     "Covariance",
     "Diagonal",
     "Emission",
     "Gaussians",
     "Mixture",
+    "best_cuts",
     "covariance_structure",
 ]

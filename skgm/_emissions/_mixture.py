@@ -9,6 +9,7 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit import softmax
 from .._training import SMALLEST_PROBABILITY, Rules, Statistics, reestimate
+from ._cuts import two_groups
 from ._emission import Emission
 from ._gaussians import Gaussians, index_labels
 
@@ -64,7 +65,7 @@ class Mixture(Emission):
         )
 
     def grow(self, n_mix: int, counts: Array, rules: Rules) -> Mixture:
-        """Split up to `n_mix` components a state. Those with no data to take stay idle."""
+        """Split up to `n_mix` components a state. Those with no data stay idle."""
         n_states, old = self.weights.shape
         copied = np.arange(n_states)[:, None] * old + np.arange(n_mix) % old
         shape = (n_states, n_mix, self.components.shape[-1])
@@ -101,6 +102,13 @@ class Mixture(Emission):
         weights = self.weights.ravel().copy()
         weights[donors] = weights[heirs] = (weights[donors] + weights[heirs]) / 2
         components = self.components.split(donors, heirs, sample, shares)
+        # A donor's own variances hide groups along a feature from its main axis.
+        for donor, heir in pairs:
+            near = shares[donor] > 1e-3 * shares[donor].max()
+            mean = self.components.means[donor]
+            gaps = np.nan_to_num(sample[near] - mean)
+            if near.any() and (groups := two_groups(gaps, shares[donor, near])):
+                components.means[[donor, heir]] = mean + groups
         return Mixture(weights.reshape(counts.shape), components)
 
     def n_parameters(self, frozen: frozenset[str]) -> int:

@@ -2,6 +2,7 @@
 
 from ._chain_model import ChainModel
 from ._model import IndependentModel, Model
+from ._search import search_start
 from ._start import (
     gaussians_around,
     gaussians_by_clustering,
@@ -17,4 +18,5 @@ __all__ = [
     "gaussians_by_clustering",
     "gaussians_by_segments",
     "mix_up",
+    "search_start",
 ]

@@ -37,14 +37,11 @@ def gaussians_by_segments(
     def pieces() -> Iterable[tuple[Sequences, Array]]:
         for block in data.blocks(width):
             lengths = np.repeat(block.lengths, block.lengths)
-            times = np.arange(block.n_frames) - np.repeat(
-                block.offsets[:-1], block.lengths
-            )
             # A short sequence can visit only the first states.
-            parts = np.searchsorted(cuts, (times + 0.5) / np.maximum(lengths, n_parts))
-            for window in block.windows(width):
-                yield window, parts[: window.n_frames]
-                parts = parts[window.n_frames :]
+            parts = np.searchsorted(
+                cuts, (block.times + 0.5) / np.maximum(lengths, n_parts)
+            )
+            yield from _labelled_windows(block, parts, width)
 
     width = n_parts + 2 * data.n_features
     means = np.tile(summary.mean, (n_parts, 1))
@@ -63,19 +60,43 @@ def gaussians_by_clustering(
     """Return Gaussians around "kmeans" or "random" centres, and their counts."""
     summary = _summary(rules)
     points, weights = summary.standardized, summary.sample_weights
-    if len(points) <= n_clusters:
-        centres = points[np.arange(n_clusters) % len(points)]
-    elif method == "random":
+    if method == "random" and len(points) > n_clusters:
         centres = rng.choice(points, n_clusters, replace=False)
     else:
-        # More clusters cost more, and gain less, from each further trial.
-        n_trials = int(np.clip(64 // n_clusters, 1, _KMEANS_TRIALS)) if thorough else 1
-        seed = int(rng.integers(2**31))
-        kmeans = KMeans(n_clusters, n_init=n_trials, max_iter=30, random_state=seed)
-        with single_threaded_openmp():
-            centres = kmeans.fit(points, sample_weight=weights).cluster_centers_
+        n_trials = _KMEANS_TRIALS if thorough else 1
+        centres = kmeans(points, weights, n_clusters, n_trials, rng)[0]
     means = summary.mean + centres * summary.std * summary.varies
     return gaussians_around(data, means, covariance_type, rules)
+
+
+def kmeans(
+    points: Array,
+    weights: Array,
+    n_clusters: int,
+    n_trials: int,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """Return centres and labels. With too few distinct points, centres repeat."""
+    seed = int(rng.integers(2**31))
+    keys = (points * np.cos(np.arange(1, points.shape[1] + 1))).sum(axis=1).round(12)
+    _, distinct, labels = np.unique(keys, return_index=True, return_inverse=True)
+    if len(distinct) <= n_clusters:
+        return points[np.resize(distinct, n_clusters)], labels
+    # More clusters cost more, and gain less, from each further trial.
+    n_trials = int(np.clip(64 // n_clusters, 1, n_trials))
+    model = KMeans(n_clusters, n_init=n_trials, max_iter=30, random_state=seed)
+    with single_threaded_openmp():
+        model.fit(points, sample_weight=weights)
+    return model.cluster_centers_, model.labels_
+
+
+def gaussians_by_labels(
+    data: Sequences, labels: Array, n_labels: int, covariance_type: Any, rules: Rules
+) -> tuple[Gaussians, Array]:
+    """Return a Gaussian for each label of the frames, and their counts."""
+    means = np.tile(_summary(rules).mean, (n_labels, 1))
+    pieces = _labelled_windows(data, labels, n_labels + 2 * data.n_features)
+    return _estimate(means, pieces, lambda piece: piece, covariance_type, rules)
 
 
 def gaussians_around(
@@ -105,6 +126,14 @@ def mix_up(model: M, n_mix: int, data: Sequences, rules: Rules) -> M:
             mixture.grow(size, fit.statistics["counts"], rules)
         )
     return model
+
+
+def _labelled_windows(
+    data: Sequences, labels: Array, width: int
+) -> Iterable[tuple[Sequences, Array]]:
+    for window in data.windows(width):
+        yield window, labels[: window.n_frames]
+        labels = labels[window.n_frames :]
 
 
 def _summary(rules: Rules) -> Summary:

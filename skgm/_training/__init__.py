@@ -1,6 +1,7 @@
 """The one EM driver, its threads, and what it knows of the data."""
 
 from ._em import Fit, Trainable, collect, run_em
+from ._pilot import pilot_data
 from ._rules import SMALLEST_PROBABILITY, Rules, reestimate
 from ._statistics import Statistics, segment_sums, sum_statistics
 from ._summary import Summary, summarize
@@ -15,6 +16,7 @@ __all__ = [
     "Trainable",
     "collect",
     "parallel_map",
+    "pilot_data",
     "reestimate",
     "run_em",
     "segment_sums",

@@ -37,7 +37,7 @@ class Rules:
 
     @property
     def shared_floor(self) -> float:
-        """The floor of a variance that all features share; constant ones have no say."""
+        """The floor of a variance that features share; constant ones have no say."""
         if self.summary is None or not self.summary.varies.any():
             return float(self.floor.mean())
         return float(self.floor[self.summary.varies].mean())

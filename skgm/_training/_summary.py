@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -67,25 +68,28 @@ def _moments(data: Sequences) -> tuple[Array, Array]:
     return mean, np.where(varies, std, 0.0)
 
 
+def hash_rank(keys: Any) -> Any:
+    """Scatter keys evenly between 0 and 1."""
+    return keys * 1e5 % 1.0
+
+
 def _sample(data: Sequences, mean: Array, std: Array, size: int) -> tuple[Array, Array]:
-    """Keep the distinct frames that rank first by a hash of their standardised value."""
+    """Keep the distinct frames that rank first by a hash of their value."""
     direction = np.cos(np.arange(1, data.n_features + 1)) / std
+    weights: Array
     frames, weights, keys = np.empty((0, data.n_features)), np.empty(0), np.empty(0)
     cutoff = 1.0
 
-    def rank(keys: Array) -> Array:
-        return keys * 1e5 - np.floor(keys * 1e5)
-
     for window in data.windows(data.n_features // 8 + 1):
         new_keys = kernels.project(window.frames, mean, direction)
-        wanted = rank(new_keys) <= cutoff
+        wanted = hash_rank(new_keys) <= cutoff
         keys, kept, merged = np.unique(
             np.append(keys, new_keys[wanted]), return_index=True, return_inverse=True
         )
         weights = np.bincount(merged, np.append(weights, window.frame_weights[wanted]))
         if len(keys) > size:
-            cutoff = np.partition(rank(keys), size - 1)[size - 1]
-            within = rank(keys) <= cutoff
+            cutoff = np.partition(hash_rank(keys), size - 1)[size - 1]
+            within = hash_rank(keys) <= cutoff
             keys, kept, weights = keys[within], kept[within], weights[within]
         frames = np.concatenate([frames, window.frames[wanted]])[kept]
     return frames, weights

@@ -12,8 +12,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from .._base import BaseDensity, GaussianFamily, shape_of_means
 from .._data import Array, Sequences, check_integer
 from .._emissions import Gaussians, Mixture
-from .._models import IndependentModel, gaussians_by_clustering
-from .._training import Rules
+from .._models import IndependentModel, gaussians_by_clustering, search_start
+from .._training import Rules, reestimate
 
 
 class GaussianMixture(
@@ -31,9 +31,10 @@ class GaussianMixture(
     covariance_type : {"full", "diag", "spherical", "tied"}, default="full"
         The structure of the covariances.
     init : {"auto", "kmeans", "random"} or dict, default="auto"
-        "auto" is k-means on standardised features, and "random" starts around random
-        rows. A dict gives starting values for any of "weights", "means" and
-        "covariances"; the others are estimated to suit them.
+        "kmeans" clusters the standardised rows, and "random" starts around random
+        rows. "auto" clusters them in several ways, trains each start briefly on part
+        of the data, and keeps the likeliest. A dict gives starting values for any of
+        "weights", "means" and "covariances"; the others are estimated to suit them.
     frozen : collection of str, default=()
         Names, as in `init`, of parameters that keep their starting values.
     variance_floor : float, default=1e-6
@@ -155,7 +156,18 @@ class GaussianMixture(
     ) -> dict[str, Any]:
         method = "random" if self.init == "random" else "kmeans"
 
+        def build(gaussians: Gaussians, counts: Array, _: bool) -> IndependentModel:
+            weights = reestimate(counts[None], np.ones((1, len(counts))))
+            return IndependentModel(Mixture(weights, gaussians))
+
         def find(rules: Rules) -> tuple[Gaussians, Array]:
+            named = self.init in ("kmeans", "random")
+            if not (named or restart) and self.n_components > 1:
+                mixture = search_start(
+                    data, self.n_components, build, self.covariance_type, rules, rng
+                ).emission
+                assert isinstance(mixture, Mixture)
+                return mixture.components, mixture.weights
             return gaussians_by_clustering(
                 data,
                 self.n_components,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,12 +13,18 @@ from .._base import GaussianFamily, shape_of_means
 from .._chains import MarkovChain, is_left_right
 from .._data import Array, Sequences, check_integer
 from .._emissions import Gaussians, Mixture
-from .._models import ChainModel, gaussians_by_clustering, gaussians_by_segments, mix_up
+from .._models import (
+    ChainModel,
+    gaussians_by_clustering,
+    gaussians_by_segments,
+    mix_up,
+    search_start,
+)
 from .._training import Rules
 from ._hmm import BaseHMM
 
 
-class _GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):
+class _GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     _init_methods = ("auto", "segments", "kmeans", "random")
 
     def _start_states(
@@ -30,40 +37,76 @@ class _GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):
         rng: np.random.Generator,
     ) -> dict[str, Any]:
         method = self.init if isinstance(self.init, str) else "auto"
-        if method == "auto":
-            method = "segments" if is_left_right(chain.transmat > 0) else "kmeans"
+        if method == "auto" and is_left_right(chain.transmat > 0):
+            method = "segments"
         n_mix = self._gaussian_shape()[-1] if self._has_weights else 1
+        found: dict[str, Any] = {}
 
         def find(free: Rules) -> tuple[Gaussians, Array]:
-            if method == "segments":
-                sizes = (
-                    rng.gamma(4.0, size=self.n_states)
-                    if restart
-                    else np.ones(self.n_states)
-                )
-                cuts = np.cumsum(sizes)[:-1] / sizes.sum()
-                gaussians = gaussians_by_segments(
-                    data, cuts, self.covariance_type, free
-                )
+            if method == "auto" and not restart and self.n_states > 1:
+                model = self._search(chain, data, rules, rng)
+                found.update(model.chain.arrays())
             else:
-                gaussians, _ = gaussians_by_clustering(
-                    data,
-                    self.n_states,
-                    method,
-                    not restart,
-                    self.covariance_type,
-                    free,
-                    rng,
-                )
-            model = ChainModel(chain, Mixture(np.ones((self.n_states, 1)), gaussians))
+                gaussians = self._one_a_state(method, data, free, restart, rng)
+                model = _chain_over(chain, gaussians)
             mixture = mix_up(model, n_mix, data, rules).emission
             assert isinstance(mixture, Mixture)
             return mixture.components, mixture.weights
 
-        return self._start_emission(data, rules, given, find)
+        return self._start_emission(data, rules, given, find) | found
+
+    def _one_a_state(
+        self,
+        method: str,
+        data: Sequences,
+        rules: Rules,
+        restart: int,
+        rng: np.random.Generator,
+    ) -> Gaussians:
+        size, structure = self.n_states, self.covariance_type
+        if method != "segments":
+            return gaussians_by_clustering(
+                data, size, method, not restart, structure, rules, rng
+            )[0]
+        parts = rng.gamma(4.0, size=size) if restart else np.ones(size)
+        cuts = np.cumsum(parts)[:-1] / parts.sum()
+        return gaussians_by_segments(data, cuts, structure, rules)
+
+    def _search(
+        self,
+        chain: MarkovChain,
+        data: Sequences,
+        rules: Rules,
+        rng: np.random.Generator,
+    ) -> ChainModel:
+        """Race several clusterings. Transitions are learnt too, unless given."""
+        learns = not rules.frozen & {"transmat", "endprob"}
+        loops = np.diag(chain.transmat.diagonal() > 0) * (1 - chain.endprob)
+        sticky = _blend(chain, loops, 0.8 * loops.any(axis=1, keepdims=True))
+
+        def build(gaussians: Gaussians, _: Array, persists: bool) -> ChainModel:
+            return _chain_over(sticky if persists and learns else chain, gaussians)
+
+        # Pieces of sequences say nothing of how whole ones start and end.
+        held = {"startprob", "endprob"} if learns else set(chain.names)
+        race = replace(rules, frozen=frozenset(held))
+        best = search_start(data, self.n_states, build, self.covariance_type, race, rng)
+        if learns:
+            # A transition that the pieces lack may yet occur in the rest.
+            chain = _blend(chain, best.chain.transmat, 0.99)
+        return ChainModel(chain, best.emission)
 
 
-class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):
+def _chain_over(chain: MarkovChain, gaussians: Gaussians) -> ChainModel:
+    return ChainModel(chain, Mixture(np.ones((chain.n_states, 1)), gaussians))
+
+
+def _blend(chain: MarkovChain, transmat: Array, share: Array | float) -> MarkovChain:
+    blended = (1 - share) * chain.transmat + share * transmat
+    return MarkovChain(chain.startprob, blended, chain.endprob)
+
+
+class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model with one Gaussian in each state.
 
     Parameters
@@ -82,9 +125,11 @@ class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):
     init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
         "segments" cuts each sequence into equal parts, "kmeans" clusters the
         standardised frames, and "random" starts around random frames. "auto" is
-        "segments" for a chain that never moves back, and "kmeans" otherwise. A dict
-        gives starting values for any of "startprob", "transmat", "endprob", "means"
-        and "covariances"; the others are estimated to suit them.
+        "segments" for a chain that never moves back. Otherwise it clusters the frames
+        by level and by spread, with and without smoothing over time, trains each start
+        briefly on part of the data, and keeps the likeliest. A dict gives starting
+        values for any of "startprob", "transmat", "endprob", "means" and
+        "covariances"; the others are estimated to suit them.
     frozen : collection of str, default=()
         Names, as in `init`, of parameters that keep their starting values.
     variance_floor : float, default=1e-6
@@ -205,7 +250,7 @@ class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):
         return (self.n_states,)
 
 
-class GMMHMM(_GaussianStates, auto_wrap_output_keys=None):
+class GMMHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model with a mixture of Gaussians in each state.
 
     Training starts with one Gaussian a state and splits the heaviest until there are

@@ -29,7 +29,7 @@ from .._training import Fit, Rules, collect
 _MAX_STATES = 10_000
 
 
-class BaseHMM(
+class BaseHMM(  # type: ignore[call-arg]
     SequenceInputMixin,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
@@ -60,7 +60,7 @@ class BaseHMM(
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
-        """Return the emission's starting arrays."""
+        """Return the emission's starting arrays, and any better ones for the chain."""
 
     def _parameter_names(self) -> tuple[str, ...]:
         if check_integer(self.n_states, "n_states") > _MAX_STATES:
@@ -104,7 +104,7 @@ class BaseHMM(
         )
 
     def _adopt_chain(self, arrays: dict[str, Any], n_features: int) -> Any:
-        """Become fitted, with the topology and ending that the arrays imply."""
+        """Become fitted, with the ending that the arrays imply."""
         if "transmat" in arrays:
             shape = (self.n_states, self.n_states)
             transmat = check_parameter(arrays["transmat"], "transmat", shape)
