@@ -1,0 +1,108 @@
+"""The table that drives the common tests. A new estimator needs only a row."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.validation import has_fit_parameter
+
+from skgm.discriminant import GenerativeClassifier
+from skgm.kernels import AugmentedClassifier, GenerativeScoreSpace
+from skgm.mixture import GaussianMixture
+from skgm.preprocessing import DeltaFeatures, Framewise, MeanVarianceNormalizer
+from skgm.sequence import GMMHMM, GaussianHMM
+
+METHODS = [
+    "score_samples",
+    "predict",
+    "predict_proba",
+    "decision_function",
+    "transform",
+]
+
+
+@dataclass
+class Row:
+    """An estimator's role and abilities are read from its tags and methods.
+
+    `takes` is "table", "sequences" or "symbols" (discrete sequences).
+    `expected_failures` maps names of scikit-learn's checks to reasons.
+    """
+
+    estimator: BaseEstimator
+    takes: str = "sequences"
+    expected_failures: dict[str, str] = field(default_factory=dict)
+
+    def make(self, **parameters):
+        estimator = clone(self.estimator)
+        seeds = {k: 0 for k in estimator.get_params() if k.endswith("random_state")}
+        return estimator.set_params(**seeds | parameters)
+
+    def data(self):
+        """Return X and y; sequences are ragged, and each has two halves."""
+        rng = np.random.default_rng(0)
+        y = np.arange(90 if self.takes == "table" else 24) % 3
+        levels = 3.0 * np.eye(3)[y]
+        if self.takes == "table":
+            X = levels + rng.normal(size=levels.shape)
+        else:
+            X = [
+                rng.normal(level, size=(n, 3)) + 4 * (np.arange(n) > n / 2)[:, None]
+                for level, n in zip(levels, rng.integers(12, 25, len(y)))
+            ]
+        if self.takes == "symbols":
+            X = [np.digitize(frames[:, 0], [1, 3, 5]) for frames in X]
+        return X, y + rng.normal(0, 0.1, len(y)) if is_regressor(self.estimator) else y
+
+
+TABLE = [
+    Row(GaussianMixture(2), "table"),
+    Row(GaussianHMM(2)),
+    Row(GaussianHMM(2, covariance_type="full", topology="bakis", end="last")),
+    Row(GMMHMM(2, 2, topology="left-right")),
+    Row(GenerativeClassifier(GaussianMixture()), "table"),
+    Row(GenerativeClassifier(GaussianHMM(2, topology="left-right"))),
+    Row(GenerativeScoreSpace(GaussianHMM(2, topology="left-right"))),
+    Row(
+        AugmentedClassifier(),
+        expected_failures={
+            "check_sample_weight_equivalence_on_dense_data": (
+                "libsvm stops at a tolerance of 1e-3, and the check asks for 1e-7"
+            )
+        },
+    ),
+    Row(DeltaFeatures()),
+    Row(MeanVarianceNormalizer()),
+    Row(Framewise(StandardScaler())),
+]
+
+
+def for_rows(condition=lambda row: True):
+    """Parametrize a test's `row` over the rows that meet the condition."""
+    rows = list(filter(condition, TABLE))
+    names = [f"{type(row.estimator).__name__}-{row.takes}" for row in rows]
+    return pytest.mark.parametrize("row", rows, ids=names)
+
+
+def takes_weights(row):
+    return has_fit_parameter(row.estimator, "sample_weight")
+
+
+def outputs(estimator, X):
+    """Everything that a fitted estimator says of X, as one flat array a method."""
+    return {
+        name: np.concatenate([np.ravel(item) for item in getattr(estimator, name)(X)])
+        for name in METHODS
+        if hasattr(estimator, name)
+    }
+
+
+def assert_same_outputs(first, second, X, tolerance=0.0):
+    expected = outputs(second, X)
+    assert expected
+    for name, actual in outputs(first, X).items():
+        np.testing.assert_allclose(
+            actual, expected[name], tolerance, tolerance, err_msg=name
+        )

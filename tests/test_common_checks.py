@@ -1,0 +1,92 @@
+"""scikit-learn's own checks. They pass tables, so rows are turned into sequences."""
+
+from functools import cache, wraps
+
+import numpy as np
+import pytest
+from sklearn.utils import check_array
+from sklearn.utils.estimator_checks import estimator_checks_generator
+from sklearn.utils.validation import validate_data
+
+from tests.estimators import METHODS, TABLE
+
+_WRAPPED = [*METHODS, "fit", "fit_transform", "predict_log_proba", "score"]
+
+
+class _Lifted(list):
+    """Marks sequences, so that calls between methods do not convert them again."""
+
+
+def _on_tables(method, takes):
+    @wraps(method)
+    def wrapper(self, X, *args, **kwargs):
+        if isinstance(X, _Lifted):
+            return method(self, X, *args, **kwargs)
+        table = check_array(X, ensure_all_finite="allow-nan", estimator=self)
+        if takes == "symbols":
+            reset = method.__name__.startswith("fit")
+            validate_data(self, X, reset=reset, skip_check_array=True)
+            sequences = (table > 0).astype(int)
+        else:
+            sequences = table[:, None] + np.array([[0.0], [0.5], [0.25]])
+        result = method(self, _Lifted(sequences), *args, **kwargs)
+        if isinstance(result, np.ndarray) and result.dtype == object:
+            # Of a result for each frame, keep the last frame's.
+            return np.array([r[-1] for r in result]) if np.ndim(result[0]) else result
+        return result
+
+    return wrapper
+
+
+@cache
+def _table_version(base, takes):
+    def tags(self):
+        result = base.__sklearn_tags__(self)
+        result.input_tags.two_d_array, result.input_tags.three_d_array = True, False
+        return result
+
+    def lift(name):
+        method = _on_tables(getattr(base, name), takes)
+
+        def bind(self):
+            getattr(super(cls, self), name)  # Some depend on the inner estimator.
+            return method.__get__(self)
+
+        plain = name.startswith("fit") or name in ("transform", "score")
+        return method if plain else property(bind)
+
+    members = {name: lift(name) for name in _WRAPPED if hasattr(base, name)}
+    members |= {"__sklearn_tags__": tags, "__reduce__": _reduce, "_takes": takes}
+    options = {"auto_wrap_output_keys": None} if hasattr(base, "set_output") else {}
+    cls = type(base.__name__, (base,), members, **options)
+    return cls
+
+
+def _reduce(self):
+    return _blank, (type(self).__base__, self._takes), vars(self)
+
+
+def _blank(base, takes):
+    return object.__new__(_table_version(base, takes))
+
+
+def _cases():
+    for row in TABLE:
+        estimator = row.make()
+        if row.takes != "table":
+            estimator.__class__ = _table_version(type(estimator), row.takes)
+        for instance, check in estimator_checks_generator(estimator):
+            name = getattr(check, "func", check).__name__
+            reason = row.expected_failures.get(name)
+            yield pytest.param(
+                instance,
+                check,
+                id=f"{type(estimator).__name__}-{row.takes}-{name}",
+                marks=[pytest.mark.xfail(reason=reason, strict=True)] if reason else [],
+            )
+
+
+@pytest.mark.filterwarnings("ignore:The training data never visit")
+@pytest.mark.parametrize(("estimator", "check"), list(_cases()))
+def test_scikit_learn_check(estimator, check):
+    check(estimator)
