@@ -1,0 +1,1 @@
+"""skgm beside its peers. Run `python -m benchmarks --help`."""

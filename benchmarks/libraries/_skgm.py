@@ -1,0 +1,33 @@
+"""skgm, with its default variance floor."""
+
+from typing import Any
+
+from skgm.mixture import GaussianMixture
+from skgm.sequence import GMMHMM, GaussianHMM
+
+from ..workloads import Problem
+from . import Trainer
+
+
+def gmm_hmm(problem: Problem) -> Trainer:
+    shape, mask = problem.start["weights"].shape, problem.start["transmat"] > 0
+    return _trainer(problem, GMMHMM(*shape, topology=mask))
+
+
+def gaussian_hmm(problem: Problem) -> Trainer:
+    mask = problem.start["transmat"] > 0
+    return _trainer(problem, GaussianHMM(len(mask), topology=mask))
+
+
+def mixture(problem: Problem) -> Trainer:
+    return _trainer(problem, GaussianMixture(len(problem.start["weights"])))
+
+
+def _trainer(problem: Problem, model: Any) -> Trainer:
+    model.set_params(covariance_type=problem.covariance_type, init=problem.start, tol=0)
+
+    def fit(n_iter: int) -> Any:
+        return model.set_params(max_iter=n_iter).fit(problem.X)
+
+    fit(1)
+    return Trainer(fit, lambda model: model.score_samples(problem.X).sum())

@@ -1,0 +1,128 @@
+"""The problems to time: seeded data, and the parameters from which EM starts.
+
+To add one, write a function from a scale to a `Problem` and list it in `WORKLOADS`. A
+new kind of model also needs a function of its name in each library that has it.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Problem:
+    """`model` names a function in each library. `start` is as skgm's `init`."""
+
+    model: str
+    covariance_type: str
+    X: np.ndarray
+    start: dict[str, np.ndarray]
+
+    @property
+    def n_frames(self) -> int:
+        return self.X.size // self.X.shape[-1]
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`shares` gives the part of the data on which to time a very slow peer."""
+
+    description: str
+    make: Callable[[float], Problem]
+    peers: tuple[str, ...]
+    shares: dict[str, float] = field(default_factory=dict)
+
+
+def _speech(scale: float) -> Problem:
+    rng = np.random.default_rng(0)
+    n_sequences, length, n_states, n_mix = max(round(500 * scale), 10), 100, 10, 4
+    means = rng.normal(0, 0.5, (n_states, 1, 39))
+    means = means + rng.normal(0, 0.5, (n_states, n_mix, 39))
+    durations = 1 + rng.multinomial(length - n_states, [0.1] * n_states, n_sequences)
+    X = rng.standard_normal((n_sequences, length, 39))
+    for sequence, stays in zip(X, durations):
+        states = np.repeat(np.arange(n_states), stays)
+        sequence += means[states, rng.integers(n_mix, size=length)]
+    transmat = 0.9 * np.eye(n_states) + 0.1 * np.eye(n_states, k=1)
+    transmat[-1, -1] = 1
+    start = {
+        "startprob": np.eye(n_states)[0],
+        "transmat": transmat,
+        "weights": np.full((n_states, n_mix), 1 / n_mix),
+        "means": means + rng.normal(0, 0.3, means.shape),
+        "covariances": np.full(means.shape, 1.5),
+    }
+    return Problem("gmm_hmm", "diag", X, start)
+
+
+def _long(scale: float) -> Problem:
+    rng = np.random.default_rng(0)
+    length, n_states = max(round(500_000 * scale), 2000), 8
+    visits = np.cumsum(rng.random(length) < 0.05)
+    states = rng.integers(n_states, size=visits[-1] + 1)[visits]
+    X, start = _gaussians(rng, states, 3, 2.0, "full")
+    start["startprob"] = np.full(n_states, 1 / n_states)
+    start["transmat"] = 0.9 * np.eye(n_states) + 0.1 / n_states
+    return Problem("gaussian_hmm", "full", X[None], start)
+
+
+def _mixture(n_components: int, covariance_type: str, scale: float) -> Problem:
+    rng = np.random.default_rng(0)
+    labels = rng.integers(n_components, size=max(round(200_000 * scale), 5000))
+    X, start = _gaussians(rng, labels, 39, 0.5, covariance_type)
+    start["weights"] = np.full(n_components, 1 / n_components)
+    return Problem("mixture", covariance_type, X, start)
+
+
+def _gaussians(
+    rng: np.random.Generator,
+    labels: np.ndarray,
+    n_features: int,
+    spread: float,
+    covariance_type: str,
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Draw a row for each label from overlapping Gaussians, and a rough start."""
+    means = rng.normal(0, spread, (labels.max() + 1, n_features))
+    X = rng.standard_normal((len(labels), n_features))
+    identity = np.eye(n_features)
+    for label, mean in enumerate(means):
+        if covariance_type == "full":
+            root = identity + rng.normal(0, 0.3 / n_features**0.5, identity.shape)
+        else:
+            root = identity * rng.uniform(0.7, 1.3, n_features)
+        X[labels == label] = X[labels == label] @ root + mean
+    unit = identity if covariance_type == "full" else np.ones(n_features)
+    return X, {
+        "means": means + rng.normal(0, 0.3, means.shape),
+        "covariances": np.stack([1.5 * unit] * len(means)),
+    }
+
+
+WORKLOADS = {
+    "speech": Workload(
+        "left-right HMM, 10 states x 4 diagonal Gaussians",
+        _speech,
+        ("hmmlearn", "dynamax", "pomegranate"),
+    ),
+    "long": Workload(
+        "ergodic HMM, 8 states, full covariances",
+        _long,
+        ("hmmlearn", "dynamax", "pomegranate"),
+        # Its recursions take a Python step for each frame of a sequence.
+        shares={"pomegranate": 0.01},
+    ),
+    "mixture-diag": Workload(
+        "mixture of 64 diagonal Gaussians",
+        partial(_mixture, 64, "diag"),
+        ("sklearn", "pomegranate"),
+    ),
+    "mixture-full": Workload(
+        "mixture of 16 full Gaussians",
+        partial(_mixture, 16, "full"),
+        ("sklearn", "pomegranate"),
+    ),
+}
