@@ -119,6 +119,7 @@ WORKLOADS = {
         "mixture of 64 diagonal Gaussians",
         partial(_mixture, 64, "diag"),
         ("sklearn", "pomegranate"),
+        shares={"pomegranate": 0.05},
     ),
     "mixture-full": Workload(
         "mixture of 16 full Gaussians",

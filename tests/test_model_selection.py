@@ -41,7 +41,7 @@ def test_parallel_grid_search_over_structures_equals_the_serial_one(vowels, back
         "topology": ["left-right", "ergodic"],
         "covariance_type": ["diag", "full"],
     }
-    grid = {f"generativescorespace__estimator__{k}": v for k, v in grid.items()}
+    grid = [{f"generativescorespace__estimator__{k}": v} for k, v in grid.items()]
     search = GridSearchCV(CLASSIFIERS[2], grid, cv=2, error_score="raise")
     expected = search.fit(*vowels).cv_results_["mean_test_score"]
     with joblib.parallel_config(backend):

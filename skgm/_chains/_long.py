@@ -1,7 +1,8 @@
 """Forward-backward for one long sequence, in memory that does not grow with it.
 
-A forward and a backward sweep run side by side and keep only their messages at the
-joins between pieces. Given those, every piece can be smoothed by itself.
+Given the forward and backward messages at the joins, every piece can be smoothed by
+itself. A chain that mixes forgets its past, so a few frames around a join usually
+settle them. Otherwise a forward and a backward sweep find them, side by side.
 """
 
 from __future__ import annotations
@@ -14,66 +15,102 @@ from scipy.special import softmax
 from .._data import Array
 from .._training import Statistics, parallel_map
 from ._markov import MarkovChain
+from ._trellis import Graph
+
+_FIRST_REACH = 64
 
 
 class LongPass:
-    """The checkpoints of a sequence whose pieces have the tables `table_of(index)`."""
+    """The checkpoints of a sequence that is cut at `bounds`.
+
+    `table_of(start, stop)` scores a run of its frames. Messages are logs up to a shift,
+    and both include the scores of the frame that they stand at.
+    """
 
     def __init__(
         self,
         chain: MarkovChain,
-        table_of: Callable[[int], Array],
-        n_pieces: int,
+        table_of: Callable[[int, int], Array],
+        bounds: list[int],
         weights: Array,
     ) -> None:
-        self.chain, self.weights = chain, weights
-        graph, order = chain.graph, range(n_pieces)
+        self.chain, self.table_of, self.bounds = chain, table_of, bounds
+        self.weights, self.n_pieces = weights, len(bounds) - 1
+        self._joins = self._settled_joins() or self._swept_joins()
 
-        def sweep_forward() -> tuple[list[Array], float]:
-            return graph.sweep(map(table_of, order), chain.log_start)
+    def _table(self, start: int, stop: int, backward: bool) -> Array:
+        table = self.table_of(start, stop)
+        return table[:, ::-1].copy() if backward else table
 
-        def sweep_backward(log_end: Array = chain.log_end) -> tuple[list[Array], float]:
-            tables = (table_of(index)[:, ::-1].copy() for index in reversed(order))
-            return graph.reversed.sweep(tables, log_end)
+    def _settled_joins(self) -> list[tuple[Array, Array]] | None:
+        graph, size, end = self.chain.graph, self.bounds[1], self.bounds[-1]
+        failed = not graph.dense
 
-        (self._forward, shift), (backward, _) = parallel_map(
-            lambda sweep: sweep(), [sweep_forward, sweep_backward]
-        )
-        self._ending = chain.finish(self._forward[-1][None] + shift)
-        if not self._ending.finished[0]:
-            backward, _ = sweep_backward(np.zeros(chain.n_states))
-        # Entry k is log p(pieces from k on | the first state of piece k).
-        self._backward = backward[::-1]
+        def settle(graph: Graph, join: int, backward: bool) -> Array | None:
+            nonlocal failed
+            reach = _FIRST_REACH
+            # Beyond this, starting from every state costs more than a sweep.
+            while not failed and reach * self.chain.n_states <= size:
+                if backward and join + reach >= end:
+                    tables = [self._table(join, end, True)]
+                    rest = graph.sweep(tables, self.chain.log_end)[0][0]
+                    return rest if np.isfinite(rest).all() else None
+                start = join if backward else join - reach
+                message = graph.settle(self._table(start, start + reach, backward))
+                if message is not None:
+                    return message
+                reach *= 4
+            failed = True
+            return None
 
-    def smooth(self, index: int, table: Array) -> tuple[Array, Array]:
-        """Return a piece's weighted posteriors and its edge counts, entry included."""
-        chain, graph = self.chain, self.chain.graph
-        log_start = graph.step(self._forward[index - 1]) if index else chain.log_start
+        def both(join: int) -> tuple[Array | None, Array | None]:
+            return settle(graph, join, False), settle(graph.reversed, join, True)
+
+        # Mostly Python's own work, which threads would only slow.
+        joins = [both(join) for join in self.bounds[1:-1]]
+        known = [(f, b) for f, b in joins if f is not None and b is not None]
+        return known if len(known) == len(joins) else None
+
+    def _swept_joins(self) -> list[tuple[Array, Array]]:
+        chain, pieces = self.chain, list(zip(self.bounds, self.bounds[1:]))
+
+        def forward() -> list[Array]:
+            tables = (self._table(*piece, False) for piece in pieces)
+            return chain.graph.sweep(tables, chain.log_start)[0]
+
+        def backward(log_end: Array = chain.log_end) -> list[Array]:
+            tables = (self._table(*piece, True) for piece in pieces[:0:-1])
+            return chain.graph.reversed.sweep(tables, log_end)[0][::-1]
+
+        before, after = parallel_map(lambda sweep: sweep(), [forward, backward])
+        if not chain.finish(before[-1][None]).finished[0]:
+            after = backward(np.zeros(chain.n_states))
+        return list(zip(before, after))
+
+    def smooth(self, index: int, table: Array) -> tuple[Array, Statistics]:
+        """Return a piece's weighted posteriors and its share of the statistics."""
+        chain, graph, weights = self.chain, self.chain.graph, self.weights
+        log_start = graph.step(self._joins[index - 1][0]) if index else chain.log_start
         trellis = graph.forward(table, np.array([0, table.shape[1]]), log_start)
-        final = self._ending.final
-        if index + 1 < len(self._backward):
-            log_end = graph.reversed.step(self._backward[index + 1])
-            final = chain.finish(trellis.last, log_end).final
-        posteriors, transitions = trellis.backward(final, self.weights, pooled=True)
+        if index + 1 == self.n_pieces:
+            ending = chain.finish(trellis.last)
+            gain, exits = ending.log_likelihoods, chain.exits(ending, weights)
+        else:
+            log_end = graph.reversed.step(self._joins[index][1])
+            ending = chain.finish(trellis.last, log_end)
+            # The next piece starts from this vector with its peak moved to 0.
+            gain, exits = trellis.last.max(axis=1), np.zeros((1, chain.n_states))
+        posteriors, transitions = trellis.backward(ending.final, weights, pooled=True)
         if index:
-            transitions += self._shares(
-                self._forward[index - 1][graph.sources]
-                + graph.log_probabilities
-                + self._backward[index][graph.targets]
+            before, after = self._joins[index - 1]
+            logs = (
+                before[graph.sources] + graph.log_probabilities + after[graph.targets]
             )
-        return posteriors, transitions
-
-    def statistics(self) -> Statistics:
-        """Return those of the chain's statistics that belong to no piece."""
-        return {
-            "log_likelihood": self._ending.log_likelihoods * self.weights,
-            "starts": self._shares(self.chain.log_start + self._backward[0])[None],
-            "exits": self.chain.exits(self._ending, self.weights),
+            if logs.max() > -np.inf:
+                transitions += softmax(logs) * weights
+        return posteriors, {
+            "log_likelihood": gain * weights,
+            "starts": posteriors[None, :, 0] * (index == 0),
+            "transitions": transitions,
+            "exits": exits,
         }
-
-    def _shares(self, logs: Array) -> Array:
-        return (
-            softmax(logs) * self.weights
-            if logs.max() > -np.inf
-            else np.zeros(len(logs))
-        )

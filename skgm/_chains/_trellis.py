@@ -63,6 +63,22 @@ class Graph:
         )
         return result
 
+    def settle(self, table: Array) -> Array | None:
+        """Return the log forward vector after `table`, if the past cannot affect it.
+
+        Any past is a mixture of starts in single states. When all of those lead to the
+        same vector, up to scale, so does the mixture.
+        """
+        n_states, length = table.shape
+        copies = np.tile(table, n_states)
+        copies[:, ::length] = safe_log(np.eye(n_states))
+        offsets = np.arange(n_states + 1) * length
+        last = self.forward(copies, offsets, np.zeros(n_states)).last
+        if not np.isfinite(last).all():
+            return None
+        last -= last.max(axis=1, keepdims=True)
+        return last[0] if (abs(last - last[0]) < 1e-11 * (1 - last[0])).all() else None
+
     def sweep(
         self, tables: Iterable[Array], log_start: Array
     ) -> tuple[list[Array], float]:

@@ -13,8 +13,8 @@ from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
 
-# The tables of one block should stay near the size of a core's cache.
-_BLOCK_CELLS = 120_000
+# Larger blocks leave the cache; smaller ones make threads queue for the GIL.
+_BLOCK_CELLS = 500_000
 
 
 def ragged(items: Sequence[Any]) -> Array:
@@ -26,7 +26,7 @@ def ragged(items: Sequence[Any]) -> Array:
 
 
 def _block_frames(width: int) -> int:
-    return min(max(_BLOCK_CELLS // width, 250), 10_000)
+    return min(max(_BLOCK_CELLS // width, 250), 12_000)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,10 +64,6 @@ class Sequences:
         """The values in the one type and layout that kernels are compiled for."""
         return np.require(self.values, np.float64, ["C", "A", "W", "E"])
 
-    def fresh(self) -> Sequences:
-        """Return a twin, so that converted `frames` are freed together with it."""
-        return replace(self)
-
     @property
     def n_frames(self) -> int:
         return int(self.offsets[-1])
@@ -102,7 +98,15 @@ class Sequences:
         self, width: int, max_sequences: int | None = None
     ) -> Iterator[Sequences]:
         """Yield runs of whole sequences, sized for `width` numbers a frame."""
-        size, first = _block_frames(width), 0
+        return self._runs(_block_frames(width), max_sequences)
+
+    def shards(self, width: int) -> Iterator[Sequences]:
+        """Yield one to four blocks at a time, so that threads meet less often."""
+        size = _block_frames(width)
+        return self._runs(size * min(max(self.n_frames // (12 * size), 1), 4), None)
+
+    def _runs(self, size: int, max_sequences: int | None) -> Iterator[Sequences]:
+        first = 0
         while first < len(self):
             start = self.offsets[first]
             stop = int(np.searchsorted(self.offsets, start + size, "right")) - 1
@@ -123,8 +127,12 @@ class Sequences:
                 yield block
                 continue
             for start in range(0, block.n_frames, size):
-                values = block.values[start : start + size]
-                yield replace(block, values=values, offsets=np.array([0, len(values)]))
+                yield block.window(start, start + size)
+
+    def window(self, start: int, stop: int) -> Sequences:
+        """Return a run of the frames of a single sequence."""
+        values = self.values[start:stop]
+        return replace(self, values=values, offsets=np.array([0, len(values)]))
 
     def take(self, chosen: Array) -> Sequences:
         """Return the sequences that a boolean mask chooses."""

@@ -25,7 +25,7 @@ class Emission(ABC):
 
     @abstractmethod
     def score(self, block: Sequences) -> tuple[Array, Any]:
-        """Return new log densities (n_states, n_frames), and a memo for `statistics`."""
+        """Return a new table of log densities, and a memo for `statistics`."""
 
     @abstractmethod
     def statistics(

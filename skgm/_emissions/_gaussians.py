@@ -13,10 +13,7 @@ from .._jit import missing
 from .._training import Rules, Statistics, segment_sums
 from ._covariance import Covariance, per_frame
 from ._emission import Emission
-from ._scoring import Design, Scorer, centre_of, expands_safely, pooled_moments
-
-# Under this share of non-zero posteriors, skipping the zeros beats a matrix product.
-_SPARSE = 0.2
+from ._scoring import Expansion, Scorer, centre_of, expands_safely, pooled_moments
 
 
 class Gaussians(Emission):
@@ -46,18 +43,18 @@ class Gaussians(Emission):
         return self.covariance.scorer(self.means)
 
     def _split_off_incomplete(self, block: Sequences) -> tuple[Array, Array]:
-        """Return the frames with stand-ins for incomplete ones, and the latter's rows."""
+        """Return the frames with stand-ins for incomplete ones, and where those are."""
         if not block.has_missing:
             return block.frames, np.empty(0, int)
         incomplete = np.isnan(block.frames).any(axis=1, keepdims=True)
         frames = np.where(incomplete, self.means[0], block.frames)
         return frames, np.flatnonzero(incomplete)
 
-    def score(self, block: Sequences) -> tuple[Array, Design | None]:
+    def score(self, block: Sequences) -> tuple[Array, None]:
         frames, incomplete = self._split_off_incomplete(block)
-        table, design = self._scorer(frames)
+        table = self._scorer(frames)
         if not len(incomplete):
-            return table, design
+            return table, None
         covariance, frames = self.covariance, block.frames[incomplete]
         if covariance.moments == "diag":
             marginal = kernels.diagonal_log_densities(
@@ -71,12 +68,15 @@ class Gaussians(Emission):
         return table, None
 
     def statistics(
-        self, block: Sequences, posteriors: Array, memo: Design | None, pooled: bool
+        self, block: Sequences, posteriors: Array, memo: None, pooled: bool
     ) -> Statistics:
         segments = block.segments(pooled)
-        if pooled and memo is not None and not _is_sparse(posteriors, memo):
-            first, second = (moment[None] for moment in memo.moments(posteriors))
-        elif self.covariance.moments == "diag":
+        # A matrix product does not pay for a few frames at a time.
+        runs = pooled or block.n_frames >= 8 * len(block)
+        if isinstance(self._scorer, Expansion) and runs and not block.has_missing:
+            moments = self._scorer.moments(block.frames, posteriors, segments)
+            return dict(zip(("counts", "first", "second"), moments))
+        if self.covariance.moments == "diag":
             first, second = kernels.diagonal_moments(
                 block.frames,
                 posteriors,
@@ -195,11 +195,6 @@ class Gaussians(Emission):
 
 def index_labels(shape: tuple[Any, ...]) -> list[str]:
     return ["_".join(map(str, index)) for index in np.ndindex(shape)]
-
-
-def _is_sparse(posteriors: Array, design: Design) -> bool:
-    # With few features the product is too cheap to beat.
-    return len(design.rows) > 30 and (posteriors[:, ::8] > 0).mean() < _SPARSE
 
 
 def _main_axis(gaps: Array, weights: Array) -> Array:

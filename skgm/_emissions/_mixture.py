@@ -38,16 +38,13 @@ class Mixture(Emission):
         shares, memo = self.components.score(block)
         if self.weights.shape[1] == 1:
             return shares, (np.ones_like(shares), memo)
-        peaks, totals = softmax.mixture_shares(shares, self._log_weights)
-        peaks += np.log(totals, out=totals)
-        return peaks, (shares, memo)
+        return softmax.mixture_shares(shares, self._log_weights), (shares, memo)
 
     def statistics(
         self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
     ) -> Statistics:
         shares, inner_memo = memo
-        by_state = shares.reshape(*self.weights.shape, -1)
-        by_state *= posteriors[:, None]
+        softmax.weigh_shares(shares, posteriors)
         return self.components.statistics(block, shares, inner_memo, pooled)
 
     def update(self, statistics: Statistics, rules: Rules) -> Mixture:

@@ -1,4 +1,4 @@
-"""Gaussian log densities and moments as matrix products, wherever those are accurate."""
+"""Gaussian log densities and moments as matrix products, where those are accurate."""
 
 from __future__ import annotations
 
@@ -21,31 +21,29 @@ upper_triangle = cache(np.triu_indices)
 
 
 @dataclass(frozen=True)
-class Design:
-    """The rows [1, x, second-order terms] of frames less a centre."""
+class Expansion:
+    """Scores as `weights` times [1, x, second-order terms], for x = frame - centre."""
 
-    rows: Array
-    shifts: Array  # The means, less the same centre.
+    weights: Array
+    centre: Array
+    shifts: Array  # The means, less the centre.
     full: bool
 
-    def moments(self, posteriors: Array) -> tuple[Array, Array]:
-        """Return the weighted sums of x - mean, and of its squares or products."""
-        shifts, n_features = self.shifts, self.shifts.shape[1]
-        sums = posteriors @ self.rows.T
-        linear, quadratic = sums[:, 1 : 1 + n_features], sums[:, 1 + n_features :]
-        first = linear - sums[:, :1] * shifts
-        if not self.full:
-            return first, quadratic - shifts * (linear + first)
-        i, j = upper_triangle(n_features)
-        second = np.empty((len(sums), n_features, n_features))
-        second[:, i, j] = second[:, j, i] = (
-            quadratic - shifts[:, i] * linear[:, j] - first[:, i] * shifts[:, j]
+    def __call__(self, frames: Array) -> Array:
+        return kernels.expanded_scores(frames, self.centre, self.full, self.weights)
+
+    def moments(
+        self, frames: Array, posteriors: Array, segments: Array
+    ) -> tuple[Array, Array, Array]:
+        """Return the weighted sums of 1, x - mean, and its squares or products."""
+        counts, first, second = kernels.expanded_moments(
+            frames, self.centre, self.full, posteriors, segments, self.shifts
         )
-        return first, second
+        return counts, first, second.reshape(*first.shape, -1) if self.full else second
 
 
-# From complete frames to log densities, with the design if statistics can reuse it.
-Scorer: TypeAlias = Callable[[Array], tuple[Array, Design | None]]
+# From complete frames to a new table of log densities.
+Scorer: TypeAlias = Callable[[Array], Array]
 
 
 def centre_of(means: Array) -> Array:
@@ -57,19 +55,18 @@ def expands_safely(shifts: Array, variances: Array) -> bool:
     return bool((shifts**2 / variances).max() < _MAX_CANCELLATION)
 
 
-def diagonal_scorer(means: Array, variances: Array) -> Scorer:
+def diagonal_scorer(
+    means: Array, variances: Array, log_jacobian: float = 0.0
+) -> Scorer:
     centre = centre_of(means)
     shifts = means - centre
     if not expands_safely(shifts, variances):
-        return lambda x: (kernels.diagonal_log_densities(x, means, variances), None)
-    constants = (shifts**2 / variances + np.log(variances) + LOG_2PI).sum(axis=1)
-    weights = np.column_stack([-0.5 * constants, shifts / variances, -0.5 / variances])
-
-    def score(frames: Array) -> tuple[Array, Design]:
-        rows = kernels.expand_squares(frames, centre)
-        return weights @ rows, Design(rows, shifts, full=False)
-
-    return score
+        return lambda x: (
+            kernels.diagonal_log_densities(x, means, variances) + log_jacobian
+        )
+    terms = (shifts**2 / variances + np.log(variances) + LOG_2PI).sum(axis=1)
+    columns = [log_jacobian - 0.5 * terms, shifts / variances, -0.5 / variances]
+    return Expansion(np.column_stack(columns), centre, shifts, full=False)
 
 
 def transformed_scorer(
@@ -77,51 +74,31 @@ def transformed_scorer(
 ) -> Scorer:
     """Score Gaussians that are all diagonal after one linear transform."""
     centre = centre_of(means)
-    inner = diagonal_scorer((means - centre) @ transform.T, variances)
-
-    def score(frames: Array) -> tuple[Array, None]:
-        table = inner((frames - centre) @ transform.T)[0]
-        table += log_jacobian
-        return table, None
-
-    return score
+    inner = diagonal_scorer((means - centre) @ transform.T, variances, log_jacobian)
+    return lambda frames: inner((frames - centre) @ transform.T)
 
 
 def full_scorer(
     means: Array, whiteners: Array, log_determinants: Array, variances: Array
 ) -> Scorer:
     n_gaussians, n_features = means.shape
-    constants = log_determinants + n_features * LOG_2PI
-
-    def score_directly(frames: Array) -> tuple[Array, None]:
-        distances = kernels.whitened_distances(frames, means, whiteners)
-        return -0.5 * (distances + constants[:, None]), None
-
-    # Forming all products of features pays only when many Gaussians share them.
-    if n_features > min(8 + n_gaussians, 4 * n_gaussians, 64):
-        return score_directly
+    constants = -0.5 * (log_determinants + n_features * LOG_2PI)
     centre = centre_of(means)
     shifts = means - centre
-    precisions = whiteners.mT @ whiteners
-    if not expands_safely(
-        abs(shifts) + np.sqrt(variances), 1 / np.einsum("gii->gi", precisions)
+    white = np.einsum("gij,gj->gi", whiteners, shifts)
+    # Forming all products of features pays only when many Gaussians share them.
+    if n_features > min(8 + n_gaussians, 4 * n_gaussians, 64) or not expands_safely(
+        abs(shifts) + np.sqrt(variances), 1 / (whiteners**2).sum(axis=1)
     ):
-        return score_directly
-    linear = np.einsum("gij,gj->gi", precisions, shifts)
+        return lambda x: kernels.whitened_scores(x, centre, whiteners, white, constants)
     i, j = upper_triangle(n_features)
-    weights = np.column_stack(
-        [
-            -0.5 * (constants + (linear * shifts).sum(axis=1)),
-            linear,
-            precisions[:, i, j] * np.where(i == j, -0.5, -1.0),
-        ]
-    )
-
-    def score(frames: Array) -> tuple[Array, Design]:
-        rows = kernels.expand_products(frames, centre)
-        return weights @ rows, Design(rows, shifts, full=True)
-
-    return score
+    columns = [
+        constants - 0.5 * (white**2).sum(axis=1),
+        np.einsum("gij,gi->gj", whiteners, white),
+        (whiteners.mT @ whiteners)[:, i, j] * np.where(i == j, -0.5, -1.0),
+    ]
+    weights = np.ascontiguousarray(np.column_stack(columns))
+    return Expansion(weights, centre, shifts, full=True)
 
 
 def pooled_moments(

@@ -35,8 +35,6 @@ def _best_edge(
 
 @inline
 def _relative(gap: float) -> float:
-    if gap == 0.0:
-        return 1.0
     return np.exp(gap) if gap > _FAR_BEHIND else 0.0
 
 
@@ -58,12 +56,15 @@ def forward(
             for j in range(n_states):
                 level, mass = log_start[j], 1.0
                 if t > start:
-                    level, _ = _best_edge(levels, t - 1, j, pointers, sources, logs)
-                    mass = 0.0
+                    level = -np.inf
                     for edge in range(pointers[j], pointers[j + 1]):
-                        i = sources[edge]
-                        gap = (levels[t - 1, i] + logs[edge]) - level
-                        mass += masses[t - 1, i] * _relative(gap)
+                        new = levels[t - 1, sources[edge]] + logs[edge]
+                        new_mass = masses[t - 1, sources[edge]]
+                        share = _relative(-abs(new - level))
+                        leads = new > level
+                        ahead = new_mass if leads else mass
+                        behind = mass if leads else new_mass
+                        level, mass = max(level, new), ahead + behind * share
                     if mass > _MAX_MASS:
                         level, mass = level + np.log(mass), 1.0
                 level += table[j, t]
@@ -119,7 +120,8 @@ def _edge_shares(
     total = 0.0
     for edge in range(pointers[state], pointers[state + 1]):
         i = sources[edge]
-        shares[edge] = masses[t, i] * _relative((levels[t, i] + logs[edge]) - best)
+        gap = (levels[t, i] + logs[edge]) - best
+        shares[edge] = masses[t, i] * (1.0 if gap == 0.0 else _relative(gap))
         total += shares[edge]
     return total
 

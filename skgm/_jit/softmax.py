@@ -3,10 +3,11 @@
 import numpy as np
 
 from .._data import Array
-from ._compile import inline, kernel
+from ._compile import inline, kernel, wide_vectors
 
 # Smaller posteriors change no sum, and would breed slow denormals.
 _NEGLIGIBLE = 1e-16
+_TILE = 512
 
 
 @inline
@@ -24,42 +25,68 @@ def _exp(x: float) -> float:
     return (even + r * odd) * two_to_power if x > -345.0 else 0.0
 
 
-@kernel
-def mixture_shares(table: Array, log_weights: Array) -> tuple[Array, Array]:
-    """Overwrite components' log densities with their shares of their state.
+@inline
+def _log(x: float) -> float:
+    """Return log(x) for a positive, normal x, in a form that vectorises."""
+    bits = np.float64(x).view(np.int64)
+    # Split x into a power of two and a factor between sqrt(1/2) and sqrt(2).
+    power = (bits - 0x3FE6A09E667F3BCD) >> 52
+    factor = np.int64(bits - (power << 52)).view(np.float64)
+    s = (factor - 1.0) / (factor + 1.0)
+    z = s * s
+    tail = 1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19))))
+    series = 1.0 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * tail))))
+    return 2.0 * s * series + np.int32(power) * 0.6931471805599453
 
-    Returns (peak, total); a state's log density is peak + log(total).
-    """
+
+@kernel
+def weigh_shares(shares: Array, posteriors: Array) -> None:
+    """Multiply each component's shares by its state's posteriors."""
+    n_mix = len(shares) // len(posteriors)
+    for state in range(len(posteriors)):
+        factors, n_changes = posteriors[state], 0
+        for t in range(len(factors)):
+            n_changes += factors[t] != 1.0
+        for g in range(state * n_mix, (state + 1) * n_mix if n_changes else 0):
+            row = shares[g]
+            for t in range(len(factors)):
+                row[t] *= factors[t]
+
+
+@kernel
+def mixture_shares(table: Array, log_weights: Array) -> Array:
+    """Overwrite components' log densities with their shares; return the states'."""
+    wide_vectors()
     n_states, n_mix = log_weights.shape
     n_frames = table.shape[1]
     peaks = np.empty((n_states, n_frames))
-    totals = np.empty((n_states, n_frames))
-    inverse = np.empty(n_frames)
-    for state in range(n_states):
-        peak, total = peaks[state], totals[state]
-        for t in range(n_frames):
+    total = np.empty(_TILE)
+    for task in range(n_states * -(-n_frames // _TILE)):
+        state, start = task % n_states, task // n_states * _TILE
+        peak = peaks[state, start : start + _TILE]
+        for t in range(len(peak)):
             peak[t] = -np.inf
             total[t] = 0.0
         for m in range(n_mix):
-            row, log_weight = table[state * n_mix + m], log_weights[state, m]
-            for t in range(n_frames):
+            row, log_weight = table[state * n_mix + m, start:], log_weights[state, m]
+            for t in range(len(peak)):
                 value = row[t] + log_weight
-                row[t] = value
                 peak[t] = value if value > peak[t] else peak[t]
         for m in range(n_mix):
-            row = table[state * n_mix + m]
-            for t in range(n_frames):
-                value = _exp(row[t] - peak[t])
+            row, log_weight = table[state * n_mix + m, start:], log_weights[state, m]
+            for t in range(len(peak)):
+                value = _exp(row[t] + log_weight - peak[t])
                 row[t] = value
                 total[t] += value
-        for t in range(n_frames):
-            total[t] = total[t] if total[t] > 0.0 else 1.0
-            inverse[t] = 1.0 / total[t]
+        for t in range(len(peak)):
+            value = total[t] if total[t] > 0.0 else 1.0
+            peak[t] += _log(value)
+            total[t] = 1.0 / value
         for m in range(n_mix):
-            row = table[state * n_mix + m]
-            for t in range(n_frames):
-                row[t] = row[t] * inverse[t] if row[t] > _NEGLIGIBLE else 0.0
-    return peaks, totals
+            row = table[state * n_mix + m, start:]
+            for t in range(len(peak)):
+                row[t] = row[t] * total[t] if row[t] > _NEGLIGIBLE else 0.0
+    return peaks
 
 
 @kernel
@@ -70,6 +97,7 @@ def scaled_scores(
 
     The first frame of each sequence includes the start probabilities.
     """
+    wide_vectors()
     n_states, n_frames = table.shape
     peak = np.empty(n_frames)
     for t in range(n_frames):

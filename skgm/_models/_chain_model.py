@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple, Self
+from itertools import accumulate
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,14 +15,7 @@ from .._training import Rules, Statistics, parallel_map, sum_statistics
 from ._model import Model
 
 # A sequence whose tables would hold more numbers than this is taken in pieces.
-_LONG_CELLS = 3_000_000
-
-
-class _Piece(NamedTuple):
-    window: Sequences
-    posteriors: Array
-    memo: Any
-    transitions: Array
+_LONG_CELLS = 2_000_000
 
 
 class ChainModel(Model):
@@ -62,48 +56,47 @@ class ChainModel(Model):
 
     def posteriors(self, block: Sequences) -> Array:
         """Return weighted state posteriors, of shape (n_frames, n_states)."""
-        if self._is_long(block):
-            parts = self._smooth_long(block, lambda piece: piece.posteriors.T, list)[0]
-            return np.ascontiguousarray(np.concatenate(parts))
-        return self.chain.smooth(self._table(block), block, pooled=True)[0].T.copy()
+        parts = self._smooth(block, True, lambda _, posteriors, *__: posteriors.T, list)
+        return np.ascontiguousarray(np.concatenate(parts))
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
-        if self._is_long(block):
-            statistics, long_pass = self._smooth_long(
-                block, self._accumulate, sum_statistics
-            )
-            return statistics | long_pass.statistics()
-        table, memo = self.emission.score(block)
-        posteriors, statistics = self.chain.smooth(table, block, pooled)
-        return statistics | self.emission.statistics(block, posteriors, memo, pooled)
+        def add_emission(
+            part: Sequences, posteriors: Array, own: Statistics, memo: Any
+        ) -> Statistics:
+            return own | self.emission.statistics(part, posteriors, memo, pooled)
 
-    def _accumulate(self, piece: _Piece) -> Statistics:
-        statistics = self.emission.statistics(
-            piece.window, piece.posteriors, piece.memo, True
-        )
-        return statistics | {"transitions": piece.transitions}
+        return self._smooth(block, pooled, add_emission, sum_statistics)
 
-    def _smooth_long(
+    def _smooth(
         self,
         block: Sequences,
-        use: Callable[[_Piece], Any],
+        pooled: bool,
+        use: Callable[[Sequences, Array, Statistics, Any], Any],
         consume: Callable[[Iterator[Any]], Any],
-    ) -> tuple[Any, LongPass]:
-        """Smooth one long sequence piece by piece, from checkpoints at the joins."""
-        windows = list(block.windows(self.width))
+    ) -> Any:
+        """Consume use(part, posteriors, the chain's statistics, the emission's memo).
 
-        def table_of(index: int) -> Array:
-            return self._table(windows[index].fresh())
-
-        long_pass = LongPass(self.chain, table_of, len(windows), block.weights)
+        The parts are the pieces of a long sequence, or else the block alone.
+        """
+        if not self._is_long(block):
+            table, memo = self.emission.score(block)
+            smoothed = self.chain.smooth(table, block, pooled)
+            return consume(iter([use(block, *smoothed, memo)]))
+        sizes = [window.n_frames for window in block.windows(self.width)]
+        bounds = list(accumulate(sizes, initial=0))
+        long_pass = LongPass(
+            self.chain,
+            lambda a, b: self._table(block.window(a, b)),
+            bounds,
+            block.weights,
+        )
 
         def smooth(index: int) -> Any:
-            window = windows[index].fresh()
+            window = block.window(bounds[index], bounds[index + 1])
             table, memo = self.emission.score(window)
-            posteriors, transitions = long_pass.smooth(index, table)
-            return use(_Piece(window, posteriors, memo, transitions))
+            return use(window, *long_pass.smooth(index, table), memo)
 
-        return parallel_map(smooth, range(len(windows)), consume), long_pass
+        return parallel_map(smooth, range(len(sizes)), consume)
 
     def update(self, statistics: Statistics, rules: Rules) -> Self:
         model = super().update(statistics, rules)

@@ -67,5 +67,9 @@ class IndependentModel(Model):
         table, memo = self.emission.score(block)
         weights = block.frame_weights[None]
         statistics = self.emission.statistics(block, weights, memo, pooled)
-        totals = segment_sums(table * weights, block.segments(pooled))[:, 0]
+        totals = (
+            table @ weights[0]
+            if pooled
+            else block.weights * segment_sums(table, block.offsets)[:, 0]
+        )
         return statistics | {"log_likelihood": totals}

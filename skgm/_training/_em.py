@@ -51,7 +51,11 @@ class Fit(Generic[M]):
 
 def collect(model: Trainable, data: Sequences) -> Statistics:
     """Run the E-step over all the data."""
-    return parallel_map(model.statistics, data.blocks(model.width), sum_statistics)
+
+    def of_shard(shard: Sequences) -> Statistics:
+        return sum_statistics(map(model.statistics, shard.blocks(model.width)))
+
+    return parallel_map(of_shard, data.shards(model.width), sum_statistics)
 
 
 @threads()

@@ -14,8 +14,11 @@ Statistics: TypeAlias = dict[str, Array]
 
 
 def sum_statistics(parts: Iterator[Statistics]) -> Statistics:
-    """Add in the order given, so that the sum does not depend on the threads."""
-    total = {name: value.copy() for name, value in next(parts).items()}
+    """Add in the order given, so that the sum does not depend on the threads.
+
+    The first part is overwritten.
+    """
+    total = next(parts)
     for part in parts:
         for name, value in part.items():
             total[name] += value

@@ -109,8 +109,8 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
         weighted = sample_weight is not None
         if weighted and not has_fit_parameter(self.estimator, "sample_weight"):
             raise ValueError(
-                f"sample_weight was given, but {type(self.estimator).__name__}.fit does "
-                "not take it."
+                f"sample_weight was given, but {type(self.estimator).__name__}.fit "
+                "does not take it."
             )
 
         def fit(chosen: Array) -> Any:

@@ -37,4 +37,5 @@ def default_model(data: Sequences, labels: Labels, n_features: int) -> GMMHMM:
         end="last",
         variance_floor=0.01,
         tol=0.01,
+        random_state=0,
     )

@@ -31,6 +31,8 @@ def fit_linear_svms(
     gram = rows @ rows.T
     duals, biases = np.zeros(targets.shape), np.empty(len(targets))
     for index, target in enumerate(targets):
-        svc = SVC(C=C, kernel="precomputed").fit(gram, target, sample_weight=weights)
+        svc = SVC(C=C, kernel="precomputed", random_state=0).fit(
+            gram, target, sample_weight=weights
+        )
         duals[index, svc.support_], biases[index] = svc.dual_coef_[0], svc.intercept_[0]
     return duals @ rows, biases

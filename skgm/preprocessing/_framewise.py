@@ -174,7 +174,7 @@ def _split(data: Sequences, table: Any) -> Array:
 
 
 def _frame_labels(y: Any, lengths: Array) -> Array:
-    items = list(y if isinstance(y, list | tuple) else np.atleast_1d(y))
+    items = list(y if isinstance(y, list | tuple) else np.atleast_1d(np.asarray(y)))
     if len(items) != len(lengths):
         raise ValueError(f"y has {len(items)} entries for {len(lengths)} sequences.")
     if all(np.ndim(item) == 0 for item in items):
