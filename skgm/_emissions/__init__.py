@@ -5,7 +5,8 @@ from ._cuts import GAUSSIAN_REMAINDER, best_cuts
 from ._emission import Emission
 from ._gaussians import Gaussians
 from ._mixture import Mixture
-from ._structures import Diagonal, covariance_structure
+from ._registry import covariance_structure
+from ._structures import Diagonal
 
 __all__ = [
     "GAUSSIAN_REMAINDER",

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 from scipy.linalg.lapack import dtrtri
+from sklearn.base import BaseEstimator
 
 from .._data import Array
 from .._training import Rules
@@ -127,6 +128,14 @@ class Covariance(ABC):
             rows = gaussians % len(self.cholesky) == index
             noise[rows] = noise[rows] @ factor.T
         return noise
+
+
+class CovarianceSettings(BaseEstimator):
+    """A public `covariance_type` with parameters, which a grid search can reach."""
+
+    def _structure(self) -> type[Covariance]:
+        """Check the parameters, and return the class that they configure."""
+        raise NotImplementedError
 
 
 def pair_labels(owners: list[str], features: list[str]) -> list[str]:

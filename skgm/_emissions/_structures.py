@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import Array, check_choice, check_parameter
+from .._data import Array, check_parameter
 from .._training import Rules
 from ._covariance import Covariance, floor_matrices, pair_labels, per_frame
 from ._scoring import (
@@ -212,18 +212,3 @@ class Tied(Full):
 
     def gradient_labels(self, gaussians: list[str], features: list[str]) -> list[str]:
         return pair_labels(["tied"], features)
-
-
-_STRUCTURES: dict[str, type[Covariance]] = {
-    "spherical": Spherical,
-    "diag": Diagonal,
-    "full": Full,
-    "tied": Tied,
-}
-
-
-def covariance_structure(covariance_type: Any) -> tuple[type[Covariance], Any]:
-    """Return the class that `covariance_type` stands for, and its settings."""
-    return _STRUCTURES[
-        check_choice(covariance_type, "covariance_type", _STRUCTURES)
-    ], None

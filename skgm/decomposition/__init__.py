@@ -1,0 +1,7 @@
+"""Linear latent-variable models of tables."""
+
+from .._base import publish
+
+__all__: list[str] = []
+
+publish(__name__)
