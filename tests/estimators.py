@@ -5,10 +5,15 @@ from dataclasses import dataclass, field
 import numpy as np
 import pytest
 from sklearn.base import BaseEstimator, clone, is_regressor
+from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
-from skgm.discriminant import GenerativeClassifier
+from skgm.discriminant import (
+    ClassifierCombination,
+    GenerativeClassifier,
+    MixtureDiscriminantAnalysis,
+)
 from skgm.kernels import AugmentedClassifier, GenerativeScoreSpace
 from skgm.mixture import GaussianMixture
 from skgm.preprocessing import DeltaFeatures, Framewise, MeanVarianceNormalizer
@@ -73,6 +78,14 @@ TABLE = [
             )
         },
     ),
+    Row(MixtureDiscriminantAnalysis(2), "table"),
+    Row(
+        ClassifierCombination(
+            [("a", GaussianNB()), ("b", GenerativeClassifier(GaussianMixture()))]
+        ),
+        "table",
+    ),
+    Row(ClassifierCombination([("a", GenerativeClassifier(GaussianHMM(1)))])),
     Row(DeltaFeatures()),
     Row(MeanVarianceNormalizer()),
     Row(Framewise(StandardScaler())),

@@ -1,11 +1,13 @@
 """What the public estimators share."""
 
 from ._density import BaseDensity
+from ._em import BaseEM
 from ._estimator import SequenceInputMixin, atomic, publish
 from ._gaussian import GaussianFamily, shape_of_means
 
 __all__ = [
     "BaseDensity",
+    "BaseEM",
     "GaussianFamily",
     "SequenceInputMixin",
     "atomic",

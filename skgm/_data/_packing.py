@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -78,7 +79,8 @@ def pack_table(estimator: Any, X: Any, *, reset: bool) -> Sequences:
         dtype=[np.float64, np.float32],
         ensure_all_finite=False,
     )
-    return Sequences.from_rows(rows, _scan(rows, np.arange(len(rows) + 1), "Row"))
+    data = Sequences.from_rows(rows)
+    return replace(data, has_missing=_scan(rows, data.offsets, "Row"))
 
 
 def _unmasked(values: Any) -> Any:

@@ -43,6 +43,8 @@ class Sequences:
         False promises that there is no NaN.
     whole : Sequences or None
         The data set that `take` drew these from.
+    states : ndarray of shape (n_frames,) or None
+        The known state of each frame.
     """
 
     values: Array
@@ -50,11 +52,13 @@ class Sequences:
     weights: Array
     has_missing: bool = False
     whole: Sequences | None = None
+    states: Array | None = None
 
     @classmethod
     def from_rows(cls, rows: Array, has_missing: bool = False) -> Sequences:
         """Treat each row as a sequence of one frame and weight 1."""
-        return cls(rows, np.arange(len(rows) + 1), np.ones(len(rows)), has_missing)
+        weights = np.broadcast_to(1.0, len(rows))
+        return cls(rows, np.arange(len(rows) + 1), weights, has_missing)
 
     def __len__(self) -> int:
         return len(self.weights)
@@ -88,6 +92,8 @@ class Sequences:
     @property
     def total_weight(self) -> float:
         """The weighted number of frames."""
+        if self.n_frames == len(self):
+            return float(self.weights.sum())
         return float(self.weights @ self.lengths)
 
     def segments(self, pooled: bool) -> Array:
@@ -111,11 +117,10 @@ class Sequences:
             start = self.offsets[first]
             stop = int(np.searchsorted(self.offsets, start + size, "right")) - 1
             stop = min(max(stop, first + 1), first + (max_sequences or len(self)))
-            yield replace(
-                self,
-                values=self.values[start : self.offsets[stop]],
+            yield self._part(
+                slice(start, self.offsets[stop]),
                 offsets=self.offsets[first : stop + 1] - start,
-                weights=self.weights[first:stop],
+                weights=self.weights[first:stop].copy(),
             )
             first = stop
 
@@ -131,17 +136,20 @@ class Sequences:
 
     def window(self, start: int, stop: int) -> Sequences:
         """Return a run of the frames of a single sequence."""
-        values = self.values[start:stop]
-        return replace(self, values=values, offsets=np.array([0, len(values)]))
+        length = min(stop, self.n_frames) - start
+        return self._part(slice(start, stop), offsets=np.array([0, length]))
+
+    def _part(self, frames: slice | Array, **fields: Any) -> Sequences:
+        states = None if self.states is None else self.states[frames]
+        return replace(self, values=self.values[frames], states=states, **fields)
 
     def take(self, chosen: Array) -> Sequences:
         """Return the sequences that a boolean mask chooses."""
         if chosen.all():
             return self
         lengths = self.lengths
-        return replace(
-            self,
-            values=self.values[np.repeat(chosen, lengths)],
+        return self._part(
+            np.repeat(chosen, lengths),
             offsets=np.append(0, np.cumsum(lengths[chosen])),
             weights=self.weights[chosen],
             whole=self if self.whole is None else self.whole,

@@ -143,8 +143,24 @@ class Gaussians(Emission):
                 scatter = scatter - step.T @ first
             else:
                 scatter = scatter - step[:, :, None] * first[:, None]
+            if rules.shrinkage:
+                target = _pooled_diagonal(counts, scatter)
+                scatter = scatter + rules.shrinkage * (target - scatter)
             covariance = covariance.update(counts, scatter, rules)
         return Gaussians(self.means + step, covariance, self.shape)
+
+    def impute(self, block: Sequences, posteriors: Array) -> Array:
+        """Return the frames with each missing entry replaced by its expectation."""
+        frames, incomplete = block.frames.copy(), self._split_off_incomplete(block)[1]
+        holed, posteriors = frames[incomplete], posteriors.take(incomplete, axis=1)
+        expected = posteriors.T @ self.means
+        if self.covariance.moments != "diag":
+            precisions = self.covariance.precisions
+            missing.add_expected_gaps(
+                holed, posteriors, self.means, precisions, expected
+            )
+        frames[incomplete] = np.where(np.isnan(holed), expected, holed)
+        return frames
 
     def take(self, gaussians: Array, shape: tuple[int, ...] | None = None) -> Gaussians:
         """Select or repeat Gaussians."""
@@ -195,6 +211,15 @@ class Gaussians(Emission):
 
 def index_labels(shape: tuple[Any, ...]) -> list[str]:
     return ["_".join(map(str, index)) for index in np.ndindex(shape)]
+
+
+def _pooled_diagonal(counts: Array, scatter: Array) -> Array:
+    """Return the scatter as it would be with uncorrelated, pooled variances."""
+    shares = counts / counts.sum() if len(scatter) > 1 else np.ones(1)
+    total = scatter.sum(axis=0)
+    return np.multiply.outer(
+        shares, total if total.ndim == 1 else np.diag(total.diagonal())
+    )
 
 
 def _main_axis(gaps: Array, weights: Array) -> Array:

@@ -76,6 +76,23 @@ def marginal_log_densities(
 
 
 @kernel
+def add_expected_gaps(
+    frames: Array, posteriors: Array, means: Array, precisions: Array, out: Array
+) -> None:
+    """Add each frame's expected x - mean, over all Gaussians, to its row of `out`."""
+    n_features = frames.shape[1]
+    gap, holes = np.empty(n_features), np.empty(n_features, np.int64)
+    factor = np.empty((n_features + 1, n_features))
+    for g in range(len(means)):
+        precision = precisions[g % len(precisions)]
+        for t in range(len(frames)):
+            if posteriors[g, t] != 0.0:
+                _complete(frames[t], means[g], precision, gap, holes, factor)
+                for j in range(n_features):
+                    out[t, j] += posteriors[g, t] * gap[j]
+
+
+@kernel
 def add_expected_moments(
     frames: Array,
     posteriors: Array,

@@ -6,7 +6,9 @@ from ._search import search_start
 from ._start import (
     gaussians_around,
     gaussians_by_clustering,
+    gaussians_by_labels,
     gaussians_by_segments,
+    kmeans,
     mix_up,
 )
 
@@ -16,7 +18,9 @@ __all__ = [
     "Model",
     "gaussians_around",
     "gaussians_by_clustering",
+    "gaussians_by_labels",
     "gaussians_by_segments",
+    "kmeans",
     "mix_up",
     "search_start",
 ]

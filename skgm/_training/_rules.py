@@ -28,12 +28,15 @@ class Rules:
         The smallest variances, for models that have any.
     summary : Summary or None
         The training frames in brief, for models of continuous data.
+    shrinkage : float
+        How far covariances move towards the diagonal of the pooled one.
     """
 
     frozen: frozenset[str] = frozenset()
     one_frame: float = 1.0
     floor: Array = field(default_factory=lambda: np.zeros(0))
     summary: Summary | None = None
+    shrinkage: float = 0.0
 
     @property
     def shared_floor(self) -> float:

@@ -56,6 +56,15 @@ def check_labels(y: Any, sample_weight: Any, n_samples: int) -> Labels:
     return Labels(classes, codes, weights)
 
 
+def as_samples(X: Any) -> tuple[Any, int]:
+    """Return X in a form whose samples can be indexed, and their number."""
+    if not hasattr(X, "shape") and hasattr(X, "__array__"):
+        X = np.asarray(X)
+    if hasattr(X, "tocsr"):
+        X = X.tocsr()
+    return X, X.shape[0] if hasattr(X, "shape") else len(X)
+
+
 def is_native(estimator: Any) -> bool:
     """Tell whether the engine may stand in for the estimator's public methods."""
     return isinstance(estimator, BaseDensity) and all(
@@ -99,13 +108,8 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
         return data, labels
 
     def _fit_foreign(self, X: Any, y: Any, sample_weight: Any) -> Labels:
-        if not hasattr(X, "shape") and hasattr(X, "__array__"):
-            X = np.asarray(X)
-        if hasattr(X, "tocsr"):
-            X = X.tocsr()
-        labels = check_labels(
-            y, sample_weight, X.shape[0] if hasattr(X, "shape") else len(X)
-        )
+        X, n_samples = as_samples(X)
+        labels = check_labels(y, sample_weight, n_samples)
         weighted = sample_weight is not None
         if weighted and not has_fit_parameter(self.estimator, "sample_weight"):
             raise ValueError(

@@ -1,0 +1,179 @@
+"""The base class of estimators trained by EM: from arrays to a model, and back."""
+
+from __future__ import annotations
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Generic, Self, TypeVar
+
+import numpy as np
+from joblib import Parallel, delayed
+from sklearn.base import BaseEstimator
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._data import (
+    Sequences,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_names,
+    check_real,
+    make_rng,
+    pack_table,
+)
+from .._models import Model
+from .._training import Fit, Rules, collect, parallel_map, run_em, threads
+
+M = TypeVar("M", bound=Model)
+
+
+class BaseEM(BaseEstimator, ABC, Generic[M]):
+    """Fits any `Model` by EM.
+
+    The fitted attributes are the whole state; the model is rebuilt from them on use.
+    """
+
+    _init_methods: ClassVar[tuple[str, ...]]
+
+    init: Any
+    frozen: Any
+    max_iter: int
+    tol: float
+    n_init: int
+    warm_start: bool
+    random_state: Any
+    n_jobs: int | None
+    verbose: int
+
+    # What a subclass defines
+
+    @abstractmethod
+    def _parameter_names(self) -> tuple[str, ...]:
+        """Check the subclass's own settings, and name the model's arrays."""
+
+    @abstractmethod
+    def _build(self, arrays: Mapping[str, Any]) -> M:
+        """Validate the arrays and make the model."""
+
+    @abstractmethod
+    def _start(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        """Return the starting arrays. Those in `given` will replace their namesakes."""
+
+    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+        """Add what the M-step needs to know of the data."""
+        return rules
+
+    def _report(self, fit: Fit[M], data: Sequences, rules: Rules) -> None:
+        """Set further fitted attributes."""
+
+    def _pack(self, X: Any, *, reset: bool) -> Sequences:
+        return pack_table(self, X, reset=reset)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+    # Fitting
+
+    def _is_warm(self) -> bool:
+        return check_flag(self.warm_start, "warm_start") and hasattr(self, "history_")
+
+    @threads()
+    def _fit(self, data: Sequences) -> Self:
+        names = self._parameter_names()
+        given = self._given(names)
+        max_iter = check_integer(self.max_iter, "max_iter", 0)
+        tol = check_real(self.tol, "tol")
+        n_init = check_integer(self.n_init, "n_init")
+        if self.n_jobs is not None:
+            check_integer(self.n_jobs, "n_jobs", -(2**31))
+        if not isinstance(self.verbose, bool):
+            check_integer(self.verbose, "verbose", 0)
+        data = data.take(data.weights > 0)
+        frozen = frozenset(check_names(self.frozen, "frozen", names))
+        rules = self._rules(data, Rules(frozen, min(1.0, data.weights.min())))
+        if self._is_warm():
+            given, n_init = self._arrays(), 1
+
+        def train(restart: int, rng: np.random.Generator) -> tuple[float, Fit[M]]:
+            with threads():
+                model = self._build(
+                    {**self._start(data, rules, given, restart, rng), **given}
+                )
+                label = type(self).__name__ if self.verbose else None
+                fit = run_em(
+                    model, data, rules, max_iter=max_iter, tol=tol, progress=label
+                )
+                if n_init == 1:
+                    return 0.0, fit
+                return collect(fit.model, data)["log_likelihood"][0], fit
+
+        rngs = make_rng(self.random_state).spawn(n_init)
+        runs = Parallel(self.n_jobs if n_init > 1 else 1, prefer="threads")(
+            delayed(train)(restart, rng) for restart, rng in enumerate(rngs)
+        )
+        fit = max(runs, key=lambda run: run[0])[1]
+        self._store(fit)
+        self._report(fit, data, rules)
+        if max_iter and not fit.converged:
+            warnings.warn(
+                f"{type(self).__name__} ran max_iter={max_iter} iterations without its "
+                f"gain a frame falling under tol={tol:g}.",
+                ConvergenceWarning,
+                stacklevel=5,
+            )
+        return self
+
+    def _given(self, names: tuple[str, ...]) -> dict[str, Any]:
+        if isinstance(self.init, Mapping):
+            check_names(list(self.init), "init", names)
+            return dict(self.init)
+        check_choice(self.init, "init, unless it is a dict,", self._init_methods)
+        return {}
+
+    def _store(self, fit: Fit[M]) -> None:
+        # An earlier fit, of another structure, may have left other attributes.
+        for name in vars(self).keys() - {"n_features_in_", "feature_names_in_"}:
+            if name.endswith("_") and not name.startswith("_"):
+                delattr(self, name)
+        for name, array in fit.model.arrays().items():
+            setattr(self, f"{name}_", array)
+        self.history_ = np.array(fit.history)
+        self.n_iter_ = len(fit.history)
+        self.converged_ = bool(fit.converged)
+
+    def _adopt(self, arrays: Mapping[str, Any], n_features: int) -> Self:
+        """Become fitted, with the given arrays."""
+        self.n_features_in_ = n_features
+        names = self._parameter_names()
+        check_names(list(arrays), "from_params", names)
+        if lacking := [name for name in names if name not in arrays]:
+            raise TypeError(f"from_params also needs {lacking}.")
+        self._store(Fit(self._build(arrays), [], False, None))
+        return self
+
+    # Using the model
+
+    def _arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, f"{name}_") for name in self._parameter_names()}
+
+    def _model(self) -> M:
+        check_is_fitted(self)
+        return self._build(self._arrays())
+
+    def _map(self, X: Any, function: Callable[[M, Sequences], Any]) -> list[Any]:
+        """Apply function(model, block) to each block of X."""
+        model = self._model()
+        blocks = self._pack(X, reset=False).blocks(model.width)
+        return parallel_map(lambda block: function(model, block), blocks)

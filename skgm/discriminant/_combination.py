@@ -1,0 +1,281 @@
+"""Rules that combine separately trained classifiers."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from joblib import Parallel, delayed
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.model_selection import check_cv
+from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from .._base import atomic
+from .._data import Array, Sequences, check_choice
+from .._training import Rules, Statistics, Trainable, reestimate, run_em
+from ._class_models import Labels, as_samples, check_labels, copy_input_attributes
+from ._generative import BayesRuleMixin
+
+# A member's probability of zero counts as this, so that no one member has a veto.
+_LEAST_LOG = float(np.log(1e-15))
+
+
+class _Shares(Trainable):
+    """The weights of a mixture, when each row holds its components' likelihoods."""
+
+    def __init__(self, shares: Array) -> None:
+        self.shares = shares
+
+    @property
+    def width(self) -> int:
+        return len(self.shares)
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        totals = block.frames @ self.shares
+        return {
+            "counts": (block.weights / totals)[None] @ block.frames * self.shares,
+            "log_likelihood": np.log(totals)[None] @ block.weights,
+        }
+
+    def update(self, statistics: Statistics, rules: Rules) -> _Shares:
+        return _Shares(reestimate(statistics["counts"][0], self.shares))
+
+
+def _fit_shares(logs: Array, weights: Array) -> Array:
+    """Return the likeliest weights, with one imagined row spread over them all."""
+    size = logs.shape[1]
+    rows = np.vstack([np.exp(logs - logs.max(axis=1, keepdims=True)), np.eye(size)])
+    weights = np.append(weights, np.full(size, weights.min(initial=1.0) / size))
+    data = Sequences(rows, np.arange(len(rows) + 1), weights)
+    start = _Shares(np.full(size, 1 / size))
+    return run_em(start, data, Rules(), max_iter=300, tol=1e-8).model.shares
+
+
+class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, BaseEstimator):
+    """Combine classifiers by the product rule, the sum rule or a noisy-class model.
+
+    With members' posteriors p_i(c | x) and priors p_i(c), the rules are:
+
+    - "product": p(c) prod_i p_i(c | x) / p_i(c), which counts the prior once;
+    - "sum": sum_i w_i p_i(c | x);
+    - "noisy-class": p(c) prod_i sum_k P_i(k | c) p_i(k | x) / p_i(k), in which each
+      member sees a corrupted copy k of the true class c.
+
+    The weights w and the confusions P maximise the likelihood of out-of-fold
+    predictions.
+
+    Parameters
+    ----------
+    estimators : list of (str, classifier)
+        The members, reachable as `name__parameter`. All get the same X, a table or
+        sequences; use pipelines to give them different features. They need
+        `predict_proba`, except under "noisy-class", which can use plain predictions.
+    rule : {"product", "sum", "noisy-class"}, default="product"
+    cv : int, splitter or iterable of splits, default=5
+        The folds. "product" needs none.
+    n_jobs : int, default=None
+        How many fits run at once.
+
+    Attributes
+    ----------
+    classes_, priors_ : ndarray of shape (n_classes,)
+    estimators_ : list of classifiers
+        The members, fitted on all the data.
+    weights_ : ndarray of shape (n_estimators,)
+        Only for "sum".
+    confusions_ : ndarray of shape (n_estimators, n_classes, n_classes)
+        Only for "noisy-class": P_i(k | c), with a row for each true class.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from sklearn.naive_bayes import GaussianNB
+    >>> from skgm.discriminant import ClassifierCombination
+    >>> members = [("bayes", GaussianNB()), ("guess", DummyClassifier())]
+    >>> X, y = load_iris(return_X_y=True)
+    >>> model = ClassifierCombination(members, rule="sum").fit(X, y)
+    >>> int(model.weights_.argmax())
+    0
+    """
+
+    def __init__(
+        self,
+        estimators: Sequence[tuple[str, Any]],
+        *,
+        rule: str = "product",
+        cv: Any = 5,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.estimators = estimators
+        self.rule = rule
+        self.cv = cv
+        self.n_jobs = n_jobs
+
+    def _members(self) -> dict[str, Any]:
+        """Return the members by name, or none if `estimators` is malformed."""
+        try:
+            return {name: m for name, m in self.estimators if hasattr(m, "get_params")}
+        except (TypeError, ValueError):
+            return {}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters, with each member and its own if `deep`."""
+        params = super().get_params(deep=False)
+        for name, member in self._members().items() if deep else ():
+            params[name] = member
+            params |= {f"{name}__{k}": v for k, v in member.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters; a member's name replaces that member."""
+        self.estimators = params.pop("estimators", self.estimators)
+        if params.keys() & self._members().keys():
+            self.estimators = [(n, params.pop(n, m)) for n, m in self.estimators]
+        return super().set_params(**params)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        inputs = [get_tags(member).input_tags for member in self._members().values()]
+        for name in (
+            ("two_d_array", "three_d_array", "allow_nan", "sparse") if inputs else ()
+        ):
+            setattr(tags.input_tags, name, all(getattr(each, name) for each in inputs))
+        return tags
+
+    def _check_members(self, weighted: bool) -> list[Any]:
+        members = self._members()
+        if not members or len(members) != len(self.estimators):
+            raise ValueError(
+                "estimators must be a list of (name, classifier) with distinct names."
+            )
+        for name, member in members.items():
+            if (
+                not isinstance(name, str)
+                or "__" in name
+                or name in self.get_params(False)
+            ):
+                raise ValueError(f"estimators cannot use the name {name!r}.")
+            if self.rule != "noisy-class" and not hasattr(member, "predict_proba"):
+                raise TypeError(
+                    f"rule={self.rule!r} needs predict_proba, which {name!r} lacks."
+                )
+            if weighted and not has_fit_parameter(member, "sample_weight"):
+                raise ValueError(f"sample_weight was given, but {name!r} takes none.")
+        return list(members.values())
+
+    @atomic
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Fit the members, and learn how to combine them.
+
+        Parameters
+        ----------
+        X : n_samples sequences or rows, as the members take them
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            Refused unless every member takes it.
+
+        Returns
+        -------
+        self
+        """
+        check_choice(self.rule, "rule", ("product", "sum", "noisy-class"))
+        members = self._check_members(sample_weight is not None)
+        X, n_samples = as_samples(X)
+        labels = check_labels(y, sample_weight, n_samples)
+        self.classes_, self.priors_ = (
+            labels.classes,
+            labels.totals / labels.totals.sum(),
+        )
+        y, used = labels.classes[labels.codes], labels.codes >= 0
+
+        def fit_one(member: Any, rows: Array) -> Any:
+            rows = rows[used[rows]]
+            extra = (
+                {} if sample_weight is None else {"sample_weight": labels.weights[rows]}
+            )
+            return clone(member).fit(_safe_indexing(X, rows), y[rows], **extra)
+
+        def held_out(member: Any, train: Array, test: Array) -> tuple[Array, Array]:
+            return self._opinions(fit_one(member, train), _safe_indexing(X, test))
+
+        run = Parallel(self.n_jobs, prefer="threads")
+        self.estimators_ = run(
+            delayed(fit_one)(m, np.arange(n_samples)) for m in members
+        )
+        copy_input_attributes(self.estimators_[0], self)
+        for name in ("weights_", "confusions_"):
+            vars(self).pop(name, None)
+        if self.rule != "product":
+            splits = list(check_cv(self.cv, y, classifier=True).split(X, y))
+            folds = run(
+                delayed(held_out)(member, np.asarray(train), test)
+                for member in members
+                for train, test in splits
+            )
+            rows = np.concatenate([test for _, test in splits])
+            posteriors, ratios = (
+                np.concatenate(parts).reshape(len(members), len(rows), -1)[
+                    :, used[rows]
+                ]
+                for parts in zip(*folds)
+            )
+            rows = rows[used[rows]]
+            held = Labels(labels.classes, labels.codes[rows], labels.weights[rows])
+            self._learn(posteriors, ratios, held)
+        return self
+
+    def _learn(self, posteriors: Array, ratios: Array, held: Labels) -> None:
+        if self.rule == "sum":
+            truths = posteriors[:, np.arange(len(held.codes)), held.codes]
+            self.weights_ = _fit_shares(truths.T, held.weights)
+            return
+        classes = [held.codes == c for c in range(len(self.classes_))]
+        self.confusions_ = np.array(
+            [
+                [_fit_shares(logs[c], held.weights[c]) for c in classes]
+                for logs in ratios
+            ]
+        )
+
+    def _opinions(self, member: Any, X: Any) -> tuple[Array, Array]:
+        """Return a member's log posteriors, and those less its log priors."""
+        with np.errstate(divide="ignore"):
+            if hasattr(member, "predict_log_proba"):
+                own = member.predict_log_proba(X)
+            elif hasattr(member, "predict_proba"):
+                own = np.log(member.predict_proba(X))
+            else:
+                own = np.log(1.0 * (member.predict(X)[:, None] == member.classes_))
+        # A fold's member may not have met every class.
+        known = np.searchsorted(self.classes_, member.classes_)
+        logs = np.full((len(own), len(self.classes_)), -np.inf)
+        logs[:, known] = own
+        lowest = logs.min(
+            axis=1, keepdims=True, where=logs > -np.inf, initial=_LEAST_LOG
+        )
+        logs, priors = np.maximum(logs, lowest), self.priors_.copy()
+        final = member[-1] if hasattr(member, "steps") else member
+        priors[known] = getattr(
+            final, "priors_", getattr(final, "class_prior_", priors[known])
+        )
+        return logs, logs - np.log(np.where(priors > 0, priors, 1.0))
+
+    def _log_likelihoods(self, X: Any) -> Array:
+        posteriors, ratios = map(
+            np.array, zip(*(self._opinions(m, X) for m in self.estimators_))
+        )
+        if hasattr(self, "weights_"):
+            mixed = logsumexp(posteriors, axis=0, b=self.weights_[:, None, None])
+            return mixed - np.log(self.priors_)
+        if hasattr(self, "confusions_"):
+            scaled = np.exp(ratios - ratios.max(axis=2, keepdims=True))
+            ratios = np.log(scaled @ self.confusions_.mT)
+        return ratios.sum(axis=0)
