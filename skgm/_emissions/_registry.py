@@ -6,6 +6,9 @@ from typing import Any
 
 from .._data import check_choice
 from ._covariance import Covariance, CovarianceSettings
+from ._directed import Directed
+from ._factor import Factor
+from ._semi_tied import SemiTied
 from ._structures import Diagonal, Full, Spherical, Tied
 
 _NAMED: dict[str, type[Covariance] | CovarianceSettings] = {
@@ -13,6 +16,9 @@ _NAMED: dict[str, type[Covariance] | CovarianceSettings] = {
     "diag": Diagonal,
     "full": Full,
     "tied": Tied,
+    "semi-tied": SemiTied(),
+    "factor": Factor(),
+    "directed": Directed(),
 }
 
 

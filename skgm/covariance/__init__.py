@@ -1,7 +1,10 @@
 """Covariance structures with settings, and the sparse directed Gaussian."""
 
 from .._base import publish
+from .._emissions import Factor
+from .._emissions._directed import Directed
+from .._emissions._semi_tied import SemiTied
 
-__all__: list[str] = []
+__all__ = ["Directed", "Factor", "SemiTied"]
 
 publish(__name__)
