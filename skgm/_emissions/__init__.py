@@ -3,6 +3,7 @@
 from ._covariance import Covariance
 from ._cuts import GAUSSIAN_REMAINDER, best_cuts
 from ._emission import Emission
+from ._factor import Factor, LowRank
 from ._gaussians import Gaussians
 from ._mixture import Mixture
 from ._registry import covariance_structure
@@ -13,7 +14,9 @@ __all__ = [
     "Covariance",
     "Diagonal",
     "Emission",
+    "Factor",
     "Gaussians",
+    "LowRank",
     "Mixture",
     "best_cuts",
     "covariance_structure",
