@@ -7,10 +7,12 @@ from ._factor import Factor, LowRank
 from ._gaussians import Gaussians
 from ._mixture import Mixture
 from ._registry import covariance_structure
+from ._scoring import LOG_2PI
 from ._structures import Diagonal
 
 __all__ = [
     "GAUSSIAN_REMAINDER",
+    "LOG_2PI",
     "Covariance",
     "Diagonal",
     "Emission",
