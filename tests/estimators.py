@@ -9,14 +9,28 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
+from skgm.covariance import SparseDirectedGaussian
+from skgm.decomposition import (
+    FactorAnalysis,
+    IndependentFactorAnalysis,
+    MultilevelFactorAnalysis,
+    ProbabilisticPCA,
+)
 from skgm.discriminant import (
     ClassifierCombination,
     GenerativeClassifier,
+    HeteroscedasticDiscriminantAnalysis,
     MixtureDiscriminantAnalysis,
+    SemiTiedTransform,
 )
 from skgm.kernels import AugmentedClassifier, GenerativeScoreSpace
-from skgm.mixture import GaussianMixture
-from skgm.preprocessing import DeltaFeatures, Framewise, MeanVarianceNormalizer
+from skgm.mixture import GaussianMixture, MixtureOfExperts
+from skgm.preprocessing import (
+    DeltaFeatures,
+    Framewise,
+    MeanVarianceNormalizer,
+    SpliceFrames,
+)
 from skgm.sequence import GMMHMM, GaussianHMM
 
 METHODS = [
@@ -64,6 +78,10 @@ class Row:
 
 TABLE = [
     Row(GaussianMixture(2), "table"),
+    Row(MixtureOfExperts(n_init=2), "table"),
+    Row(MixtureOfExperts((2, 2), task="classification", n_init=1), "table"),
+    Row(SparseDirectedGaussian(), "table"),
+    Row(SparseDirectedGaussian(selection="ear"), "table"),
     Row(GaussianHMM(2)),
     Row(GaussianHMM(2, covariance_type="full", topology="bakis", end="last")),
     Row(GMMHMM(2, 2, topology="left-right")),
@@ -86,6 +104,14 @@ TABLE = [
         "table",
     ),
     Row(ClassifierCombination([("a", GenerativeClassifier(GaussianHMM(1)))])),
+    Row(HeteroscedasticDiscriminantAnalysis(), "table"),
+    Row(HeteroscedasticDiscriminantAnalysis(covariance_type="diag"), "table"),
+    Row(SemiTiedTransform(), "table"),
+    Row(SpliceFrames()),
+    Row(FactorAnalysis(1), "table"),
+    Row(ProbabilisticPCA(2), "table"),
+    Row(IndependentFactorAnalysis(2, 2), "table"),
+    Row(MultilevelFactorAnalysis(1, n_mix=2), "table"),
     Row(DeltaFeatures()),
     Row(MeanVarianceNormalizer()),
     Row(Framewise(StandardScaler())),

@@ -1,0 +1,217 @@
+"""Rows as a linear function of hidden factors, plus independent noise."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._emissions import LOG_2PI
+from .._training import Rules, Statistics, Trainable, sum_statistics
+
+_CHUNK_CELLS = 400_000
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """For some rows of a block, a Gaussian over the factors in each joint state."""
+
+    rows: Array
+    centred: Array  # Zero where missing.
+    observed: Array  # (n_rows, n_features), or one row for all.
+    log_likelihoods: Array
+    shares: Array  # (n_states, n_rows)
+    state_means: Array  # (n_states, n_rows, n_factors)
+    state_covariances: Array  # (n_states, n_rows or 1, n_factors, n_factors)
+
+    @cached_property
+    def means(self) -> Array:
+        return np.einsum("qn,qnk->nk", self.shares, self.state_means)
+
+    @cached_property
+    def covariances(self) -> Array:
+        gaps = (self.state_means - self.means).swapaxes(0, 1)
+        within = np.einsum("qn,qnij->nij", self.shares, self.state_covariances)
+        return within + gaps.mT @ (self.shares.T[..., None] * gaps)
+
+
+@dataclass(frozen=True, eq=False)
+class FactorModel(Trainable):
+    """x = mean + factors @ components + noise, with standard normal factors.
+
+    Inference is written for any prior that is a mixture of diagonal Gaussians.
+    Missing entries are integrated out.
+    """
+
+    mean: Array
+    components: Array
+    noise: Array
+    spherical: bool
+
+    @property
+    def loadings(self) -> Array:
+        """The effect of each variable that `prior` describes."""
+        return self.components
+
+    @cached_property
+    def prior(self) -> tuple[Array, Array, Array]:
+        """The joint states' log probabilities, means and variances."""
+        shape = (1, len(self.components))
+        return np.zeros(1), np.zeros(shape), np.ones(shape)
+
+    @property
+    def width(self) -> int:
+        return 2 * len(self.mean) + self.prior[1].size
+
+    @cached_property
+    def _pulls(self) -> Array:
+        return self.loadings / self.noise
+
+    @cached_property
+    def _feature_information(self) -> Array:
+        return self._pulls.T[:, :, None] * self.loadings.T[:, None]
+
+    def _spreads(self, information: Array) -> tuple[Array, Array, Array]:
+        """Return covariances under a unit prior and by state, and log determinants."""
+        variances, eye = self.prior[2], np.eye(len(self.loadings))
+        precisions = information + eye / variances[:, None, None]
+        covariances = np.linalg.inv(precisions)
+        plain = len(variances) == 1 and (variances == 1).all()
+        return (
+            covariances[0] if plain else np.linalg.inv(information + eye),
+            covariances,
+            np.linalg.slogdet(precisions)[1] + np.log(variances).sum(1)[:, None],
+        )
+
+    @cached_property
+    def _complete_spreads(self) -> tuple[Array, Array, Array]:
+        return self._spreads((self._pulls @ self.loadings.T)[None])
+
+    def infer(self, block: Sequences) -> Iterator[Posterior]:
+        """Yield posteriors of bounded size, which together cover the block."""
+        missing = np.isnan(block.frames)
+        incomplete = missing.any(axis=1)
+        for gaps in (False, True):
+            rows = np.flatnonzero(incomplete == gaps)
+            cells = self.prior[1].size * (len(self.loadings) if gaps else 1)
+            step = max(_CHUNK_CELLS // max(cells, 1), 1)
+            for start in range(0, len(rows), step):
+                chunk = rows[start : start + step]
+                centred = block.frames[chunk] - self.mean
+                if gaps:
+                    centred[missing[chunk]] = 0.0
+                observed = 1.0 - missing[chunk if gaps else chunk[:1]]
+                yield self._posterior(chunk, centred, observed)
+
+    def _posterior(self, rows: Array, centred: Array, observed: Array) -> Posterior:
+        log_priors, means, variances = self.prior
+        pilot, covariances, log_determinants = (
+            self._complete_spreads
+            if observed.all()
+            else self._spreads(np.tensordot(observed, self._feature_information, 1))
+        )
+        # Squares are expanded about a good guess, or small noise would cancel them.
+        guess = _apply(pilot, centred @ self._pulls.T)
+        residuals = (centred - guess @ self.loadings) * observed
+        gaps = guess - means[:, None]
+        pushes = gaps / variances[:, None]
+        slopes = residuals @ self._pulls.T - pushes
+        steps = _apply(covariances, slopes)
+        table = log_priors[:, None] - 0.5 * (
+            np.einsum("qnk,qnk->qn", gaps, pushes)
+            - np.einsum("qnk,qnk->qn", slopes, steps)
+            + log_determinants
+        )
+        best = table.max(axis=0)
+        shares = np.exp(np.maximum(table - best, -300))
+        totals = shares.sum(axis=0)
+        scores = (best + np.log(totals)) - 0.5 * (
+            residuals**2 @ (1 / self.noise) + observed @ (np.log(self.noise) + LOG_2PI)
+        )
+        return Posterior(
+            rows, centred, observed, scores, shares / totals, guess + steps, covariances
+        )
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        totals = sum_statistics(
+            self._sums(part, block.weights[part.rows], block.has_missing)
+            for part in self.infer(block)
+        )
+        return {name: np.asarray(value)[None] for name, value in totals.items()}
+
+    def _sums(self, part: Posterior, weights: Array, has_missing: bool) -> Statistics:
+        """Sum the moments of the rows and of [1, factors]."""
+        size = len(self.loadings) + 1
+        first = np.column_stack([np.ones(len(weights)), part.means])
+        weighted = weights[:, None] * first
+        if len(part.observed) == 1:
+            shares = part.shares * weights
+            gaps = (part.state_means - part.means) * np.sqrt(shares)[..., None]
+            gram = first.T @ weighted
+            gram[1:, 1:] += (gaps.mT @ gaps).sum(axis=0) + np.tensordot(
+                shares.sum(axis=1), part.state_covariances[:, 0], 1
+            )
+            grams = gram[None]
+        else:
+            grams = first[:, :, None] * weighted[:, None]
+            grams[:, 1:, 1:] += weights[:, None, None] * part.covariances
+        seen = part.observed if has_missing else np.ones((1, 1))
+        return {
+            "log_likelihood": weights @ part.log_likelihoods,
+            "gram": grams.sum(axis=0),
+            "gram_by_feature": (seen.T @ grams.reshape(-1, size**2)).reshape(
+                -1, size, size
+            ),
+            "cross": part.centred.T @ weighted,
+            "squares": weights @ part.centred**2,
+        }
+
+    def _regress(self, statistics: Statistics, rules: Rules, inputs: Array) -> Self:
+        """Regress each feature, where it is observed, on [1, factors] @ inputs."""
+        grams = inputs.T @ statistics["gram_by_feature"][0] @ inputs
+        cross = statistics["cross"][0] @ inputs
+        counts = grams[:, 0, 0] * np.ones(len(cross))
+        grams[grams[:, 0, 0] == 0] = np.eye(inputs.shape[1])
+        if len(grams) == 1:
+            slopes = np.linalg.solve(grams[0], cross.T).T
+        else:
+            slopes = np.linalg.solve(grams, cross[..., None])[..., 0]
+        errors = statistics["squares"][0] - np.vecdot(slopes, cross)
+        if self.spherical:
+            errors, counts = errors.sum(), counts.sum()
+        noise = np.divide(errors, counts, out=self.noise.copy(), where=counts > 0)
+        return replace(
+            self,
+            mean=self.mean + slopes[:, 0],
+            components=slopes[:, 1:].T.copy(),
+            noise=np.maximum(noise, rules.floor),
+        )
+
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        gram = statistics["gram"][0] / statistics["gram"][0, 0, 0]
+        model = self._regress(statistics, rules, np.eye(len(gram)))
+        # Parameter expansion: fitting the factors' own mean and covariance, and folding
+        # them into the components, keeps EM quick when the noise is small.
+        root = np.linalg.cholesky(gram)
+        return replace(
+            model,
+            mean=model.mean + gram[0, 1:] @ model.components,
+            components=root[1:, 1:].T @ model.components,
+        )
+
+    def draw_factors(self, n_samples: int, rng: np.random.Generator) -> Array:
+        log_priors, means, variances = self.prior
+        priors = np.exp(log_priors)
+        states = rng.choice(len(priors), n_samples, p=priors / priors.sum())
+        return rng.normal(means[states], np.sqrt(variances[states]))
+
+
+def _apply(matrices: Array, rows: Array) -> Array:
+    """Multiply each row by its own symmetric matrix, or all by the same one."""
+    if matrices.shape[-3] == 1:
+        return rows @ matrices[..., 0, :, :]
+    return (matrices @ rows[..., None])[..., 0]

@@ -1,0 +1,201 @@
+"""Probabilistic principal component analysis."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._data import Array, Sequences, check_flag, check_real
+from .._emissions import LOG_2PI
+from .._training import Fit, Rules
+from ._base import BaseFactorModel
+from ._model import FactorModel
+from ._rotation import check_rotation, rotation_matrix
+from ._solvers import principal_axes, scaled_rows, summary_of
+
+
+class ProbabilisticPCA(BaseFactorModel):
+    """Gaussian factors, with one noise variance for all features.
+
+    On complete data it has a closed form, and equals scikit-learn's `PCA`. Data with
+    NaN are fitted by EM.
+
+    Parameters
+    ----------
+    n_components : int, float or None, default=None
+        None means min(n_samples, n_features). A float under 1 is the share of the
+        variance to explain, and needs complete data.
+    whiten : bool, default=False
+        Give the output of `transform` unit variance. The density stays the same.
+    rotation : {"varimax", "quartimax", "promax"} or None, default=None
+        Rotate `loadings_` and the output of `transform`, which is then whitened first.
+    ddof : float, default=1
+        Variances are divided by n_samples - ddof. 1 is as `PCA`, and 0 is maximum
+        likelihood.
+    max_iter : int, default=1000
+    tol : float, default=1e-6
+        Training stops when the log likelihood gains less than this a row.
+    variance_floor : float, default=1e-6
+        The smallest noise variance, relative to the scale of the narrowest feature.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds `sample`; fitting is deterministic.
+    verbose : int, default=0
+        Show a progress bar for EM.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        The principal axes: orthonormal, and never rotated.
+    explained_variance_, explained_variance_ratio_ : ndarray of shape (n_components,)
+    singular_values_ : ndarray of shape (n_components,)
+    noise_variance_ : float
+        0 if n_components is n_features. The data then cannot tell noise from factors,
+        and `loadings_` and `posterior` take it as half the smallest variance.
+    mean_ : ndarray of shape (n_features,)
+    rotation_matrix_ : ndarray of shape (n_components, n_components)
+    n_components_, n_samples_ : int
+    history_ : ndarray of shape (n_iter_,)
+        The training log likelihood at each iteration.
+    n_iter_ : int
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features,)
+        Set if X has column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.decomposition import ProbabilisticPCA
+    >>> X = np.array([[1, 2], [2, 4.1], [3, 5.9], [4, 8], [5, np.nan]])
+    >>> ProbabilisticPCA(1).fit(X).impute(X)[-1].round()
+    array([ 5., 10.])
+    """
+
+    def __init__(
+        self,
+        n_components: float | None = None,
+        *,
+        whiten: bool = False,
+        rotation: str | None = None,
+        ddof: float = 1,
+        max_iter: int = 1000,
+        tol: float = 1e-6,
+        variance_floor: float = 1e-6,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_components = n_components
+        self.whiten = whiten
+        self.rotation = rotation
+        self.ddof = ddof
+        self.max_iter = max_iter
+        self.tol = tol
+        self.variance_floor = variance_floor
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @property
+    def loadings_(self) -> Array:
+        """The effect of each factor, of shape (n_components, n_features)."""
+        return self.rotation_matrix_ @ self._model().components
+
+    @property
+    def factor_correlation_(self) -> Array:
+        """The identity of size n_components, unless the rotation is "promax"."""
+        return self._readout().T @ self._readout()
+
+    def _rank(self, data: Sequences, values: Array) -> int:
+        wanted, largest = self.n_components, len(values)
+        if wanted is None:
+            return largest
+        if isinstance(wanted, float) and 0 < wanted < 1:
+            if data.has_missing:
+                raise ValueError("n_components must be an integer when X has NaN.")
+            return min(
+                int((values.cumsum() <= wanted * values.sum()).sum()) + 1, largest
+            )
+        if self._check_rank(wanted, "n_components", 0) > largest:
+            raise ValueError(f"n_components={wanted} is more than n_samples={largest}.")
+        return int(wanted)
+
+    def _fit(self, data: Sequences, rules: Rules) -> Fit[Any]:
+        check_flag(self.whiten, "whiten")
+        check_rotation(self.rotation)
+        count = data.total_weight / rules.one_frame
+        if count <= check_real(self.ddof, "ddof"):
+            raise ValueError(f"n_samples={count:g} must be more than ddof={self.ddof}.")
+        summary, size = summary_of(rules), data.n_features
+        spectrum, axes = principal_axes(scaled_rows(data, summary.mean, 1.0))
+        rank = self._rank(data, spectrum)
+        floors = rules.floor[summary.varies] if summary.varies.any() else rules.floor
+        floor = max(floors.min(), 1e-14 * spectrum[0])
+        noise = max(spectrum[rank:].sum() / max(size - rank, 1), floor)
+        values, axes = np.maximum(spectrum[:rank], noise), axes[:rank]
+        if data.has_missing:
+            start = _from_axes(summary.mean, axes, values, noise * (rank < size))
+            floor = min(floor, start.noise[0])
+            fit = self._run_em(start, data, replace(rules, floor=np.full(size, floor)))
+            _, lengths, axes = np.linalg.svd(fit.model.components, full_matrices=False)
+            noise = fit.model.noise[0]
+            values = lengths**2 + noise
+        else:
+            fitted = np.append(values, np.full(size - rank, noise))
+            loss = (np.log(fitted) + LOG_2PI).sum()
+            loss += (spectrum / fitted[: len(spectrum)]).sum()
+            model = _from_axes(summary.mean, axes, values, noise)
+            fit = Fit(model, [-0.5 * loss * data.total_weight], True, None)
+        inflation = count / (count - self.ddof)
+        signs = np.sign(axes[np.arange(rank), abs(axes).argmax(axis=1)])
+        self.mean_, self.components_ = fit.model.mean, axes * signs[:, None]
+        self.explained_variance_ = values * inflation
+        self.explained_variance_ratio_ = values / (values.sum() + (size - rank) * noise)
+        self.singular_values_ = np.sqrt(values * count)
+        self.noise_variance_ = float(noise * inflation) if rank < size else 0.0
+        self.n_components_, self.n_samples_ = rank, len(data)
+        self.rotation_matrix_ = rotation_matrix(self._model().components, self.rotation)
+        return fit
+
+    def _model(self) -> FactorModel:
+        return _from_axes(
+            self.mean_, self.components_, self.explained_variance_, self.noise_variance_
+        )
+
+    def _readout(self) -> Array:
+        return np.linalg.inv(self.rotation_matrix_)
+
+    def _units(self) -> Array:
+        if self.whiten or self.rotation is not None:
+            return np.sqrt(self.explained_variance_)[:, None]
+        return np.ones((1, 1))
+
+    def _mixing(self) -> Array:
+        return self.rotation_matrix_ @ (self.components_ * self._units())
+
+    def transform(self, X: ArrayLike) -> Array:
+        """Project on the principal axes, after imputing any NaN.
+
+        Unlike the means of `posterior`, these are not shrunk towards zero.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_components)
+        """
+        rows = self.impute(X)
+        rows -= self.mean_
+        return rows @ ((self.components_ / self._units()).T @ self._readout())
+
+    def _n_parameters(self) -> int:
+        return self.n_features_in_ + self._covariance().n_parameters(frozenset())
+
+
+def _from_axes(mean: Array, axes: Array, values: Array, noise: float) -> FactorModel:
+    noise = noise or values.min() / 2
+    components = np.sqrt(np.maximum(values - noise, 0))[:, None] * axes
+    return FactorModel(mean, components, np.full(len(mean), noise), True)

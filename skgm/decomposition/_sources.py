@@ -1,0 +1,187 @@
+"""Factor models whose sources are independent mixtures of Gaussians."""
+
+from __future__ import annotations
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from sklearn.decomposition import FastICA
+from sklearn.exceptions import ConvergenceWarning
+
+from .._data import Array, Sequences
+from .._training import Rules, Statistics, reestimate, run_em
+from ._model import FactorModel, Posterior
+from ._solvers import fit_factors, in_standard_form, signs_of, summary_of
+
+_START_ROWS = 4096
+
+
+@dataclass(frozen=True, eq=False)
+class SourceModel(FactorModel):
+    """The sources are the factors. Their arrays have shape (n_sources, n_mix)."""
+
+    weights: Array
+    means: Array
+    variances: Array
+
+    @cached_property
+    def _states(self) -> Array:
+        """The Gaussian that each source uses, of shape (n_states, n_sources)."""
+        n_sources, n_mix = self.weights.shape
+        return (
+            np.arange(n_mix**n_sources)[:, None]
+            // n_mix ** np.arange(n_sources)
+            % n_mix
+        )
+
+    @property
+    def _further_variances(self) -> Array:
+        """Those of any hidden Gaussians that follow the sources in `prior`."""
+        return np.zeros(0)
+
+    @cached_property
+    def prior(self) -> tuple[Array, Array, Array]:
+        chosen = np.arange(len(self.weights)), self._states
+        further = np.tile(self._further_variances, (len(self._states), 1))
+        return (
+            np.log(self.weights)[chosen].sum(axis=1),
+            np.hstack([self.means[chosen], 0 * further]),
+            np.hstack([self.variances[chosen], further]),
+        )
+
+    def _sums(self, part: Posterior, weights: Array, has_missing: bool) -> Statistics:
+        n_sources, n_mix = self.weights.shape
+        shares = (part.shares * weights)[:, None]
+        gaps = (part.state_means - self.prior[1][:, None])[..., :n_sources]
+        spreads = np.einsum("qnii->qni", part.state_covariances)[..., :n_sources]
+        terms = np.ones_like(gaps), gaps, gaps**2 + spreads
+        by_state = np.array([(shares @ term)[:, 0] for term in terms])
+        uses = self._states[..., None] == np.arange(n_mix)
+        sums = {"sources": np.einsum("tqk,qkm->tkm", by_state, uses)}
+        return super()._sums(part, weights, has_missing) | sums
+
+    def _update_sources(
+        self, statistics: Statistics, rules: Rules
+    ) -> tuple[Self, Array, Array]:
+        """Return standardised new sources, and the mean and deviation taken out."""
+        counts, first, second = statistics["sources"][0]
+        weights = reestimate(counts, self.weights)
+        steps = first / counts
+        # Standardising may have taken a variance under the floor. Lifting it back
+        # could lower the likelihood.
+        floor = (rules.floor / summary_of(rules).std ** 2).min()
+        variances = np.maximum(
+            second / counts - steps**2, np.minimum(floor, self.variances)
+        )
+        centres = np.vecdot(weights, self.means + steps)
+        means = self.means + steps - centres[:, None]
+        stds = np.sqrt(np.vecdot(weights, variances + means**2))[:, None]
+        model = replace(
+            self, weights=weights, means=means / stds, variances=variances / stds**2
+        )
+        return model, centres, stds
+
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        model = self._regress(statistics, rules, np.eye(len(self.weights) + 1))
+        model, centres, stds = model._update_sources(statistics, rules)
+        return replace(
+            model,
+            mean=model.mean + centres @ model.components,
+            components=stds * model.components,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class MultilevelModel(SourceModel):
+    """The factors are sources @ upper + noise; inference is of sources and noise."""
+
+    upper: Array
+    upper_noise: Array
+
+    @property
+    def _further_variances(self) -> Array:
+        return self.upper_noise
+
+    @cached_property
+    def to_factors(self) -> Array:
+        return np.vstack([self.upper, np.eye(len(self.upper_noise))])
+
+    @cached_property
+    def loadings(self) -> Array:
+        return self.to_factors @ self.components
+
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        inputs = np.pad(self.to_factors, ((1, 0), (1, 0)))
+        inputs[0, 0] = 1
+        model = self._regress(statistics, rules, inputs)
+        model, centres, stds = model._update_sources(statistics, rules)
+        # Whatever part of the factors' noise the sources predict belongs in `upper`.
+        gram, top = statistics["gram"][0], len(self.upper) + 1
+        slopes = np.linalg.solve(gram[:top, :top], gram[:top, top:])
+        errors = gram.diagonal()[top:] - (slopes * gram[:top, top:]).sum(axis=0)
+        upper = self.upper + slopes[1:]
+        return replace(
+            model,
+            mean=model.mean + (slopes[0] + centres @ upper) @ model.components,
+            upper=stds * upper,
+            upper_noise=np.maximum(errors / gram[0, 0], 1e-10),
+        )
+
+
+def start_sources(
+    data: Sequences,
+    n_factors: int,
+    n_sources: int,
+    n_mix: int,
+    rules: Rules,
+    rng: np.random.Generator,
+) -> SourceModel:
+    """Turn Gaussian factors by FastICA, and make the least Gaussian ones sources."""
+    summary = summary_of(rules)
+    # Stopping early keeps the noise away from zero, where EM would crawl.
+    model = fit_factors(data, n_factors, rules, 8, 1e-4).model
+    if (data.n_features - n_factors) ** 2 < data.n_features + n_factors:
+        # Covariances alone cannot find the noise here, so it starts small.
+        small = np.maximum(model.noise / 10, rules.floor)
+        model = fit_factors(data, n_factors, rules, 1, 1e-4, small).model
+    if data.has_missing:
+        model = run_em(model, data, rules, max_iter=10, tol=1e-4).model
+    model = in_standard_form(model, summary.std)
+
+    shares = summary.sample_weights.cumsum() / summary.sample_weights.sum()
+    picks = np.searchsorted(shares, (np.arange(_START_ROWS) + 0.5) / _START_ROWS)
+    sample = Sequences.from_rows(summary.sample[picks], data.has_missing)
+    scores = np.concatenate([part.means for part in model.infer(sample)])
+    scores -= scores.mean(axis=0)
+    values, vectors = np.linalg.eigh(scores.T @ scores / len(scores))
+    turn = np.eye(n_factors)
+    if n_factors > 1 and values[0] > 1e-8:
+        white = scores @ (vectors / np.sqrt(values) @ vectors.T)
+        ica = FastICA(whiten=False, max_iter=50, w_init=rng.normal(size=turn.shape))
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            turn = ica.fit(white).components_
+    turn = turn * signs_of(turn @ model.components / summary.std)[:, None]
+    scores = scores @ turn.T
+    scores /= np.maximum(scores.std(axis=0), 1e-8)
+    # Hyvarinen's approximation of negentropy, from an odd and an even function.
+    bells = np.exp(-(scores**2) / 2)
+    odd, even = (scores * bells).mean(axis=0), bells.mean(axis=0) - np.sqrt(0.5)
+    order = np.argsort(-(7.41 * odd**2 + 33.67 * even**2))
+    mixtures = [_start_mixture(scores[:, k], n_mix) for k in order[:n_sources]]
+    return SourceModel(
+        model.mean,
+        turn[order] @ model.components,
+        model.noise,
+        False,
+        *np.stack(mixtures, axis=1),
+    )
+
+
+def _start_mixture(values: Array, n_mix: int) -> Array:
+    """Group standardised values by place or, if their tails are heavy, by size."""
+    heavy = (values**4).mean() > 3.5 + (values**3).mean() ** 2
+    groups = np.array_split(values[np.argsort(abs(values) if heavy else values)], n_mix)
+    return np.transpose([(1 / n_mix, g.mean(), g.var() + 0.05) for g in groups])
