@@ -77,24 +77,26 @@ class Diagonalization:
 
     def improved(self, max_steps: int, tol: float = 0.0) -> Diagonalization:
         """Take steps until one gains less than `tol` in log likelihood a frame."""
-        best = self
-        if self.fixed is None and (white := self._whitened()).loss < self.loss - 1e-9:
-            best = white
+        best = self.whitened()
         for _ in range(max_steps):
-            before, best = best, best._step()
+            before, best = best, best.stepped()
             if before.loss - best.loss < 2 * tol or best is before:
                 break
         return best
 
-    def _whitened(self) -> Diagonalization:
+    def whitened(self) -> Diagonalization:
         """Decorrelate the pooled matrix: a jump that Newton steps would crawl."""
+        if self.fixed is not None:
+            return self
         rows = self.transform / np.sqrt(self.shares @ self.variances)[:, None]
         pooled = np.tensordot(self.shares, self.matrices, 1) + np.diag(self.floor)
         values, vectors = np.linalg.eigh(rows @ pooled @ rows.T)
         values = np.maximum(values, _ROUNDING * values[-1])
-        return self.moved((vectors / np.sqrt(values)) @ vectors.T @ rows)
+        white = self.moved((vectors / np.sqrt(values)) @ vectors.T @ rows)
+        return white if white.loss < self.loss - 1e-9 else self
 
-    def _step(self) -> Diagonalization:
+    def stepped(self) -> Diagonalization:
+        """Take one Newton step, or stay if none gains."""
         for trial in self._trials():
             # Fixed variances cannot rise to the floor, so rows must stay under it.
             allowed = np.maximum(trial.variances.min(axis=0), self.row_floors)

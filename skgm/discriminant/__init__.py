@@ -3,12 +3,16 @@
 from .._base import publish
 from ._combination import ClassifierCombination
 from ._generative import GenerativeClassifier
+from ._heteroscedastic import HeteroscedasticDiscriminantAnalysis
 from ._mda import MixtureDiscriminantAnalysis
+from ._semi_tied import SemiTiedTransform
 
 __all__ = [
     "ClassifierCombination",
     "GenerativeClassifier",
+    "HeteroscedasticDiscriminantAnalysis",
     "MixtureDiscriminantAnalysis",
+    "SemiTiedTransform",
 ]
 
 publish(__name__)

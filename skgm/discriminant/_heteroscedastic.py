@@ -1,0 +1,252 @@
+"""The likeliest projection for classes whose covariances differ."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import minimize
+
+from .._base import atomic
+from .._data import Array, check_choice, check_integer, check_real
+from .._emissions._diagonalize import Diagonalization
+from ._class_moments import SMALLEST_VARIANCE, BaseClassTransform
+from ._generative import BayesRuleMixin, class_priors
+
+
+class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
+    """Project onto the dimensions in which classes differ, in mean or in spread.
+
+    The model is a Gaussian for each class in `n_components` dimensions, and one that
+    all classes share in the rest. Its maximum likelihood projection spans LDA's if the
+    class covariances are equal. At full dimension, without shrinkage, it is QDA.
+
+    Parameters
+    ----------
+    n_components : int, default=None
+        At most n_features; None is n_classes - 1. Fewer are kept if the data span
+        fewer dimensions, as with constant or duplicated columns.
+    covariance_type : {"full", "diag"}, default="full"
+        The form of the class covariances after projection. "diag" also decorrelates
+        the output, for diagonal models that follow.
+    shrinkage : "auto" or float, default="auto"
+        How far, from 0 to 1, each class's covariance moves to the pooled one; 1 gives
+        LDA. "auto" is ``1 / (1 + (n_cases / (4 * n_features))**2)`` for each class.
+        0 is refused if a class's covariance is singular where the others' is not.
+    priors : "uniform" or array-like of shape (n_classes,), default=None
+        The class probabilities in prediction. None uses the training shares.
+    max_iter : int, default=500
+    tol : float, default=1e-5
+        Stop when an iteration gains less log likelihood a sample.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components, n_features)
+        Each output has unit variance within classes; the most telling comes first.
+    mean_ : ndarray of shape (n_features,)
+    means_ : ndarray of shape (n_classes, n_features)
+    covariances_ : ndarray of shape (n_classes, n_components, n_components)
+        Of the output. With "diag", of shape (n_classes, n_components).
+    classes_, priors_, shrinkage_ : ndarray of shape (n_classes,)
+    history_ : ndarray of shape (n_iter_,)
+        The log likelihood a sample, less that of one Gaussian for all classes.
+    n_iter_ : int
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_wine
+    >>> from skgm.discriminant import HeteroscedasticDiscriminantAnalysis
+    >>> X, y = load_wine(return_X_y=True)
+    >>> model = HeteroscedasticDiscriminantAnalysis(3).fit(X, y)
+    >>> model.transform(X).shape, model.predict(X[:2]).tolist()
+    ((178, 3), [0, 0])
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        covariance_type: str = "full",
+        shrinkage: float | str = "auto",
+        priors: str | ArrayLike | None = None,
+        max_iter: int = 500,
+        tol: float = 1e-5,
+    ) -> None:
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.shrinkage = shrinkage
+        self.priors = priors
+        self.max_iter = max_iter
+        self.tol = tol
+
+    @atomic
+    def fit(
+        self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Find the projection, and the class Gaussians in it.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts a sample twice.
+
+        Returns
+        -------
+        self
+        """
+        kind = check_choice(self.covariance_type, "covariance_type", ("full", "diag"))
+        max_iter = check_integer(self.max_iter, "max_iter")
+        tol = check_real(self.tol, "tol")
+        moments = self._moments(X, y, sample_weight)
+        self.priors_ = class_priors(self.priors, moments.totals)
+        size = self._size()
+        basis, matrices = moments.sphered()
+        if not basis.size:
+            raise ValueError("X has only constant features, or only one sample.")
+        for k in np.flatnonzero(self.shrinkage_ == 0):
+            if np.linalg.eigvalsh(matrices[k])[0] < 1.001 * SMALLEST_VARIANCE:
+                raise ValueError(
+                    f"The covariance of class {self.classes_[k]} is singular, so the "
+                    "likelihood has no maximum. Set shrinkage above 0."
+                )
+        problem = _Problem(
+            moments.shares, moments.offsets @ basis, matrices, kind == "diag"
+        )
+        columns, history, self.converged_ = problem.solve(size, max_iter, tol)
+        self.history_, self.n_iter_ = np.array(history), len(history)
+
+        components = (basis @ columns).T
+        signs = np.sign(components @ np.cos(np.arange(len(basis))))
+        columns = columns * signs
+        self.components_ = components * signs[:, None] / moments.scale
+        covariances = columns.T @ matrices @ columns
+        if kind == "diag":
+            covariances = np.einsum("kii->ki", covariances).copy()
+        self.covariances_ = covariances
+        self._warn_unless_converged()
+        return self
+
+    def _size(self) -> int:
+        if self.n_components is None:
+            return max(len(self.classes_) - 1, 1)
+        size = check_integer(self.n_components, "n_components")
+        if size > self.n_features_in_:
+            raise ValueError(
+                f"n_components={size} is more than n_features={self.n_features_in_}."
+            )
+        return size
+
+    def _log_likelihoods(self, X: Any) -> Array:
+        points = self._project(X)
+        centres = (self.means_ - self.mean_) @ self.components_.T
+        table = np.empty((len(points), len(centres)))
+        for k, (centre, matrix) in enumerate(zip(centres, self.covariances_)):
+            root = np.linalg.cholesky(matrix if matrix.ndim == 2 else np.diag(matrix))
+            white = (points - centre) @ np.linalg.inv(root).T
+            table[:, k] = -0.5 * (white**2).sum(axis=1) - np.log(root.diagonal()).sum()
+        return table
+
+
+@dataclass(frozen=True)
+class _Problem:
+    """The classes, in coordinates that whiten their pooled covariance.
+
+    The discarded dimensions have a closed form, which leaves only the kept columns W:
+    maximise log|W' total W| - sum(shares * log|W' matrices W|).
+    """
+
+    shares: Array
+    offsets: Array
+    matrices: Array
+    diagonal: bool
+
+    def solve(
+        self, size: int, max_iter: int, tol: float
+    ) -> tuple[Array, list[float], bool]:
+        """Return the columns, each iteration's objective, and whether it settled."""
+        start = self._start(size)
+        history = [-self._loss(start)[0]]
+
+        def record(intermediate_result: Any) -> None:
+            history.append(-intermediate_result.fun)
+            if history[-1] - history[-2] < tol:
+                raise StopIteration
+
+        result = minimize(
+            self._loss,
+            start.ravel(),
+            jac=True,
+            method="L-BFGS-B",
+            callback=record,
+            options={"maxiter": max_iter, "maxfun": np.inf, "ftol": 0, "gtol": 1e-7},
+        )
+        settled = len(history) <= max_iter or history[-1] - history[-2] < tol
+        columns = self._standardized(result.x.reshape(start.shape))
+        return columns, history[1:] or history, bool(settled)
+
+    def _restricted(self, columns: Array) -> _Problem:
+        matrices = columns.T @ self._times(columns)
+        return _Problem(self.shares, self.offsets @ columns, matrices, self.diagonal)
+
+    def _times(self, columns: Array) -> Array:
+        stacked = self.matrices.reshape(-1, len(columns))
+        return (stacked @ columns).reshape(-1, *columns.shape)
+
+    def _pooled(self) -> Array:
+        return np.tensordot(self.shares, self.matrices, 1)
+
+    def _axes(self) -> Array:
+        """Order axes by how much classes differ, to second order in the spreads."""
+        pooled = self._pooled()
+        contrast = self.offsets.T * self.shares @ self.offsets
+        for share, matrix in zip(self.shares, self.matrices):
+            excess = matrix - pooled
+            contrast += share / 2 * (excess.T @ excess)
+        return np.linalg.eigh(contrast)[1][:, ::-1]
+
+    def _ranked(self, columns: Array) -> Array:
+        """Sort columns by the objective that each has alone."""
+        spreads = np.einsum("kij,ij->kj", self._times(columns), columns)
+        total = self.shares @ (spreads + (self.offsets @ columns) ** 2)
+        losses = self.shares @ np.log(spreads) - np.log(total)
+        return columns[:, np.argsort(losses, kind="stable")]
+
+    def _start(self, size: int) -> Array:
+        columns = self._ranked(self._axes()[:, : 3 * size])[:, :size]
+        if not self.diagonal:
+            return columns
+        identity = np.eye(columns.shape[1])
+        matrices = self._restricted(columns).matrices
+        floor = SMALLEST_VARIANCE * identity.diagonal()
+        best = Diagonalization(identity, matrices, self.shares, floor).improved(
+            100, 1e-7
+        )
+        return columns @ best.transform.T / np.sqrt(self.shares @ best.variances)
+
+    def _standardized(self, columns: Array) -> Array:
+        """Pick one basis of the many that are equally likely."""
+        pooled = self._restricted(columns)._pooled()
+        if self.diagonal:
+            return self._ranked(columns / np.sqrt(pooled.diagonal()))
+        columns = columns @ np.linalg.inv(np.linalg.cholesky(pooled)).T
+        return self._ranked(columns @ self._restricted(columns)._axes())
+
+    def _loss(self, flat: Array) -> tuple[float, Array]:
+        columns = flat.reshape(self.offsets.shape[1], -1)
+        products = self._times(columns)
+        total = np.tensordot(self.shares, products, 1)
+        total += self.offsets.T * self.shares @ (self.offsets @ columns)
+        overall, inner = columns.T @ total, columns.T @ products
+        if self.diagonal:
+            inner = inner * np.eye(len(overall))
+        loss = self.shares @ np.linalg.slogdet(inner)[1] - np.linalg.slogdet(overall)[1]
+        gradient = np.tensordot(self.shares, products @ np.linalg.inv(inner), 1)
+        return loss / 2, (gradient - total @ np.linalg.inv(overall)).ravel()
