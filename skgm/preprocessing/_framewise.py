@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags, assert_all_finite, get_tags
+from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from .._base import SequenceInputMixin, atomic
@@ -28,11 +29,17 @@ class Framewise(
     ----------
     transformer : transformer of tables
         A clone is fitted to all the frames: as a pandas DataFrame if the sequences are.
+    aligner : hidden Markov model, default=None
+        If given, the transformer's classes are HMM states. A clone is fitted to the
+        sequences of each label in `y`, or to all if there is no `y`, and each frame's
+        class is its label together with its state on the best path.
 
     Attributes
     ----------
     transformer_ : transformer
         The fitted clone.
+    aligners_ : list of estimators
+        The fitted HMM of each label, in sorted order; empty without `aligner`.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
@@ -46,15 +53,18 @@ class Framewise(
     (20, 3)
     """
 
-    def __init__(self, transformer: Any) -> None:
+    def __init__(self, transformer: Any, *, aligner: Any = None) -> None:
         self.transformer = transformer
+        self.aligner = aligner
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if isinstance(self.transformer, BaseEstimator):
             inner = get_tags(self.transformer)
             tags.input_tags.allow_nan = inner.input_tags.allow_nan
-            tags.target_tags.required = inner.target_tags.required
+            tags.target_tags.required = (
+                inner.target_tags.required and self.aligner is None
+            )
         return tags
 
     @atomic
@@ -68,7 +78,7 @@ class Framewise(
         X : n_sequences sequences of shape (n_frames, n_features)
         y : array-like of shape (n_sequences,), default=None
             For each sequence a label, which all its frames get, or an array of one
-            label a frame.
+            label a frame. With `aligner`, only the former.
         sample_weight : array-like of shape (n_sequences,), default=None
             Each frame gets its sequence's weight. Refused if the transformer's `fit`
             takes none.
@@ -121,7 +131,39 @@ class Framewise(
             weights = check_weights(sample_weight, len(data))
             options["sample_weight"] = np.repeat(weights, data.lengths)
         self.transformer_ = clone(self.transformer)
+        self.aligners_: list[Any] = []
+        if self.aligner is not None:
+            return data, self._align(data, y, sample_weight), options
         return data, None if y is None else _frame_labels(y, data.lengths), options
+
+    def _align(self, data: Sequences, y: Any, sample_weight: ArrayLike | None) -> Array:
+        """Fit `aligners_`, and number each frame's pair of a label and a state."""
+        if (
+            not hasattr(self.aligner, "decode")
+            or get_tags(self.aligner).input_tags.two_d_array
+        ):
+            raise TypeError(
+                "aligner must be one hidden Markov model, which is cloned for each "
+                f"label, not {self.aligner!r}."
+            )
+        labels = np.zeros(len(data)) if y is None else y
+        if any(np.ndim(item) for item in _entries(labels, len(data))):
+            raise ValueError("With an aligner, y must have one label a sequence.")
+        labels = np.asarray(labels)
+        assert_all_finite(labels, input_name="y")
+        check_classification_targets(labels)
+        weights = check_weights(sample_weight, len(data))
+        sequences = data.split(data.frames)
+        classes, n_classes = np.zeros(data.n_frames, int), 0
+        for label in np.unique(labels[weights > 0]):
+            chosen = labels == label
+            aligner = clone(self.aligner)
+            aligner.fit(sequences[chosen], sample_weight=weights[chosen])
+            states = np.concatenate(aligner.decode(sequences[chosen])[1])
+            classes[np.repeat(chosen, data.lengths)] = n_classes + states
+            n_classes += states.max() + 1
+            self.aligners_.append(aligner)
+        return classes
 
     def transform(self, X: Any) -> Array:
         """Transform each frame.
@@ -173,10 +215,15 @@ def _split(data: Sequences, table: Any) -> Array:
     return data.split(rows)
 
 
-def _frame_labels(y: Any, lengths: Array) -> Array:
+def _entries(y: Any, n_sequences: int) -> list[Any]:
     items = list(y if isinstance(y, list | tuple) else np.atleast_1d(np.asarray(y)))
-    if len(items) != len(lengths):
-        raise ValueError(f"y has {len(items)} entries for {len(lengths)} sequences.")
+    if len(items) != n_sequences:
+        raise ValueError(f"y has {len(items)} entries for {n_sequences} sequences.")
+    return items
+
+
+def _frame_labels(y: Any, lengths: Array) -> Array:
+    items = _entries(y, len(lengths))
     if all(np.ndim(item) == 0 for item in items):
         return np.repeat(np.asarray(y), lengths)
     for index, (item, length) in enumerate(zip(items, lengths)):
