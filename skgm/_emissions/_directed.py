@@ -148,7 +148,7 @@ class DirectedCovariance(Covariance):
 
     def update(self, counts: Array, scatter: Array, rules: Rules) -> Self:
         coefficients, noise = self.coefficients.copy(), self.noise.copy()
-        for g in np.flatnonzero(counts > 0):
+        for g in np.flatnonzero(counts > 0).tolist():
             matrix = scatter[g] / counts[g]
             best = _residual_variances(matrix, coefficients[g])
             if "coefficients" not in rules.frozen:
@@ -197,7 +197,7 @@ class DirectedCovariance(Covariance):
         return np.hstack([by_noise.reshape(len(counts), -1), by_edge])
 
     def gradient_labels(self, gaussians: list[str], features: list[str]) -> list[str]:
-        edges = np.argwhere(self.edges) if features else []
+        edges = np.argwhere(self.edges).tolist() if features else []
         return [f"{g}_{feature}" for g in gaussians for feature in features] + [
             f"{gaussians[g]}_{features[i]}_on_{features[j]}" for g, i, j in edges
         ]

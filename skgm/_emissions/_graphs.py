@@ -34,6 +34,15 @@ def feature_index(feature: Any, name: str, size: int, columns: Sequence[str]) ->
 
 def check_graph(parents: Any, size: int, columns: Sequence[str] = ()) -> Array:
     """Read a dict of lists, one list a feature, or a boolean matrix."""
+    if getattr(parents, "dtype", None) == np.bool_ and parents.shape == (size, size):
+        graph = np.array(parents, order="C")
+    else:
+        graph = _from_lists(parents, size, columns)
+    topological_order(graph, "parents")
+    return graph
+
+
+def _from_lists(parents: Any, size: int, columns: Sequence[str]) -> Array:
     if not isinstance(parents, Mapping):
         if not _is_list(parents) or len(parents) != size:
             raise ValueError(
@@ -53,7 +62,6 @@ def check_graph(parents: Any, size: int, columns: Sequence[str] = ()) -> Array:
                 f"parents of {child!r} repeat a feature. A matrix must be boolean."
             )
         graph[feature_index(child, "parents", size, columns), indices] = True
-    topological_order(graph, "parents")
     return graph
 
 
