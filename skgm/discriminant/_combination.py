@@ -15,7 +15,7 @@ from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from .._base import atomic
-from .._data import Array, Sequences, check_choice
+from .._data import Array, Sequences, check_choice, check_integer
 from .._training import Rules, Statistics, Trainable, reestimate, run_em
 from ._class_models import Labels, as_samples, check_labels, copy_input_attributes
 from ._generative import BayesRuleMixin
@@ -187,6 +187,8 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, BaseEstimator):
         self
         """
         check_choice(self.rule, "rule", ("product", "sum", "noisy-class"))
+        if self.n_jobs is not None:
+            check_integer(self.n_jobs, "n_jobs", -(2**31))
         members = self._check_members(sample_weight is not None)
         X, n_samples = as_samples(X)
         labels = check_labels(y, sample_weight, n_samples)
@@ -195,6 +197,8 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, BaseEstimator):
             labels.totals / labels.totals.sum(),
         )
         y, used = labels.classes[labels.codes], labels.codes >= 0
+
+        cv = check_cv(self.cv, y, classifier=True)
 
         def fit_one(member: Any, rows: Array) -> Any:
             rows = rows[used[rows]]
@@ -214,7 +218,7 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, BaseEstimator):
         for name in ("weights_", "confusions_"):
             vars(self).pop(name, None)
         if self.rule != "product":
-            splits = list(check_cv(self.cv, y, classifier=True).split(X, y))
+            splits = list(cv.split(X, y))
             folds = run(
                 delayed(held_out)(member, np.asarray(train), test)
                 for member in members

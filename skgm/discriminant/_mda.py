@@ -14,19 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseEM, GaussianFamily, atomic
 from .._data import Array, Sequences, check_integer, check_real
-from .._emissions import Emission, Gaussians, Mixture
+from .._emissions import Gaussians, Mixture
 from .._models import Model, gaussians_by_labels, kmeans
-from .._training import Fit, Rules, Statistics, summarize
+from .._training import Fit, Rules, Statistics, Summary, collect, summarize
 from ._class_models import check_labels
 from ._generative import BayesRuleMixin, class_priors
 
 
 class _ClassMixtures(Model):
     """One state a class, which is known in training."""
-
-    def __init__(self, emission: Emission, shrinkage: float) -> None:
-        super().__init__(emission)
-        self.shrinkage = shrinkage
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
         table, memo = self.emission.score(block)
@@ -36,8 +32,17 @@ class _ClassMixtures(Model):
         statistics = self.emission.statistics(block, posteriors, memo, pooled=True)
         return statistics | {"log_likelihood": table[own][None] @ block.weights}
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
-        return super().update(statistics, replace(rules, shrinkage=self.shrinkage))
+
+def _noise_deviations(classes: list[Summary], std: Array) -> Array:
+    """Return how much each feature varies within a class, given all the others.
+
+    In these units k-means follows what features share, and not their private noise.
+    """
+    gaps = np.nan_to_num(np.concatenate([c.sample - c.mean for c in classes])) / std
+    weights = np.concatenate([c.sample_weights for c in classes])
+    within = gaps.T * (weights / weights.sum()) @ gaps
+    within += np.diag(0.05 * within.diagonal() + 1e-12)
+    return std / np.sqrt(np.linalg.inv(within).diagonal())
 
 
 class MixtureDiscriminantAnalysis(
@@ -62,17 +67,19 @@ class MixtureDiscriminantAnalysis(
     covariance_type : str or structure object, default="tied"
         Any structure of `GaussianMixture`. What a structure shares, such as the matrix
         of "tied" or the transform of "semi-tied", it shares across all classes.
-    shrinkage : float, default=0.0
-        From 0 to 1: how far each M-step moves the covariances towards the diagonal of
-        the pooled one. Above 0, `history_` may fall, which also ends training.
+    shrinkage : "auto" or float, default="auto"
+        From 0 to 1: how far a last M-step moves the covariances towards the diagonal of
+        the pooled one. "auto" is 2.5 n_features / n_samples, at most 0.5, or 0 if
+        `n_mix` is 1.
     priors : "uniform" or array-like of shape (n_classes,), default=None
         None uses the classes' shares of the training data.
     variance_floor : float, default=1e-6
         The least variance, as a share of each feature's variance.
     max_iter : int, default=100
         The most EM iterations.
-    tol : float, default=1e-4
-        EM stops when the log likelihood gains less than this for each row.
+    tol : float, default=0.01
+        EM stops when the log likelihood gains less than this for each row. Going on
+        to the optimum tends to classify worse.
     n_init : int, default=1
         Number of k-means starts. The likeliest result is kept.
     random_state : int, RandomState, Generator or None, default=None
@@ -89,6 +96,7 @@ class MixtureDiscriminantAnalysis(
     covariances_ : ndarray
         Shaped as in `GMMHMM`, with classes for states; so are the attributes of other
         structures.
+    shrinkage_ : float
     mean_ : ndarray of shape (n_features,)
     scalings_ : ndarray of shape (n_features, n_components)
         `transform` is (X - mean_) @ scalings_, with unit variance within subclasses.
@@ -121,11 +129,11 @@ class MixtureDiscriminantAnalysis(
         *,
         n_components: int | None = None,
         covariance_type: Any = "tied",
-        shrinkage: float = 0.0,
+        shrinkage: str | float = "auto",
         priors: str | ArrayLike | None = None,
         variance_floor: float = 1e-6,
         max_iter: int = 100,
-        tol: float = 1e-4,
+        tol: float = 1e-2,
         n_init: int = 1,
         random_state: Any = None,
         n_jobs: int | None = None,
@@ -181,8 +189,19 @@ class MixtureDiscriminantAnalysis(
         return self._emission_names()
 
     def _build(self, arrays: Mapping[str, Any]) -> _ClassMixtures:
-        shrinkage = check_real(self.shrinkage, "shrinkage", maximum=1)
-        return _ClassMixtures(self._build_emission(arrays), shrinkage)
+        return _ClassMixtures(self._build_emission(arrays))
+
+    def _report(self, fit: Fit[_ClassMixtures], data: Sequences, rules: Rules) -> None:
+        if self.shrinkage == "auto":
+            n_rows = data.total_weight / rules.one_frame
+            shrinkage = min(2.5 * data.n_features / n_rows, 0.5) * (self.n_mix > 1)
+        else:
+            shrinkage = check_real(self.shrinkage, "shrinkage", maximum=1)
+        if shrinkage:
+            statistics = collect(fit.model, data)
+            model = fit.model.update(statistics, replace(rules, shrinkage=shrinkage))
+            self._store(replace(fit, model=model))
+        self.shrinkage_ = shrinkage
 
     def _start(
         self,
@@ -194,23 +213,18 @@ class MixtureDiscriminantAnalysis(
     ) -> dict[str, Any]:
         n_classes, n_mix = self._gaussian_shape()
         assert rules.summary is not None
-        std, labels = rules.summary.std, np.empty(len(data), int)
-        for k in range(n_classes):
-            members = data.take(data.states == k)
-            own = replace(summarize(members), std=std)
-            trials = 1 if restart else 8
-            centres = kmeans(own.standardized, own.sample_weights, n_mix, trials, rng)[
-                0
-            ]
-            points = np.nan_to_num((members.frames - own.mean) / std)
-            labels[data.states == k] = k * n_mix + pairwise_distances_argmin(
-                points, centres
-            )
+        members = [data.take(data.states == k) for k in range(n_classes)]
+        summaries = [summarize(part) for part in members]
+        unit = _noise_deviations(summaries, rules.summary.std)
+        labels, trials = np.empty(len(data), int), 1 if restart else 8
+        for k, (part, own) in enumerate(zip(members, summaries)):
+            sample = np.nan_to_num(own.sample - own.mean) / unit
+            centres = kmeans(sample, own.sample_weights, n_mix, trials, rng)[0]
+            points = np.nan_to_num(part.frames - own.mean) / unit
+            nearest = pairwise_distances_argmin(points, centres)
+            labels[data.states == k] = k * n_mix + nearest
 
         def find(free: Rules) -> tuple[Gaussians, Array]:
-            free = replace(
-                free, shrinkage=check_real(self.shrinkage, "shrinkage", maximum=1)
-            )
             size = n_classes * n_mix
             return gaussians_by_labels(data, labels, size, self.covariance_type, free)
 
@@ -249,6 +263,8 @@ class MixtureDiscriminantAnalysis(
         axes, spreads, _ = np.linalg.svd(white, full_matrices=False)
         axes = axes[:, :n_components]
         axes *= np.sign(axes[abs(axes).argmax(axis=0), np.arange(n_components)])
+        # Directions in which the means agree would be arbitrary.
+        axes *= spreads[:n_components] > 1e-8 * spreads[0]
         self.scalings_ = np.linalg.solve(factor.T, axes)
         total = (spreads**2).sum() or 1.0
         self.explained_variance_ratio_ = spreads[:n_components] ** 2 / total
