@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data import Array, Sequences, check_parameter
-from .._training import Fit, Rules
+from .._training import Fit, Rules, run_em
 from ._base import BaseFactorModel
 from ._model import FactorModel
 from ._rotation import check_rotation, rotation_matrix
 from ._solvers import fit_factors, in_standard_form, summary_of
+
+_HEYWOOD_SHARE = 0.01
 
 
 class FactorAnalysis(BaseFactorModel):
@@ -107,23 +110,35 @@ class FactorAnalysis(BaseFactorModel):
                 raise ValueError("noise_variance_init must be positive.")
         fit = fit_factors(data, rank, rules, self.max_iter, self.tol, start)
         if data.has_missing:
-            fit = self._run_em(fit.model, data, rules)
+            fit = self._try_boundary(self._run_em(fit.model, data, rules), data, rules)
         std = summary_of(rules).std
         model = in_standard_form(fit.model, std)
         turn = rotation_matrix(model.components / std, self.rotation)
         self.mean_, self.noise_variance_ = model.mean, model.noise
         self.components_ = turn @ model.components
         self.factor_correlation_ = np.linalg.inv(turn @ turn.T)
-        self._report_heywood(rules)
+        self._report_heywood(model, rules)
         return fit
 
-    def _report_heywood(self, rules: Rules) -> None:
-        # The noise's share of the variance that the other features leave unexplained.
-        # Unlike the uniqueness, it stays large when all features are precise.
-        _, values, axes = (part[0] for part in self._covariance().spectrum)
-        shares = 1 - (values**2 / (1 + values**2)) @ axes**2
+    def _try_boundary(self, fit: Fit[Any], data: Sequences, rules: Rules) -> Fit[Any]:
+        """EM only crawls towards a Heywood case, so jump there and see if it pays."""
+        shares = _noise_shares(fit.model)
+        for feature in np.argsort(shares)[: len(fit.model.components)]:
+            if not _HEYWOOD_SHARE < shares[feature] < 0.25:
+                continue
+            noise = fit.model.noise.copy()
+            noise[feature] = max(noise[feature] / 1000, rules.floor[feature])
+            budget = self.max_iter - len(fit.history)
+            start = replace(fit.model, noise=noise)
+            trial = run_em(start, data, rules, max_iter=min(budget, 50), tol=self.tol)
+            if gains := [value for value in trial.history if value > fit.history[-1]]:
+                fit = replace(trial, history=fit.history + gains)
+        return fit
+
+    def _report_heywood(self, model: FactorModel, rules: Rules) -> None:
+        shares = _noise_shares(model)
         floored = self.noise_variance_ < 1.01 * rules.floor
-        self.heywood_ = summary_of(rules).varies & (floored | (shares < 0.01))
+        self.heywood_ = summary_of(rules).varies & (floored | (shares < _HEYWOOD_SHARE))
         if self.heywood_.any():
             names = getattr(self, "feature_names_in_", np.arange(len(shares)))
             warnings.warn(
@@ -142,3 +157,13 @@ class FactorAnalysis(BaseFactorModel):
 
     def _n_parameters(self) -> int:
         return self.n_features_in_ + self._covariance().n_parameters(frozenset())
+
+
+def _noise_shares(model: FactorModel) -> Array:
+    """Return the noise's share of the variance that the other features leave open.
+
+    Unlike the uniqueness, it stays large when all features are precise.
+    """
+    scaled = model.components / np.sqrt(model.noise)
+    _, values, axes = np.linalg.svd(scaled, full_matrices=False)
+    return 1 - (values**2 / (1 + values**2)) @ axes**2

@@ -36,7 +36,7 @@ def principal_axes(rows: Array) -> tuple[Array, Array]:
         # Otherwise the product has rounded the small eigenvalues away.
         if values[0] > 1e-9 * values[-1]:
             return values[::-1], vectors.T[::-1]
-        rows = np.linalg.qr(rows, mode="r")
+        rows = np.asarray(np.linalg.qr(rows, mode="r"))
     _, values, axes = np.linalg.svd(rows, full_matrices=False)
     return values**2, axes
 
@@ -47,7 +47,7 @@ class _Profile:
 
     rows: Array
     rank: int
-    accuracy: float = 1e-3
+    accuracy: float = 0.1
     basis: Array | None = None
 
     def __post_init__(self) -> None:
@@ -168,6 +168,7 @@ def fit_factors(
         # Rounding must not choose between runs that are equally good.
         best = min(run[1][-1] for run in runs) + max(10 * tol, 1e-8)
         noise, losses, converged = next(run for run in runs if run[1][-1] <= best)
+        profile.accuracy = tol / 100
         values, axes = profile.spectrum(noise)
     model.noise[varies] = noise * std**2
     model.components[: len(axes), varies] = (
@@ -191,7 +192,9 @@ def _descend(
 
     def record(intermediate_result: Any) -> None:
         losses.append(intermediate_result.fun)
-        profile.accuracy = min(profile.accuracy, max(losses[-2] - losses[-1], tol) / 30)
+        profile.accuracy = min(
+            profile.accuracy, max(losses[-2] - losses[-1], tol) / 100
+        )
         if settled():
             raise StopIteration
 
@@ -202,6 +205,7 @@ def _descend(
         point = np.clip(
             point + np.log(np.maximum(1 - slope, 1e-3)), bounds.lb, bounds.ub
         )
+    profile.accuracy = 1e-3
     if len(losses) < max_iter:
         options = {"maxiter": max_iter - len(losses), "ftol": 0, "gtol": 1e-9}
         point = minimize(
