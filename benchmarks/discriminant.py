@@ -13,13 +13,20 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
-from skgm.discriminant import HeteroscedasticDiscriminantAnalysis
+from skgm.discriminant import (
+    HeteroscedasticDiscriminantAnalysis,
+    MixtureDiscriminantAnalysis,
+)
+
+from .waveform import waveform
 
 # The first is the yardstick. HDA keeps n_classes - 1 dimensions, as LDA does.
 MODELS: dict[str, BaseEstimator] = {
     "LDA": LinearDiscriminantAnalysis(),
     "HDA": HeteroscedasticDiscriminantAnalysis(),
     "HDA, diagonal": HeteroscedasticDiscriminantAnalysis(covariance_type="diag"),
+    "MDA, 2": MixtureDiscriminantAnalysis(2, random_state=0),
+    "MDA, 3": MixtureDiscriminantAnalysis(3, random_state=0),
 }
 
 
@@ -49,6 +56,11 @@ def main() -> None:
             yardstick = yardstick or seconds
             cells = f"{error:.1%} | {seconds:.3f} | {seconds / yardstick:.1f}"
             print(f"| {name} | {label} | {cells} |", flush=True)
+    rng = np.random.default_rng(0)
+    draws = [(waveform(300, rng), waveform(2000, rng)) for _ in range(50)]
+    for label, model in MODELS.items():
+        errors = [1 - clone(model).fit(*train).score(*test) for train, test in draws]
+        print(f"| waveform | {label} | {np.mean(errors):.1%} | | |")
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 
 COVARIANCE_TYPES = ["spherical", "diag", "full", "tied"]
+ALL_COVARIANCE_TYPES = [*COVARIANCE_TYPES, "semi-tied", "factor", "directed"]
 LEVELS = np.arange(200) // 50 % 2
 
 
@@ -57,8 +58,17 @@ def random_chain(rng, topology, end, n_states=3):
 
 def dense_covariances(model):
     """One matrix for each of the model's means."""
-    size, values = model.means_.shape[-1], model.covariances_
-    if model.covariance_type == "spherical":
+    size, values = model.means_.shape[-1], getattr(model, "covariances_", None)
+    if model.covariance_type == "semi-tied":
+        transform = model.transforms_[0]
+        values = np.linalg.inv(transform.T / values[..., None, :] @ transform)
+    elif model.covariance_type == "factor":
+        noise = model.noise_variance_[..., None] * np.eye(size)
+        values = model.components_.mT @ model.components_ + noise
+    elif model.covariance_type == "directed":
+        rows = np.eye(size) - model.coefficients_
+        values = np.linalg.inv(rows.mT / model.noise_variance_[..., None, :] @ rows)
+    elif model.covariance_type == "spherical":
         values = values[..., None, None] * np.eye(size)
     elif model.covariance_type == "diag":
         values = values[..., None] * np.eye(size)

@@ -39,6 +39,7 @@ continuous_sequences = for_rows(lambda row: row.takes == "sequences")
 def test_every_exported_estimator_has_a_row():
     classes = [item for item in EXPORTS.values() if isinstance(item, type)]
     estimators = {item for item in classes if issubclass(item, BaseEstimator)}
+    estimators = {item for item in estimators if hasattr(item, "fit")}
     assert estimators == {type(row.estimator) for row in TABLE}
 
 

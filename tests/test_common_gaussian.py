@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from skgm._training import _em
 from tests.estimators import assert_same_outputs, for_rows, outputs
 from tests.reference import (
-    COVARIANCE_TYPES,
+    ALL_COVARIANCE_TYPES,
     agreement,
     dense_covariances,
     two_levels,
@@ -28,7 +28,7 @@ two_cluster_rows = for_rows(
         repr(row.estimator) in ("GaussianHMM()", "GaussianMixture(n_components=2)")
     )
 )
-covariances = pytest.mark.parametrize("kind", COVARIANCE_TYPES)
+covariances = pytest.mark.parametrize("kind", ALL_COVARIANCE_TYPES)
 seeded = settings(max_examples=6, deadline=None, derandomize=True, database=None)
 
 
@@ -56,7 +56,7 @@ def test_em_never_falls(row, kind, gaps):
 @given(
     powers=st.tuples(*[st.integers(-8, 8)] * 3),
     shifts=st.tuples(*[st.floats(-1e3, 1e3)] * 3),
-    kind=st.sampled_from(COVARIANCE_TYPES),
+    kind=st.sampled_from(ALL_COVARIANCE_TYPES),
     random=st.randoms(),
 )
 def test_units_offsets_and_order_change_only_the_jacobian(

@@ -216,7 +216,7 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, BaseEstimator):
         )
         copy_input_attributes(self.estimators_[0], self)
         for name in ("weights_", "confusions_"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         if self.rule != "product":
             splits = list(cv.split(X, y))
             folds = run(

@@ -213,7 +213,7 @@ class MixtureDiscriminantAnalysis(
     ) -> dict[str, Any]:
         n_classes, n_mix = self._gaussian_shape()
         assert rules.summary is not None
-        members = [data.take(data.states == k) for k in range(n_classes)]
+        members = [data.take(np.asarray(data.states) == k) for k in range(n_classes)]
         summaries = [summarize(part) for part in members]
         unit = _noise_deviations(summaries, rules.summary.std)
         labels, trials = np.empty(len(data), int), 1 if restart else 8

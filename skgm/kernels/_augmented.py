@@ -188,10 +188,17 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         return list(combinations(range(len(self.classes_)), 2))
 
     def _pair_space(self, rows: Array, i: int, j: int) -> Array:
-        n_classes = len(self.classes_)
-        derivatives = np.split(rows[:, n_classes:], n_classes, axis=1)
+        bounds = self.score_space_.bounds_
+        derivatives = np.split(rows, bounds, axis=1)[1:]
+        # Models with learned graphs differ in size, so zeros fill the difference.
+        spare = 2 * np.diff(bounds).max() - np.diff(bounds)[[i, j]].sum()
         return np.column_stack(
-            [rows[:, j] - rows[:, i], derivatives[j], -derivatives[i]]
+            [
+                rows[:, j] - rows[:, i],
+                derivatives[j],
+                -derivatives[i],
+                np.zeros((len(rows), spare)),
+            ]
         )
 
     def _decide(self, rows: Array) -> Array:

@@ -53,6 +53,8 @@ class GenerativeScoreSpace(TransformerMixin, BaseClassModels):
     ----------
     classes_ : ndarray of shape (n_classes,)
     estimators_ : list of n_classes estimators
+    bounds_ : ndarray of shape (n_classes + 1,)
+        Class k's derivatives are the columns from `bounds_[k]` to `bounds_[k + 1]`.
     scale_ : ndarray of shape (n_features_out,)
         What the metric multiplies each column by; 0 for a column that was always 0 in
         training, unless the metric is "identity".
@@ -138,7 +140,9 @@ class GenerativeScoreSpace(TransformerMixin, BaseClassModels):
                 f"estimator must be an skgm density model, not {self.estimator!r}."
             )
         data, labels = self._fit_native(X, y, sample_weight)
-        rows = self._scores().compute(data, self._relative)
+        scores = self._scores()
+        self.bounds_ = scores.layout(data)[0]
+        rows = scores.compute(data, self._relative)
         shares = labels.weights / labels.weights.sum()
         self.scale_ = np.ones(rows.shape[1])
         if self.metric != "identity":

@@ -48,7 +48,7 @@ class Scores:
             names += [f"{owner}_{k}_{label}" for k in self.kinds for label in labels[k]]
         return names
 
-    def _layout(self, data: Sequences) -> tuple[Array, int]:
+    def layout(self, data: Sequences) -> tuple[Array, int]:
         """Return where each model's derivatives start, and its statistics' size."""
         frame = replace(
             data, values=data.values[:1], offsets=np.arange(2), weights=np.ones(1)
@@ -66,7 +66,7 @@ class Scores:
         self, data: Sequences, finish: Callable[[Array], Array] = lambda rows: rows
     ) -> Array:
         """Return the scores, with `finish` applied to the rows of each block."""
-        bounds, size = self._layout(data)
+        bounds, size = self.layout(data)
 
         def rows_of(block: Sequences) -> Array:
             rows = np.empty((len(block), bounds[-1]))

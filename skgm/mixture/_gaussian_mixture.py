@@ -28,8 +28,10 @@ class GaussianMixture(
     ----------
     n_components : int, default=1
         Number of Gaussians.
-    covariance_type : {"full", "diag", "spherical", "tied"}, default="full"
-        The structure of the covariances.
+    covariance_type : str or structure object, default="full"
+        "spherical", "diag", "full", "tied" (one matrix for all Gaussians), "semi-tied",
+        "factor" or "directed". The last three have settings, and fitted attributes of
+        their own: see `SemiTied`, `Factor` and `Directed` in `skgm.covariance`.
     init : {"auto", "kmeans", "random"} or dict, default="auto"
         "kmeans" clusters the standardised rows, and "random" starts around random
         rows. "auto" clusters them in several ways, trains each start briefly on part

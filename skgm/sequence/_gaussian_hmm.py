@@ -113,8 +113,10 @@ class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[
     ----------
     n_states : int, default=2
         Number of hidden states, at most 10,000.
-    covariance_type : {"diag", "full", "spherical", "tied"}, default="diag"
-        The structure of the covariances.
+    covariance_type : str or structure object, default="diag"
+        "spherical", "diag", "full", "tied" (one matrix for all Gaussians), "semi-tied",
+        "factor" or "directed". The last three have settings, and fitted attributes of
+        their own: see `SemiTied`, `Factor` and `Directed` in `skgm.covariance`.
     topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
         The transitions allowed: all; stay or step; stay, step or skip one; or those in
         a boolean mask of shape (n_states, n_states). A chain that never moves back
@@ -263,8 +265,10 @@ class GMMHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-
         Number of hidden states, at most 10,000.
     n_mix : int, default=1
         Number of Gaussians in each state.
-    covariance_type : {"diag", "full", "spherical", "tied"}, default="diag"
-        The structure of the covariances. "tied" is one matrix for all states.
+    covariance_type : str or structure object, default="diag"
+        "spherical", "diag", "full", "tied" (one matrix for all Gaussians), "semi-tied",
+        "factor" or "directed". The last three have settings, and fitted attributes of
+        their own: see `SemiTied`, `Factor` and `Directed` in `skgm.covariance`.
     topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
         The transitions allowed, as in `GaussianHMM`.
     end : {"any", "last"}, default="any"

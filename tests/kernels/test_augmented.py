@@ -109,3 +109,12 @@ def test_takes_tables_through_a_mixture():
 def test_bad_parameter_is_named(vowels, params):
     with pytest.raises((TypeError, ValueError), match=next(iter(params))):
         AugmentedClassifier(**params).fit(*vowels[:2])
+
+
+def test_pairwise_takes_models_of_different_sizes(vowels):
+    X, y = vowels[:2]
+    X = [np.insert(x, 0, x[:, 0] ** 2 * (k > 1), axis=1) for x, k in zip(X, y)]
+    base = GaussianHMM(1, covariance_type="directed", variance_floor=0.1)
+    model = AugmentedClassifier(base, multi_class="pairwise", wrt="covariances")
+    assert model.fit(X, y).score(X, y) > 0.95
+    assert len(set(np.diff(model.score_space_.bounds_))) > 1
