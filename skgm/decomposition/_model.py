@@ -13,7 +13,7 @@ from .._data import Array, Sequences
 from .._emissions import LOG_2PI
 from .._training import Rules, Statistics, Trainable, sum_statistics
 
-_CHUNK_CELLS = 400_000
+_CHUNK_CELLS = 60_000
 
 
 @dataclass(frozen=True, eq=False)

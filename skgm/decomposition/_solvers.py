@@ -56,7 +56,7 @@ class _Profile:
 
     @cached_property
     def variances(self) -> Array:
-        return np.einsum("ij,ij->j", self.rows, self.rows)
+        return self.matrix.diagonal() if self.tall else (self.rows**2).sum(axis=0)
 
     @property
     def is_large(self) -> bool:
@@ -96,19 +96,22 @@ class _Profile:
         size = self.rank + _SPARE_AXES
         if self.basis is None:
             self.basis = np.random.default_rng(0).standard_normal((size, len(stds)))
-        image, reached = self.basis / stds, -np.inf
+        image = self.basis / stds
         for _ in range(_MAX_REFINEMENTS):
             axes = _orthonormal(image)
             image = times(axes)
             values, vectors = np.linalg.eigh(image @ axes.T)
             values, turn = values[::-1], vectors.T[::-1]
             axes, image = turn @ axes, turn @ image
+            # Perturbation theory tells how much loss the axes' errors still hide.
             leading = np.maximum(values[: self.rank], 1)
-            previous, reached = reached, (leading - np.log(leading)).sum()
-            if reached - previous < self.accuracy + 1e-14 * reached:
-                break
+            errors = (image - values[:, None] * axes)[: self.rank]
+            gaps = np.maximum(leading - values[-1] / 2, 0.5)
+            hidden = np.vecdot(errors, errors) @ ((1.001 - 1 / leading) / gaps)
             # The shift centres the unwanted eigenvalues on zero, so they fade sooner.
             image -= max(values[-1] / 2, 1e-6) * axes
+            if hidden < self.accuracy + 1e-14 * leading.sum():
+                break
         self.basis = image * stds
         return values, axes
 
