@@ -82,7 +82,11 @@ class GenerativeScoreSpace(TransformerMixin, BaseClassModels):
         self,
         estimator: Any,
         *,
-        wrt: Any = "means",
+        wrt: Any = "auto",
+        order: int = 1,
+        entries: Any = "diagonal",
+        selection: Any = None,
+        criterion: Any = "ml",
         metric: str = "model",
         signed_sqrt: bool = True,
         normalize: bool = True,
@@ -90,6 +94,10 @@ class GenerativeScoreSpace(TransformerMixin, BaseClassModels):
     ) -> None:
         self.estimator = estimator
         self.wrt = wrt
+        self.order = order
+        self.entries = entries
+        self.selection = selection
+        self.criterion = criterion
         self.metric = metric
         self.signed_sqrt = signed_sqrt
         self.normalize = normalize
@@ -139,7 +147,11 @@ class GenerativeScoreSpace(TransformerMixin, BaseClassModels):
             raise TypeError(
                 f"estimator must be an skgm density model, not {self.estimator!r}."
             )
-        data, labels = self._fit_native(X, y, sample_weight)
+        return self._fit_metric(*self._fit_native(X, y, sample_weight))
+
+    @threads()
+    def _fit_metric(self, data: Any, labels: Any) -> Array:
+        """Refit all that follows the base models, and return the training vectors."""
         scores = self._scores()
         self.bounds_ = scores.layout(data)[0]
         rows = scores.compute(data, self._relative)

@@ -37,6 +37,8 @@ class Scores:
         self.natural = natural
         kinds = list(self.models[0].gradient_labels([]))
         kinds += [word for word, kind in _SYNONYMS.items() if kind in kinds]
+        if isinstance(wrt, str) and wrt == "auto":
+            wrt = kinds[0]
         names = check_names(wrt, "wrt", kinds)
         self.kinds = list(dict.fromkeys(_SYNONYMS.get(name, name) for name in names))
 
