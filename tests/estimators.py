@@ -17,6 +17,7 @@ from skgm.decomposition import (
     ProbabilisticPCA,
 )
 from skgm.discriminant import (
+    MMI,
     ClassifierCombination,
     GenerativeClassifier,
     HeteroscedasticDiscriminantAnalysis,
@@ -112,6 +113,11 @@ TABLE = [
     Row(ProbabilisticPCA(2), "table"),
     Row(IndependentFactorAnalysis(2, 2), "table"),
     Row(MultilevelFactorAnalysis(1, n_mix=2), "table"),
+    Row(
+        GenerativeClassifier(
+            GaussianHMM(2, topology="left-right"), criterion=MMI(max_iter=2)
+        )
+    ),
     Row(DeltaFeatures()),
     Row(MeanVarianceNormalizer()),
     Row(Framewise(StandardScaler())),

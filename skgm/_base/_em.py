@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -10,7 +9,6 @@ from typing import Any, ClassVar, Generic, Self, TypeVar
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -26,6 +24,7 @@ from .._data import (
 )
 from .._models import Model
 from .._training import Fit, Rules, collect, parallel_map, run_em, threads
+from ._estimator import warn_not_converged
 
 M = TypeVar("M", bound=Model)
 
@@ -91,6 +90,19 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
 
     @threads()
     def _fit(self, data: Sequences) -> Self:
+        data = data.take(data.weights > 0)
+        fit, rules = self._train(data)
+        self._store(fit)
+        self._report(fit, data, rules)
+        if self.max_iter and not fit.converged:
+            warn_not_converged(self, "frame", stacklevel=5)
+        return self
+
+    def _rules_for(self, data: Sequences) -> Rules:
+        return self._rules(data, Rules(self._frozen(), min(1.0, data.weights.min())))
+
+    def _train(self, data: Sequences) -> tuple[Fit[M], Rules]:
+        """Find the best model of samples with positive weights, and store nothing."""
         names = self._parameter_names()
         given = self._given(names)
         max_iter = check_integer(self.max_iter, "max_iter", 0)
@@ -100,9 +112,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
             check_integer(self.n_jobs, "n_jobs", -(2**31))
         if not isinstance(self.verbose, bool):
             check_integer(self.verbose, "verbose", 0)
-        data = data.take(data.weights > 0)
-        frozen = frozenset(check_names(self.frozen, "frozen", names))
-        rules = self._rules(data, Rules(frozen, min(1.0, data.weights.min())))
+        rules = self._rules_for(data)
         if self._is_warm():
             given, n_init = self._arrays(), 1
 
@@ -123,17 +133,18 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         runs = Parallel(self.n_jobs if n_init > 1 else 1, prefer="threads")(
             delayed(train)(restart, rng) for restart, rng in enumerate(rngs)
         )
-        fit = max(runs, key=lambda run: run[0])[1]
-        self._store(fit)
-        self._report(fit, data, rules)
-        if max_iter and not fit.converged:
-            warnings.warn(
-                f"{type(self).__name__} ran max_iter={max_iter} iterations without its "
-                f"gain a frame falling under tol={tol:g}.",
-                ConvergenceWarning,
-                stacklevel=5,
-            )
-        return self
+        return max(runs, key=lambda run: run[0])[1], rules
+
+    def _name_groups(self) -> dict[str, tuple[str, ...]]:
+        """Return further names for `frozen`, each with the arrays it stands for."""
+        return {}
+
+    def _frozen(self) -> frozenset[str]:
+        groups = self._name_groups() | {
+            name: (name,) for name in self._parameter_names()
+        }
+        chosen = check_names(self.frozen, "frozen", groups)
+        return frozenset(name for group in chosen for name in groups[group])
 
     def _given(self, names: tuple[str, ...]) -> dict[str, Any]:
         if isinstance(self.init, Mapping):

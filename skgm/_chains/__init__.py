@@ -3,6 +3,7 @@
 from ._long import LongPass
 from ._markov import Ending, MarkovChain
 from ._topology import allowed_transitions, is_left_right, uninformed_chain
+from ._trellis import safe_log
 
 __all__ = [
     "Ending",
@@ -10,5 +11,6 @@ __all__ = [
     "MarkovChain",
     "allowed_transitions",
     "is_left_right",
+    "safe_log",
     "uninformed_chain",
 ]

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import Rules, Statistics
+from .._training import ExtendedStep, Rules, Statistics
 
 
 class Emission(ABC):
@@ -36,6 +36,18 @@ class Emission(ABC):
     @abstractmethod
     def update(self, statistics: Statistics, rules: Rules) -> Self:
         """Return the M-step's result."""
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> Self:
+        """Return the result of one extended Baum-Welch step."""
+        raise ValueError(
+            f"criterion='mmi' cannot train {type(self).__name__} emissions."
+        )
 
     def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
         """Propose an emission whose starved components are put back to work."""

@@ -10,7 +10,7 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit import gaussian as kernels
 from .._jit import missing
-from .._training import Rules, Statistics, segment_sums
+from .._training import ExtendedStep, Rules, Statistics, segment_sums
 from ._covariance import Covariance, per_frame
 from ._emission import Emission
 from ._scoring import Expansion, Scorer, centre_of, expands_safely, pooled_moments
@@ -148,6 +148,46 @@ class Gaussians(Emission):
                 scatter = scatter + rules.shrinkage * (target - scatter)
             covariance = covariance.update(counts, scatter, rules)
         return Gaussians(self.means + step, covariance, self.shape)
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> Gaussians:
+        """Add D frames drawn from each Gaussian itself to the difference, and update."""
+        own, rivals = numerator["counts"][0], denominator["counts"][0]
+        boost, covariance = step.boost(own), self.covariance
+        pooled = covariance.moments == "pooled"
+        # Pooled moments cannot be boosted one Gaussian at a time.
+        boost = np.full_like(own, step.boost(own.mean())) if pooled else boost
+        counts, first, second = (
+            (numerator[k][0].T * boost[: len(numerator[k][0])]).T - denominator[k][0]
+            for k in ("counts", "first", "second")
+        )
+        if covariance.moments == "diag":
+            expected = covariance.variances
+            spread, shift = second / expected, first**2 / expected
+        else:
+            expected, whiteners = covariance.dense(), covariance.whiteners
+            spread = np.linalg.eigvalsh(whiteners @ second @ whiteners.mT)[:, :1]
+            shift = ((whiteners @ first[..., None]) ** 2).sum(axis=1)
+            if pooled:
+                spread = (
+                    np.minimum(spread, 0) * (rivals / (rivals.sum() or 1.0))[:, None]
+                )
+        # Variances stay positive while (spread + D) (count + D) exceeds the shift.
+        half_gap = (spread - counts[:, None]) / 2
+        least = (np.sqrt(half_gap**2 + shift) - half_gap).max(axis=1) - counts
+        constant = step.constant(own * boost, rivals, least)
+        added = (expected.T * (constant.sum() if pooled else constant)).T
+        smoothed = {
+            "counts": counts + constant,
+            "first": first,
+            "second": second + added,
+        }
+        return self.update({k: v[None] for k, v in smoothed.items()}, rules)
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         """Return the frames with each missing entry replaced by its expectation."""

@@ -8,7 +8,13 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._jit import softmax
-from .._training import SMALLEST_PROBABILITY, Rules, Statistics, reestimate
+from .._training import (
+    SMALLEST_PROBABILITY,
+    ExtendedStep,
+    Rules,
+    Statistics,
+    reestimate,
+)
 from ._cuts import two_groups
 from ._emission import Emission
 from ._gaussians import Gaussians, index_labels
@@ -52,6 +58,22 @@ class Mixture(Emission):
         if "weights" not in rules.frozen:
             weights = reestimate(statistics["counts"].reshape(weights.shape), weights)
         return Mixture(weights, self.components.update(statistics, rules))
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> Mixture:
+        weights = self.weights
+        if "weights" not in rules.frozen:
+            own, rivals = (
+                s["counts"].reshape(weights.shape) for s in (numerator, denominator)
+            )
+            weights = step.probabilities(own, rivals, weights)
+        components = self.components.discriminate(numerator, denominator, rules, step)
+        return Mixture(weights, components)
 
     def revive(self, statistics: Statistics, rules: Rules) -> Mixture | None:
         # A split would change the weights and covariances as well as the means.

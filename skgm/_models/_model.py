@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import Emission
-from .._training import Rules, Statistics, Trainable, segment_sums
+from .._training import ExtendedStep, Rules, Statistics, Trainable, segment_sums
 
 
 class Model(Trainable):
@@ -40,6 +40,18 @@ class Model(Trainable):
 
     def update(self, statistics: Statistics, rules: Rules) -> Self:
         return self.with_emission(self.emission.update(statistics, rules))
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> Self:
+        """Take a step of extended Baum-Welch. Transitions stay as they are."""
+        return self.with_emission(
+            self.emission.discriminate(numerator, denominator, rules, step)
+        )
 
     def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
         emission = self.emission.revive(statistics, rules)

@@ -1,6 +1,7 @@
 """The one EM driver, its threads, and what it knows of the data."""
 
 from ._em import Fit, Trainable, collect, run_em
+from ._extended import ExtendedStep
 from ._pilot import pilot_data
 from ._rules import SMALLEST_PROBABILITY, Rules, reestimate
 from ._statistics import Statistics, segment_sums, sum_statistics
@@ -9,6 +10,7 @@ from ._threads import parallel_map, single_threaded_openmp, threads
 
 __all__ = [
     "SMALLEST_PROBABILITY",
+    "ExtendedStep",
     "Fit",
     "Rules",
     "Statistics",

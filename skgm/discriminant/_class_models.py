@@ -22,6 +22,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._base import BaseDensity
 from .._data import Array, Sequences, check_integer, check_weights
 from .._training import threads
+from ._mmi import MMI, check_criterion, train_mmi
 
 
 class Labels(NamedTuple):
@@ -84,6 +85,7 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
     """Fits `estimators_`, a clone of `estimator` for each of `classes_`."""
 
     estimator: Any
+    criterion: Any
     n_jobs: int | None
 
     def __sklearn_tags__(self) -> Tags:
@@ -102,10 +104,36 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
         data = template._pack(X, reset=True)
         labels = check_labels(y, sample_weight, len(data))
         weighted = replace(data, weights=labels.weights)
+        settings = check_criterion(self.criterion)
         self._fit_each(
             labels, lambda chosen: deepcopy(template)._fit(weighted.take(chosen))
         )
+        self.__dict__.pop("history_", None)
+        if settings is not None:
+            self._discriminate(weighted, labels, settings)
         return data, labels
+
+    def _log_priors(self, labels: Labels) -> Array:
+        return np.log(labels.totals / labels.totals.sum())
+
+    def _discriminate(self, data: Sequences, labels: Labels, settings: MMI) -> None:
+        used = labels.codes >= 0
+        rules = [
+            e._rules_for(data.take(labels.codes == k))
+            for k, e in enumerate(self.estimators_)
+        ]
+        models, history = train_mmi(
+            [estimator._model() for estimator in self.estimators_],
+            rules,
+            data.take(used),
+            labels.codes[used],
+            self._log_priors(labels),
+            settings,
+        )
+        for estimator, model in zip(self.estimators_, models):
+            for name, array in model.arrays().items():
+                setattr(estimator, f"{name}_", array)
+        self.history_ = np.array(history)
 
     def _fit_foreign(self, X: Any, y: Any, sample_weight: Any) -> Labels:
         X, n_samples = as_samples(X)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -11,9 +13,13 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic
-from .._data import Array, Sequences, check_choice, check_distribution
-from .._training import parallel_map
-from ._class_models import BaseClassModels, is_native
+from .._chains import safe_log
+from .._data import Array, Sequences, check_choice, check_distribution, check_real
+from .._models import Model
+from .._training import threads
+from ._class_models import BaseClassModels, Labels, is_native
+from ._likelihood_scale import fit_likelihood_scale
+from ._mmi import MMI, check_criterion, class_log_likelihoods, train_mmi
 
 # exp() of this is exactly zero, so it can stand for -inf in finite scores.
 _IMPOSSIBLE = -800.0
@@ -41,8 +47,7 @@ class BayesRuleMixin(ClassifierMixin):
             Always finite. A sample that no class can produce gets the priors.
         """
         check_is_fitted(self)
-        with np.errstate(divide="ignore"):
-            log_priors = np.log(self.priors_)
+        log_priors = safe_log(self.priors_)
         joint = self._log_likelihoods(X) + log_priors
         joint[np.isneginf(joint).all(axis=1)] = log_priors
         possible = joint > -np.inf
@@ -121,8 +126,15 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
     estimator : estimator
         Any density model with `fit` and `score_samples`, scikit-learn's too. X is
         whatever it takes: sequences or a table.
+    criterion : {"ml", "mmi"} or MMI, default="ml"
+        Maximum likelihood, or that followed by maximum mutual information, which needs
+        one of skgm's models.
     priors : "uniform" or array-like of shape (n_classes,), default=None
         The class probabilities. None uses the classes' shares of the training data.
+    likelihood_scale : "auto" or float, default="auto"
+        Multiplies the log likelihoods; 1 is Bayes' rule as it stands. For skgm's models
+        of sequences, whose raw posteriors are all 0 or 1, and after MMI, "auto" fits a
+        scale of at most 1 on two held-out folds. Otherwise it is 1.
     n_jobs : int, default=None
         How many classes are fitted at once.
 
@@ -131,6 +143,10 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
     classes_ : ndarray of shape (n_classes,)
     estimators_ : list of n_classes estimators
     priors_ : ndarray of shape (n_classes,)
+    likelihood_scale_ : float
+    history_ : ndarray
+        Only after MMI: the mean log posterior of the true classes, under the acoustic
+        scale, at the start and after each step.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -150,11 +166,15 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         self,
         estimator: Any,
         *,
+        criterion: str | MMI = "ml",
         priors: str | ArrayLike | None = None,
+        likelihood_scale: str | float = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
+        self.criterion = criterion
         self.priors = priors
+        self.likelihood_scale = likelihood_scale
         self.n_jobs = n_jobs
 
     @atomic
@@ -176,12 +196,48 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
             raise TypeError(
                 f"estimator must have score_samples; {self.estimator!r} has not."
             )
+        settings, scale = check_criterion(self.criterion), self.likelihood_scale
+        if isinstance(scale, str):
+            check_choice(scale, "likelihood_scale, unless it is a number,", ["auto"])
+        else:
+            check_real(scale, "likelihood_scale", positive=True)
+        self.likelihood_scale_ = 1.0 if isinstance(scale, str) else float(scale)
         if is_native(self.estimator):
-            labels = self._fit_native(X, y, sample_weight)[1]
+            data, labels = self._fit_native(X, y, sample_weight)
+            if isinstance(scale, str) and (settings or data.n_frames > len(data)):
+                self._calibrate(replace(data, weights=labels.weights), labels, settings)
+        elif settings:
+            raise ValueError(
+                f"criterion='mmi' needs an skgm density model, not {self.estimator!r}."
+            )
         else:
             labels = self._fit_foreign(X, y, sample_weight)
         self.priors_ = class_priors(self.priors, labels.totals)
         return self
+
+    def _log_priors(self, labels: Labels) -> Array:
+        return safe_log(class_priors(self.priors, labels.totals))
+
+    @threads()
+    def _calibrate(self, data: Sequences, labels: Labels, settings: MMI | None) -> None:
+        codes, log_priors = labels.codes, self._log_priors(labels)
+        trainer = copy(self.estimators_[0])
+        # Only rough likelihoods are needed, from models that never saw the fold.
+        trainer.warm_start, trainer.verbose, trainer.n_init = False, 0, 1
+        trainer.tol = max(trainer.tol, 0.01)
+
+        def train(chosen: Array) -> list[Model]:
+            classes = range(len(log_priors))
+            runs = [trainer._train(data.take(chosen & (codes == k))) for k in classes]
+            models, rules = [fit.model for fit, _ in runs], [own for _, own in runs]
+            if settings is None:
+                return models
+            part = data.take(chosen)
+            return train_mmi(models, rules, part, codes[chosen], log_priors, settings)[
+                0
+            ]
+
+        self.likelihood_scale_ = fit_likelihood_scale(data, codes, log_priors, train)
 
     def _log_likelihoods(self, X: Any) -> Array:
         if not is_native(self.estimators_[0]):
@@ -193,14 +249,7 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
                 raise ValueError(
                     f"estimator scored sample {sample} as NaN or +infinity."
                 )
-            return table.astype(np.float64)
+            return self.likelihood_scale_ * table.astype(np.float64)
         models = [estimator._model() for estimator in self.estimators_]
         data = self.estimators_[0]._pack(X, reset=False)
-
-        def score(block: Sequences) -> Array:
-            values, fits = map(
-                np.array, zip(*(m.log_likelihoods(block) for m in models))
-            )
-            return np.where(fits | ~fits.any(axis=0), values, -np.inf).T
-
-        return np.concatenate(parallel_map(score, data.blocks(models[0].width)))
+        return self.likelihood_scale_ * class_log_likelihoods(models, data)

@@ -56,7 +56,7 @@ def test_follows_bayes_rule(base):
     members = [[x for x, label in zip(X, y) if label == k] for k in range(3)]
     scores = np.transpose([clone(base).fit(part).score_samples(X) for part in members])
     expected = softmax(scores + np.log([5, 4, 4]), axis=1)
-    model = GenerativeClassifier(base, n_jobs=2).fit(X, y)
+    model = GenerativeClassifier(base, likelihood_scale=1, n_jobs=2).fit(X, y)
     assert_allclose(model.predict_proba(X), expected, atol=1e-10)
     moderate = expected < 0.999
     assert_allclose(

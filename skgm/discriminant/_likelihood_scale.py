@@ -1,0 +1,83 @@
+"""The factor on log likelihoods that makes class posteriors honest."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax
+
+from .._data import Array, Sequences
+from .._models import Model
+from ._mmi import class_log_likelihoods, split_scores
+
+# The most distinct samples of a class in each fold. More add time, but no accuracy.
+_FOLD_SIZE = 50
+
+
+def fit_likelihood_scale(
+    data: Sequences,
+    codes: Array,
+    log_priors: Array,
+    train: Callable[[Array], list[Model]],
+) -> float:
+    """Minimise the log loss of two held-out folds. `train` takes a mask of samples."""
+    folds = _folds(data, codes)
+    # A class that cannot be halved is trained on in both folds, and tested in neither.
+    lone = (codes >= 0) & ~np.isin(codes, codes[folds == 1])
+    held = [(folds == fold) & ~lone for fold in (0, 1)]
+    if len(log_priors) < 2 or not held[0].any():
+        return 1.0
+    scores = np.concatenate(
+        [
+            class_log_likelihoods(train(held[1 - k] | lone), data.take(held[k]))
+            for k in (0, 1)
+        ]
+    )
+    order = np.concatenate([np.flatnonzero(mask) for mask in held])
+    # Weigh each class as in all the data, of which the folds are only a part.
+    used, weights = codes >= 0, data.weights[order]
+    totals = np.bincount(codes[used], data.weights[used])
+    shares = (
+        weights
+        * totals[codes[order]]
+        / np.bincount(codes[order], weights)[codes[order]]
+    )
+    own, rivals = split_scores(scores + log_priors, codes[order])
+    usable = np.isfinite(own) & np.isfinite(rivals.max(axis=1))
+    if not usable.any():
+        return 1.0
+    rows, truth, rival = (
+        np.arange(usable.sum()),
+        codes[order][usable],
+        rivals.argmax(axis=1)[usable],
+    )
+    # As in Platt scaling, one imagined error keeps clean folds from claiming certainty.
+    doubt = 1 / (weights.sum() / min(1.0, weights.min()) + 2)
+
+    def loss(log_scale: float) -> float:
+        logs = log_softmax(np.exp(log_scale) * scores[usable] + log_priors, axis=1)
+        return -shares[usable] @ (
+            (1 - doubt) * logs[rows, truth] + doubt * logs[rows, rival]
+        )
+
+    # The loss is flat for tiny scales, so a coarse grid brackets the minimum.
+    grid = np.arange(0.0, -30, -1)
+    best = grid[np.argmin([loss(point) for point in grid])]
+    return float(np.exp(minimize_scalar(loss, bounds=(best - 1, min(best + 1, 0))).x))
+
+
+def _folds(data: Sequences, codes: Array) -> Array:
+    """Deal samples to folds 0 and 1, or to -1, whatever their order; copies together."""
+    starts, lengths = data.offsets[:-1], data.lengths
+    probes = [data.values[starts + (lengths - 1) * k // 4] for k in range(5)]
+    keys = np.nan_to_num(
+        np.column_stack([lengths, *(p[:, :8] for p in probes)]), nan=-np.inf
+    )
+    folds = np.full(len(data), -1)
+    for code in range(codes.max() + 1):
+        ranks = np.unique(keys[codes == code], axis=0, return_inverse=True)[1].ravel()
+        stride = ranks.max() // (2 * _FOLD_SIZE) + 1
+        folds[codes == code] = np.where(ranks % stride, -1, ranks // stride % 2)
+    return folds

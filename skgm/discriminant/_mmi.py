@@ -1,0 +1,167 @@
+"""Maximum mutual information training of class models."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+from sklearn.base import BaseEstimator
+
+from .._data import Array, Sequences, check_choice, check_integer, check_real
+from .._models import Model
+from .._training import ExtendedStep, Rules, Statistics, collect, parallel_map
+
+# In nats, the typical lead of the true class after "auto" scaling; cross-validated.
+_TYPICAL_LEAD = 3.0
+# A class less probable than this adds nothing of note to the denominator.
+_NEGLIGIBLE = 1e-4
+_MAX_CAUTION = 100
+
+
+class MMI(BaseEstimator):
+    """Settings for maximum mutual information training; ``criterion="mmi"`` is `MMI()`.
+
+    After maximum likelihood, extended Baum-Welch raises the mean log posterior of the
+    true classes. A step that would lower it is shortened, or training ends.
+
+    Parameters
+    ----------
+    acoustic_scale : "auto" or float, default="auto"
+        Multiplies the log likelihoods in the posteriors. A small scale lets samples
+        that are right, but not by much, take part. "auto" brings the median gap
+        between the true class and its best rival to 3, and is at most 1.
+    smoothing : float, default=2.0
+        Each Gaussian's constant D is this times its denominator count, or twice the
+        least that keeps its covariance positive if that is more.
+    i_smoothing : float, default=20.0
+        How many frames' weight pulls each Gaussian or distribution towards its maximum
+        likelihood estimate.
+    max_iter : int, default=10
+    tol : float, default=1e-3
+        Training ends when the objective gains less than this share of its size.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from skgm.discriminant import MMI, GenerativeClassifier
+    >>> from skgm.mixture import GaussianMixture
+    >>> base = GaussianMixture(covariance_type="spherical")
+    >>> model = GenerativeClassifier(base, criterion=MMI(max_iter=5))
+    >>> history = model.fit(*load_iris(return_X_y=True)).history_
+    >>> bool(history[-1] > history[0])
+    True
+    """
+
+    def __init__(
+        self,
+        acoustic_scale: str | float = "auto",
+        smoothing: float = 2.0,
+        i_smoothing: float = 20.0,
+        max_iter: int = 10,
+        tol: float = 1e-3,
+    ) -> None:
+        self.acoustic_scale = acoustic_scale
+        self.smoothing = smoothing
+        self.i_smoothing = i_smoothing
+        self.max_iter = max_iter
+        self.tol = tol
+
+
+def check_criterion(criterion: Any) -> MMI | None:
+    """Return the MMI settings, or None for maximum likelihood."""
+    if not isinstance(criterion, MMI):
+        name = "criterion, unless it is an MMI object,"
+        return MMI() if check_choice(criterion, name, ("ml", "mmi")) == "mmi" else None
+    if criterion.acoustic_scale != "auto":
+        check_real(criterion.acoustic_scale, "acoustic_scale", positive=True)
+    check_real(criterion.smoothing, "smoothing", positive=True)
+    check_real(criterion.i_smoothing, "i_smoothing")
+    check_integer(criterion.max_iter, "max_iter", 0)
+    check_real(criterion.tol, "tol")
+    return criterion
+
+
+def class_log_likelihoods(models: list[Model], data: Sequences) -> Array:
+    """Return (n_samples, n_classes); a sequence too short for all counts as cut off."""
+
+    def score(block: Sequences) -> Array:
+        values, fits = map(np.array, zip(*(m.log_likelihoods(block) for m in models)))
+        return np.where(fits | ~fits.any(axis=0), values, -np.inf).T
+
+    return np.concatenate(parallel_map(score, data.blocks(models[0].width)))
+
+
+def split_scores(scores: Array, codes: Array) -> tuple[Array, Array]:
+    """Return the true classes' scores, and all scores with those set to -inf."""
+    own = np.arange(scores.shape[1]) == codes[:, None]
+    return scores[own], np.where(own, -np.inf, scores)
+
+
+def train_mmi(
+    models: list[Model],
+    rules: list[Rules],
+    data: Sequences,
+    codes: Array,
+    log_priors: Array,
+    settings: MMI,
+) -> tuple[list[Model], list[float]]:
+    """Return the new models, and the objective at the start and after each step."""
+    scores = class_log_likelihoods(models, data)
+    # No step can rescue a sample that its own class rules out.
+    usable = np.isfinite(split_scores(scores + log_priors, codes)[0])
+    if len(models) < 2 or not usable.any():
+        return models, []
+    data, codes, scores = data.take(usable), codes[usable], scores[usable]
+    scale = _acoustic_scale(settings, scores, codes, data.weights)
+
+    def evaluate(scores: Array) -> tuple[float, Array]:
+        logs = log_softmax(scale * scores + log_priors, axis=1)
+        return float(
+            np.average(split_scores(logs, codes)[0], weights=data.weights)
+        ), np.exp(logs)
+
+    def gather(model: Model, shares: Array) -> Statistics:
+        chosen = shares >= min(_NEGLIGIBLE, shares.max())
+        return collect(model, replace(data, weights=data.weights * shares).take(chosen))
+
+    objective, posteriors = evaluate(scores)
+    history, caution = [objective], 1.0
+    for _ in range(settings.max_iter):
+        pairs = [
+            (gather(model, 1.0 * (codes == k)), gather(model, posteriors[:, k]))
+            for k, model in enumerate(models)
+        ]
+        while caution < _MAX_CAUTION:
+            step = ExtendedStep(
+                settings.smoothing,
+                settings.i_smoothing * min(1.0, data.weights.min()),
+                caution,
+            )
+            trial = [
+                m.discriminate(*pair, own, step)
+                for m, pair, own in zip(models, pairs, rules)
+            ]
+            objective, new_posteriors = evaluate(class_log_likelihoods(trial, data))
+            if objective >= history[-1]:
+                break
+            caution *= 3
+        else:
+            break
+        models, posteriors, caution = trial, new_posteriors, max(caution / 1.5, 1.0)
+        history.append(objective)
+        if objective - history[-2] < settings.tol * abs(objective):
+            break
+    return models, history
+
+
+def _acoustic_scale(
+    settings: MMI, scores: Array, codes: Array, weights: Array
+) -> float:
+    if not isinstance(settings.acoustic_scale, str):
+        return settings.acoustic_scale
+    own, rivals = split_scores(scores, codes)
+    gaps = np.minimum(abs(own - rivals.max(axis=1)), 1e100)
+    median = np.quantile(gaps, 0.5, weights=weights, method="inverted_cdf")
+    return _TYPICAL_LEAD / max(float(median), _TYPICAL_LEAD)
