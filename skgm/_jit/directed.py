@@ -152,17 +152,15 @@ def _grow(
 
 
 @kernel
-def _choose(
+def _prune(
     matrices: Array,
     weights: Array,
     child: int,
-    candidates: Array,
-    limit: int,
+    parents: Array,
     penalty: float,
     row: Array,
 ) -> float:
-    """Grow and then prune a child's parents; mark them in `row`; return the score."""
-    parents = _grow(matrices, weights, child, candidates, limit, penalty)
+    """Drop the parents that do not pay; mark the rest in `row`; return the score."""
     size = len(parents)
     tables = np.empty((len(matrices), size + 1, size + 1))
     for m in range(len(matrices)):
@@ -199,9 +197,8 @@ def choose_parents(
     """Return a graph whose parents precede their children, and each child's score."""
     graph, scores = np.zeros((len(order), len(order)), np.bool_), np.empty(len(order))
     for place, child in enumerate(order):
-        scores[child] = _choose(
-            matrices, weights, child, order[:place], limit, penalty, graph[child]
-        )
+        grown = _grow(matrices, weights, child, order[:place], limit, penalty)
+        scores[child] = _prune(matrices, weights, child, grown, penalty, graph[child])
     return graph, scores
 
 
@@ -213,14 +210,49 @@ def _move(order: Array, source: int, target: int) -> None:
 
 
 @kernel
+def _matters(
+    matrices: Array,
+    weights: Array,
+    child: int,
+    grown: Array,
+    feature: int,
+    gained: bool,
+    limit: int,
+    penalty: float,
+) -> bool:
+    """Tell whether gaining or losing one candidate changes what `_grow` gave."""
+    if gained:
+        # Each parent beat all the old candidates, so only the new one can beat it.
+        rivals = np.full(len(grown) + 1, feature)
+        for a in range(len(grown)):
+            rivals[a] = grown[a]
+        grown = _grow(matrices, weights, child, rivals, limit, penalty)
+    return feature in grown
+
+
+@kernel
 def improve_order(
     matrices: Array, weights: Array, order: Array, limit: int, penalty: float
 ) -> None:
     """Move one feature at a time to its best place, until no move gains."""
     size = len(order)
-    scores = choose_parents(matrices, weights, order, limit, penalty)[1]
     row = np.empty(size, np.bool_)
-    passed, own = np.empty(size), np.empty(size)
+
+    def choose(place: int) -> tuple[Array, float]:
+        child = order[place]
+        grown = _grow(matrices, weights, child, order[:place], limit, penalty)
+        return grown, _prune(matrices, weights, child, grown, penalty, row)
+
+    def after_swap(
+        place: int, other: int, old: tuple[Array, float]
+    ) -> tuple[Array, float]:
+        child, feature, gained = order[place], order[other], other < place
+        if _matters(matrices, weights, child, old[0], feature, gained, limit, penalty):
+            return choose(place)
+        return old
+
+    # The parents before pruning, and the score, at each place.
+    choices = [choose(place) for place in range(size)]
     for _ in range(_MAX_SWEEPS):
         moved = False
         for mover in range(size):
@@ -229,26 +261,21 @@ def improve_order(
                 home += 1
             best, best_gain = home, 0.0
             for step in (-1, 1):
-                place, others = home, 0.0
+                place, others, own = home, 0.0, choices[home]
                 while 0 <= place + step < size and abs(place - home) < _REACH:
-                    other, before = order[place + step], place
-                    place += step
+                    before, place = place, place + step
                     _move(order, before, place)
-                    passed[place] = _choose(
-                        matrices, weights, other, order[:before], limit, penalty, row
-                    )
-                    own[place] = _choose(
-                        matrices, weights, mover, order[:place], limit, penalty, row
-                    )
-                    others += passed[place] - scores[other]
-                    gain = others + own[place] - scores[mover]
+                    passed = after_swap(before, place, choices[place])
+                    own = after_swap(place, before, own)
+                    others += passed[1] - choices[place][1]
+                    gain = others + own[1] - choices[home][1]
                     if gain > best_gain + 100 * _TIE:
                         best, best_gain = place, gain
                 _move(order, place, home)
             if best != home:
-                for place in range(min(home + 1, best), max(home, best + 1)):
-                    scores[order[place]] = passed[place]
-                scores[mover], moved = own[best], True
                 _move(order, home, best)
+                for place in range(min(home, best), max(home, best) + 1):
+                    choices[place] = choose(place)
+                moved = True
         if not moved:
             return

@@ -160,3 +160,15 @@ def test_small_weights_do_not_weaken_the_bic():
     X = exact_rows(np.eye(4) + 0.01, 500)
     weights = np.append(1e-12, np.full(499, 1 / 499))
     assert not SparseDirectedGaussian().fit(X, sample_weight=weights).adjacency_.any()
+
+
+@pytest.mark.parametrize("limit", [2, None])
+def test_no_single_move_improves_the_order_found(limit):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(200, 7)) @ rng.normal(size=(7, 7))
+    model = SparseDirectedGaussian(max_parents=limit).fit(X)
+    order, found = model.order_.tolist(), model.bic(X)
+    for source, target in np.ndindex(7, 7):
+        moved = order.copy()
+        moved.insert(target, moved.pop(source))
+        assert model.set_params(order=moved).fit(X).bic(X) > found - 1e-4
