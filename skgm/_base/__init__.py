@@ -2,7 +2,7 @@
 
 from ._density import BaseDensity
 from ._em import BaseEM
-from ._estimator import SequenceInputMixin, atomic, publish
+from ._estimator import SequenceInputMixin, atomic, publish, warn_not_converged
 from ._gaussian import GaussianFamily, shape_of_means
 
 __all__ = [
@@ -13,4 +13,5 @@ __all__ = [
     "atomic",
     "publish",
     "shape_of_means",
+    "warn_not_converged",
 ]

@@ -11,7 +11,6 @@ from sklearn.base import DensityMixin
 
 from .._data import (
     Array,
-    check_names,
     check_weights,
     make_rng,
 )
@@ -112,8 +111,7 @@ class BaseDensity(DensityMixin, BaseEM[M]):
         return float(-2 * total + self._n_parameters() * np.log(n_frames))
 
     def _n_parameters(self) -> int:
-        frozen = check_names(self.frozen, "frozen", self._parameter_names())
-        return self._model().n_parameters(frozenset(frozen))
+        return self._model().n_parameters(self._frozen())
 
     def _rng(self, random_state: Any) -> np.random.Generator:
         return make_rng(self.random_state if random_state is None else random_state)

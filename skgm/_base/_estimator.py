@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import sys
+import warnings
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 
 from .._data import Sequences, pack_sequences
@@ -51,3 +53,13 @@ class SequenceInputMixin:
 
     def _pack(self, X: Any, *, reset: bool) -> Sequences:
         return pack_sequences(self, X, reset=reset)
+
+
+def warn_not_converged(estimator: Any, unit: str, stacklevel: int) -> None:
+    """Say that `max_iter` ran out. `tol` is on the gain for each `unit` of data."""
+    warnings.warn(
+        f"{type(estimator).__name__} ran max_iter={estimator.max_iter} iterations "
+        f"without its gain a {unit} falling under tol={estimator.tol:g}.",
+        ConvergenceWarning,
+        stacklevel=stacklevel + 1,
+    )

@@ -35,6 +35,9 @@ class GaussianFamily:
         names = ("means", *covariance_structure(self.covariance_type)[0].names)
         return ("weights", *names) if self._has_weights else names
 
+    def _name_groups(self) -> dict[str, tuple[str, ...]]:
+        return {"covariances": covariance_structure(self.covariance_type)[0].names}
+
     def _build_emission(self, arrays: Mapping[str, Any]) -> Emission:
         shape = (*self._gaussian_shape(), self.n_features_in_)
         structure, settings = covariance_structure(self.covariance_type)

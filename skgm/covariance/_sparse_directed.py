@@ -101,8 +101,8 @@ class SparseDirectedGaussian(
     [[1, 2], [], []]
     """
 
-    # One Gaussian has one start, so these settings of the base class are fixed.
-    _init_methods = ("auto",)
+    # One Gaussian has one start, so these settings of the base classes are fixed.
+    _init_methods, covariance_type = ("auto",), "directed"
     init, frozen, n_init, warm_start = "auto", (), 1, False
     random_state, n_jobs, verbose = 0, None, 0
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import replace
@@ -15,11 +14,10 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import BaseDensity, atomic
+from .._base import BaseDensity, atomic, warn_not_converged
 from .._data import (
     Array,
     Sequences,
@@ -116,12 +114,7 @@ class BaseFactorModel(
         self.n_iter_ = len(fit.history)
         self.converged_ = bool(fit.converged)
         if not fit.converged:
-            warnings.warn(
-                f"{type(self).__name__} ran max_iter={self.max_iter} iterations "
-                f"without its gain a row falling under tol={self.tol:g}.",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
+            warn_not_converged(self, "row", stacklevel=3)
         return self
 
     def _run_em(self, model: FactorModel, data: Sequences, rules: Rules) -> Fit[Any]:

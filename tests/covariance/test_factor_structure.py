@@ -143,3 +143,17 @@ def test_parameter_count(settings, count):
 def test_bad_setting_is_named(bad):
     with pytest.raises(ValueError, match=next(iter(bad))):
         GaussianMixture(covariance_type=Factor(**bad)).fit(draw("diag"))
+
+
+@pytest.mark.parametrize("model", [GaussianMixture, GaussianHMM, GMMHMM])
+@pytest.mark.parametrize(
+    ("kind", "name"), [("factor", "components"), ("directed", "coefficients")]
+)
+def test_frozen_covariances_stands_for_a_structures_own_arrays(model, kind, name):
+    X = np.random.default_rng(0).normal(size=(4, 20, 3)).cumsum(axis=2)
+    X = np.vstack(X) if model is GaussianMixture else X
+    alias, named, free = (
+        model(2, covariance_type=kind, frozen=frozen, tol=0.1, random_state=0).fit(X)
+        for frozen in ("covariances", [name, "noise_variance"], ())
+    )
+    assert alias.bic(X) == named.bic(X) != free.bic(X)
