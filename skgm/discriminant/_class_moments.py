@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,6 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
@@ -25,6 +23,8 @@ SMALLEST_VARIANCE = 1e-8
 _UNSEEN_VARIANCE = 1e-2
 # With this many cases a feature, "auto" shrinks a class halfway.
 _HALFWAY = 4.0
+# With this many, it leaves a class alone unless its covariance is all but singular.
+_PLENTY = 10.0
 
 
 class ClassMoments(NamedTuple):
@@ -98,7 +98,6 @@ class BaseClassTransform(
         labels = check_labels(y, sample_weight, len(table))
         totals, size = labels.totals, table.shape[1]
         one_case = min(1.0, labels.weights[labels.codes >= 0].min())
-        amounts = self._amounts(totals / one_case, size)
         # Measured from one of the rows, a constant column is exactly zero.
         origin = table[np.argmax(labels.codes >= 0)]
         offsets = np.empty((len(totals), size))
@@ -115,30 +114,30 @@ class BaseClassTransform(
         scale = np.sqrt(
             np.where(pooled.diagonal(), pooled.diagonal(), shares @ offsets**2)
         )
+        cases = totals / one_case / max(int(np.count_nonzero(scale)), 1)
         scale[scale == 0] = 1
+        covariances /= scale * scale[:, None]
+        pooled /= scale * scale[:, None]
+        amounts = self._amounts(cases, covariances, pooled)
         for matrix, amount in zip(covariances, amounts):
             matrix += amount * (pooled - matrix)
-            matrix /= scale * scale[:, None]
         self.classes_, self.shrinkage_ = labels.classes, amounts
         self.mean_ = origin + centre
         self.means_ = self.mean_ + offsets
         return ClassMoments(totals, scale, offsets / scale, covariances)
 
-    def _amounts(self, counts: Array, n_features: int) -> Array:
+    def _amounts(self, cases: Array, covariances: Array, pooled: Array) -> Array:
+        """Return each class's shrinkage, given its cases for each varying feature."""
         if not isinstance(self.shrinkage, str):
             amount = check_real(self.shrinkage, "shrinkage", maximum=1)
-            return np.full(len(counts), amount)
+            return np.full(len(cases), amount)
         check_choice(self.shrinkage, "shrinkage, unless it is a number,", ["auto"])
-        return 1 / (1 + (counts / (_HALFWAY * n_features)) ** 2)
-
-    def _warn_unless_converged(self) -> None:
-        if not self.converged_:
-            warnings.warn(
-                f"{type(self).__name__} ran max_iter={self.max_iter} iterations "
-                f"without its gain a sample falling under tol={self.tol:g}.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+        amounts = 1 / (1 + (cases / _HALFWAY) ** 2)
+        for k in np.flatnonzero(cases >= _PLENTY):
+            # Directions in which no class varies give 0 here, and so do not count.
+            if np.linalg.eigvalsh(covariances[k] - 1e-6 * pooled)[0] > -1e-11:
+                amounts[k] = 0
+        return amounts
 
     def _project(self, X: ArrayLike) -> Array:
         check_is_fitted(self)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
 
-from .._base import atomic
+from .._base import atomic, warn_not_converged
 from .._data import Array, check_choice, check_integer, check_real
 from .._emissions._diagonalize import Diagonalization
 from ._class_moments import SMALLEST_VARIANCE, BaseClassTransform
@@ -21,7 +21,7 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
 
     The model is a Gaussian for each class in `n_components` dimensions, and one that
     all classes share in the rest. Its maximum likelihood projection spans LDA's if the
-    class covariances are equal. At full dimension, without shrinkage, it is QDA.
+    class covariances are equal. At full dimension it is QDA, with small classes shrunk.
 
     Parameters
     ----------
@@ -33,8 +33,9 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         the output, for diagonal models that follow.
     shrinkage : "auto" or float, default="auto"
         How far, from 0 to 1, each class's covariance moves to the pooled one; 1 gives
-        LDA. "auto" is ``1 / (1 + (n_cases / (4 * n_features))**2)`` for each class.
-        0 is refused if a class's covariance is singular where the others' is not.
+        LDA. "auto" is ``1 / (1 + (n_cases / (4 * n_features))**2)`` for each class,
+        but 0 from 10 cases a feature unless the class's covariance is singular where
+        the others' is not. For such a class, a given 0 is refused.
     priors : "uniform" or array-like of shape (n_classes,), default=None
         The class probabilities in prediction. None uses the training shares.
     max_iter : int, default=500
@@ -111,7 +112,7 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         basis, matrices = moments.sphered()
         if not basis.size:
             raise ValueError("X has only constant features, or only one sample.")
-        for k in np.flatnonzero(self.shrinkage_ == 0):
+        for k in range(len(matrices)) if self.shrinkage == 0 else ():
             if np.linalg.eigvalsh(matrices[k])[0] < 1.001 * SMALLEST_VARIANCE:
                 raise ValueError(
                     f"The covariance of class {self.classes_[k]} is singular, so the "
@@ -131,7 +132,8 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         if kind == "diag":
             covariances = np.einsum("kii->ki", covariances).copy()
         self.covariances_ = covariances
-        self._warn_unless_converged()
+        if not self.converged_:
+            warn_not_converged(self, "sample", stacklevel=3)
         return self
 
     def _size(self) -> int:

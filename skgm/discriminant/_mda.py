@@ -193,8 +193,10 @@ class MixtureDiscriminantAnalysis(
 
     def _report(self, fit: Fit[_ClassMixtures], data: Sequences, rules: Rules) -> None:
         if self.shrinkage == "auto":
+            assert rules.summary is not None
             n_rows = data.total_weight / rules.one_frame
-            shrinkage = min(2.5 * data.n_features / n_rows, 0.5) * (self.n_mix > 1)
+            size = int(rules.summary.varies.sum())
+            shrinkage = min(2.5 * size / n_rows, 0.5) * (self.n_mix > 1)
         else:
             shrinkage = check_real(self.shrinkage, "shrinkage", maximum=1)
         if shrinkage:

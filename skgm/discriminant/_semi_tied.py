@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
+from .._base import atomic, warn_not_converged
 from .._data import Array, check_integer, check_real
 from .._emissions._diagonalize import Diagonalization
 from ._class_moments import SMALLEST_VARIANCE, BaseClassTransform
@@ -98,7 +98,8 @@ class SemiTiedTransform(BaseClassTransform):
         pooled = moments.shares @ best.variances
         self.components_ = best.transform / np.sqrt(pooled)[:, None] / moments.scale
         self.covariances_ = best.variances / pooled
-        self._warn_unless_converged()
+        if not self.converged_:
+            warn_not_converged(self, "sample", stacklevel=3)
         return self
 
     def inverse_transform(self, X: ArrayLike) -> Array:

@@ -15,6 +15,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.pipeline import make_pipeline
 
 from skgm.discriminant import HeteroscedasticDiscriminantAnalysis as HDA
+from skgm.discriminant import MixtureDiscriminantAnalysis as MDA
 from skgm.discriminant import SemiTiedTransform
 
 each = pytest.mark.parametrize(
@@ -35,9 +36,10 @@ def test_equal_covariances_give_ldas_subspace():
     assert subspace_angles(ours, LDA().fit(X, y).scalings_[:, :2]).max() < 1e-6
 
 
-def test_full_dimension_is_qda():
+@pytest.mark.parametrize("shrinkage", ["auto", 0])
+def test_full_dimension_is_qda(shrinkage):
     X, y = load_iris(return_X_y=True)
-    model = HDA(4, shrinkage=0).fit(X, y)
+    model = HDA(4, shrinkage=shrinkage).fit(X, y)
     logs = [
         multivariate_normal.logpdf(X, X[y == k].mean(axis=0), matrix)
         for k, matrix in enumerate(class_covariances(X, y))
@@ -139,6 +141,21 @@ def test_singular_class_needs_shrinkage():
         HDA(shrinkage=0).fit(X[:103], y[:103])
     transform = SemiTiedTransform(shrinkage=0).fit(X[:101], y[:101])
     assert np.isfinite(transform.transform(X)).all()
+
+
+def test_default_shrinks_a_large_class_only_if_it_is_singular():
+    X, y = load_iris(return_X_y=True)
+    X[y == 1, 0] = 6.0
+    model = HDA().fit(np.column_stack([X, X[:, 1]]), y)
+    assert (model.shrinkage_ > 0).tolist() == [False, True, False]
+
+
+@pytest.mark.parametrize("model", [HDA(), MDA(random_state=0)], ids=repr)
+def test_constant_columns_do_not_change_the_default_shrinkage(model):
+    X, y = load_wine(return_X_y=True)
+    expected = model.fit(X, y).predict_proba(X)
+    padded = np.column_stack([X, np.ones((len(X), 20))])
+    assert_allclose(model.fit(padded, y).predict_proba(padded), expected, atol=1e-4)
 
 
 def test_too_many_components():
