@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, Self
@@ -10,7 +9,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import (
     ClassifierTags,
@@ -24,7 +22,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base import atomic
+from .._base import atomic, warn_not_converged
 from .._data import (
     Array,
     Sequences,
@@ -186,12 +184,7 @@ class MixtureOfExperts(BaseEstimator):
         self.history_ = np.array(fit.history) - jacobian * data.total_weight
         self.n_iter_, self.converged_ = len(fit.history), bool(fit.converged)
         if not fit.converged:
-            warnings.warn(
-                f"{type(self).__name__} ran max_iter={max_iter} iterations without its "
-                f"gain a row falling under tol={tol:g}.",
-                ConvergenceWarning,
-                stacklevel=4,
-            )
+            warn_not_converged(self, "row", stacklevel=4)
         return self
 
     def _branches(self) -> list[int]:
@@ -204,6 +197,8 @@ class MixtureOfExperts(BaseEstimator):
         for name in ("classes_", "noise_variance_"):
             self.__dict__.pop(name, None)
         numeric = not _classifies(self)
+        if numeric and any(isinstance(label, str) for label in np.asarray(y).flat[:1]):
+            raise ValueError('y holds strings. For classes, set task="classification".')
         X, y = validate_data(
             self, X, y, dtype=np.float64, multi_output=numeric, y_numeric=numeric
         )

@@ -107,3 +107,8 @@ def test_degenerate_data_give_a_finite_model(task, n, alpha):
     model = MixtureOfExperts((2, 2), task=task, alpha=alpha, n_init=2, max_iter=20)
     model.set_params(random_state=0).fit(X, y)
     assert np.isfinite(model.log_likelihood(X + 1, y)).all()
+
+
+def test_string_targets_point_to_the_task():
+    with pytest.raises(ValueError, match='task="classification"'):
+        MixtureOfExperts().fit([[0.0], [1.0]], ["a", "b"])
