@@ -32,7 +32,7 @@ from skgm.preprocessing import (
     MeanVarianceNormalizer,
     SpliceFrames,
 )
-from skgm.sequence import GMMHMM, GaussianHMM
+from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
 
 METHODS = [
     "score_samples",
@@ -73,7 +73,7 @@ class Row:
                 for level, n in zip(levels, rng.integers(12, 25, len(y)))
             ]
         if self.takes == "symbols":
-            X = [np.digitize(frames[:, 0], [1, 3, 5]) for frames in X]
+            X = [f.argmax(axis=1) + 3 * (f.mean(axis=1) > 3) for f in X]
         return X, y + rng.normal(0, 0.1, len(y)) if is_regressor(self.estimator) else y
 
 
@@ -85,6 +85,9 @@ TABLE = [
     Row(SparseDirectedGaussian(selection="ear"), "table"),
     Row(GaussianHMM(2)),
     Row(GaussianHMM(2, covariance_type="full", topology="bakis", end="last")),
+    Row(CategoricalHMM(2), "symbols"),
+    Row(CategoricalHMM(2, alphabet=range(12), topology="left-right"), "symbols"),
+    Row(GenerativeClassifier(CategoricalHMM(2, topology="left-right")), "symbols"),
     Row(GMMHMM(2, 2, topology="left-right")),
     Row(GenerativeClassifier(GaussianMixture()), "table"),
     Row(GenerativeClassifier(GaussianHMM(2, topology="left-right"))),

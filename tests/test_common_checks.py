@@ -24,12 +24,15 @@ def _on_tables(method, takes):
             return method(self, X, *args, **kwargs)
         table = check_array(X, ensure_all_finite="allow-nan", estimator=self)
         if takes == "symbols":
-            reset = method.__name__.startswith("fit")
-            validate_data(self, X, reset=reset, skip_check_array=True)
+            fits = method.__name__.startswith("fit")
+            if not fits:
+                validate_data(self, X, reset=False, skip_check_array=True)
             sequences = (table > 0).astype(int)
         else:
             sequences = table[:, None] + np.array([[0.0], [0.5], [0.25]])
         result = method(self, _Lifted(sequences), *args, **kwargs)
+        if takes == "symbols" and fits:
+            validate_data(self, X, skip_check_array=True)
         if isinstance(result, np.ndarray) and result.dtype == object:
             # Of a result for each frame, keep the last frame's.
             return np.array([r[-1] for r in result]) if np.ndim(result[0]) else result

@@ -54,6 +54,16 @@ class MarkovChain:
     def arrays(self) -> dict[str, Array]:
         return {name: getattr(self, name) for name in self.names}
 
+    def blend(self, transmat: Array, share: Array | float) -> MarkovChain:
+        """Move the transitions a share of the way to `transmat`."""
+        blended = (1 - share) * self.transmat + share * transmat
+        return MarkovChain(self.startprob, blended, self.endprob)
+
+    def sticky(self) -> MarkovChain:
+        """Make each state that may stay do so most of the time."""
+        loops = np.diag(self.transmat.diagonal() > 0) * (1 - self.endprob)
+        return self.blend(loops, 0.8 * loops.any(axis=1, keepdims=True))
+
     # Inference
 
     def likelihood(self, tables: Iterator[Array], offsets: Array) -> Ending:

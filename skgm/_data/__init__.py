@@ -13,11 +13,13 @@ from ._checks import (
 )
 from ._packing import as_sequence_list, pack_sequences, pack_table
 from ._sequences import Array, Sequences, ragged
+from ._tokens import check_alphabet, pack_tokens
 
 __all__ = [
     "Array",
     "Sequences",
     "as_sequence_list",
+    "check_alphabet",
     "check_choice",
     "check_distribution",
     "check_flag",
@@ -29,5 +31,6 @@ __all__ = [
     "make_rng",
     "pack_sequences",
     "pack_table",
+    "pack_tokens",
     "ragged",
 ]

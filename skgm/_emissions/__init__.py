@@ -1,5 +1,6 @@
 """One class for each distribution and for each covariance structure."""
 
+from ._categorical import Categorical
 from ._covariance import Covariance
 from ._cuts import GAUSSIAN_REMAINDER, best_cuts
 from ._emission import Emission
@@ -13,6 +14,7 @@ from ._structures import Diagonal
 __all__ = [
     "GAUSSIAN_REMAINDER",
     "LOG_2PI",
+    "Categorical",
     "Covariance",
     "Diagonal",
     "Emission",

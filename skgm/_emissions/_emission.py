@@ -49,6 +49,10 @@ class Emission(ABC):
             f"criterion='mmi' cannot train {type(self).__name__} emissions."
         )
 
+    def log_prior(self, rules: Rules) -> float:
+        """Return what `update` maximises beside the likelihood."""
+        return 0.0
+
     def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
         """Propose an emission whose starved components are put back to work."""
         return None

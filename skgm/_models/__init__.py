@@ -11,6 +11,12 @@ from ._start import (
     kmeans,
     mix_up,
 )
+from ._symbol_start import (
+    search_symbols,
+    symbol_counts,
+    symbols_at_random,
+    symbols_by_segments,
+)
 
 __all__ = [
     "ChainModel",
@@ -23,4 +29,8 @@ __all__ = [
     "kmeans",
     "mix_up",
     "search_start",
+    "search_symbols",
+    "symbol_counts",
+    "symbols_at_random",
+    "symbols_by_segments",
 ]

@@ -53,6 +53,9 @@ class Model(Trainable):
             self.emission.discriminate(numerator, denominator, rules, step)
         )
 
+    def log_prior(self, rules: Rules) -> float:
+        return self.emission.log_prior(rules)
+
     def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
         emission = self.emission.revive(statistics, rules)
         return None if emission is None else self.with_emission(emission)

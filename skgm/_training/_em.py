@@ -31,6 +31,10 @@ class Trainable:
         """The M-step, from pooled statistics."""
         raise NotImplementedError
 
+    def log_prior(self, rules: Rules) -> float:
+        """Return what `update` maximises beside the likelihood."""
+        return 0.0
+
     def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
         """Propose a model that puts starved components back to work."""
         return None
@@ -76,7 +80,7 @@ def run_em(
     with tqdm(total=max_iter, desc=progress, disable=progress is None) as bar:
         while len(history) < max_iter and not converged:
             statistics, ahead = ahead or collect(model, data), None
-            history.append(_objective(statistics))
+            history.append(_objective(statistics) + model.log_prior(rules))
             model = model.update(statistics, rules)
             if tol > 0 and len(history) > 1:
                 converged = history[-1] - history[-2] < tol * total_weight
@@ -87,7 +91,7 @@ def run_em(
                 for _ in range(2):
                     revived = revived.update(collect(revived, data), rules)
                 trial = collect(revived, data)
-                if _objective(trial) > history[-1]:
+                if _objective(trial) + revived.log_prior(rules) > history[-1]:
                     model, ahead, converged = revived, trial, False
                 else:
                     failures += 1

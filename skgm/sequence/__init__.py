@@ -1,8 +1,9 @@
 """Hidden Markov models and their relatives. One sample is one sequence."""
 
 from .._base import publish
+from ._categorical_hmm import CategoricalHMM
 from ._gaussian_hmm import GMMHMM, GaussianHMM
 
-__all__ = ["GMMHMM", "GaussianHMM"]
+__all__ = ["GMMHMM", "CategoricalHMM", "GaussianHMM"]
 
 publish(__name__)

@@ -81,8 +81,7 @@ class _GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # t
     ) -> ChainModel:
         """Race several clusterings. Transitions are learnt too, unless given."""
         learns = not rules.frozen & {"transmat", "endprob"}
-        loops = np.diag(chain.transmat.diagonal() > 0) * (1 - chain.endprob)
-        sticky = _blend(chain, loops, 0.8 * loops.any(axis=1, keepdims=True))
+        sticky = chain.sticky()
 
         def build(gaussians: Gaussians, _: Array, persists: bool) -> ChainModel:
             return _chain_over(sticky if persists and learns else chain, gaussians)
@@ -93,17 +92,12 @@ class _GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # t
         best = search_start(data, self.n_states, build, self.covariance_type, race, rng)
         if learns:
             # A transition that the pieces lack may yet occur in the rest.
-            chain = _blend(chain, best.chain.transmat, 0.99)
+            chain = chain.blend(best.chain.transmat, 0.99)
         return ChainModel(chain, best.emission)
 
 
 def _chain_over(chain: MarkovChain, gaussians: Gaussians) -> ChainModel:
     return ChainModel(chain, Mixture(np.ones((chain.n_states, 1)), gaussians))
-
-
-def _blend(chain: MarkovChain, transmat: Array, share: Array | float) -> MarkovChain:
-    blended = (1 - share) * chain.transmat + share * transmat
-    return MarkovChain(chain.startprob, blended, chain.endprob)
 
 
 class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -1,0 +1,122 @@
+"""A distribution over symbols in each state."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._jit import symbols as kernels
+from .._training import ExtendedStep, Rules, Statistics, reestimate, segment_sums
+from ._emission import Emission
+
+# As a share of the uniform probability. Rarer symbols would swamp a score space.
+_RAREST_UNIT = 0.1
+
+
+class Categorical(Emission):
+    """Frames hold a column of `emissionprob` (n_states, n_symbols), or NaN.
+
+    `smoothing` is a count that the M-step adds to every cell. `tokens` name the first
+    columns; a further one stands for all unseen tokens.
+    """
+
+    def __init__(
+        self, emissionprob: Array, smoothing: float = 0.0, tokens: Any = None
+    ) -> None:
+        self.emissionprob, self.smoothing = emissionprob, smoothing
+        self.n_states, self.n_symbols = emissionprob.shape
+        self.tokens: Sequence[Any] = range(self.n_symbols) if tokens is None else tokens
+        # A last row, of zeros, scores missing frames.
+        self._logs = np.zeros((self.n_symbols + 1, self.n_states))
+        with np.errstate(divide="ignore"):
+            np.log(emissionprob.T, out=self._logs[:-1])
+
+    @property
+    def width(self) -> int:
+        return self.n_states
+
+    def arrays(self) -> dict[str, Array]:
+        return {"emissionprob": self.emissionprob}
+
+    def codes(self, block: Sequences) -> Array:
+        """Return each frame's symbol, or n_symbols if it is missing."""
+        return np.fmin(block.values[:, 0], self.n_symbols).astype(np.intp)
+
+    def score(self, block: Sequences) -> tuple[Array, Any]:
+        return kernels.look_up(self._logs, self.codes(block)), None
+
+    def statistics(
+        self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
+    ) -> Statistics:
+        """Add "symbols" (n_segments, n_states, n_symbols), less missing frames."""
+        segments = block.segments(pooled)
+        sums = np.zeros((len(segments) - 1, *self._logs.shape))
+        kernels.tally(posteriors, self.codes(block), segments, sums)
+        return {
+            "counts": segment_sums(posteriors, segments),
+            "symbols": sums[:, :-1].transpose(0, 2, 1),
+        }
+
+    def update(self, statistics: Statistics, rules: Rules) -> Categorical:
+        if "emissionprob" in rules.frozen:
+            return self
+        added = self.smoothing * rules.one_frame * (self.emissionprob > 0)
+        shares = reestimate(statistics["symbols"][0] + added, self.emissionprob)
+        return Categorical(np.ascontiguousarray(shares), self.smoothing, self.tokens)
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> Categorical:
+        if "emissionprob" in rules.frozen:
+            return self
+        own, rivals = numerator["symbols"][0], denominator["symbols"][0]
+        shares = step.probabilities(own, rivals, self.emissionprob)
+        return Categorical(np.ascontiguousarray(shares), self.smoothing, self.tokens)
+
+    def log_prior(self, rules: Rules) -> float:
+        if not self.smoothing or "emissionprob" in rules.frozen:
+            return 0.0
+        total = self._logs.sum(where=self._logs > -np.inf)
+        return float(self.smoothing * rules.one_frame * total)
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        if "emissionprob" in frozen:
+            return 0
+        seen = self.emissionprob[:, : len(self.tokens)]
+        return int(np.count_nonzero(seen)) - self.n_states
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        symbols = statistics["symbols"]
+        by_logit = symbols - symbols.sum(axis=2, keepdims=True) * self.emissionprob
+        if natural:
+            by_logit /= self.units
+        return by_logit.reshape(len(symbols), -1)
+
+    @property
+    def units(self) -> Array:
+        """What a natural derivative is divided by: about a count's deviation."""
+        return np.sqrt(np.maximum(self.emissionprob, _RAREST_UNIT / self.n_symbols))
+
+    def symbol_labels(self) -> list[str]:
+        return [*map(str, self.tokens), "<unseen>"][: self.n_symbols]
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        labels, states = self.symbol_labels(), range(self.n_states)
+        return {"emissionprob": [f"{k}_{label}" for k in states for label in labels]}
+
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
+        """Draw codes of shape (n_frames, 1), never that of unseen tokens."""
+        codes = np.empty((len(states), 1), np.intp)
+        for state in np.unique(states):
+            shares, here = self.emissionprob[state, : len(self.tokens)], states == state
+            codes[here, 0] = rng.choice(
+                len(shares), here.sum(), p=shares / shares.sum()
+            )
+        return codes
