@@ -18,7 +18,7 @@ class Problem:
     """`model` names a function in each library. `start` is as skgm's `init`."""
 
     model: str
-    covariance_type: str
+    covariance_type: str | None
     X: np.ndarray
     start: dict[str, np.ndarray]
 
@@ -70,6 +70,28 @@ def _long(scale: float) -> Problem:
     return Problem("gaussian_hmm", "full", X[None], start)
 
 
+def _discrete(scale: float) -> Problem:
+    rng = np.random.default_rng(0)
+    shape, n_states, n_symbols = (max(round(10_000 * scale), 200), 25), 32, 5000
+    transmat = rng.dirichlet(np.full(n_states, 0.3), n_states)
+    emissionprob = rng.dirichlet(np.full(n_symbols, 0.05), n_states)
+    states = rng.integers(n_states, size=shape)
+    bounds = transmat.cumsum(axis=1)[:, :-1]
+    for t in range(1, shape[1]):
+        states[:, t] = (rng.random((shape[0], 1)) > bounds[states[:, t - 1]]).sum(
+            axis=1
+        )
+    X = np.empty((*shape, 1), int)
+    for state, shares in enumerate(emissionprob):
+        X[states == state, 0] = rng.choice(n_symbols, (states == state).sum(), p=shares)
+    start = {
+        "startprob": np.full(n_states, 1 / n_states),
+        "transmat": (transmat + 1 / n_states) / 2,
+        "emissionprob": (emissionprob + 1 / n_symbols) / 2,
+    }
+    return Problem("categorical_hmm", None, X, start)
+
+
 def _mixture(n_components: int, covariance_type: str, scale: float) -> Problem:
     rng = np.random.default_rng(0)
     labels = rng.integers(n_components, size=max(round(200_000 * scale), 5000))
@@ -114,6 +136,9 @@ WORKLOADS = {
         ("hmmlearn", "dynamax", "pomegranate"),
         # Its recursions take a Python step for each frame of a sequence.
         shares={"pomegranate": 0.01},
+    ),
+    "discrete": Workload(
+        "ergodic HMM, 32 states, 5000 symbols", _discrete, ("hmmlearn", "dynamax")
     ),
     "mixture-diag": Workload(
         "mixture of 64 diagonal Gaussians",

@@ -24,7 +24,11 @@ from skgm.discriminant import (
     MixtureDiscriminantAnalysis,
     SemiTiedTransform,
 )
-from skgm.kernels import AugmentedClassifier, GenerativeScoreSpace
+from skgm.kernels import (
+    AugmentedClassifier,
+    GenerativeScoreSpace,
+    MarginalizedCountSpace,
+)
 from skgm.mixture import GaussianMixture, MixtureOfExperts
 from skgm.preprocessing import (
     DeltaFeatures,
@@ -88,6 +92,7 @@ TABLE = [
     Row(CategoricalHMM(2), "symbols"),
     Row(CategoricalHMM(2, alphabet=range(12), topology="left-right"), "symbols"),
     Row(GenerativeClassifier(CategoricalHMM(2, topology="left-right")), "symbols"),
+    Row(MarginalizedCountSpace(order=(1, 2), sparse_output=False), "symbols"),
     Row(GMMHMM(2, 2, topology="left-right")),
     Row(GenerativeClassifier(GaussianMixture()), "table"),
     Row(GenerativeClassifier(GaussianHMM(2, topology="left-right"))),

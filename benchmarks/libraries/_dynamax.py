@@ -8,7 +8,11 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-from dynamax.hidden_markov_model import DiagonalGaussianMixtureHMM, GaussianHMM
+from dynamax.hidden_markov_model import (
+    CategoricalHMM,
+    DiagonalGaussianMixtureHMM,
+    GaussianHMM,
+)
 
 from ..workloads import Problem
 from . import Trainer
@@ -35,6 +39,7 @@ def gmm_hmm(problem: Problem) -> Trainer:
     return _trainer(
         problem,
         model,
+        emission_means=start["means"],
         emission_weights=start["weights"],
         emission_scale_diags=start["covariances"] ** 0.5,
     )
@@ -42,13 +47,25 @@ def gmm_hmm(problem: Problem) -> Trainer:
 
 def gaussian_hmm(problem: Problem) -> Trainer:
     model = GaussianHMM(*problem.start["means"].shape, **_CHAIN)
-    return _trainer(problem, model, emission_covariances=problem.start["covariances"])
+    return _trainer(
+        problem,
+        model,
+        emission_means=problem.start["means"],
+        emission_covariances=problem.start["covariances"],
+    )
+
+
+def categorical_hmm(problem: Problem) -> Trainer:
+    shares = problem.start["emissionprob"]
+    model = CategoricalHMM(
+        len(shares), 1, shares.shape[1], emission_prior_concentration=_FLAT, **_CHAIN
+    )
+    return _trainer(problem, model, emission_probs=shares[:, None])
 
 
 def _trainer(problem: Problem, model: Any, **arrays: Any) -> Trainer:
     arrays["initial_probs"] = problem.start["startprob"]
     arrays["transition_matrix"] = problem.start["transmat"]
-    arrays["emission_means"] = problem.start["means"]
     start, properties = model.initialize(**jax.tree.map(jnp.asarray, arrays))
     X = jnp.asarray(problem.X)
 

@@ -7,7 +7,7 @@ iterations is a little different.
 from typing import Any
 
 import numpy as np
-from hmmlearn.hmm import GMMHMM, GaussianHMM
+from hmmlearn.hmm import GMMHMM, CategoricalHMM, GaussianHMM
 
 from ..workloads import Problem
 from . import Trainer
@@ -30,14 +30,20 @@ def gaussian_hmm(problem: Problem, **settings: Any) -> Trainer:
     return _trainer(problem, GaussianHMM, covars_prior=0, **settings)
 
 
+def categorical_hmm(problem: Problem, **settings: Any) -> Trainer:
+    n_symbols = problem.start["emissionprob"].shape[1]
+    return _trainer(problem, CategoricalHMM, n_features=n_symbols, **settings)
+
+
 def _trainer(problem: Problem, cls: type, **settings: Any) -> Trainer:
     n_sequences, length, n_features = problem.X.shape
     data = problem.X.reshape(-1, n_features), [length] * n_sequences
+    if problem.covariance_type:
+        settings["covariance_type"] = problem.covariance_type
 
     def fit(n_iter: int) -> Any:
         model = cls(
             len(problem.start["startprob"]),
-            covariance_type=problem.covariance_type,
             n_iter=n_iter,
             tol=-np.inf,
             init_params="",

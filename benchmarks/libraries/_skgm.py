@@ -3,7 +3,7 @@
 from typing import Any
 
 from skgm.mixture import GaussianMixture
-from skgm.sequence import GMMHMM, GaussianHMM
+from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
 
 from ..workloads import Problem
 from . import Trainer
@@ -19,12 +19,20 @@ def gaussian_hmm(problem: Problem) -> Trainer:
     return _trainer(problem, GaussianHMM(len(mask), topology=mask))
 
 
+def categorical_hmm(problem: Problem) -> Trainer:
+    n_states, n_symbols = problem.start["emissionprob"].shape
+    model = CategoricalHMM(n_states, alphabet=range(n_symbols), smoothing=0)
+    return _trainer(problem, model)
+
+
 def mixture(problem: Problem) -> Trainer:
     return _trainer(problem, GaussianMixture(len(problem.start["weights"])))
 
 
 def _trainer(problem: Problem, model: Any) -> Trainer:
-    model.set_params(covariance_type=problem.covariance_type, init=problem.start, tol=0)
+    model.set_params(init=problem.start, tol=0)
+    if problem.covariance_type:
+        model.set_params(covariance_type=problem.covariance_type)
 
     def fit(n_iter: int) -> Any:
         return model.set_params(max_iter=n_iter).fit(problem.X)

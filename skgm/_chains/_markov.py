@@ -13,6 +13,7 @@ from .._training import Rules, Statistics, reestimate
 from ._trellis import Graph, LogTrellis, safe_log
 
 _LONGEST_DRAW = 10_000_000
+_EDGE_CELLS = 1_000_000
 
 
 class Ending(NamedTuple):
@@ -97,6 +98,27 @@ class MarkovChain:
                 k: v.sum(axis=0, keepdims=True) for k, v in statistics.items()
             }
         return posteriors, statistics | {"transitions": transitions}
+
+    def edge_posteriors(
+        self, table: Array, offsets: Array, posteriors: Array, frames: Array
+    ) -> Iterator[tuple[Array, Array]]:
+        """Yield runs of `frames`, each with P(edge into the frame) (n_run, n_edges).
+
+        `posteriors` has shape (n_frames, n_states). No frame may start a sequence.
+        """
+        graph = self.graph
+        trellis = LogTrellis(graph, table, offsets, self.log_start)
+        forward = trellis.levels + safe_log(trellis.masses)
+        size = max(_EDGE_CELLS // max(len(graph.sources), 1), 1)
+        for start in range(0, len(frames), size):
+            run = frames[start : start + size]
+            reached = np.where(posteriors[run] > 0, forward[run], 0.0)
+            backward = safe_log(posteriors[run]) - reached + table.T[run]
+            logs = forward[run - 1][:, graph.sources] + backward[:, graph.targets]
+            logs += graph.log_probabilities
+            # The floors turn an impossible sequence into zeros.
+            shares = np.exp(logs - logs.max(axis=1, keepdims=True, initial=-1e300))
+            yield run, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1.0)
 
     def exits(self, ending: Ending, weights: Array) -> Array:
         """Return the weighted count of exits from each state, for each sequence."""

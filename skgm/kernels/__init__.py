@@ -2,8 +2,9 @@
 
 from .._base import publish
 from ._augmented import AugmentedClassifier
+from ._counts import MarginalizedCountSpace
 from ._score_space import GenerativeScoreSpace
 
-__all__ = ["AugmentedClassifier", "GenerativeScoreSpace"]
+__all__ = ["AugmentedClassifier", "GenerativeScoreSpace", "MarginalizedCountSpace"]
 
 publish(__name__)
