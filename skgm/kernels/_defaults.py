@@ -2,16 +2,26 @@
 
 from __future__ import annotations
 
-import numpy as np
+import warnings
+from dataclasses import replace
+from typing import Any
 
-from .._data import Sequences
-from ..discriminant._class_models import Labels
-from ..sequence import GMMHMM
+import numpy as np
+from sklearn.base import clone
+
+from .._data import Sequences, as_sequence_list, pack_tokens
+from .._training._summary import hash_rank
+from ..discriminant._class_models import Labels, check_labels
+from ..sequence import GMMHMM, CategoricalHMM
 
 _MAX_STATES = 10
 _MAX_MIX = 4
 # More Gaussians are not worth a score space wider than this.
 _MAX_SCORES = 8000
+# The most columns of a score space over tokens, unless one state a class needs more.
+_MAX_TOKEN_SCORES = 30_000
+_MAX_POSITIONS = 200
+_TRIAL_FRAMES = 100_000
 
 
 def default_delta_order(n_features: int) -> int:
@@ -39,3 +49,64 @@ def default_model(data: Sequences, labels: Labels, n_features: int) -> GMMHMM:
         tol=0.01,
         random_state=0,
     )
+
+
+def holds_text(X: Any) -> bool:
+    """Tell whether X starts with a string, or a sequence that holds strings."""
+    first = as_sequence_list(X)[0]
+    if isinstance(first, str | bytes):
+        return True
+    values = first if isinstance(first, list | tuple) else np.ravel(first)
+    return any(isinstance(value, str | bytes) for value in values)
+
+
+def default_token_model(X: Any, y: Any, sample_weight: Any) -> CategoricalHMM:
+    """Choose the chain that classifies held-out sequences best.
+
+    Words may be a bag, motifs may lie anywhere, and aligned sites have fixed places,
+    so that no one structure would do.
+    """
+    data, alphabet = pack_tokens(X, None, closed=False)
+    labels = check_labels(y, sample_weight, len(data))
+    data = replace(data, weights=labels.weights)
+    affordable = _MAX_TOKEN_SCORES // (len(labels.classes) * (len(alphabet) + 1))
+    length = int(np.median(data.lengths[labels.codes >= 0]))
+    chains: list[tuple[int, Any]] = [(1, "ergodic")]
+    if (n_states := min(round(1.3 * length**0.5), _MAX_STATES, affordable)) > 1:
+        chains += [(n_states, "left-right"), (n_states, "ergodic")]
+    aligned = (data.lengths[labels.codes >= 0] == length).all()
+    if aligned and 1 < length <= min(_MAX_POSITIONS, affordable):
+        steps = np.eye(length, k=1, dtype=bool)
+        steps[-1, -1] = True
+        chains.append((length, steps))
+    models = [
+        CategoricalHMM(n, topology=topology, smoothing=0.3, tol=1e-3, random_state=0)
+        for n, topology in chains
+    ]
+    return min(models, key=lambda m: _held_out_errors(m, data, labels, len(alphabet)))
+
+
+def _held_out_errors(
+    model: CategoricalHMM, data: Sequences, labels: Labels, n_symbols: int
+) -> float:
+    """Train on two thirds of a bounded sample, and count the errors on the rest."""
+    # A hash keeps duplicates together, and does not depend on the order.
+    terms = np.cos((np.nan_to_num(data.values[:, 0]) + np.e) * (data.times + np.pi))
+    ranks = hash_rank(np.add.reduceat(terms, data.offsets[:-1]))
+    ranks *= max(data.n_frames / _TRIAL_FRAMES, 1.0)
+    held = (ranks < 1 / 3) & (labels.codes >= 0)
+    if not held.any():
+        return 0.0
+    trial = clone(model).set_params(alphabet=range(n_symbols), max_iter=20, tol=0)
+    trial._pack([[0]], reset=True)
+    scores = np.full((len(labels.classes), held.sum()), -np.inf)
+    for code, total in enumerate(labels.totals):
+        chosen = (labels.codes == code) & (ranks >= 1 / 3) & (ranks < 1)
+        if not chosen.any():
+            continue
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            fitted = trial._fit(data.take(chosen))._model()
+        blocks = data.take(held).blocks(fitted.width)
+        scores[code] = np.concatenate([fitted.log_likelihoods(b)[0] for b in blocks])
+        scores[code] += np.log(total)
+    return float(labels.weights[held] @ (scores.argmax(axis=0) != labels.codes[held]))
