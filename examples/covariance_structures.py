@@ -30,7 +30,7 @@ def error_and_size(classifier, X, y):
 
 base = GMMHMM(8, topology="left-right", variance_floor=0.01, tol=0.05)
 search = GridSearchCV(
-    GenerativeClassifier(base),
+    GenerativeClassifier(base, likelihood_scale=1),
     {"estimator__covariance_type": STRUCTURES, "estimator__n_mix": N_MIX},
     scoring=error_and_size,
     cv=LeaveOneGroupOut(),
@@ -47,6 +47,8 @@ for name, size, error in zip(STRUCTURES, sizes, errors):
     )
     axes.plot(size, error, "o-", label=name)
 axes.set(xscale="log", xlabel="free parameters", ylabel="error on a new speaker (%)")
+axes.set_xticks([2000, 5000, 10_000, 20_000, 50_000], ["2k", "5k", "10k", "20k", "50k"])
+axes.minorticks_off()
 axes.set_title("Spoken digits: 8 states of 1 or 2 Gaussians")
 figure.legend(loc="outside right upper")
 figure.savefig(

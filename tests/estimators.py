@@ -26,6 +26,7 @@ from skgm.discriminant import (
 )
 from skgm.kernels import (
     AugmentedClassifier,
+    AugmentedDensity,
     GenerativeScoreSpace,
     MarginalizedCountSpace,
 )
@@ -105,6 +106,14 @@ TABLE = [
             )
         },
     ),
+    Row(
+        AugmentedClassifier(
+            GaussianMixture(), multi_class="pairwise", margin="variable"
+        ),
+        "table",
+    ),
+    Row(AugmentedDensity(GaussianMixture(2), n_draws=300), "table"),
+    Row(AugmentedDensity(GaussianHMM(2, topology="left-right"), n_draws=100)),
     Row(MixtureDiscriminantAnalysis(2), "table"),
     Row(
         ClassifierCombination(

@@ -2,10 +2,10 @@
 
 import pytest
 
-from skgm.datasets import load_japanese_vowels, load_sequences
+from benchmarks.accuracy import load_digits
+from skgm.datasets import load_japanese_vowels
 from skgm.discriminant import GenerativeClassifier
 from skgm.kernels import AugmentedClassifier
-from skgm.preprocessing import DeltaFeatures, MeanVarianceNormalizer
 from skgm.sequence import GMMHMM
 
 
@@ -35,6 +35,19 @@ def test_japanese_vowels(model, most):
     ],
 )
 def test_spoken_digits(model, most, shared_data):
-    data = load_sequences(shared_data / "fsdd_mfcc.npz")
-    centred = MeanVarianceNormalizer(with_std=False).fit_transform(data.data)
-    assert error(model, DeltaFeatures().fit_transform(centred), data) <= most
+    data = load_digits(shared_data / "fsdd_mfcc.npz")
+    assert error(model, data.data, data) <= most
+
+
+def test_mmi_removes_a_third_of_the_errors_on_spoken_digits(shared_data):
+    data = load_digits(shared_data / "fsdd_mfcc.npz")
+    base = GMMHMM(8, 2, topology="left-right", tol=0.01)
+    ml, mmi = (
+        error(
+            GenerativeClassifier(base, criterion=name, likelihood_scale=1),
+            data.data,
+            data,
+        )
+        for name in ("ml", "mmi")
+    )
+    assert mmi <= 2 / 3 * ml

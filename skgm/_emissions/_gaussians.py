@@ -156,7 +156,7 @@ class Gaussians(Emission):
         rules: Rules,
         step: ExtendedStep,
     ) -> Gaussians:
-        """Add D frames drawn from each Gaussian itself to the difference, and update."""
+        """Add D of each Gaussian's own frames to the difference, and update."""
         own, rivals = numerator["counts"][0], denominator["counts"][0]
         boost, covariance = step.boost(own), self.covariance
         pooled = covariance.moments == "pooled"

@@ -45,7 +45,7 @@ class ExtendedStep:
     def probabilities(
         self, numerator: Array, denominator: Array, previous: Array
     ) -> Array:
-        """Update distributions along the last axis, in the ratio form, which stays positive."""
+        """Update distributions on the last axis, by a ratio that stays positive."""
         own = numerator.sum(axis=-1, keepdims=True)
         rivals = denominator.sum(axis=-1, keepdims=True)
         numerator, own = numerator * self.boost(own), own * self.boost(own)

@@ -14,6 +14,8 @@ from ._mmi import class_log_likelihoods, split_scores
 
 # The most distinct samples of a class in each fold. More add time, but no accuracy.
 _FOLD_SIZE = 50
+# Models of fewer samples say little about those of the whole class.
+_LEAST_FOLD = 3
 
 
 def fit_likelihood_scale(
@@ -24,7 +26,7 @@ def fit_likelihood_scale(
 ) -> float:
     """Minimise the log loss of two held-out folds. `train` takes a mask of samples."""
     folds = _folds(data, codes)
-    # A class that cannot be halved is trained on in both folds, and tested in neither.
+    # A class too small to halve is trained on in both folds, and tested in neither.
     lone = (codes >= 0) & ~np.isin(codes, codes[folds == 1])
     held = [(folds == fold) & ~lone for fold in (0, 1)]
     if len(log_priors) < 2 or not held[0].any():
@@ -58,6 +60,8 @@ def fit_likelihood_scale(
 
     def loss(log_scale: float) -> float:
         logs = log_softmax(np.exp(log_scale) * scores[usable] + log_priors, axis=1)
+        # A bounded loss stops one wild outlier from dragging the scale to zero.
+        logs = np.logaddexp(logs, np.log(doubt / (10 * len(log_priors))))
         return -shares[usable] @ (
             (1 - doubt) * logs[rows, truth] + doubt * logs[rows, rival]
         )
@@ -69,7 +73,7 @@ def fit_likelihood_scale(
 
 
 def _folds(data: Sequences, codes: Array) -> Array:
-    """Deal samples to folds 0 and 1, or to -1, whatever their order; copies together."""
+    """Deal samples to folds 0, 1 and -1, in any order, with copies together."""
     starts, lengths = data.offsets[:-1], data.lengths
     probes = [data.values[starts + (lengths - 1) * k // 4] for k in range(5)]
     keys = np.nan_to_num(
@@ -78,6 +82,8 @@ def _folds(data: Sequences, codes: Array) -> Array:
     folds = np.full(len(data), -1)
     for code in range(codes.max() + 1):
         ranks = np.unique(keys[codes == code], axis=0, return_inverse=True)[1].ravel()
+        if ranks.max() + 1 < 2 * _LEAST_FOLD:
+            continue
         stride = ranks.max() // (2 * _FOLD_SIZE) + 1
         folds[codes == code] = np.where(ranks % stride, -1, ranks // stride % 2)
     return folds

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -35,7 +36,7 @@ class MMI(BaseEstimator):
     smoothing : float, default=2.0
         Each Gaussian's constant D is this times its denominator count, or twice the
         least that keeps its covariance positive if that is more.
-    i_smoothing : float, default=20.0
+    i_smoothing : float, default=10.0
         How many frames' weight pulls each Gaussian or distribution towards its maximum
         likelihood estimate.
     max_iter : int, default=10
@@ -58,7 +59,7 @@ class MMI(BaseEstimator):
         self,
         acoustic_scale: str | float = "auto",
         smoothing: float = 2.0,
-        i_smoothing: float = 20.0,
+        i_smoothing: float = 10.0,
         max_iter: int = 10,
         tol: float = 1e-3,
     ) -> None:
@@ -83,7 +84,7 @@ def check_criterion(criterion: Any) -> MMI | None:
     return criterion
 
 
-def class_log_likelihoods(models: list[Model], data: Sequences) -> Array:
+def class_log_likelihoods(models: Sequence[Model], data: Sequences) -> Array:
     """Return (n_samples, n_classes); a sequence too short for all counts as cut off."""
 
     def score(block: Sequences) -> Array:
