@@ -8,6 +8,7 @@ from sklearn.neighbors import KernelDensity
 
 from skgm.datasets import load_japanese_vowels
 from skgm.discriminant import MMI, GenerativeClassifier
+from skgm.discriminant._likelihood_scale import fit_likelihood_scale
 from skgm.kernels import GenerativeScoreSpace
 from skgm.mixture import GaussianMixture
 from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
@@ -123,8 +124,13 @@ def test_one_outlier_does_not_hand_the_decision_to_the_priors():
     rng, y = np.random.default_rng(0), (np.arange(90) % 3 == 0) * 1
     X = rng.normal(y[:, None, None], size=(90, 20, 1))
     X[1, 5] = 1e4
-    model = GenerativeClassifier(GaussianHMM(1)).fit(X, y)
-    assert model.likelihood_scale_ > 0.01
+    means = (
+        {"means": [[0.0]], "covariances": [[1.0]]},
+        {"means": [[1.0]], "covariances": [[1.0]]},
+    )
+    models = [GaussianHMM(1, init=each, max_iter=0).fit(X)._model() for each in means]
+    data = GaussianHMM()._pack(X, reset=True)
+    assert fit_likelihood_scale(data, y, np.log([2 / 3, 1 / 3]), lambda _: models) > 0.2
 
 
 @pytest.mark.parametrize(
