@@ -5,7 +5,7 @@ from ._extended import ExtendedStep
 from ._pilot import pilot_data
 from ._rules import SMALLEST_PROBABILITY, Rules, reestimate
 from ._statistics import Statistics, segment_sums, sum_statistics
-from ._summary import Summary, summarize
+from ._summary import Summary, hash_rank, summarize
 from ._threads import parallel_map, single_threaded_openmp, threads
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Summary",
     "Trainable",
     "collect",
+    "hash_rank",
     "parallel_map",
     "pilot_data",
     "reestimate",

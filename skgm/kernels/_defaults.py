@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data import Sequences, as_sequence_list, pack_tokens
-from .._training._summary import hash_rank
+from .._training import hash_rank
 from ..discriminant._class_models import Labels, check_labels
 from ..sequence import GMMHMM, CategoricalHMM
 
@@ -21,7 +21,7 @@ _MAX_SCORES = 8000
 # The most columns of a score space over tokens, unless one state a class needs more.
 _MAX_TOKEN_SCORES = 30_000
 _MAX_POSITIONS = 200
-_TRIAL_FRAMES = 100_000
+_TRIAL_FRAMES = 40_000
 
 
 def default_delta_order(n_features: int) -> int:
@@ -97,7 +97,7 @@ def _held_out_errors(
     held = (ranks < 1 / 3) & (labels.codes >= 0)
     if not held.any():
         return 0.0
-    trial = clone(model).set_params(alphabet=range(n_symbols), max_iter=20, tol=0)
+    trial = clone(model).set_params(alphabet=range(n_symbols), max_iter=20)
     trial._pack([[0]], reset=True)
     scores = np.full((len(labels.classes), held.sum()), -np.inf)
     for code, total in enumerate(labels.totals):
