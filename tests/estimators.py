@@ -27,6 +27,7 @@ from skgm.discriminant import (
 from skgm.kernels import (
     AugmentedClassifier,
     AugmentedDensity,
+    FisherScoreSpace,
     GenerativeScoreSpace,
     MarginalizedCountSpace,
 )
@@ -98,6 +99,10 @@ TABLE = [
     Row(GenerativeClassifier(GaussianMixture()), "table"),
     Row(GenerativeClassifier(GaussianHMM(2, topology="left-right"))),
     Row(GenerativeScoreSpace(GaussianHMM(2, topology="left-right"))),
+    Row(GenerativeScoreSpace(GaussianHMM(2, topology="bakis"), order=2, selection=0.5)),
+    Row(FisherScoreSpace(GaussianHMM(2, topology="left-right"), metric="block")),
+    Row(FisherScoreSpace(GaussianMixture(2), metric="fisher"), "table"),
+    Row(FisherScoreSpace(CategoricalHMM(2), order=2), "symbols"),
     Row(
         AugmentedClassifier(),
         expected_failures={

@@ -3,8 +3,16 @@
 from .._base import publish
 from ._augmented import AugmentedClassifier
 from ._counts import MarginalizedCountSpace
+from ._density import AugmentedDensity
+from ._fisher import FisherScoreSpace
 from ._score_space import GenerativeScoreSpace
 
-__all__ = ["AugmentedClassifier", "GenerativeScoreSpace", "MarginalizedCountSpace"]
+__all__ = [
+    "AugmentedClassifier",
+    "AugmentedDensity",
+    "FisherScoreSpace",
+    "GenerativeScoreSpace",
+    "MarginalizedCountSpace",
+]
 
 publish(__name__)

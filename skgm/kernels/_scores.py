@@ -4,13 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from sklearn.base import OneToOneFeatureMixin
 
-from .._base import BaseDensity
 from .._data import Array, Sequences, check_names
 from .._training import parallel_map
+from ._higher import HigherDerivatives, Parameters
 
 _SYNONYMS = {"variances": "covariances", "transitions": "transmat"}
 
@@ -18,6 +20,12 @@ _SYNONYMS = {"variances": "covariances", "transitions": "transmat"}
 _BLOCK_STATISTICS = 1_000_000
 # The most numbers in a score matrix: 16 GB.
 _MAX_CELLS = 2_000_000_000
+# The most terms in the product rule: a derivative of order k has 2^k.
+_MAX_TERMS = 20_000_000
+
+
+def feature_names(estimator: Any, given: Any = None) -> list[str]:
+    return list(OneToOneFeatureMixin.get_feature_names_out(estimator, given))
 
 
 class Scores:
@@ -30,38 +38,99 @@ class Scores:
         The kinds of parameter to differentiate by.
     natural : bool
         Whether to measure each parameter in its distribution's own units.
+    order : int
+    entries : str or list of tuples
+        Which derivatives above the first order to take.
+    likelihoods : bool
+        Whether the rows start with the log likelihoods.
     """
 
-    def __init__(self, estimators: list[BaseDensity], wrt: Any, natural: bool) -> None:
+    def __init__(
+        self,
+        estimators: list[Any],
+        wrt: Any,
+        natural: bool,
+        order: int = 1,
+        entries: Any = "diagonal",
+        likelihoods: bool = True,
+    ) -> None:
+        self.estimator = estimators[0]
         self.models = [estimator._model() for estimator in estimators]
-        self.natural = natural
+        if not hasattr(self.models[0], "gradient_labels"):
+            name = type(self.estimator).__name__
+            raise TypeError(f"estimator must offer derivatives, and {name} does not.")
+        self.natural, self.n_likelihoods = natural, len(estimators) * likelihoods
         kinds = list(self.models[0].gradient_labels([]))
         kinds += [word for word, kind in _SYNONYMS.items() if kind in kinds]
         if isinstance(wrt, str) and wrt == "auto":
             wrt = kinds[0]
         names = check_names(wrt, "wrt", kinds)
         self.kinds = list(dict.fromkeys(_SYNONYMS.get(name, name) for name in names))
+        self.entries = self._choose(entries, range(2, order + 1))
+
+    @cached_property
+    def parameters(self) -> list[Parameters]:
+        return self._parameters(feature_names(self.estimator))
+
+    def _parameters(self, features: list[str]) -> list[Parameters]:
+        return [Parameters(model, self.kinds, features) for model in self.models]
+
+    def _choose(self, entries: Any, orders: range) -> list[list[Array]]:
+        """List each model's higher derivatives, order by order."""
+        if not orders:
+            return [[] for _ in self.models]
+        counts = {k: sum(p.count(entries, k) for p in self.parameters) for k in orders}
+        if sum(count * 2**k for k, count in counts.items()) > _MAX_TERMS:
+            raise ValueError(
+                f"order={orders[-1]} would add {sum(counts.values()):,} columns, over "
+                f"the limit of {_MAX_TERMS // 2 ** orders[-1]:,}. Use fewer entries, "
+                "smaller models or fewer kinds in wrt."
+            )
+        return [[p.choose(entries, k) for k in orders] for p in self.parameters]
 
     def labels(self, owners: list[str], features: list[str]) -> list[str]:
         """Name the columns, given a name for each model and each feature."""
-        names = [f"{owner}_log_likelihood" for owner in owners]
-        for owner, model in zip(owners, self.models):
-            labels = model.gradient_labels(features)
-            names += [f"{owner}_{k}_{label}" for k in self.kinds for label in labels[k]]
+        names = [f"{owner}_log_likelihood" for owner in owners[: self.n_likelihoods]]
+        for k, parameters in enumerate(self._parameters(features)):
+            own, prefix = (
+                parameters.names,
+                f"{owners[k]}_" if self.n_likelihoods else "",
+            )
+            rows = [row for order in self.entries[k] for row in order.tolist()]
+            higher = ["*".join(own[column] for column in row) for row in rows]
+            names += [prefix + name for name in own + higher]
         return names
+
+    def blocks(self) -> Array:
+        """Number the derivatives alike that share a model, an order and a site."""
+        numbers, start = [], 0
+        for parameters, entries in zip(self.parameters, self.entries):
+            for columns in [slice(None), *(rows[:, 0] for rows in entries)]:
+                numbers.append(start + parameters.sites[columns])
+                start += parameters.n_sites
+        return np.concatenate(numbers)
+
+    def shares(self) -> Array:
+        """Return the mixture weight of the component of each derivative."""
+        return np.concatenate(
+            [
+                parameters.shares[columns]
+                for parameters, entries in zip(self.parameters, self.entries)
+                for columns in [slice(None), *(rows[:, 0] for rows in entries)]
+            ]
+        )
 
     def layout(self, data: Sequences) -> tuple[Array, int]:
         """Return where each model's derivatives start, and its statistics' size."""
         frame = replace(
             data, values=data.values[:1], offsets=np.arange(2), weights=np.ones(1)
         )
-        widths, size = [len(self.models)], 1
-        for model in self.models:
+        widths, size = [self.n_likelihoods], 1
+        for model, entries in zip(self.models, self.entries):
             statistics = model.statistics(frame, pooled=False)
             size = max(size, sum(value.size for value in statistics.values()))
-            widths.append(
-                sum(model.gradient(statistics, k, False).size for k in self.kinds)
-            )
+            first = sum(model.gradient(statistics, k, False).size for k in self.kinds)
+            widths.append(first + sum(map(len, entries)))
         return np.cumsum(widths), size
 
     def compute(
@@ -69,27 +138,37 @@ class Scores:
     ) -> Array:
         """Return the scores, with `finish` applied to the rows of each block."""
         bounds, size = self.layout(data)
+        higher = {
+            k: HigherDerivatives(self.parameters[k], entries, self.natural)
+            for k, entries in enumerate(self.entries)
+            if any(map(len, entries))
+        }
 
         def rows_of(block: Sequences) -> Array:
-            rows = np.empty((len(block), bounds[-1]))
+            rows, per_frame = (
+                np.empty((len(block), bounds[-1])),
+                1 / block.lengths[:, None],
+            )
             for index, model in enumerate(self.models):
                 if not self.kinds:
-                    rows[:, index] = model.log_likelihoods(block)[0]
+                    rows[:, index] = model.log_likelihoods(block)[0] / block.lengths
                     continue
                 statistics, start = model.statistics(block, pooled=False), bounds[index]
-                rows[:, index] = statistics["log_likelihood"]
-                for kind in self.kinds:
-                    gradient = model.gradient(statistics, kind, self.natural)
-                    rows[:, start : start + gradient.shape[1]] = gradient
-                    start += gradient.shape[1]
-            rows /= block.lengths[:, None]
+                if self.n_likelihoods:
+                    rows[:, index] = statistics["log_likelihood"] / block.lengths
+                parts = [
+                    model.gradient(statistics, k, self.natural) for k in self.kinds
+                ]
+                for part in parts + ([higher[index](block)] if index in higher else []):
+                    np.multiply(part, per_frame, rows[:, start : start + part.shape[1]])
+                    start += part.shape[1]
             return finish(rows)
 
         def gather(parts: Iterator[Array]) -> Array:
             done = 0
             for part in parts:
                 if not done:
-                    result = _allocate(len(data), part.shape[1])
+                    result = allocate(len(data), part.shape[1])
                 result[done : done + len(part)] = part
                 done += len(part)
             return result
@@ -98,7 +177,7 @@ class Scores:
         return parallel_map(rows_of, data.blocks(self.models[0].width, most), gather)
 
 
-def _allocate(n_rows: int, n_columns: int) -> Array:
+def allocate(n_rows: int, n_columns: int) -> Array:
     if n_rows * n_columns > _MAX_CELLS:
         raise ValueError(
             f"The scores would be {n_rows} x {n_columns}, or "

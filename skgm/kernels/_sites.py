@@ -1,0 +1,159 @@
+"""Each distribution's own derivatives, of any order, at single frames."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import factorial
+
+from .._data import Array
+from .._emissions import Categorical, Diagonal, Gaussians
+from .._emissions._gaussians import index_labels
+from .._emissions._structures import Spherical
+from ._jets import Jets
+
+# From frames to the derivatives of their log densities, one row a frame.
+LogJets = Callable[[Array], Array]
+
+
+class Sites:
+    """A bank of components, none of whose parameters has higher derivatives."""
+
+    def __init__(self, bank: Any, n_units: int) -> None:
+        self.bank, self.n_units = bank, n_units
+
+    def places(self, kind: str, labels: list[str]) -> tuple[Array, Array]:
+        """Return each parameter's component, and its index among that one's.
+
+        The component is -1 if several share it. The index is -1 if it has no higher
+        derivatives.
+        """
+        return np.full(len(labels), -1), np.full(len(labels), -1)
+
+    def prepare(self, unit: int, jets: Jets, natural: bool) -> LogJets:
+        """Differentiate one component by the indices that `places` gave."""
+        raise NotImplementedError
+
+
+class DiagonalSites(Sites):
+    """A Gaussian's indices are its means, and then its variances."""
+
+    def places(self, kind: str, labels: list[str]) -> tuple[Array, Array]:
+        units, indices = np.divmod(np.arange(len(labels)), len(labels) // self.n_units)
+        return units, indices + (0 if kind == "means" else self.bank.means.shape[1])
+
+    def prepare(self, unit: int, jets: Jets, natural: bool) -> LogJets:
+        mean, variances = self.bank.means[unit], self.bank.covariance.values[unit]
+        size, std = len(mean), np.sqrt(variances)
+        spherical = isinstance(self.bank.covariance, Spherical)
+        units = np.append(1 / std, 1 / variances)
+        if natural:
+            units = np.repeat([1.0, np.sqrt(2 / size if spherical else 2)], size)
+        # Each is a multiple of z, of z * z or of 1, for one standardised feature z.
+        features, factors = np.zeros(len(jets), int), np.zeros((3, len(jets)))
+        for place, rows in jets.orders():
+            n_means = (rows < size).sum(axis=1)
+            n_variances = rows.shape[1] - n_means
+            shared = spherical & (rows >= size)
+            features[place] = np.where(shared[:, 0], size, rows[:, 0] % size)
+            alike = (shared | (rows % size == rows[:, :1] % size)).all(axis=1)
+            common = alike * (-1) ** n_variances * factorial(n_variances)
+            common *= units[rows].prod(axis=1)
+            constant = (n_means == 0) / (2 * np.maximum(n_variances, 1)) - (
+                n_means == 2
+            )
+            factors[:, place] = common * [n_means == 1, -0.5 * (n_means == 0), constant]
+
+        def differentiate(frames: Array) -> Array:
+            seen, logs = ~np.isnan(frames), np.zeros((len(frames), len(jets)))
+            z = np.where(seen, (frames - mean) / std, 0.0)
+            for term, factor in zip((z, z * z, seen), factors):
+                if factor.any():
+                    term = (
+                        np.column_stack([term, term.sum(axis=1)]) if spherical else term
+                    )
+                    logs += term.take(features, axis=1) * factor
+            return logs
+
+        return differentiate
+
+
+class CorrelatedSites(Sites):
+    """The means, under any covariance structure."""
+
+    def places(self, kind: str, labels: list[str]) -> tuple[Array, Array]:
+        if kind == "means":
+            return np.divmod(np.arange(len(labels)), self.bank.means.shape[1])
+        shape = self.bank.shape[:-1]
+        known = {name: unit for unit, name in enumerate(index_labels(shape))}
+        owners = ["_".join(label.split("_")[: len(shape)]) for label in labels]
+        units = np.array([known.get(owner, -1) for owner in owners], int)
+        return units, np.full(len(labels), -1)
+
+    def prepare(self, unit: int, jets: Jets, natural: bool) -> LogJets:
+        mean = self.bank.means[unit]
+        covariance = self.bank.covariance.take(np.array([unit]))
+        directions = covariance.mean_gradient(np.eye(len(mean))[:, None], natural)[:, 0]
+        matrix = covariance.dense()[0]
+        std = np.sqrt(matrix.diagonal())
+        correlations, moves = (
+            matrix / std / std[:, None],
+            matrix @ directions / std[:, None],
+        )
+
+        def differentiate(frames: Array) -> Array:
+            logs, seen = np.zeros((len(frames), len(jets))), ~np.isnan(frames)
+            for pattern in seen[:1] if seen.all() else np.unique(seen, axis=0):
+                chosen = (seen == pattern).all(axis=1)
+                pulls = np.linalg.solve(
+                    correlations[pattern][:, pattern], moves[pattern]
+                )
+                slopes = ((frames[chosen] - mean) / std)[:, pattern] @ pulls
+                curvature = -moves[pattern].T @ pulls
+                for place, rows in jets.orders():
+                    if rows.shape[1] == 1:
+                        logs[chosen, place] = slopes[:, rows[:, 0]]
+                    elif rows.shape[1] == 2:
+                        logs[chosen, place] = curvature[*rows.T]
+            return logs
+
+        return differentiate
+
+
+class CategoricalSites(Sites):
+    """A state's indices are the logits of its symbols."""
+
+    def places(self, kind: str, labels: list[str]) -> tuple[Array, Array]:
+        return np.divmod(np.arange(len(labels)), self.bank.n_symbols)
+
+    def prepare(self, unit: int, jets: Jets, natural: bool) -> LogJets:
+        plain = softmax_jets(self.bank.emissionprob[unit], jets)
+        factors = np.ones(len(jets))
+        if natural:
+            units = self.bank.units[unit]
+            for place, rows in jets.orders():
+                factors[place] /= units[rows].prod(axis=1)
+        return lambda frames: plain(frames[:, 0]) * factors * ~np.isnan(frames)
+
+
+def sites_of(bank: Any, n_units: int) -> Sites:
+    if isinstance(bank, Categorical):
+        return CategoricalSites(bank, n_units)
+    if isinstance(bank, Gaussians):
+        diagonal = type(bank.covariance) in (Diagonal, Spherical)
+        return (DiagonalSites if diagonal else CorrelatedSites)(bank, n_units)
+    return Sites(bank, n_units)
+
+
+def softmax_jets(probabilities: Array, jets: Jets) -> LogJets:
+    """Differentiate the log probabilities of outcomes by the outcomes' logits."""
+    ratios = np.zeros((1, len(jets)))
+    outcomes = np.full(len(jets), -1)
+    for place, rows in jets.orders():
+        ratios[0, place] = probabilities[rows[:, 0]] * (rows[:, 0] == rows[:, -1])
+        if rows.shape[1] == 1:
+            outcomes[place] = rows[:, 0]
+    normaliser = jets.log(ratios)
+    return lambda drawn: (drawn[:, None] == outcomes) - normaliser
