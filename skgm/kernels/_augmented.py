@@ -2,24 +2,40 @@
 
 from __future__ import annotations
 
+import warnings
 from copy import deepcopy
-from itertools import combinations
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
-from sklearn.utils import Tags, get_tags
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic
 from .._data import Array, check_choice, check_integer, check_real, pack_sequences
-from ..discriminant._class_models import Labels, check_labels, copy_input_attributes
+from ..discriminant._class_models import (
+    Labels,
+    as_samples,
+    check_labels,
+    copy_input_attributes,
+)
 from ..preprocessing import DeltaFeatures
 from ..sequence import GMMHMM
-from ._defaults import default_delta_order, default_model
+from ._boundaries import Joint, Pairwise, Problem, before_metric
+from ._calibration import calibration_splits, counts_of, fit_scale
+from ._defaults import (
+    default_delta_order,
+    default_model,
+    default_token_model,
+    holds_text,
+)
+from ._derivative_maps import to_plain_units
+from ._max_margin import check_movable, maximise_margin
 from ._score_space import GenerativeScoreSpace
-from ._svm import fit_linear_svms
+from ._side import frames_of, log_posteriors_of
 
 
 class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -39,10 +55,26 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         "joint" trains each class against the rest in one `GenerativeScoreSpace` of
         all the models. "pairwise" trains each pair (i, j) in its own linear space,
         [log p_j - log p_i, derivatives of j, -derivatives of i] / length, and votes.
-    wrt : str or collection of str, default="means"
-        What to differentiate by, as in `GenerativeScoreSpace`.
-    metric : {"model", "diagonal", "identity"}, default="model"
-        As in `GenerativeScoreSpace`.
+    margin : {"fixed", "variable"}, default="fixed"
+        "variable" holds the weight of the log likelihood ratio at 1, so that margins
+        are log posterior ratios a frame. It needs "pairwise".
+    wrt, order, entries, selection, metric
+        As in `GenerativeScoreSpace`, with the same defaults.
+    criterion : {"ml", "mmi", "max-margin"} or MMI, default="ml"
+        How the class models are trained. "max-margin" starts from "ml", and then
+        moves their means to lower the SVM's objective.
+    margin_steps : int, default=5
+        The most steps that "max-margin" takes.
+    log_posteriors : column name or list of them, default=None
+        Another system's log posteriors, one column for each of `classes_` or, for two
+        classes, log P(second) - log P(first). X must then be a DataFrame with these
+        columns, and with the samples in a column "frames".
+    beta : float or "learn", default="learn"
+        The weight with which `log_posteriors` are added to the margins. "learn" makes
+        them further dimensions of the SVM's space.
+    calibration_cv : int, default=None
+        The folds over which the whole classifier is refitted, to calibrate
+        `predict_proba`. None refits it once, on a quarter of the samples.
     deltas : "auto" or int, default="auto"
         The order of the `DeltaFeatures` to append first. "auto" is 0 if `estimator` is
         given, and otherwise 2 for up to 8 features, 1 for up to 20, and 0 for more.
@@ -59,6 +91,16 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         One boundary for two classes. For more, one for each class or for each pair
         i < j, which is positive for j.
     intercept_ : ndarray of shape (n_boundaries,)
+    margin_ : ndarray of shape (n_boundaries,)
+        The margin that each SVM was trained to reach; 1 unless `margin="variable"`.
+    beta_ : ndarray of shape (n_boundaries, n_classes)
+        Each boundary's weights on the log posteriors.
+    alpha_ : ndarray of shape (n_boundaries, 2, n_derivatives)
+        Only if "pairwise": the `AugmentedDensity` parameters of classes i and j.
+    probability_scale_ : float
+        What turns margins into the log odds of `predict_proba`.
+    history_ : ndarray of shape (n_steps + 1,)
+        The SVMs' summed objective, at first and after each "max-margin" step.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
@@ -79,16 +121,34 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         *,
         C: float = 10.0,
         multi_class: str = "joint",
-        wrt: Any = "means",
+        margin: str = "fixed",
+        wrt: Any = "auto",
+        order: int = 1,
+        entries: Any = "diagonal",
+        selection: Any = None,
         metric: str = "model",
+        criterion: Any = "ml",
+        margin_steps: int = 5,
+        log_posteriors: Any = None,
+        beta: float | str = "learn",
+        calibration_cv: int | None = None,
         deltas: str | int = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.C = C
         self.multi_class = multi_class
+        self.margin = margin
         self.wrt = wrt
+        self.order = order
+        self.entries = entries
+        self.selection = selection
         self.metric = metric
+        self.criterion = criterion
+        self.margin_steps = margin_steps
+        self.log_posteriors = log_posteriors
+        self.beta = beta
+        self.calibration_cv = calibration_cv
         self.deltas = deltas
         self.n_jobs = n_jobs
 
@@ -114,30 +174,108 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         -------
         self
         """
-        C = check_real(self.C, "C", positive=True)
-        joint = (
-            check_choice(self.multi_class, "multi_class", ("joint", "pairwise"))
-            == "joint"
-        )
-        estimator, order = self._resolve(X, y, sample_weight)
-        self.deltas_ = DeltaFeatures(order).fit(X) if order else None
+        self._check_parameters()
+        keys, labels, used = self._fit_boundaries(X, y, sample_weight)
+        X = _safe_indexing(as_samples(X)[0], np.flatnonzero(used))
+        scores, tried = self._held_out_confidences(X, keys, labels)
+        counts = counts_of(labels)[tried]
+        self.probability_scale_ = fit_scale(scores, labels.codes[tried], counts)
+        return self
+
+    def _fit_boundaries(
+        self, X: Any, y: Any, sample_weight: Any
+    ) -> tuple[Array, Labels, Array]:
+        """Return a fingerprint and a label for each sample with weight, and a mask."""
+        frames = self._frames(X)
+        estimator, order = self._resolve(frames, y, sample_weight)
+        self.deltas_ = DeltaFeatures(order).fit(frames) if order else None
+        frames = self._with_deltas(frames)
+        joint, moving = self.multi_class == "joint", self.criterion == "max-margin"
         space = GenerativeScoreSpace(
             estimator,
             wrt=self.wrt,
+            order=self.order,
+            entries=self.entries,
+            selection=self.selection,
+            criterion="ml" if moving else self.criterion,
             metric=self.metric,
             signed_sqrt=joint,
             normalize=joint,
             n_jobs=self.n_jobs,
         )
-        rows = space._fit_transform(self._with_deltas(X), y, sample_weight)
-        labels = check_labels(y, sample_weight, len(rows))
-        if len(labels.classes) < 2:
+        rows = space._fit_transform(frames, y, sample_weight)
+        classes, codes, weights = check_labels(y, sample_weight, len(rows))
+        if len(classes) < 2:
             raise ValueError("y must hold at least 2 classes, but holds 1 class.")
-        self.score_space_, self.classes_ = space, labels.classes
+        self.score_space_, self.classes_ = space, classes
         copy_input_attributes(self.deltas_ or space, self)
-        fit = self._fit_joint if joint else self._fit_pairwise
-        self.coef_, self.intercept_ = fit(rows, labels, C)
-        return self
+
+        used = codes >= 0
+        rows = rows if used.all() else rows[used]
+        labels = Labels(classes, codes[used], weights[used])
+        side = log_posteriors_of(X, self.log_posteriors, len(classes))
+        learned = side[used] if side is not None and self.beta == "learn" else None
+        problem = Problem(labels, float(self.C), learned, self.margin == "variable")
+        boundaries = self._boundaries()
+        if moving:
+            check_movable(space)
+            trained, history = maximise_margin(
+                space, boundaries, frames, rows, problem, used, self.margin_steps
+            )
+        else:
+            trained = boundaries.train(rows, problem)
+            history = [trained.solution.objective]
+        self.coef_, self.intercept_ = trained.solution.coef, trained.solution.intercept
+        self.margin_ = trained.reach
+        self.history_, self.beta_ = np.array(history), trained.beta
+        if self.beta != "learn":
+            self.beta_ = float(self.beta) * boundaries.contrasts()
+        return rows @ np.cos(np.arange(rows.shape[1])), labels, used
+
+    def _check_parameters(self) -> None:
+        check_real(self.C, "C", positive=True)
+        check_choice(self.multi_class, "multi_class", ("joint", "pairwise"))
+        check_choice(self.margin, "margin", ("fixed", "variable"))
+        if self.margin == "variable" and self.multi_class != "pairwise":
+            raise ValueError("margin='variable' needs multi_class='pairwise'.")
+        if isinstance(self.criterion, str):
+            check_choice(self.criterion, "criterion", ("ml", "mmi", "max-margin"))
+        check_integer(self.margin_steps, "margin_steps", 0)
+        if self.calibration_cv is not None:
+            check_integer(self.calibration_cv, "calibration_cv", 2)
+        if not (isinstance(self.beta, str) and self.beta == "learn"):
+            check_real(self.beta, "beta, unless 'learn',")
+            if self.beta and self.log_posteriors is None:
+                raise ValueError("beta weighs log_posteriors, but none are named.")
+
+    def _held_out_confidences(
+        self, X: Any, keys: Array, labels: Labels
+    ) -> tuple[Array, Array]:
+        """Return scores from fits that never saw the samples, and their indices.
+
+        The class models must be refitted too: they alone can memorise the labels.
+        """
+        scores, tried = [], []
+        for train, test in calibration_splits(keys, labels, self.calibration_cv):
+            trial = clone(self)
+            try:
+                # What a trial says of its small sample would only mislead.
+                with warnings.catch_warnings(action="ignore"):
+                    trial._fit_boundaries(
+                        _safe_indexing(X, train),
+                        labels.classes[labels.codes[train]],
+                        labels.weights[train],
+                    )
+                scores.append(trial._confidences(_safe_indexing(X, test)))
+            except ValueError:
+                if self.calibration_cv:
+                    raise
+            else:
+                tried.append(test)
+        if not scores:
+            # The samples are too few to spare any.
+            return self._confidences(X), np.arange(len(keys))
+        return np.concatenate(scores), np.concatenate(tried)
 
     def _resolve(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, int]:
         """Return the base model and the order of deltas."""
@@ -147,6 +285,10 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         )
         if self.estimator is not None:
             return self.estimator, order
+        if holds_text(X):
+            if order:
+                raise ValueError("deltas needs numbers, but X holds text.")
+            return default_token_model(X, y, sample_weight), 0
         data = pack_sequences(self, X, reset=True)
         order = default_delta_order(data.n_features) if automatic else order
         labels = check_labels(y, sample_weight, len(data))
@@ -155,65 +297,24 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _with_deltas(self, X: Any) -> Any:
         return X if self.deltas_ is None else self.deltas_.transform(X)
 
-    def _fit_joint(self, rows: Array, labels: Labels, C: float) -> tuple[Array, Array]:
-        used, n_classes = labels.codes >= 0, len(labels.classes)
-        targets = (
-            labels.codes[used] == np.arange(int(n_classes == 2), n_classes)[:, None]
+    def _frames(self, X: Any) -> Any:
+        return frames_of(X, get_tags(self).input_tags.two_d_array)
+
+    def _boundaries(self) -> Joint | Pairwise:
+        check_is_fitted(self)
+        space = self.score_space_
+        return Joint(space) if space.normalize else Pairwise(space)
+
+    def _margins(self, X: Any) -> Array:
+        weights = self._boundaries().weights(self.coef_)
+        side = log_posteriors_of(X, self.log_posteriors, len(self.classes_))
+        margins = self.intercept_ + self.score_space_._map(
+            self._with_deltas(self._frames(X)), lambda rows: rows @ weights.T
         )
-        rows = rows if used.all() else rows[used]
-        return fit_linear_svms(rows, targets, labels.weights[used], C)
+        return margins if side is None else margins + side @ self.beta_.T
 
-    def _fit_pairwise(
-        self, rows: Array, labels: Labels, C: float
-    ) -> tuple[Array, Array]:
-        coefs, intercepts = [], []
-        for i, j in self._pairs():
-            used = (labels.codes == i) | (labels.codes == j)
-            vectors, weights = self._pair_space(rows[used], i, j), labels.weights[used]
-            mean = np.average(vectors, axis=0, weights=weights)
-            vectors -= mean
-            # At unit mean length, C means what it does in the joint space.
-            length = (
-                np.sqrt(np.average((vectors**2).sum(axis=1), weights=weights)) or 1.0
-            )
-            target = labels.codes[used] == j
-            coef, intercept = fit_linear_svms(
-                vectors / length, target[None], weights, C
-            )
-            coefs.append(coef[0] / length)
-            intercepts.append(intercept[0] - coefs[-1] @ mean)
-        return np.array(coefs), np.array(intercepts)
-
-    def _pairs(self) -> list[tuple[int, int]]:
-        return list(combinations(range(len(self.classes_)), 2))
-
-    def _pair_space(self, rows: Array, i: int, j: int) -> Array:
-        bounds = self.score_space_.bounds_
-        derivatives = np.split(rows, bounds, axis=1)[1:]
-        # Models with learned graphs differ in size, so zeros fill the difference.
-        spare = 2 * np.diff(bounds).max() - np.diff(bounds)[[i, j]].sum()
-        return np.column_stack(
-            [
-                rows[:, j] - rows[:, i],
-                derivatives[j],
-                -derivatives[i],
-                np.zeros((len(rows), spare)),
-            ]
-        )
-
-    def _decide(self, rows: Array) -> Array:
-        if self.score_space_.normalize:
-            return rows @ self.coef_.T + self.intercept_
-        votes, margins = np.zeros((2, len(rows), len(self.classes_)))
-        for (i, j), coef, intercept in zip(self._pairs(), self.coef_, self.intercept_):
-            margin = self._pair_space(rows, i, j) @ coef + intercept
-            votes[np.arange(len(rows)), np.where(margin > 0, j, i)] += 1
-            margins[:, i] -= margin
-            margins[:, j] += margin
-        if len(self.classes_) == 2:
-            return margins[:, 1:]
-        # Margins break ties, but can never outweigh a vote.
-        return votes + np.arctan(margins) / 4
+    def _confidences(self, X: Any) -> Array:
+        return self._boundaries().confidences(self._margins(X), self.margin_)
 
     def decision_function(self, X: Any) -> Array:
         """Compute each class's margin or, if "pairwise", its votes.
@@ -227,9 +328,10 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n_samples, n_classes)
             With two classes, the margin in favour of the second, of shape (n_samples,).
         """
-        check_is_fitted(self)
-        decisions = self.score_space_._map(self._with_deltas(X), self._decide)
-        return decisions[:, 0] if len(self.classes_) == 2 else decisions
+        margins = self._margins(X)
+        if len(self.classes_) == 2:
+            return margins[:, 0]
+        return self._boundaries().decisions(margins)
 
     def predict(self, X: Any) -> Array:
         """Find each sample's class.
@@ -245,3 +347,84 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         decisions = self.decision_function(X)
         best = decisions.argmax(axis=1) if decisions.ndim == 2 else (decisions > 0) * 1
         return self.classes_[best]
+
+    def predict_proba(self, X: Any) -> Array:
+        """Compute calibrated class probabilities, whose largest is `predict`'s.
+
+        Parameters
+        ----------
+        X : n_samples sequences or rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        scores = self._confidences(X)
+        return softmax(self.probability_scale_ * scores, axis=1)
+
+    def _is_pairwise(self) -> bool:
+        if self.multi_class != "pairwise":
+            raise AttributeError(
+                "Only multi_class='pairwise' has augmented models behind it."
+            )
+        return True
+
+    def _ratio_weights(self) -> Array:
+        """Return w1, each pair's weight on its log likelihood ratio a frame."""
+        boundaries = self._boundaries()
+        if not isinstance(boundaries, Pairwise):
+            raise ValueError("multi_class has changed since fit; fit again.")
+        weights = self.coef_[:, 0] * boundaries.ratio_scale
+        if weights.min() <= 0:
+            pair = self.classes_[list(boundaries.pairs[weights.argmin()])].tolist()
+            raise ValueError(
+                f"The boundary of classes {pair} gives their likelihood ratio no "
+                "positive weight, so no pair of augmented models has it. Fit with "
+                "margin='variable'."
+            )
+        return weights
+
+    @available_if(_is_pairwise)
+    def log_posterior_ratio(self, X: Any) -> Array:
+        """Compute log P(j | X) - log P(i | X) under each pair's augmented models.
+
+        It is the margin times the length, over w1. Unlike `predict_proba` it takes the
+        models at their word, and so is far too confident.
+
+        Parameters
+        ----------
+        X : n_samples sequences or rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_boundaries)
+            For the pairs i < j. With two classes, of shape (n_samples,).
+        """
+        ratios = self._margins(X) / self._ratio_weights()
+        if not get_tags(self).input_tags.two_d_array:
+            ratios *= np.array([[len(frames)] for frames in self._frames(X)])
+        return ratios[:, 0] if len(self.classes_) == 2 else ratios
+
+    @property
+    def alpha_(self) -> Array:
+        """Each pair's w / w1, as weights on the plain derivatives of i and of j.
+
+        Where models differ in size, zeros pad the smaller ones.
+        """
+        self._is_pairwise()
+        boundaries, space = self._boundaries(), self.score_space_
+        if space.order != 1:
+            raise AttributeError("alpha_ needs order=1.")
+        weights = boundaries.weights(self.coef_ / self._ratio_weights()[:, None])
+        scores = space._scores()
+        sizes = [len(parameters.names) for parameters in scores.parameters]
+        bounds = np.cumsum([len(self.classes_), *sizes])
+        alpha = np.zeros((len(self.coef_), 2, max(sizes)))
+        for k, signs in enumerate(boundaries.contrasts().T):
+            pairs, own = np.flatnonzero(signs), slice(*bounds[k : k + 2])
+            part = before_metric(space, weights[pairs].toarray())[:, own]
+            if scores.natural and sizes[k]:
+                part = to_plain_units(scores.models[k], scores.kinds, part)
+            sides = (signs[pairs] > 0).astype(int)
+            alpha[pairs, sides, : sizes[k]] = signs[pairs, None] * part
+        return alpha

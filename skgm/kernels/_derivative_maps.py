@@ -1,0 +1,61 @@
+"""A model's derivatives as what they are: sparse linear maps of its statistics."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array, diags_array, hstack, vstack
+from scipy.sparse.linalg import lsqr
+
+from .._data import Array, Sequences
+from .._training import Statistics
+
+
+def one_frame_statistics(model: Any) -> Statistics:
+    """Return statistics that show the shapes of the model's own."""
+    frame = model.emission.sample(np.zeros(1, int), np.random.default_rng(0))
+    return model.statistics(Sequences.from_rows(frame.reshape(1, -1)), pooled=False)
+
+
+def derivative_maps(model: Any, kinds: list[str], natural: bool) -> dict[str, Any]:
+    """Return a matrix (size of the statistic, n_derivatives) for each statistic."""
+    shapes = {name: s.shape[1:] for name, s in one_frame_statistics(model).items()}
+
+    def gradient(kind: str, name: str, values: Array) -> Array:
+        statistics = {k: np.zeros((len(values), *shape)) for k, shape in shapes.items()}
+        statistics[name] = values.reshape(-1, *shapes[name])
+        if name == "second" and len(shapes[name]) == 3:
+            statistics[name] = (statistics[name] + statistics[name].mT) / 2
+        return model.gradient(statistics, kind, natural)
+
+    def matrix(kind: str, name: str) -> Any:
+        size = int(np.prod(shapes[name]))
+        probe = gradient(kind, name, np.cos(np.arange(size))[None])
+        if not probe.any():
+            return csr_array((size, probe.shape[1]))
+        step = max(4_000_000 // sum(int(np.prod(s)) for s in shapes.values()), 1)
+        bases = (np.eye(min(step, size - k), size, k) for k in range(0, size, step))
+        return vstack([csr_array(gradient(kind, name, basis)) for basis in bases])
+
+    return {name: hstack([matrix(k, name) for k in kinds], "csr") for name in shapes}
+
+
+def to_plain_units(model: Any, kinds: list[str], weights: Array) -> Array:
+    """Turn rows of weights on natural derivatives into equal ones on plain ones."""
+    plain, natural = (
+        vstack(list(derivative_maps(model, kinds, flag).values()), "csr")
+        for flag in (False, True)
+    )
+    # Rows and columns come in the units of the features, which must not matter.
+    left, right = np.ones(plain.shape[0]), np.ones(plain.shape[1])
+    for _ in range(10):
+        sizes = abs(diags_array(left) @ plain @ diags_array(right))
+        for scale, axis in ((left, 1), (right, 0)):
+            largest = sizes.max(axis=axis).toarray().ravel()
+            scale /= np.sqrt(np.where(largest > 0, largest, 1))
+    plain = diags_array(left) @ plain @ diags_array(right)
+    exactly = {"atol": 1e-14, "btol": 1e-14, "conlim": 0, "iter_lim": 100_000}
+    return np.array(
+        [right * lsqr(plain, left * (natural @ w), **exactly)[0] for w in weights]
+    )

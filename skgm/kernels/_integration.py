@@ -1,0 +1,200 @@
+"""Integrals over an augmented model: whether they exist, and nodes for them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logsumexp
+
+from .._data import Array, Sequences
+from .._emissions import Gaussians, Mixture, covariance_structure
+from .._training import parallel_map
+from ._derivative_maps import derivative_maps, one_frame_statistics
+from ._max_margin import gaussians_of
+
+_MAX_NODES = 2_000_000
+# The most numbers in the frames, or in the derivatives, of a set of draws: 2 GB.
+_MAX_CELLS = 250_000_000
+# Draws come from the base and from copies that are tilted these shares of the way.
+_SHARES = (0.5, 1.0)
+
+
+class Nodes(NamedTuple):
+    """Samples, with the log of the base model's mass that each stands for."""
+
+    data: Sequences
+    log_masses: Array
+    samples: Any = None
+
+
+def _equal_lengths(frames: Array, n_frames: int) -> Sequences:
+    offsets = np.arange(0, len(frames) + 1, n_frames)
+    return Sequences(frames, offsets, np.ones(len(offsets) - 1))
+
+
+class Augmentation:
+    """A fitted base estimator, and the kinds of derivative that augment it."""
+
+    def __init__(self, estimator: Any, kinds: list[str]) -> None:
+        self.estimator, self.model, self.kinds = estimator, estimator._model(), kinds
+        self.is_chain = hasattr(self.model, "chain")
+        inner = gaussians_of(self.model)
+        self.gaussians: Any = inner if isinstance(inner, Gaussians) else None
+        self._statistics = one_frame_statistics(self.model)
+        self.size = self._gradients(self._statistics).shape[1]
+
+    def _gradients(self, statistics: Any) -> Array:
+        return np.hstack(
+            [self.model.gradient(statistics, k, False) for k in self.kinds]
+        )
+
+    def derivatives(self, data: Sequences, alpha: Array | None = None) -> Array:
+        """Return each sample's derivatives, or their product with alpha."""
+
+        def of_block(block: Sequences) -> Array:
+            gradients = self._gradients(self.model.statistics(block, pooled=False))
+            return gradients if alpha is None else gradients @ alpha
+
+        if alpha is None:
+            _check_cells(len(data) * self.size)
+        most = max(1_000_000 // sum(s.size for s in self._statistics.values()), 1)
+        return np.concatenate(
+            parallel_map(of_block, data.blocks(self.model.width, most))
+        )
+
+    def log_likelihoods(self, data: Sequences, model: Any = None) -> Array:
+        model = model or self.model
+        parts = parallel_map(model.log_likelihoods, data.blocks(model.width))
+        return np.concatenate([np.where(fits, v, -np.inf) for v, fits in parts])
+
+    @cached_property
+    def _maps(self) -> dict[str, Any]:
+        return derivative_maps(self.model, self.kinds, False)
+
+    def _tilts(self, alpha: Array) -> tuple[Array, Array, Array]:
+        """Return what alpha does to each Gaussian where it has all the posterior.
+
+        Along axes of one standard deviation, the exponent gains a slope and loses a
+        share of its curvature. The shapes are (G, d, d), (G, d) and (G, d).
+        """
+        covariance, (count, size) = (
+            self.gaussians.covariance,
+            self.gaussians.means.shape,
+        )
+        slopes = (self._maps["first"] @ alpha).reshape(count, size)
+        forms = (self._maps["second"] @ alpha).reshape(
+            self._statistics["second"].shape
+        )[0]
+        if forms.ndim == 2:
+            forms = forms[..., None] * np.eye(size)
+        roots = np.broadcast_to(covariance.cholesky, (count, size, size))
+        losses, turns = np.linalg.eigh(roots.mT @ (forms + forms.mT) @ roots)
+        axes = roots @ turns
+        return axes, (slopes[:, None] @ axes)[:, 0], losses
+
+    def _tilted(self, alpha: Array) -> Gaussians:
+        axes, slopes, losses = self._tilts(alpha)
+        # A Gaussian that loses all its curvature is held in by its neighbours.
+        variances = 1 / np.where(losses < 1 - 1e-9, 1 - losses, 0.1)
+        means = self.gaussians.means + (axes @ (variances * slopes)[..., None])[..., 0]
+        if not losses.any():
+            return Gaussians(means, self.gaussians.covariance)
+        structure, settings = covariance_structure("full")
+        matrices = (axes * variances[:, None]) @ axes.mT
+        arrays = {"covariances": (matrices + matrices.mT) / 2}
+        return Gaussians(means, structure.from_arrays(arrays, means.shape, settings))
+
+    def diverges(self, alpha: Array, n_frames: int) -> bool:
+        """Tell whether the density fails to fall along some ray.
+
+        By Jensen's inequality the integral is finite if every Gaussian keeps some
+        curvature. If one does not, that matters only where it has the posterior.
+        """
+        if self.gaussians is None or "covariances" not in self.kinds:
+            return False
+        axes, _, losses = self._tilts(alpha)
+        owners, worst = np.nonzero(losses >= 1 - 1e-9)
+        if not len(owners):
+            return False
+        rays = np.concatenate([axes[owners, :, worst], -axes[owners, :, worst]])
+        starts = np.tile(self.gaussians.means[owners], (2, 1))
+        times = np.arange(n_frames)
+        for far in (times >= 0, times == 0, times == n_frames // 2, times == times[-1]):
+            heights = []
+            for radius in (1e3, 2e3):
+                frames = starts[:, None] + radius * far[:, None] * rays[:, None]
+                data = _equal_lengths(np.concatenate(frames), n_frames)
+                heights.append(
+                    self.log_likelihoods(data) + self.derivatives(data, alpha)
+                )
+            if (np.isfinite(heights[0]) & (heights[1] > heights[0] - 1e-2)).any():
+                return True
+        return False
+
+    def _breaks(self, alpha: Array) -> list[Array]:
+        """Return, for each feature, the ends of panels that resolve every Gaussian."""
+        banks = [self.gaussians, self._tilted(alpha)]
+        means = np.concatenate([bank.means for bank in banks])
+        variances = [
+            np.broadcast_to(b.covariance.variances, b.means.shape) for b in banks
+        ]
+        ends = np.linspace(-9, 9, 145 if means.shape[1] == 1 else 13)[:, None, None]
+        points = means + ends * np.sqrt(np.concatenate(variances))
+        return [np.unique(points[..., k]) for k in range(means.shape[1])]
+
+    def has_grid(self, n_frames: int) -> bool:
+        """Tell whether quadrature can cover samples of this length."""
+        if self.gaussians is None or n_frames > 1:
+            return False
+        count, size = self.gaussians.means.shape
+        return size == 1 or (size == 2 and (2 * count * 13 * 6) ** 2 <= _MAX_NODES)
+
+    def grid(self, alpha: Array, order: int = 6) -> Nodes:
+        """Return Gauss-Legendre nodes."""
+        places, weights = np.polynomial.legendre.leggauss(order)
+        axes, logs = [], np.zeros(())
+        for breaks in self._breaks(alpha):
+            halves = np.diff(breaks)[:, None] / 2
+            axes.append((breaks[:-1, None] + halves * (places + 1)).ravel())
+            logs = np.add.outer(logs, np.log(halves * weights).ravel())
+        frames = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1)
+        data = _equal_lengths(frames.reshape(-1, len(axes)), 1)
+        return Nodes(data, logs.ravel() + self.log_likelihoods(data))
+
+    def draws(
+        self, alpha: Array, n_frames: int, n_draws: int, rng: np.random.Generator
+    ) -> Nodes:
+        """Return importance samples, whose masses sum to about 1."""
+        _check_cells(n_draws * n_frames * getattr(self.estimator, "n_features_in_", 1))
+        if self.gaussians is None:
+            samples = self.estimator.sample(n_draws, n_frames, random_state=rng)[0]
+            data = self.estimator._pack(samples, reset=False)
+            return Nodes(data, np.full(n_draws, -np.log(n_draws)), samples)
+        models, each = [self.model], -(-n_draws // (1 + len(_SHARES)))
+        for share in _SHARES:
+            emission: Any = self._tilted(share * alpha)
+            if isinstance(self.model.emission, Mixture):
+                emission = Mixture(self.model.emission.weights, emission)
+            models.append(self.model.with_emission(emission))
+        parts = []
+        for model in models:
+            states = np.zeros(each, int)
+            if self.is_chain:
+                paths = [model.chain.sample(n_frames, rng) for _ in range(each)]
+                states = np.concatenate(paths)
+            parts.append(model.emission.sample(states, rng))
+        data = _equal_lengths(np.concatenate(parts), n_frames)
+        # All share one chain, so the probability of the length cancels.
+        logs = np.array([self.log_likelihoods(data, model) for model in models])
+        samples = data.values.reshape(len(data), n_frames, -1)
+        return Nodes(data, logs[0] - logsumexp(logs, axis=0) - np.log(each), samples)
+
+
+def _check_cells(n_cells: int) -> None:
+    if n_cells > _MAX_CELLS:
+        raise ValueError(
+            f"The draws would take {n_cells * 8e-9:.0f} GB, over the limit of "
+            f"{_MAX_CELLS * 8e-9:.0f} GB. Use fewer draws, samples or derivatives."
+        )
