@@ -116,6 +116,9 @@ TABLE = [
             GaussianMixture(), multi_class="pairwise", margin="variable"
         ),
         "table",
+        expected_failures={
+            "check_sample_weight_equivalence_on_dense_data": "libsvm's tolerance"
+        },
     ),
     Row(AugmentedDensity(GaussianMixture(2), n_draws=300), "table"),
     Row(AugmentedDensity(GaussianHMM(2, topology="left-right"), n_draws=100)),

@@ -232,7 +232,7 @@ class AugmentedDensity(DensityMixin, MetaEstimatorMixin, BaseEstimator):
             gap, fisher, noise = target.copy(), np.zeros((model.size,) * 2), 1e-12
             for n_frames, share in zip(lengths, by_length[lengths]):
                 n_draws = max(round(share * self.n_draws), 100)
-                nodes = self._nodes(model, alpha, n_frames, n_draws)
+                nodes = self._nodes(model, alpha, int(n_frames), n_draws)
                 scores = model.derivatives(nodes.data)
                 masses = softmax(nodes.log_masses + scores @ alpha)
                 mean = masses @ scores

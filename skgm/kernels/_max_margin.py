@@ -177,4 +177,4 @@ def _through_model(
     cells = plain.means.size * (1 if covariance.moments == "diag" else n_features)
     blocks = list(data.blocks(model.width, max(1_000_000 // cells, 1)))
     starts = np.cumsum([0, *map(len, blocks)])
-    return sum(parallel_map(sum_block, list(zip(blocks, starts))))
+    return np.sum(parallel_map(sum_block, list(zip(blocks, starts))), axis=0)

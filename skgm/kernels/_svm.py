@@ -69,7 +69,10 @@ def _dual(
         return duals, svc.intercept_[0]
     pull = signs * penalties / 2
     problem = _as_regression(signs, penalties, offsets, gram @ pull)
-    svr = SVR(kernel="precomputed", epsilon=0).fit(np.pad(gram, (0, 1)), *problem)
+    svr = SVR(kernel="precomputed", epsilon=0)
+    # SVR takes no seed, and would otherwise draw one from the global generator.
+    svr.random_state = 0
+    svr.fit(np.pad(gram, (0, 1)), *problem)
     duals = np.append(pull, 0)
     duals[svr.support_] += svr.dual_coef_[0]
     return duals[:-1], svr.intercept_[0]
