@@ -72,7 +72,7 @@ def _long(scale: float) -> Problem:
 
 def _discrete(scale: float) -> Problem:
     rng = np.random.default_rng(0)
-    shape, n_states, n_symbols = (max(round(10_000 * scale), 200), 25), 32, 5000
+    shape, n_states, n_symbols = (max(round(10_000 * scale), 10), 25), 32, 5000
     transmat = rng.dirichlet(np.full(n_states, 0.3), n_states)
     emissionprob = rng.dirichlet(np.full(n_symbols, 0.05), n_states)
     states = rng.integers(n_states, size=shape)
@@ -138,7 +138,11 @@ WORKLOADS = {
         shares={"pomegranate": 0.01},
     ),
     "discrete": Workload(
-        "ergodic HMM, 32 states, 5000 symbols", _discrete, ("hmmlearn", "dynamax")
+        "ergodic HMM, 32 states, 5000 symbols",
+        _discrete,
+        ("hmmlearn", "dynamax"),
+        # Its time and memory grow as frames x symbols.
+        shares={"dynamax": 0.002},
     ),
     "mixture-diag": Workload(
         "mixture of 64 diagonal Gaussians",

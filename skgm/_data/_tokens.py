@@ -44,7 +44,9 @@ def pack_tokens(
     refuse(np.array(infinite), "but infinity is no token; use NaN for a missing one")
     refuse((codes == len(known)) & closed, "which is not in the alphabet")
     values = codes[places][:, None]
-    return Sequences(values, offsets, np.ones(len(items)), missing.any()), alphabet
+    return Sequences(
+        values, offsets, np.ones(len(items)), bool(missing.any())
+    ), alphabet
 
 
 def check_alphabet(alphabet: Any) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,10 +30,14 @@ class Categorical(Emission):
         self.emissionprob, self.smoothing = emissionprob, smoothing
         self.n_states, self.n_symbols = emissionprob.shape
         self.tokens: Sequence[Any] = range(self.n_symbols) if tokens is None else tokens
-        # A last row, of zeros, scores missing frames.
-        self._logs = np.zeros((self.n_symbols + 1, self.n_states))
+        # A last row, of ones, scores missing frames.
+        self.by_symbol = np.ones((self.n_symbols + 1, self.n_states))
+        self.by_symbol[:-1] = emissionprob.T
+
+    @cached_property
+    def _logs(self) -> Array:
         with np.errstate(divide="ignore"):
-            np.log(emissionprob.T, out=self._logs[:-1])
+            return np.log(self.by_symbol)
 
     @property
     def width(self) -> int:

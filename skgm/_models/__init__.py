@@ -11,6 +11,7 @@ from ._start import (
     kmeans,
     mix_up,
 )
+from ._symbol_model import SymbolChainModel
 from ._symbol_start import (
     search_symbols,
     symbol_counts,
@@ -22,6 +23,7 @@ __all__ = [
     "ChainModel",
     "IndependentModel",
     "Model",
+    "SymbolChainModel",
     "gaussians_around",
     "gaussians_by_clustering",
     "gaussians_by_labels",

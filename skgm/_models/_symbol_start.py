@@ -15,8 +15,8 @@ from .._chains import MarkovChain
 from .._data import Array, Sequences
 from .._emissions import Categorical
 from .._training import Rules, pilot_data, run_em, summarize
-from ._chain_model import ChainModel
 from ._start import kmeans
+from ._symbol_model import SymbolChainModel
 
 _PILOT_FRAMES = 10_000
 _STEPS = 25
@@ -64,7 +64,7 @@ def search_symbols(
     race = replace(rules, frozen=frozenset(held))
     best = -np.inf
     for start, persists in _starts(data, pilot, (chain.n_states, n_symbols), rng):
-        model = ChainModel(
+        model = SymbolChainModel(
             chain.sticky() if persists and learns else chain, Categorical(start)
         )
         fit = run_em(model, pilot, race, max_iter=_STEPS, tol=1e-5)

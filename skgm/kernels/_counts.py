@@ -166,7 +166,8 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         """
         check_is_fitted(self)
         model = self.estimator_._model()
-        symbols, names = _emission(model).symbol_labels(), []
+        symbols = _emission(model).symbol_labels()
+        names: list[str] = []
         if 1 in self._orders():
             names += model.gradient_labels([])["emissionprob"]
         if 2 in self._orders():

@@ -23,6 +23,7 @@ from .._data import (
 from .._emissions import Categorical
 from .._models import (
     ChainModel,
+    SymbolChainModel,
     search_symbols,
     symbol_counts,
     symbols_at_random,
@@ -112,6 +113,9 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
     """
 
     _init_methods = ("auto", "segments", "random")
+
+    alphabet_: Array
+    emissionprob_: Array
 
     def __init__(
         self,
@@ -232,6 +236,10 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         shape = self.n_states, self._n_symbols
         emissionprob = check_distribution(arrays["emissionprob"], "emissionprob", shape)
         return Categorical(emissionprob, self.smoothing, self.alphabet_)
+
+    def _build(self, arrays: Mapping[str, Any]) -> ChainModel:
+        model = super()._build(arrays)
+        return SymbolChainModel(model.chain, model.emission)
 
     def _fit(self, data: Sequences) -> Self:
         learnt = self.alphabet is None and not self._is_warm()

@@ -1,5 +1,6 @@
 """CategoricalHMM and its count space, against enumeration and counts made by hand."""
 
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -79,6 +80,23 @@ def test_derivatives_equal_finite_differences():
     expected = np.transpose([(at(h) - at(-h)) / 2e-5 for h in 1e-5 * np.eye(12)])
     actual = engine.gradient(statistics, "emissionprob", False)
     assert_allclose(actual, expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("leave", [0, 0.1])
+@pytest.mark.parametrize("rare", [0.2, 1e-200])
+def test_pooled_statistics_are_the_sum_of_each_sequences(leave, rare):
+    model = CategoricalHMM.from_params(
+        startprob=[1, 0, 0],
+        transmat=random_model().transmat_ * (1 - leave),
+        endprob=[leave] * 3,
+        emissionprob=[[1 - rare, rare, 0, 0], [0.1, 0, 0.5, 0.4], [0.3, 0, 0.1, 0.6]],
+    )
+    X = [[0], [1, None, 2], *model.sample(40, 400, random_state=0)[0]]
+    data = replace(model._pack(X, reset=False), weights=np.linspace(1, 2, 42))
+    pooled, each = (model._model().statistics(data, flag) for flag in (True, False))
+    assert pooled.keys() == each.keys()
+    for name, values in each.items():
+        assert_allclose(pooled[name], values.sum(axis=0, keepdims=True), atol=1e-9)
 
 
 def test_impossible_sequence_gives_no_nan():
