@@ -16,6 +16,8 @@ from ._mmi import class_log_likelihoods, split_scores
 _FOLD_SIZE = 50
 # Models of fewer samples say little about those of the whole class.
 _LEAST_FOLD = 3
+# In nats: the least that scaling leaves of the typical gap between two classes.
+_LEAST_GAP = 0.3
 
 
 def fit_likelihood_scale(
@@ -66,10 +68,16 @@ def fit_likelihood_scale(
             (1 - doubt) * logs[rows, truth] + doubt * logs[rows, rival]
         )
 
-    # The loss is flat for tiny scales, so a coarse grid brackets the minimum.
-    grid = np.arange(0.0, -30, -1)
-    best = grid[np.argmin([loss(point) for point in grid])]
-    return float(np.exp(minimize_scalar(loss, bounds=(best - 1, min(best + 1, 0))).x))
+    # Small folds may do no better than chance, yet must not silence the full models.
+    gaps = abs(scores[usable][rows, truth] - scores[usable][rows, rival])
+    typical = np.quantile(gaps, 0.5, weights=shares[usable], method="inverted_cdf")
+    if typical <= _LEAST_GAP:
+        return 1.0
+    # The loss may have several dips, so a grid brackets the lowest.
+    grid = np.linspace(np.log(_LEAST_GAP / typical), 0, 30)
+    best = int(np.argmin([loss(point) for point in grid]))
+    bounds = grid[max(best - 1, 0)], grid[min(best + 1, len(grid) - 1)]
+    return float(np.exp(minimize_scalar(loss, bounds=bounds).x))
 
 
 def _folds(data: Sequences, codes: Array) -> Array:
