@@ -26,7 +26,7 @@ def main() -> None:
     problem = WORKLOADS["speech"].make(1.0)
     X, start = problem.X, problem.start
     base = GMMHMM(*start["weights"].shape, topology=start["transmat"] > 0)
-    base.set_params(init=start, max_iter=2, tol=0)
+    base.set_params(init=start, max_iter=0)
     for name, settings in SETTINGS.items():
         space = GenerativeScoreSpace(base, **settings).fit(X, np.arange(len(X)) % 2)
         # The E-step's data are packed beforehand; the transform packs its own.

@@ -17,15 +17,40 @@ Products: TypeAlias = tuple[Array, Array]
 
 
 @kernel
-def add_products(
-    out: Array, left: Array, right: Array, terms: Array, sign: float
-) -> None:
-    """Apply the terms in order, to each row. `out` may be one of the factors."""
-    for row in range(len(out)):
+def exponentiate(rows: Array, terms: Array) -> None:
+    """Replace each row's derivatives of log f by those of f, over f."""
+    logs = np.empty(rows.shape[1])
+    for index in range(len(rows)):
+        row = rows[index]
+        for k in range(len(row)):
+            logs[k] = row[k]
         for k in range(len(terms)):
-            out[row, terms[k, 0]] += (
-                sign * left[row, terms[k, 1]] * right[row, terms[k, 2]]
-            )
+            row[terms[k, 0]] += logs[terms[k, 1]] * row[terms[k, 2]]
+
+
+@kernel
+def take_logarithm(rows: Array, terms: Array) -> None:
+    """Undo `exponentiate`."""
+    ratios = np.empty(rows.shape[1])
+    for index in range(len(rows)):
+        row = rows[index]
+        for k in range(len(row)):
+            ratios[k] = row[k]
+        for k in range(len(terms)):
+            row[terms[k, 0]] -= row[terms[k, 1]] * ratios[terms[k, 2]]
+
+
+@kernel
+def quadratics(z: Array, places: Array, factors: Array, out: Array) -> None:
+    """For each (column, feature) in `places`, add a + b z + c z^2 unless z is NaN."""
+    for t in range(len(z)):
+        row = out[t]
+        for k in range(len(row)):
+            row[k] = 0.0
+        for k in range(len(places)):
+            x = z[t, places[k, 1]]
+            value = factors[k, 0] + x * (factors[k, 1] + x * factors[k, 2])
+            row[places[k, 0]] += 0.0 if np.isnan(x) else value
 
 
 @inline
@@ -37,7 +62,7 @@ def _add(out: Array, share: float, source: Array) -> None:
 @kernel
 def _step(
     products: Products,
-    site: int,
+    site: int | np.int64,
     past: Array,
     step: Array,
     carried: Array,

@@ -20,12 +20,16 @@ def rescale(rows: Array, scale: Array, signed_sqrt: bool) -> None:
 
 @kernel
 def centre_and_normalise(rows: Array, mean: Array) -> None:
+    # A row that equals the mean but for rounding has no direction.
+    noise = 0.0
+    for j in range(len(mean)):
+        noise += 1e-22 * mean[j] * mean[j]
     for index in range(len(rows)):
         row = rows[index]
         total = 0.0
         for j in range(len(row)):
             row[j] -= mean[j]
             total += row[j] * row[j]
-        inverse = 1.0 / np.sqrt(total) if total > 0.0 else 0.0
+        inverse = 1.0 / np.sqrt(total) if total > noise else 0.0
         for j in range(len(row)):
             row[j] *= inverse

@@ -25,7 +25,7 @@ from ._sites import sites_of, softmax_jets
 # A component with a smaller posterior adds less than rounding error.
 _NEGLIGIBLE = 1e-16
 # The most numbers in the components' jets for one run of frames.
-_RUN_CELLS = 4_000_000
+_RUN_CELLS = 1_000_000
 
 
 class Parameters:
@@ -212,24 +212,35 @@ class HigherDerivatives:
         posteriors, shares = trellis[2:4]
         active = np.repeat(posteriors, len(shares) // len(posteriors), axis=0)
         active = active * shares > _NEGLIGIBLE
-        cells = np.cumsum([len(jets) for jets in self.local[: len(shares)]] @ active)
-        cuts = np.flatnonzero(np.diff(cells // _RUN_CELLS)) + 1
+        widths = np.array([len(jets) for jets in self.local[: len(shares)]]) @ active
+        cuts = np.flatnonzero(np.diff(np.cumsum(widths) // _RUN_CELLS)) + 1
+        room = min(_RUN_CELLS + widths.max(), widths.sum())
+        values = np.empty(len(self.constants) + room)
+        values[: len(self.constants)] = self.constants
         pasts = np.zeros((2, markov.n_states, self.jets.starts[-2]))
         totals = np.zeros((len(block), len(self.jets)))
         for start, stop in zip([0, *cuts], [*cuts, block.n_frames]):
-            steps = self._steps(block.frames[start:stop], active[:, start:stop])
+            starts = self._fill(values, block.frames[start:stop], active[:, start:stop])
+            steps = values, self.fixed, starts
             kernels.accumulate(
                 trellis, markov.graph.edges, self.products, steps, start, pasts, totals
             )
         return self.jets.log(totals)[:, self.wanted]
 
-    def _steps(self, frames: Array, active: Array) -> tuple[Array, Array, Array]:
-        values, size = [self.constants], len(self.constants)
-        starts = np.ascontiguousarray(np.where(active, 0, -1))
+    def _fill(self, values: Array, frames: Array, active: Array) -> Array:
+        """Write the active components' jets, and return where each starts."""
+        starts, size = (
+            np.ascontiguousarray(np.where(active, 0, -1)),
+            len(self.constants),
+        )
         for unit, (differentiate, jets) in enumerate(zip(self.components, self.local)):
             times = np.flatnonzero(active[unit])
             if differentiate is not None and len(times):
-                values.append(jets.exp(differentiate(frames[times])).ravel())
+                rows = values[size : size + len(times) * len(jets)].reshape(
+                    len(times), -1
+                )
+                differentiate(frames[times], rows)
+                jets.exp(rows)
                 starts[unit, times] = size + len(jets) * np.arange(len(times))
-                size += len(values[-1])
-        return np.concatenate(values), self.fixed, starts
+                size += rows.size
+        return starts

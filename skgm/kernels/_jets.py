@@ -82,13 +82,11 @@ class Jets:
         return np.concatenate([np.empty((0, 3), np.uint32), *terms])
 
     def exp(self, logs: Array) -> Array:
-        """Map rows of derivatives of log f to derivatives of f, over f."""
-        ratios = logs.copy()
-        kernels.add_products(ratios, logs, ratios, self._chain_rule, 1.0)
-        return ratios
+        """Map rows of derivatives of log f to derivatives of f, over f, in place."""
+        kernels.exponentiate(logs, self._chain_rule)
+        return logs
 
     def log(self, ratios: Array) -> Array:
-        """Undo `exp`."""
-        logs = ratios.copy()
-        kernels.add_products(logs, logs, ratios, self._chain_rule, -1.0)
-        return logs
+        """Undo `exp`, in place."""
+        kernels.take_logarithm(ratios, self._chain_rule)
+        return ratios

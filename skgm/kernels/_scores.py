@@ -105,7 +105,7 @@ class Scores:
         """Number the derivatives alike that share a model, an order and a site."""
         numbers, start = [], 0
         for parameters, entries in zip(self.parameters, self.entries):
-            for columns in [slice(None), *(rows[:, 0] for rows in entries)]:
+            for columns in _leading(parameters, entries):
                 numbers.append(start + parameters.sites[columns])
                 start += parameters.n_sites
         return np.concatenate(numbers)
@@ -116,7 +116,7 @@ class Scores:
             [
                 parameters.shares[columns]
                 for parameters, entries in zip(self.parameters, self.entries)
-                for columns in [slice(None), *(rows[:, 0] for rows in entries)]
+                for columns in _leading(parameters, entries)
             ]
         )
 
@@ -175,6 +175,11 @@ class Scores:
 
         most = max(_BLOCK_STATISTICS // max(size, bounds[-1]), 1)
         return parallel_map(rows_of, data.blocks(self.models[0].width, most), gather)
+
+
+def _leading(parameters: Parameters, entries: list[Array]) -> list[Array]:
+    """Return the first parameter of each derivative, order by order."""
+    return [np.arange(len(parameters.sites)), *(rows[:, 0] for rows in entries)]
 
 
 def allocate(n_rows: int, n_columns: int) -> Array:

@@ -12,10 +12,11 @@ from .._data import Array
 from .._emissions import Categorical, Diagonal, Gaussians
 from .._emissions._gaussians import index_labels
 from .._emissions._structures import Spherical
+from .._jit import jets as kernels
 from ._jets import Jets
 
-# From frames to the derivatives of their log densities, one row a frame.
-LogJets = Callable[[Array], Array]
+# Given (frames, out), writes each frame's derivatives of its log density to a row.
+LogJets = Callable[[Array, Array], Any]
 
 
 class Sites:
@@ -51,7 +52,7 @@ class DiagonalSites(Sites):
         units = np.append(1 / std, 1 / variances)
         if natural:
             units = np.repeat([1.0, np.sqrt(2 / size if spherical else 2)], size)
-        # Each is a multiple of z, of z * z or of 1, for one standardised feature z.
+        # Each is a quadratic in one standardised feature z.
         features, factors = np.zeros(len(jets), int), np.zeros((3, len(jets)))
         for place, rows in jets.orders():
             n_means = (rows < size).sum(axis=1)
@@ -64,20 +65,18 @@ class DiagonalSites(Sites):
             constant = (n_means == 0) / (2 * np.maximum(n_variances, 1)) - (
                 n_means == 2
             )
-            factors[:, place] = common * [n_means == 1, -0.5 * (n_means == 0), constant]
-
-        def differentiate(frames: Array) -> Array:
-            seen, logs = ~np.isnan(frames), np.zeros((len(frames), len(jets)))
-            z = np.where(seen, (frames - mean) / std, 0.0)
-            for term, factor in zip((z, z * z, seen), factors):
-                if factor.any():
-                    term = (
-                        np.column_stack([term, term.sum(axis=1)]) if spherical else term
-                    )
-                    logs += term.take(features, axis=1) * factor
-            return logs
-
-        return differentiate
+            factors[:, place] = common * [constant, n_means == 1, -0.5 * (n_means == 0)]
+        # A derivative by a spherical variance alone sums over the features.
+        pairs = [
+            (column, feature)
+            for column in np.flatnonzero(factors.any(axis=0))
+            for feature in (
+                range(size) if features[column] == size else [features[column]]
+            )
+        ]
+        places = np.array(pairs, np.uint32).reshape(-1, 2)
+        terms = np.ascontiguousarray(factors.T[places[:, 0]])
+        return lambda x, out: kernels.quadratics((x - mean) / std, places, terms, out)
 
 
 class CorrelatedSites(Sites):
@@ -103,8 +102,8 @@ class CorrelatedSites(Sites):
             matrix @ directions / std[:, None],
         )
 
-        def differentiate(frames: Array) -> Array:
-            logs, seen = np.zeros((len(frames), len(jets))), ~np.isnan(frames)
+        def differentiate(frames: Array, logs: Array) -> None:
+            logs[:], seen = 0.0, ~np.isnan(frames)
             for pattern in seen[:1] if seen.all() else np.unique(seen, axis=0):
                 chosen = (seen == pattern).all(axis=1)
                 pulls = np.linalg.solve(
@@ -117,7 +116,6 @@ class CorrelatedSites(Sites):
                         logs[chosen, place] = slopes[:, rows[:, 0]]
                     elif rows.shape[1] == 2:
                         logs[chosen, place] = curvature[*rows.T]
-            return logs
 
         return differentiate
 
@@ -135,7 +133,7 @@ class CategoricalSites(Sites):
             units = self.bank.units[unit]
             for place, rows in jets.orders():
                 factors[place] /= units[rows].prod(axis=1)
-        return lambda frames: plain(frames[:, 0]) * factors * ~np.isnan(frames)
+        return lambda x, out: np.multiply(plain(x[:, 0]) * factors, ~np.isnan(x), out)
 
 
 def sites_of(bank: Any, n_units: int) -> Sites:
@@ -147,7 +145,7 @@ def sites_of(bank: Any, n_units: int) -> Sites:
     return Sites(bank, n_units)
 
 
-def softmax_jets(probabilities: Array, jets: Jets) -> LogJets:
+def softmax_jets(probabilities: Array, jets: Jets) -> Callable[[Array], Array]:
     """Differentiate the log probabilities of outcomes by the outcomes' logits."""
     ratios = np.zeros((1, len(jets)))
     outcomes = np.full(len(jets), -1)
