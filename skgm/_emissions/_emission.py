@@ -49,6 +49,12 @@ class Emission(ABC):
             f"criterion='mmi' cannot train {type(self).__name__} emissions."
         )
 
+    def moments(self) -> tuple[Array, Array]:
+        """Return each state's means and variances, both (n_states, n_features)."""
+        raise ValueError(
+            f"{type(self).__name__} emissions have no means and variances."
+        )
+
     def log_prior(self, rules: Rules) -> float:
         """Return what `update` maximises beside the likelihood."""
         return 0.0

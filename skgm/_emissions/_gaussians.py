@@ -202,6 +202,9 @@ class Gaussians(Emission):
         frames[incomplete] = np.where(np.isnan(holed), expected, holed)
         return frames
 
+    def moments(self) -> tuple[Array, Array]:
+        return self.means, np.broadcast_to(self.covariance.variances, self.means.shape)
+
     def take(self, gaussians: Array, shape: tuple[int, ...] | None = None) -> Gaussians:
         """Select or repeat Gaussians."""
         return Gaussians(self.means[gaussians], self.covariance.take(gaussians), shape)

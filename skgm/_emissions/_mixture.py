@@ -149,6 +149,16 @@ class Mixture(Emission):
         labels = index_labels(self.components.shape[:-1])
         return {**self.components.gradient_labels(features), "weights": labels}
 
+    def moments(self) -> tuple[Array, Array]:
+        means, variances = (
+            moment.reshape(*self.weights.shape, -1)
+            for moment in self.components.moments()
+        )
+        weights = (self.weights / self.weights.sum(axis=1, keepdims=True))[..., None]
+        centres = (weights * means).sum(axis=1)
+        spreads = variances + (means - centres[:, None]) ** 2
+        return centres, (weights * spreads).sum(axis=1)
+
     def choose(self, states: Array, rng: np.random.Generator) -> Array:
         """Draw the index of a component for each entry of `states`."""
         bounds = np.cumsum(self.weights, axis=1)
