@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils import (
     Tags,
     _safe_indexing,
@@ -136,6 +137,10 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
         self.history_ = np.array(history)
 
     def _fit_foreign(self, X: Any, y: Any, sample_weight: Any) -> Labels:
+        if isinstance(self.estimator, FrozenEstimator):
+            raise TypeError(
+                "estimator is fitted to each class, so it cannot be a FrozenEstimator."
+            )
         X, n_samples = as_samples(X)
         labels = check_labels(y, sample_weight, n_samples)
         weighted = sample_weight is not None

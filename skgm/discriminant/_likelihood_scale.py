@@ -29,9 +29,10 @@ def fit_likelihood_scale(
     """Minimise the log loss of two held-out folds. `train` takes a mask of samples."""
     folds = _folds(data, codes)
     # A class too small to halve is trained on in both folds, and tested in neither.
-    lone = (codes >= 0) & ~np.isin(codes, codes[folds == 1])
+    tested = np.isin(np.arange(len(log_priors)), codes[folds == 1])
+    lone = (codes >= 0) & ~tested[codes]
     held = [(folds == fold) & ~lone for fold in (0, 1)]
-    if len(log_priors) < 2 or not held[0].any():
+    if tested.sum() < 2:
         return 1.0
     scores = np.concatenate(
         [
@@ -39,6 +40,8 @@ def fit_likelihood_scale(
             for k in (0, 1)
         ]
     )
+    # Such a class is never right here, so as a rival it would only reward the priors.
+    log_priors = np.where(tested, log_priors, -np.inf)
     order = np.concatenate([np.flatnonzero(mask) for mask in held])
     # Weigh each class as in all the data, of which the folds are only a part.
     used, weights = codes >= 0, data.weights[order]

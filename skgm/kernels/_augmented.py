@@ -415,7 +415,10 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         boundaries, space = self._boundaries(), self.score_space_
         if space.order != 1:
             raise AttributeError("alpha_ needs order=1.")
-        weights = boundaries.weights(self.coef_ / self._ratio_weights()[:, None])
+        try:
+            weights = boundaries.weights(self.coef_ / self._ratio_weights()[:, None])
+        except ValueError as error:  # Any other kind would escape from hasattr.
+            raise AttributeError(str(error)) from None
         scores = space._scores()
         sizes = [len(parameters.names) for parameters in scores.parameters]
         bounds = np.cumsum([len(self.classes_), *sizes])

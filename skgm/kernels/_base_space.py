@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import TransformerMixin
+from sklearn.base import TransformerMixin, clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic
@@ -29,6 +31,17 @@ _LEAST_WEIGHT = 1e-6
 def check_native(estimator: Any) -> None:
     if not is_native(estimator):
         raise TypeError(f"estimator must be an skgm density model, not {estimator!r}.")
+
+
+def own_base(estimator: Any) -> tuple[Any, bool]:
+    """Return a copy of a base model, and whether it is frozen and so fitted."""
+    frozen = isinstance(estimator, FrozenEstimator)
+    base = estimator.estimator if frozen else estimator
+    check_native(base)
+    if not frozen:
+        return clone(base), False
+    check_is_fitted(base)
+    return deepcopy(base), True
 
 
 class BaseScoreSpace(TransformerMixin):

@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, hstack, vstack
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
-from sklearn.frozen import FrozenEstimator
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
@@ -21,6 +20,7 @@ from .._emissions import Categorical
 from .._models import ChainModel
 from .._training import parallel_map
 from ..sequence import CategoricalHMM
+from ._base_space import own_base
 
 # Larger alphabets get columns only for the pairs of symbols that `fit` saw.
 _ALL_PAIRS_UP_TO = 32
@@ -100,12 +100,12 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         """
         orders = self._orders()
         check_flag(self.sparse_output, "sparse_output")
-        frozen = isinstance(self.estimator, FrozenEstimator)
-        base = self.estimator.estimator if frozen else self.estimator
-        base = CategoricalHMM(random_state=0) if base is None else base
+        base, frozen = own_base(
+            CategoricalHMM(random_state=0) if self.estimator is None else self.estimator
+        )
         if not isinstance(base, CategoricalHMM):
             raise TypeError(f"estimator must be a CategoricalHMM, not {base!r}.")
-        self.estimator_ = base if frozen else clone(base).fit(X, None, sample_weight)
+        self.estimator_ = base if frozen else base.fit(X, None, sample_weight)
         emission = _emission(self.estimator_._model())
         data = self.estimator_._pack(X, reset=False)
         data = data.take(check_weights(sample_weight, len(data)) > 0)

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
-from sklearn.base import BaseEstimator, DensityMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, DensityMixin, MetaEstimatorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags, get_tags
@@ -25,10 +25,10 @@ from .._data import (
     check_parameter,
     check_weights,
     make_rng,
-    ragged,
 )
 from .._training import threads
-from ..discriminant._class_models import copy_input_attributes, is_native
+from ..discriminant._class_models import copy_input_attributes
+from ._base_space import own_base
 from ._integration import Augmentation, Nodes
 from ._scores import Scores
 
@@ -128,7 +128,7 @@ class AugmentedDensity(DensityMixin, MetaEstimatorMixin, BaseEstimator):
         if not isinstance(estimator, FrozenEstimator):
             estimator = FrozenEstimator(estimator)
         density = cls(estimator, alpha, **parameters)
-        density._adopt(density._new_base())
+        density._adopt(density._new_base()[0])
         density._set_alpha([1])
         return density
 
@@ -149,7 +149,7 @@ class AugmentedDensity(DensityMixin, MetaEstimatorMixin, BaseEstimator):
         -------
         self
         """
-        base, frozen = self._new_base(), isinstance(self.estimator, FrozenEstimator)
+        base, frozen = self._new_base()
         data = _complete(base._pack(X, reset=not frozen))
         weights = check_weights(sample_weight, len(data))
         self._adopt(base if frozen else base._fit(replace(data, weights=weights)))
@@ -159,14 +159,10 @@ class AugmentedDensity(DensityMixin, MetaEstimatorMixin, BaseEstimator):
             self._set_alpha(np.unique(data.lengths)[[0, -1]])
         return self
 
-    def _new_base(self) -> Any:
+    def _new_base(self) -> tuple[Any, bool]:
         check_choice(self.method, "method", ("auto", "quadrature", "importance"))
         check_integer(self.n_draws, "n_draws", 100)
-        frozen = isinstance(self.estimator, FrozenEstimator)
-        base = self.estimator.estimator if frozen else self.estimator
-        if not is_native(base):
-            raise TypeError(f"estimator must be an skgm density model, not {base!r}.")
-        return deepcopy(base) if frozen else clone(base)
+        return own_base(self.estimator)
 
     def _adopt(self, base: Any) -> None:
         self.estimator_ = base
@@ -241,6 +237,9 @@ class AugmentedDensity(DensityMixin, MetaEstimatorMixin, BaseEstimator):
                 fisher += share * scores.T @ scores
                 if nodes.samples is not None:
                     noise += model.size * share**2 * (masses @ masses)
+            if model.gaussians is None:
+                # A rare symbol has almost no curvature; this keeps its step near 1.
+                fisher += np.diag(abs(gap))
             # A derivative that is always 0 has no weight to find.
             units = np.sqrt(fisher.diagonal())
             units[units == 0] = np.inf
@@ -389,8 +388,7 @@ class AugmentedDensity(DensityMixin, MetaEstimatorMixin, BaseEstimator):
             n_draws = max(self.n_draws, _DRAWS_A_SAMPLE * count)
             nodes = model.draws(self.alpha_, length, n_draws, rng)
             masses = self._weigh(model, nodes)[1]
-            chosen = rng.choice(len(masses), count, p=masses)
-            X[lengths == length] = ragged(list(nodes.samples[chosen]))
+            X[lengths == length] = model.resample(nodes, masses, count, rng)
         X = X if model.is_chain else np.concatenate(X)
         base = deepcopy(self.estimator_)
         vars(base).pop("feature_names_in_", None)

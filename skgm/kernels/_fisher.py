@@ -7,14 +7,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
-from sklearn.frozen import FrozenEstimator
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._data import Sequences, check_weights, pack_sequences
 from ..discriminant._class_models import Labels, check_labels, copy_input_attributes
-from ._base_space import BaseScoreSpace, check_native
+from ._base_space import BaseScoreSpace, own_base
 
 
 class FisherScoreSpace(BaseScoreSpace, MetaEstimatorMixin, BaseEstimator):
@@ -97,12 +95,7 @@ default="model"
     def _fit_models(
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Sequences, Labels]:
-        frozen = isinstance(self.estimator, FrozenEstimator)
-        base = self.estimator.estimator if frozen else self.estimator
-        check_native(base)
-        if frozen:
-            check_is_fitted(base)
-        self.estimator_ = deepcopy(base) if frozen else clone(base)
+        self.estimator_, frozen = own_base(self.estimator)
         data = self._pack(X, reset=not frozen)
         if self.selection is None or y is None:
             weights = check_weights(sample_weight, len(data))

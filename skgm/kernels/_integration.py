@@ -6,10 +6,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
-from .._data import Array, Sequences
-from .._emissions import Gaussians, Mixture, covariance_structure
+from .._chains import safe_log
+from .._data import Array, Sequences, ragged
+from .._emissions import Categorical, Gaussians, Mixture, covariance_structure
 from .._training import parallel_map
 from ._derivative_maps import derivative_maps, one_frame_statistics
 from ._max_margin import gaussians_of
@@ -163,21 +164,49 @@ class Augmentation:
         data = _equal_lengths(frames.reshape(-1, len(axes)), 1)
         return Nodes(data, logs.ravel() + self.log_likelihoods(data))
 
+    def _proposals(self, alpha: Array, n_frames: int) -> list[Any]:
+        """Return the emissions to draw from, with the base's own first."""
+        base = self.model.emission
+        if not isinstance(base, Categorical):
+            tilted: list[Any] = [self._tilted(share * alpha) for share in _SHARES]
+            if isinstance(base, Mixture):
+                tilted = [Mixture(base.weights, each) for each in tilted]
+            return [base, *tilted]
+        labels, table = self.model.gradient_labels([]), base.emissionprob
+        own = np.concatenate(
+            [np.full(len(labels[kind]), kind == "emissionprob") for kind in self.kinds]
+        )
+        tilts = alpha[own].reshape(table.shape) if own.any() else 0.0
+        # Half a frame a draw is uniform, so that rare symbols are tried too.
+        flat, stray = (table > 0) / (table > 0).sum(1, keepdims=True), 0.5 / n_frames
+        tables = [
+            (1 - stray) * softmax(safe_log(table) + share * tilts, 1) + stray * flat
+            for share in _SHARES
+        ]
+        # With no tokens named, the column for unseen ones is drawn like any other.
+        return [Categorical(each) for each in (table, *tables)]
+
+    def resample(
+        self, nodes: Nodes, masses: Array, count: int, rng: np.random.Generator
+    ) -> Array:
+        """Choose among draws by their masses; like the base, never an unseen token."""
+        samples = nodes.samples
+        if not isinstance(self.model.emission, Categorical):
+            return ragged(list(samples[rng.choice(len(masses), count, p=masses)]))
+        codes, alphabet = samples[..., 0].astype(int), self.estimator.alphabet_
+        masses = masses * (codes < len(alphabet)).all(axis=1)
+        if not masses.any():
+            raise ValueError("Every draw of any weight holds an unseen token.")
+        chosen = rng.choice(len(masses), count, p=masses / masses.sum())
+        return ragged(list(alphabet[codes[chosen]]))
+
     def draws(
         self, alpha: Array, n_frames: int, n_draws: int, rng: np.random.Generator
     ) -> Nodes:
         """Return importance samples, whose masses sum to about 1."""
         _check_cells(n_draws * n_frames * getattr(self.estimator, "n_features_in_", 1))
-        if self.gaussians is None:
-            samples = self.estimator.sample(n_draws, n_frames, random_state=rng)[0]
-            data = self.estimator._pack(samples, reset=False)
-            return Nodes(data, np.full(n_draws, -np.log(n_draws)), samples)
-        models, each = [self.model], -(-n_draws // (1 + len(_SHARES)))
-        for share in _SHARES:
-            emission: Any = self._tilted(share * alpha)
-            if isinstance(self.model.emission, Mixture):
-                emission = Mixture(self.model.emission.weights, emission)
-            models.append(self.model.with_emission(emission))
+        models = list(map(self.model.with_emission, self._proposals(alpha, n_frames)))
+        each = -(-n_draws // len(models))
         parts = []
         for model in models:
             states = np.zeros(each, int)
@@ -185,7 +214,7 @@ class Augmentation:
                 paths = [model.chain.sample(n_frames, rng) for _ in range(each)]
                 states = np.concatenate(paths)
             parts.append(model.emission.sample(states, rng))
-        data = _equal_lengths(np.concatenate(parts), n_frames)
+        data = _equal_lengths(np.concatenate(parts, dtype=float), n_frames)
         # All share one chain, so the probability of the length cancels.
         logs = np.array([self.log_likelihoods(data, model) for model in models])
         samples = data.values.reshape(len(data), n_frames, -1)

@@ -14,7 +14,8 @@ _CERTAIN = -np.log(np.finfo(float).eps)
 
 
 def _has_frames(X: Any) -> bool:
-    return "frames" in getattr(X, "columns", ()) and X["frames"].dtype == object
+    # pandas gives a column of strings a dtype of its own, whose kind is "O" too.
+    return "frames" in getattr(X, "columns", ()) and X["frames"].dtype.kind == "O"
 
 
 def frames_of(X: Any, takes_rows: bool) -> Any:

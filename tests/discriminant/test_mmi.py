@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax, softmax
 from scipy.stats import norm
+from sklearn.frozen import FrozenEstimator
 from sklearn.metrics import log_loss
 from sklearn.neighbors import KernelDensity
 
@@ -150,3 +151,21 @@ def test_one_outlier_does_not_hand_the_decision_to_the_priors():
 def test_refusals(base, criterion, match):
     with pytest.raises(ValueError, match=match):
         GenerativeClassifier(base, criterion=criterion).fit([[0.0], [1.0]], [0, 1])
+
+
+@pytest.mark.parametrize("sizes", [(30, 3), (30, 30, 3)])
+def test_a_class_too_small_to_hold_out_does_not_move_the_scale(sizes):
+    y = np.repeat(np.arange(len(sizes)), sizes)
+    # The small class is a copy of the first, and so its closest rival.
+    levels = 0.3 * (y == 1) * (len(sizes) > 2)
+    X = np.random.default_rng(0).normal(levels[:, None, None], size=(len(y), 20, 1))
+    model, large = GenerativeClassifier(GaussianHMM(1)), y < len(sizes) - 1
+    expected = model.fit(X[large], y[large]).likelihood_scale_
+    assert model.fit(X, y).likelihood_scale_ == pytest.approx(expected, rel=0.02)
+
+
+def test_frozen_estimator_is_refused():
+    X = np.arange(8.0)[:, None]
+    model = GenerativeClassifier(FrozenEstimator(GaussianMixture(1).fit(X)))
+    with pytest.raises(TypeError, match="cannot be a FrozenEstimator"):
+        model.fit(X, np.arange(8) % 2)

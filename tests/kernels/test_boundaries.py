@@ -77,6 +77,7 @@ def test_only_pairwise_has_a_model_behind_it():
     model.coef_[0, 0] *= -1
     with pytest.raises(ValueError, match="no positive weight"):
         model.log_posterior_ratio(X)
+    assert not hasattr(model, "alpha_")
 
 
 @pytest.mark.parametrize(("most_rows", "tolerance"), [(5000, 5e-3), (1, 0.05)])
@@ -249,3 +250,9 @@ def test_bad_log_posteriors_are_named_and_certainty_stays_finite():
         model.set_params(log_posteriors="ratio").fit(X, y)
     with pytest.raises(ValueError, match="none are named"):
         AugmentedClassifier(beta=1).fit(X, y)
+
+
+def test_strings_take_posteriors_too():
+    y = np.arange(20) % 2
+    X = pd.DataFrame({"frames": ["abab"] * 20, "ratio": 4.0 * y - 2})
+    assert AugmentedClassifier(log_posteriors="ratio").fit(X, y).score(X, y) == 1

@@ -169,3 +169,14 @@ def test_example_draws_three_densities(tmp_path, monkeypatch, capsys):
     runpy.run_path(Path(__file__).parents[2] / "examples" / "augmented_densities.py")
     assert capsys.readouterr().out.count("integral 1.000000") == 3
     assert (tmp_path / "picture.png").exists()
+
+
+@pytest.mark.parametrize("alpha", [None, [0, 0, 0, 2, 0, 0, 0, -1]])
+def test_tau_counts_the_unseen_tokens(alpha):
+    # "c" occurs once, which gives unseen tokens a real share.
+    base = CategoricalHMM(2, random_state=0).fit(["aabab", "bbbab", "aacab"])
+    density = AugmentedDensity(FrozenEstimator(base), alpha, random_state=0)
+    density.fit(["".join(word) for word in product("abc", repeat=3)])
+    X = ["".join(word) for word in product("abcz", repeat=3)]
+    assert np.exp(density.score_samples(X)).sum() == pytest.approx(1, abs=0.05)
+    assert set(np.concatenate(density.sample(50, 3)[0])) <= set("abc")

@@ -9,9 +9,9 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 
 from skgm.decomposition import FactorAnalysis
-from skgm.kernels import FisherScoreSpace, GenerativeScoreSpace
+from skgm.kernels import FisherScoreSpace, GenerativeScoreSpace, MarginalizedCountSpace
 from skgm.mixture import GaussianMixture
-from skgm.sequence import GMMHMM, GaussianHMM
+from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
 from tests.kernels.test_score_space import PLAIN, two_classes
 
 CHAIN = GaussianHMM(2, topology="left-right", random_state=0)
@@ -116,3 +116,13 @@ def test_selection_honours_weights_or_refuses_them():
 def test_bad_parameter_is_named(params, match):
     with pytest.raises((TypeError, ValueError), match=match):
         FisherScoreSpace(CHAIN).set_params(**params).fit(two_classes()[0])
+
+
+@pytest.mark.parametrize("kind", [FisherScoreSpace, MarginalizedCountSpace])
+def test_refitting_a_frozen_model_leaves_the_space_alone(kind):
+    X = ["abba", "aab", "bbb"]
+    base = CategoricalHMM(1).fit(X)
+    space = kind(FrozenEstimator(base)).fit(X)
+    before = space.gram(X)
+    base.fit(["xy", "yx"])
+    assert_array_equal(space.gram(X), before)

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import softmax
+from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
@@ -224,5 +225,7 @@ def test_classifiers_tell_runs_from_alternation(model, words):
 
 
 def test_splice_junctions(shared_data):
-    model = MODELS["the same, augmented"]
+    # The chain has only one path, so the first EM step is the last that moves.
+    model = clone(MODELS["the same, augmented"])
+    model.set_params(estimator__max_iter=1, estimator__tol=0)
     assert splice_error(model, shared_data / "splice.npz") <= 0.047
