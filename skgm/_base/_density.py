@@ -8,12 +8,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
+from sklearn.utils import get_tags
 
 from .._data import (
     Array,
+    Sequences,
+    check_real,
     check_weights,
     make_rng,
 )
+from .._training import Fit, Rules, blend, collect
 from ._em import BaseEM, M
 from ._estimator import atomic
 
@@ -39,10 +43,90 @@ class BaseDensity(DensityMixin, BaseEM[M]):
         -------
         self
         """
-        data = self._pack(X, reset=not self._is_warm())
-        if sample_weight is not None:
-            data = replace(data, weights=check_weights(sample_weight, len(data)))
-        return self._fit(data)
+        return self._fit(self._weighted(X, sample_weight, reset=not self._is_warm()))
+
+    def _report(self, fit: Fit[M], data: Sequences, rules: Rules) -> None:
+        self.n_frames_seen_ = data.total_weight
+        if len(rules.floor):
+            self.floor_ = rules.floor
+
+    @atomic
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        decay: float = 0.7,
+    ) -> Self:
+        """Learn from one more batch, by stepwise EM. The first batch gets `fit`.
+
+        Parameters
+        ----------
+        X : n_samples sequences for a chain model, or a table (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+        decay : float, default=0.7
+            The step is (the batch's share of all frames so far) ** decay. 1 weighs
+            all frames alike, and smaller values forget the early ones sooner.
+
+        Returns
+        -------
+        self
+        """
+        check_real(decay, "decay", maximum=1)
+        if not hasattr(self, "history_"):
+            return self.fit(X, sample_weight=sample_weight)
+        return self._step(self._weighted(X, sample_weight, reset=False), decay)
+
+    def _weighted(self, X: Any, sample_weight: Any, *, reset: bool) -> Sequences:
+        data = self._pack(X, reset=reset)
+        if sample_weight is None:
+            return data
+        return replace(data, weights=check_weights(sample_weight, len(data)))
+
+    def _step(self, data: Sequences, decay: float) -> Self:
+        data, model = data.take(data.weights > 0), self._model()
+        rules, size = self._rules_for(data), data.total_weight
+        # One batch may say little of the data's scale, so the first floor stays.
+        rules = replace(rules, floor=getattr(self, "floor_", rules.floor))
+        statistics = collect(model, data)
+        batch = {name: value / size for name, value in statistics.items()}
+        # A model from given parameters counts as much as its first batch.
+        n_seen = getattr(self, "n_frames_seen_", size) + size
+        step, new = (size / n_seen) ** decay, model.occupancy(batch)
+        old = getattr(self, "state_occupancy_", new)
+        past = model.own_statistics(old / old.sum(), batch)
+        updated = model.update(blend(past, batch, step, n_seen), rules)
+        for name, array in updated.arrays().items():
+            setattr(self, f"{name}_", array)
+        if hasattr(self, "startprob_"):
+            self.state_occupancy_ = ((1 - step) * old / old.sum() + step * new) * n_seen
+        if len(rules.floor):
+            self.floor_ = rules.floor
+        self.history_, self.converged_ = statistics["log_likelihood"], False
+        self.n_frames_seen_, self.n_iter_ = n_seen, self.n_iter_ + 1
+        return self
+
+    def impute(self, X: Any) -> Array:
+        """Fill each missing entry with its expectation, given its whole sample.
+
+        Parameters
+        ----------
+        X : n_samples sequences for a chain model, or a table (n_samples, n_features)
+
+        Returns
+        -------
+        ndarray
+            A table for a table, or an object array of sequences.
+        """
+        if get_tags(self).input_tags.two_d_array:
+            return np.concatenate(
+                self._map(X, lambda model, block: model.impute(block))
+            )
+        return np.concatenate(
+            self._map(X, lambda model, block: block.split(model.impute(block)))
+        )
 
     def score_samples(self, X: Any) -> Array:
         """Compute the log likelihood of each sample.

@@ -24,6 +24,8 @@ class Categorical(Emission):
     columns; a further one stands for all unseen tokens.
     """
 
+    closed_form = True
+
     def __init__(
         self, emissionprob: Array, smoothing: float = 0.0, tokens: Any = None
     ) -> None:
@@ -84,6 +86,17 @@ class Categorical(Emission):
         own, rivals = numerator["symbols"][0], denominator["symbols"][0]
         shares = step.probabilities(own, rivals, self.emissionprob)
         return Categorical(np.ascontiguousarray(shares), self.smoothing, self.tokens)
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        counts = statistics["counts"]
+        return {"counts": counts, "symbols": counts[..., None] * self.emissionprob}
+
+    def impute(self, block: Sequences, posteriors: Array) -> Array:
+        """Fill each gap with the code of its likeliest known token."""
+        frames, shares = block.frames.copy(), self.emissionprob[:, : len(self.tokens)]
+        for gap in np.flatnonzero(np.isnan(frames)):
+            frames[gap] = (posteriors[:, gap] @ shares).argmax()
+        return frames
 
     def log_prior(self, rules: Rules) -> float:
         if not self.smoothing or "emissionprob" in rules.frozen:

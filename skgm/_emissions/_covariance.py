@@ -29,6 +29,10 @@ class Covariance(ABC):
 
     moments: ClassVar[Literal["diag", "full", "pooled"]] = "full"
     names: ClassVar[tuple[str, ...]] = ("covariances",)
+    # The names that have no entry for each Gaussian.
+    shared_names: ClassVar[tuple[str, ...]] = ()
+    # Whether `update` reaches the maximum, and does not just climb.
+    closed_form: ClassVar[bool] = False
 
     @classmethod
     @abstractmethod

@@ -14,6 +14,9 @@ from .._training import ExtendedStep, Rules, Statistics
 class Emission(ABC):
     """An immutable bank of distributions, one for each state."""
 
+    # Whether one M-step is final, once each frame's state is known.
+    closed_form = False
+
     @property
     @abstractmethod
     def width(self) -> int:
@@ -58,6 +61,15 @@ class Emission(ABC):
     def log_prior(self, rules: Rules) -> float:
         """Return what `update` maximises beside the likelihood."""
         return 0.0
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        """Return the pooled statistics of its own frames, given their "counts"."""
+        raise ValueError(f"partial_fit cannot train {type(self).__name__} emissions.")
+
+    def impute(self, block: Sequences, posteriors: Array) -> Array:
+        """Return the frames with each missing entry at its expectation."""
+        expected = posteriors.T @ self.moments()[0]
+        return np.where(np.isnan(block.frames), expected, block.frames)
 
     def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
         """Propose an emission whose starved components are put back to work."""

@@ -27,6 +27,7 @@ class Gaussians(Emission):
     ) -> None:
         self.means, self.covariance = means, covariance
         self.shape = shape or means.shape
+        self.closed_form = covariance.closed_form
 
     @property
     def width(self) -> int:
@@ -167,10 +168,12 @@ class Gaussians(Emission):
             for k in ("counts", "first", "second")
         )
         if covariance.moments == "diag":
-            expected = covariance.variances
-            spread, shift = second / expected, first**2 / expected
+            spread, shift = (
+                second / covariance.variances,
+                first**2 / covariance.variances,
+            )
         else:
-            expected, whiteners = covariance.dense(), covariance.whiteners
+            whiteners = covariance.whiteners
             spread = np.linalg.eigvalsh(whiteners @ second @ whiteners.mT)[:, :1]
             shift = ((whiteners @ first[..., None]) ** 2).sum(axis=1)
             if pooled:
@@ -181,13 +184,24 @@ class Gaussians(Emission):
         half_gap = (spread - counts[:, None]) / 2
         least = (np.sqrt(half_gap**2 + shift) - half_gap).max(axis=1) - counts
         constant = step.constant(own * boost, rivals, least)
-        added = (expected.T * (constant.sum() if pooled else constant)).T
+        added = self.own_statistics({"counts": constant[None]})["second"][0]
         smoothed = {
             "counts": counts + constant,
             "first": first,
             "second": second + added,
         }
         return self.update({k: v[None] for k, v in smoothed.items()}, rules)
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        counts, covariance = statistics["counts"][0], self.covariance
+        each = (
+            covariance.variances if covariance.moments == "diag" else covariance.dense()
+        )
+        second = (
+            each.T * (counts.sum() if covariance.moments == "pooled" else counts)
+        ).T
+        first = np.zeros((1, *self.means.shape))
+        return {"counts": counts[None], "first": first, "second": second[None]}
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         """Return the frames with each missing entry replaced by its expectation."""

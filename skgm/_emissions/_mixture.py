@@ -28,6 +28,7 @@ class Mixture(Emission):
 
     def __init__(self, weights: Array, components: Gaussians) -> None:
         self.weights, self.components = weights, components
+        self.closed_form = weights.shape[1] == 1 and components.closed_form
         with np.errstate(divide="ignore"):
             self._log_weights = np.log(weights)
 
@@ -74,6 +75,16 @@ class Mixture(Emission):
             weights = step.probabilities(own, rivals, weights)
         components = self.components.discriminate(numerator, denominator, rules, step)
         return Mixture(weights, components)
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        totals = statistics["counts"].reshape(len(self.weights), -1).sum(axis=1)
+        counts = totals[:, None] * self.weights
+        return self.components.own_statistics({"counts": counts.reshape(1, -1)})
+
+    def impute(self, block: Sequences, posteriors: Array) -> Array:
+        shares = self.score(block)[1][0]
+        softmax.weigh_shares(shares, posteriors)
+        return self.components.impute(block, shares)
 
     def revive(self, statistics: Statistics, rules: Rules) -> Mixture | None:
         # A split would change the weights and covariances as well as the means.

@@ -54,6 +54,7 @@ class SharedTransforms(Covariance):
     """`values[g]` are the variances of `transforms[assignments[g]] @ x`."""
 
     names: ClassVar[tuple[str, ...]] = ("covariances", "transforms")
+    shared_names = ("transforms",)
 
     def __init__(self, values: Array, transforms: Array, assignments: Array) -> None:
         self.values, self.transforms, self.assignments = values, transforms, assignments

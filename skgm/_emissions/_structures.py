@@ -29,6 +29,7 @@ def check_variances(value: Any, name: str, shape: tuple[int, ...]) -> Array:
 
 class Diagonal(Covariance):
     moments = "diag"
+    closed_form = True
 
     def __init__(self, values: Array) -> None:
         self.values = values
@@ -119,6 +120,8 @@ def _levelled(variances: Array) -> Array:
 
 
 class Full(Covariance):
+    closed_form = True
+
     def __init__(self, matrices: Array) -> None:
         self.matrices = matrices
 
@@ -182,6 +185,7 @@ class Tied(Full):
     """One full matrix for all Gaussians."""
 
     moments = "pooled"
+    shared_names = ("covariances",)
 
     @staticmethod
     def _shape(shape: tuple[int, ...]) -> tuple[int, ...]:

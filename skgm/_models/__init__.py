@@ -1,6 +1,7 @@
 """Models: emissions with or without a chain, and their starting values."""
 
 from ._chain_model import ChainModel
+from ._labels import check_paths_exist, check_states, lean_on_labels, order_by_labels
 from ._model import IndependentModel, Model
 from ._search import search_start
 from ._start import (
@@ -24,12 +25,16 @@ __all__ = [
     "IndependentModel",
     "Model",
     "SymbolChainModel",
+    "check_paths_exist",
+    "check_states",
     "gaussians_around",
     "gaussians_by_clustering",
     "gaussians_by_labels",
     "gaussians_by_segments",
     "kmeans",
+    "lean_on_labels",
     "mix_up",
+    "order_by_labels",
     "search_start",
     "search_symbols",
     "symbol_counts",

@@ -18,6 +18,14 @@ from ._model import Model
 _LONG_CELLS = 2_000_000
 
 
+def clamp(table: Array, block: Sequences) -> Array:
+    """Rule out, in place, all but the known state of each labelled frame."""
+    if block.states is not None:
+        others = block.states != np.arange(len(table))[:, None]
+        table[others & (block.states >= 0)] = -np.inf
+    return table
+
+
 class ChainModel(Model):
     def __init__(self, chain: MarkovChain, emission: Emission) -> None:
         super().__init__(emission)
@@ -34,7 +42,11 @@ class ChainModel(Model):
         return len(block) == 1 and block.n_frames * self.width > _LONG_CELLS
 
     def _table(self, block: Sequences) -> Array:
-        return self.emission.score(block)[0]
+        return self._score(block)[0]
+
+    def _score(self, block: Sequences) -> tuple[Array, Any]:
+        table, memo = self.emission.score(block)
+        return clamp(table, block), memo
 
     def _read_tables(
         self, block: Sequences, read: Callable[[Iterator[Array]], Any]
@@ -59,6 +71,30 @@ class ChainModel(Model):
         parts = self._smooth(block, True, lambda _, posteriors, *__: posteriors.T, list)
         return np.ascontiguousarray(np.concatenate(parts))
 
+    def impute(self, block: Sequences) -> Array:
+        def fill(part: Sequences, posteriors: Array, *_: Any) -> Array:
+            return self.emission.impute(part, posteriors)
+
+        return np.concatenate(self._smooth(block, True, fill, list))
+
+    def is_solved_in_one_step(self, data: Sequences) -> bool:
+        if data.states is None or data.has_missing:
+            return False
+        return self.emission.closed_form and bool(data.states.min() >= 0)
+
+    def own_statistics(self, occupancy: Array, statistics: Statistics) -> Statistics:
+        chain, graph = self.chain, self.chain.graph
+        # As many sequences to the frame as in the new data.
+        n_sequences = statistics["starts"].sum() / chain.occupancy(statistics).sum()
+        return super().own_statistics(occupancy, statistics) | {
+            "starts": chain.startprob[None] * n_sequences * occupancy.sum(),
+            "transitions": (occupancy[graph.sources] * graph.probabilities)[None],
+            "exits": (occupancy * chain.endprob)[None],
+        }
+
+    def occupancy(self, statistics: Statistics) -> Array:
+        return self.chain.occupancy(statistics)
+
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
         def add_emission(
             part: Sequences, posteriors: Array, own: Statistics, memo: Any
@@ -79,7 +115,7 @@ class ChainModel(Model):
         The parts are the pieces of a long sequence, or else the block alone.
         """
         if not self._is_long(block):
-            table, memo = self.emission.score(block)
+            table, memo = self._score(block)
             smoothed = self.chain.smooth(table, block, pooled)
             return consume(iter([use(block, *smoothed, memo)]))
         sizes = [window.n_frames for window in block.windows(self.width)]
@@ -93,7 +129,7 @@ class ChainModel(Model):
 
         def smooth(index: int) -> Any:
             window = block.window(bounds[index], bounds[index + 1])
-            table, memo = self.emission.score(window)
+            table, memo = self._score(window)
             return use(window, *long_pass.smooth(index, table), memo)
 
         return parallel_map(smooth, range(len(sizes)), consume)

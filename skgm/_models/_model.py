@@ -38,6 +38,18 @@ class Model(Trainable):
         """
         raise NotImplementedError
 
+    def impute(self, block: Sequences) -> Array:
+        """Return the frames, with each missing entry at its expectation."""
+        return self.emission.impute(block, np.ones((1, block.n_frames)))
+
+    def occupancy(self, statistics: Statistics) -> Array:
+        """Return the expected number of frames in each state."""
+        return statistics["counts"].sum(axis=1)
+
+    def own_statistics(self, occupancy: Array, statistics: Statistics) -> Statistics:
+        """Return statistics, like the given ones, that `update` maps to this model."""
+        return self.emission.own_statistics({"counts": occupancy[None]})
+
     def update(self, statistics: Statistics, rules: Rules) -> Self:
         return self.with_emission(self.emission.update(statistics, rules))
 

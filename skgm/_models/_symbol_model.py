@@ -31,7 +31,8 @@ class SymbolChainModel(ChainModel):
         return self.chain.n_states
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
-        if pooled and self.chain.graph.dense and not self._is_long(block):
+        plain = pooled and block.states is None
+        if plain and self.chain.graph.dense and not self._is_long(block):
             return self._scaled_statistics(block) or super().statistics(block)
         return super().statistics(block, pooled)
 

@@ -2,6 +2,7 @@
 
 from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
+from ._online import blend
 from ._pilot import pilot_data
 from ._rules import SMALLEST_PROBABILITY, Rules, reestimate
 from ._statistics import Statistics, segment_sums, sum_statistics
@@ -16,6 +17,7 @@ __all__ = [
     "Statistics",
     "Summary",
     "Trainable",
+    "blend",
     "collect",
     "hash_rank",
     "parallel_map",

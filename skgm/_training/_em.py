@@ -35,6 +35,10 @@ class Trainable:
         """Return what `update` maximises beside the likelihood."""
         return 0.0
 
+    def is_solved_in_one_step(self, data: Sequences) -> bool:
+        """Tell whether nothing is hidden, so that the first M-step is final."""
+        return False
+
     def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
         """Propose a model that puts starved components back to work."""
         return None
@@ -84,6 +88,8 @@ def run_em(
             model = model.update(statistics, rules)
             if tol > 0 and len(history) > 1:
                 converged = history[-1] - history[-2] < tol * total_weight
+            elif tol > 0:
+                converged = model.is_solved_in_one_step(data)
             if failures < _MAX_FAILED_REVIVALS and (
                 revived := model.revive(statistics, rules)
             ):

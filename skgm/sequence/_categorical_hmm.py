@@ -215,6 +215,33 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         X, paths = super().sample(n_samples, n_frames, random_state=random_state)
         return ragged([self.alphabet_[codes[:, 0]] for codes in X]), paths
 
+    def impute(self, X: Any) -> Array:
+        """Fill each missing token with the likeliest one, given its whole sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences of tokens
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item is an object array of shape (n_frames,).
+        """
+        filled, tokens = super().impute(X), self.alphabet_.astype(object)
+        result = []
+        for given, codes in zip(X, filled):
+            items = ragged(
+                list(np.ravel(given) if getattr(given, "ndim", 1) == 2 else given)
+            )
+            # A token outside the alphabet is not missing, and stays as it was.
+            known = codes[:, 0] < len(tokens)
+            items[known] = tokens[codes[known, 0].astype(np.intp)]
+            result.append(items)
+        return ragged(result)
+
+    def _state_keys(self) -> Array:
+        return self.emissionprob_[None] @ np.arange(self._n_symbols)
+
     @property
     def _n_symbols(self) -> int:
         return len(self.alphabet_) + (self.alphabet is None)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from .._base import GaussianFamily, shape_of_means
 from .._chains import MarkovChain, is_left_right
 from .._data import Array, Sequences, check_integer
-from .._emissions import Gaussians, Mixture
+from .._emissions import Gaussians, Mixture, covariance_structure
 from .._models import (
     ChainModel,
     gaussians_by_clustering,
@@ -26,6 +26,10 @@ from ._hmm import BaseHMM
 
 class _GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     _init_methods = ("auto", "segments", "kmeans", "random")
+
+    def _state_axes(self) -> dict[str, int]:
+        shared = covariance_structure(self.covariance_type)[0].shared_names
+        return {name: 0 for name in self._emission_names() if name not in shared}
 
     def _start_states(
         self,

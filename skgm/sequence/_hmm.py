@@ -6,12 +6,13 @@ import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._base import BaseDensity, SequenceInputMixin
+from .._base import BaseDensity, SequenceInputMixin, atomic
 from .._chains import MarkovChain, allowed_transitions, uninformed_chain
 from .._data import (
     Array,
@@ -22,7 +23,13 @@ from .._data import (
     ragged,
 )
 from .._emissions import Emission
-from .._models import ChainModel
+from .._models import (
+    ChainModel,
+    check_paths_exist,
+    check_states,
+    lean_on_labels,
+    order_by_labels,
+)
 from .._training import Fit, Rules, collect
 
 # The transition matrix is stored dense: 800 MB at this size.
@@ -99,9 +106,96 @@ class BaseHMM(  # type: ignore[call-arg]
             arrays["transmat"] *= ((1 - endprob) / np.where(sums > 0, sums, 1))[:, None]
         chain = MarkovChain.from_arrays(arrays | dict(given), self.n_states)
         held = replace(rules, frozen=(rules.frozen | given.keys()) & set(chain.names))
-        return chain.arrays() | self._start_states(
-            chain, data, held, given, restart, rng
+        if data.states is None:
+            return chain.arrays() | self._start_states(
+                chain, data, held, given, restart, rng
+            )
+        check_paths_exist(chain, data)
+        if data.states.min() >= 0:
+            # The first M-step overrides this start, so a restart's quick one will do.
+            return chain.arrays() | self._start_states(chain, data, held, given, 1, rng)
+        blind = replace(data, states=None)
+        start = self._start_states(chain, blind, held, given, restart, rng)
+        start = chain.arrays() | start | dict(given)
+        if self._states_are_interchangeable():
+            start = self._permuted(start, order_by_labels(self._build(start), data))
+        return lean_on_labels(self._build(start), data, rules).arrays()
+
+    @atomic
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        states: Any = None,
+    ) -> Self:
+        """Estimate the parameters by expectation-maximisation.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+            NaN marks a missing entry.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts a sequence twice.
+        states : n_samples integer arrays, each of shape (n_frames,), default=None
+            Known states. -1 marks an unknown frame, and None a whole sequence.
+
+        Returns
+        -------
+        self
+        """
+        data = self._weighted(X, sample_weight, reset=not self._is_warm())
+        if states is not None:
+            self._parameter_names()
+            data = replace(data, states=check_states(states, data, self.n_states))
+            if self._is_warm() and data.states is not None:
+                check_paths_exist(self._model().chain, data)
+        return self._fit(data)
+
+    def _fit(self, data: Sequences) -> Self:
+        unnamed = not self._is_warm() and getattr(data, "states", None) is None
+        super()._fit(data)
+        if unnamed and self._states_are_interchangeable():
+            order = np.lexsort(self._state_keys()[::-1])
+            for name, array in self._permuted(self._arrays(), order).items():
+                setattr(self, f"{name}_", array)
+            self.state_occupancy_ = self.state_occupancy_[order]
+        occupancy = self.state_occupancy_
+        unvisited = np.flatnonzero(occupancy < min(1e-3, 1e-6 * occupancy.sum()))
+        if len(unvisited):
+            warnings.warn(
+                f"The training data never visit states {unvisited.tolist()} of this "
+                f"{type(self).__name__}, so their parameters are only starting values. "
+                "Fewer states would do.",
+                UserWarning,
+                stacklevel=4,
+            )
+        return self
+
+    def _states_are_interchangeable(self) -> bool:
+        """Tell whether no setting distinguishes one state from another."""
+        return (
+            self.end == "any"
+            and not (isinstance(self.init, Mapping) and self.init)
+            and bool(allowed_transitions(self.topology, self.n_states).all())
         )
+
+    def _state_keys(self) -> Array:
+        """Return rows that rank the states, most significant first."""
+        return np.hstack(self._model().emission.moments()).T
+
+    def _state_axes(self) -> dict[str, int]:
+        """Return the axis that runs over states in each emission array that has one."""
+        return dict.fromkeys(self._emission_names(), 0)
+
+    def _permuted(self, arrays: Mapping[str, Any], order: Array) -> dict[str, Any]:
+        axes = self._state_axes() | dict.fromkeys(MarkovChain.names, 0)
+        moved = {
+            name: np.take(arrays[name], order, axis) for name, axis in axes.items()
+        }
+        return {**arrays, **moved, "transmat": moved["transmat"].take(order, axis=1)}
 
     def _adopt_chain(self, arrays: dict[str, Any], n_features: int) -> Any:
         """Become fitted, with the ending that the arrays imply."""
@@ -117,15 +211,7 @@ class BaseHMM(  # type: ignore[call-arg]
     def _report(self, fit: Fit[ChainModel], data: Sequences, rules: Rules) -> None:
         statistics = fit.statistics or collect(fit.model, data)
         self.state_occupancy_ = fit.model.chain.occupancy(statistics)
-        unvisited = np.flatnonzero(self.state_occupancy_ < 1e-3 * rules.one_frame)
-        if len(unvisited):
-            warnings.warn(
-                f"The training data never visit states {unvisited.tolist()} of this "
-                f"{type(self).__name__}, so their parameters are only starting values. "
-                "Fewer states would do.",
-                UserWarning,
-                stacklevel=6,
-            )
+        super()._report(fit, data, rules)
 
     @property
     def _n_features_out(self) -> int:

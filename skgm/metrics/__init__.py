@@ -1,0 +1,18 @@
+"""Measures of state paths, and scorers made from them."""
+
+from .._base import publish
+from ._frames import (
+    frame_accuracy,
+    frame_accuracy_scorer,
+    matched_frame_accuracy,
+    matched_frame_accuracy_scorer,
+)
+
+__all__ = [
+    "frame_accuracy",
+    "frame_accuracy_scorer",
+    "matched_frame_accuracy",
+    "matched_frame_accuracy_scorer",
+]
+
+publish(__name__)
