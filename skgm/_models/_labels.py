@@ -34,7 +34,8 @@ def check_states(states: Any, data: Sequences, n_states: int) -> Array | None:
         labels = np.full(length, -1) if item is None else np.asarray(item)
         if labels.shape != (length,):
             raise ValueError(
-                f"states has shape {labels.shape} for sequence {index}, which has {length} frames."
+                f"states has shape {labels.shape} for sequence {index}, which has "
+                f"{length} frames."
             )
         if (
             labels.dtype.kind not in "iubf"
@@ -45,8 +46,8 @@ def check_states(states: Any, data: Sequences, n_states: int) -> Array | None:
             ).all()
         ):
             raise ValueError(
-                f"states of sequence {index} must be integers from 0 to {n_states - 1}, "
-                "or -1 for unknown."
+                f"states of sequence {index} must be integers from 0 to "
+                f"{n_states - 1}, or -1 for unknown."
             )
         parts.append(labels.astype(np.int32))
     packed = np.concatenate(parts)

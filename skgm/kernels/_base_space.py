@@ -167,7 +167,7 @@ class BaseScoreSpace(TransformerMixin):
             # A constant feature has no say, however far new data stray from it.
             scale[squares < 1e-24] = 0.0
         if self.metric in _EMPIRICAL:
-            scale /= _deviations(squares - (shares @ rows) ** 2)
+            scale /= deviations(squares - (shares @ rows) ** 2)
         if self.metric == "fisher":
             weights = np.maximum(scores.shares(), _LEAST_WEIGHT)
             scale[scores.n_likelihoods :] /= np.sqrt(weights)
@@ -276,8 +276,8 @@ class BaseScoreSpace(TransformerMixin):
         return np.array(scores.labels(self._owners(), features), object)[self.support_]
 
 
-def _deviations(variances: Array) -> Array:
+def deviations(variances: Array) -> Array:
     """Return deviations, floored so that a seldom used parameter cannot dominate."""
-    deviations = np.sqrt(np.maximum(variances, 0))
-    varying = deviations[deviations > 1e-9]
-    return np.maximum(deviations, 0.01 * np.median(varying) if len(varying) else 1.0)
+    roots = np.sqrt(np.maximum(variances, 0))
+    varying = roots[roots > 1e-9]
+    return np.maximum(roots, 0.01 * np.median(varying) if len(varying) else 1.0)

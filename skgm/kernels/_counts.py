@@ -15,12 +15,13 @@ from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic
-from .._data import Array, Sequences, check_flag, check_weights
+from .._data import Array, Sequences, check_choice, check_flag, check_weights
 from .._emissions import Categorical
 from .._models import ChainModel
 from .._training import parallel_map
 from ..sequence import CategoricalHMM
-from ._base_space import own_base
+from ._base_space import deviations, own_base
+from ._whitening import Whitener, fit_whitener, whiten
 
 # Larger alphabets get columns only for the pairs of symbols that `fit` saw.
 _ALL_PAIRS_UP_TO = 32
@@ -41,6 +42,10 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         `CategoricalHMM(random_state=0)`. One state gives plain n-gram counts.
     order : {1, 2, (1, 2)}, default=1
         Which counts to give; (1, 2) puts them side by side.
+    metric : {"identity", "diagonal", "block", "full"}, default="identity"
+        "diagonal" gives each column unit variance in training. "block" also
+        decorrelates the columns of each state or transition, and "full" all of them;
+        those two fill in the zeros.
     sparse_output : bool, default=True
         Whether `transform` returns a sparse array.
 
@@ -51,6 +56,9 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         The pairs of symbols that are counted, as columns of `emissionprob_`: all, for
         up to 32 symbols, and otherwise those seen in `fit`. Each has a column for each
         transition that the model allows.
+    scale_ : ndarray of shape (n_features_out,) or None
+    whiteners_ : list
+        These two hold the metric, as in `GenerativeScoreSpace`.
     n_features_in_ : int
         Always 1.
 
@@ -71,10 +79,12 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         estimator: Any = None,
         *,
         order: int | tuple[int, int] = 1,
+        metric: str = "identity",
         sparse_output: bool = True,
     ) -> None:
         self.estimator = estimator
         self.order = order
+        self.metric = metric
         self.sparse_output = sparse_output
 
     def __sklearn_tags__(self) -> Tags:
@@ -99,6 +109,7 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         self
         """
         orders = self._orders()
+        check_choice(self.metric, "metric", ("identity", "diagonal", "block", "full"))
         check_flag(self.sparse_output, "sparse_output")
         base, frozen = own_base(
             CategoricalHMM(random_state=0) if self.estimator is None else self.estimator
@@ -108,7 +119,8 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         self.estimator_ = base if frozen else base.fit(X, None, sample_weight)
         emission = _emission(self.estimator_._model())
         data = self.estimator_._pack(X, reset=False)
-        data = data.take(check_weights(sample_weight, len(data)) > 0)
+        weights = check_weights(sample_weight, len(data))
+        data = data.take(weights > 0)
         size = emission.n_symbols
         keys = np.arange(0)
         if 2 in orders and size <= _ALL_PAIRS_UP_TO:
@@ -117,7 +129,40 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
             keys = np.setdiff1d(_pair_keys(emission, data), -1)
         self.pairs_ = np.column_stack(np.divmod(keys, size))
         self.n_features_in_ = 1
+        self.scale_: Array | None = None
+        self.whiteners_: list[Whitener] = []
+        if self.metric != "identity":
+            self._fit_metric(self._counts(X), weights)
         return self
+
+    def _fit_metric(self, counts: csr_array, weights: Array) -> None:
+        shares = weights / weights.sum()
+        squares = shares @ counts.power(2)
+        self.scale_ = (squares > 0) / deviations(squares - (shares @ counts) ** 2)
+        if self.metric == "diagonal":
+            return
+        n_states, n_symbols = self.estimator_.emissionprob_.shape
+        n_edges = np.count_nonzero(self.estimator_.transmat_)
+        runs = {1: [n_symbols] * n_states, 2: [len(self.pairs_)] * n_edges}
+        sizes = [size for order in self._orders() for size in runs[order]]
+        blocks = np.repeat(np.arange(len(sizes)), sizes) * (self.metric == "block")
+        rows, used = _dense(counts), squares > 0
+        self.whiteners_ = [
+            fit_whitener(
+                rows, np.flatnonzero(used & (blocks == b)), self.scale_, weights
+            )
+            for b in np.unique(blocks[used])
+        ]
+
+    def _measured(self, X: Any) -> csr_array:
+        counts = self._counts(X)
+        if self.scale_ is not None:
+            counts.data *= self.scale_[counts.indices]
+        if not self.whiteners_:
+            return counts
+        rows = _dense(counts)
+        whiten(rows, self.whiteners_)
+        return csr_array(rows)
 
     def transform(self, X: Any) -> Any:
         """Compute each sequence's expected counts.
@@ -130,11 +175,8 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         -------
         sparse CSR array or ndarray of shape (n_samples, n_features_out)
         """
-        counts = self._counts(X)
-        if self.sparse_output:
-            return counts
-        _check_size(counts.shape[0] * counts.shape[1])
-        return counts.toarray()
+        counts = self._measured(X)
+        return counts if self.sparse_output else _dense(counts)
 
     def gram(self, X: Any, Y: Any = None) -> Array:
         """Compute the marginalised count kernel, for `SVC(kernel="precomputed")`.
@@ -149,8 +191,8 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         -------
         ndarray of shape (n_samples_X, n_samples_Y)
         """
-        left = self._counts(X)
-        right = left if Y is None else self._counts(Y)
+        left = self._measured(X)
+        right = left if Y is None else self._measured(Y)
         return safe_sparse_dot(left, right.T, dense_output=True)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
@@ -258,6 +300,11 @@ def _stack(parts: Iterator[csr_array]) -> csr_array:
         counts.indices = counts.indices.astype(np.int32, copy=False)
         counts.indptr = counts.indptr.astype(np.int32, copy=False)
     return counts
+
+
+def _dense(counts: csr_array) -> Array:
+    _check_size(counts.shape[0] * counts.shape[1])
+    return counts.toarray()
 
 
 def _check_size(n_stored: int) -> None:

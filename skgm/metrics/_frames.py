@@ -28,8 +28,8 @@ def _labelled_frames(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Arra
     for index, (truth, path) in enumerate(zip(truths, paths)):
         if truth.ndim != 1 or truth.shape != path.shape:
             raise ValueError(
-                f"Sequence {index} has shape {truth.shape} in y_true and {path.shape} in "
-                "y_pred; both need one label a frame."
+                f"Sequence {index} has shape {truth.shape} in y_true and {path.shape} "
+                "in y_pred; both need one label a frame."
             )
     truth, path = np.concatenate(truths), np.concatenate(paths)
     weights = np.repeat(

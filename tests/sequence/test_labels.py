@@ -106,13 +106,9 @@ def test_unnamed_states_come_out_in_order(covariance_type):
     rng = np.random.default_rng(0)
     X = [np.column_stack([x, rng.normal(size=(len(x), 2))]) for x in X]
     for seed in range(3):
-        model = GaussianHMM(
-            3,
-            covariance_type=covariance_type,
-            init="kmeans",
-            n_init=3,
-            random_state=seed,
-        ).fit(X)
+        model = GaussianHMM(3, covariance_type=covariance_type, random_state=seed).fit(
+            X
+        )
         expected = [np.array([2, 0, 1])[path] for path in paths]
         assert metrics.frame_accuracy(expected, model.predict(X)) > 0.95
         assert model.score_samples(X).sum() > model.history_[-1] - 1e-6

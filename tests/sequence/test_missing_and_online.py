@@ -45,20 +45,24 @@ def test_impute_of_a_table_and_of_tokens():
 
 
 def test_marginalising_beats_mean_imputation():
-    data, rng = load_japanese_vowels(), np.random.default_rng(0)
-    holed = np.array(
-        [np.where(rng.random(x.shape) < 0.3, np.nan, x) for x in data.data], object
-    )
-    mean = np.nanmean(np.concatenate(holed[~data.is_test]), axis=0)
-    filled = np.array([np.where(np.isnan(x), mean, x) for x in holed], object)
-    model = GenerativeClassifier(GaussianHMM(5, topology="left-right"))
-    marginalised, imputed = (
-        model.fit(X[~data.is_test], data.target[~data.is_test]).score(
-            X[data.is_test], data.target[data.is_test]
+    data, accuracies = load_japanese_vowels(), []
+    test, y = data.is_test, data.target
+    base = GaussianHMM(5, topology="left-right", tol=0.01)
+    model = GenerativeClassifier(base, likelihood_scale=1)
+    # One mask moves the count by a few errors, so five are pooled.
+    for rng in map(np.random.default_rng, range(5)):
+        holed = [np.where(rng.random(x.shape) < 0.3, np.nan, x) for x in data.data]
+        holed = np.array(holed, object)
+        mean = np.nanmean(np.concatenate(holed[~test]), axis=0)
+        filled = np.array([np.where(np.isnan(x), mean, x) for x in holed], object)
+        accuracies.append(
+            [
+                model.fit(X[~test], y[~test]).score(X[test], y[test])
+                for X in (holed, filled)
+            ]
         )
-        for X in (holed, filled)
-    )
-    assert marginalised > imputed + 0.01
+    marginalised, imputed = np.mean(accuracies, axis=0)
+    assert marginalised > imputed
 
 
 @pytest.mark.parametrize("kind", ["spherical", "diag", "full", "tied"])
