@@ -9,7 +9,8 @@ from skgm.sequence import CategoricalHMM
 @pytest.mark.parametrize("metric", ["diagonal", "block", "full"])
 def test_metric_whitens_what_it_should(metric):
     rng = np.random.default_rng(0)
-    X = [rng.integers(3, size=length) for length in rng.integers(2, 40, 1500)]
+    habits = zip(rng.integers(2, 40, 1500), rng.dirichlet([0.3] * 3, 1500))
+    X = [rng.choice(3, length, p=shares) for length, shares in habits]
     base = CategoricalHMM(2, topology="left-right", alphabet=range(3), max_iter=1)
     space = MarginalizedCountSpace(base, metric=metric).fit(X)
     rows = space.transform(X).toarray()
