@@ -3,7 +3,8 @@
 from .._base import publish
 from ._categorical_hmm import CategoricalHMM
 from ._gaussian_hmm import GMMHMM, GaussianHMM
+from ._stream import StateStream
 
-__all__ = ["GMMHMM", "CategoricalHMM", "GaussianHMM"]
+__all__ = ["GMMHMM", "CategoricalHMM", "GaussianHMM", "StateStream"]
 
 publish(__name__)

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._base import BaseDensity, SequenceInputMixin, atomic
+from .._base import BaseDensity, SequenceInputMixin, atomic, by_partition
 from .._chains import MarkovChain, allowed_transitions, uninformed_chain
 from .._data import (
     Array,
@@ -31,6 +31,8 @@ from .._models import (
     order_by_labels,
 )
 from .._training import Fit, Rules, collect
+from ._causal import CausalMixin
+from ._paths import PathsMixin
 
 # The transition matrix is stored dense: 800 MB at this size.
 _MAX_STATES = 10_000
@@ -38,6 +40,8 @@ _MAX_STATES = 10_000
 
 class BaseHMM(  # type: ignore[call-arg]
     SequenceInputMixin,
+    CausalMixin,
+    PathsMixin,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
     BaseDensity[ChainModel],
@@ -240,6 +244,7 @@ class BaseHMM(  # type: ignore[call-arg]
         scores, paths = zip(*self._map(X, best))
         return np.concatenate(scores), np.concatenate(paths)
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """Find the likeliest state path of each sequence.
 
@@ -254,6 +259,7 @@ class BaseHMM(  # type: ignore[call-arg]
         """
         return self.decode(X)[1]
 
+    @by_partition
     def predict_proba(self, X: Any) -> Array:
         """Compute each frame's state probabilities, given its whole sequence.
 

@@ -1,0 +1,69 @@
+"""What a chain does in the long run.
+
+Nothing here subtracts a probability from 1, which would lose rare transitions.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order, connected_components
+from scipy.special import logsumexp, softmax
+
+from .._data import Array
+from ._markov import MarkovChain
+from ._trellis import safe_log
+
+# The cost grows with the cube.
+_MAX_STATES = 2_000
+
+
+def expected_durations(chain: MarkovChain) -> Array:
+    others = ~np.eye(chain.n_states, dtype=bool)
+    with np.errstate(divide="ignore", over="ignore"):
+        return 1 / (chain.transmat.sum(axis=1, where=others) + chain.endprob)
+
+
+def stationary_distribution(chain: MarkovChain) -> Array:
+    """Return long-run shares from the start, to which an exit leads back."""
+    if chain.n_states > _MAX_STATES:
+        raise ValueError(
+            f"The stationary distribution is limited to {_MAX_STATES} states, not "
+            f"{chain.n_states}."
+        )
+    # Node 0 stands for the start.
+    rows = np.block(
+        [[np.zeros(1), chain.startprob], [chain.endprob[:, None], chain.transmat]]
+    )
+    nodes = breadth_first_order(csr_array(rows > 0), 0, return_predecessors=False)
+    rows = rows[np.ix_(nodes, nodes)]
+    n_classes, labels = connected_components(csr_array(rows > 0), connection="strong")
+    sources, targets = labels[np.array(np.nonzero(rows))]
+    closed = np.setdiff1d(np.arange(n_classes), sources[sources != targets])
+    # If entering a closed class led back to the start, its share of such visits would
+    # be its chance of being entered.
+    trapped, entries = np.isin(labels, closed), np.zeros(len(nodes))
+    if n_classes > 1:
+        entries = _log_balance(np.where(trapped[:, None], nodes == 0, rows))
+    logs = np.full(chain.n_states + 1, -np.inf)
+    for label in closed:
+        members = np.flatnonzero(labels == label)
+        within = _log_balance(rows[np.ix_(members, members)])
+        logs[nodes[members]] = within + logsumexp(entries[members])
+    return softmax(logs[1:])
+
+
+def _log_balance(rows: Array) -> Array:
+    """Solve a chain in which every state leads to the first, by state reduction.
+
+    This is the method of Grassmann, Taksar and Heyman (1985), in logs.
+    """
+    logs = safe_log(rows)
+    for k in range(len(rows) - 1, 0, -1):
+        logs[:k, k] -= np.logaddexp.reduce(logs[k, :k])
+        into = np.flatnonzero(logs[:k, k] > -np.inf)
+        logs[into, :k] = np.logaddexp(logs[into, :k], logs[into, k, None] + logs[k, :k])
+    shares = np.zeros(len(rows))
+    for k in range(1, len(rows)):
+        shares[k] = np.logaddexp.reduce(shares[:k] + logs[:k, k])
+    return shares - logsumexp(shares)

@@ -1,0 +1,110 @@
+"""The methods of an HMM that describe its paths, beyond the best one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import _chains
+from .._data import Array, Sequences, ragged
+from .._models import ChainModel
+from .._training import threads
+from ._causal import map_sequences
+from ._stream import check_output
+
+
+def _reader(model: ChainModel, sequence: Sequences) -> Callable[[int, int], Array]:
+    return lambda start, stop: model.emission.score(sequence.window(start, stop))[0]
+
+
+class PathsMixin:
+    """Runners-up, posterior draws, and the chain's long run."""
+
+    _model: Callable[..., ChainModel]
+    _pack: Callable[..., Sequences]
+    _rng: Callable[..., np.random.Generator]
+
+    def decode_nbest(self, X: Any, n_paths: int = 5) -> tuple[Array, Array]:
+        """Find the likeliest state paths of each sequence, best first.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        n_paths : int, default=5
+            A sequence with fewer possible paths gets only those.
+
+        Returns
+        -------
+        log_probabilities : object ndarray of shape (n_samples,)
+            Each item has shape (n_paths,), and means what it does in `decode`.
+        paths : object ndarray of shape (n_samples,)
+            Each item has shape (n_paths, n_frames).
+        """
+        model, data = self._model(), self._pack(X, reset=False)
+        n_paths = check_output("n_paths", n_paths, data.n_frames)
+
+        def best(one: Sequences) -> tuple[Array, Array]:
+            return _chains.best_paths(
+                model.chain, _reader(model, one), one.n_frames, model.width, n_paths
+            )
+
+        scores, paths = zip(*map_sequences(model, data, best))
+        return ragged(scores), ragged(paths)
+
+    def sample_paths(
+        self, X: Any, n_paths: int = 1, *, random_state: Any = None
+    ) -> Array:
+        """Draw state paths from the posterior of each sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        n_paths : int, default=1
+        random_state : int, RandomState, Generator or None, default=None
+            None uses the estimator's.
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_paths, n_frames).
+        """
+        model, data = self._model(), self._pack(X, reset=False)
+        n_paths = check_output("n_paths", n_paths, data.n_frames)
+        rng, results = self._rng(random_state), []
+        with threads():
+            for index, one in enumerate(data.blocks(model.width, 1)):
+                read = _reader(model, one)
+                paths = _chains.draw_paths(
+                    model.chain, read, one.n_frames, model.width, n_paths, rng
+                )
+                if paths is None:
+                    raise ValueError(
+                        f"Sequence {index} of X is impossible under the model, so it "
+                        "has no paths to draw."
+                    )
+                results.append(paths)
+        return ragged(results)
+
+    def stationary_distribution(self) -> Array:
+        """Compute the share of frames that each state gets in the long run.
+
+        The chain begins by `startprob_`, which matters if it has parts that it cannot
+        leave. With end="last", it begins again after each exit.
+
+        Returns
+        -------
+        ndarray of shape (n_states,)
+        """
+        return _chains.stationary_distribution(self._model().chain)
+
+    def expected_durations(self) -> Array:
+        """Compute the mean number of frames in one visit to each state.
+
+        Returns
+        -------
+        ndarray of shape (n_states,)
+            Infinite for a state that is never left.
+        """
+        return _chains.expected_durations(self._model().chain)

@@ -1,0 +1,214 @@
+"""An HMM fed frame by frame, and the steps that it shares with whole sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+
+from .._chains import Filter
+from .._data import Array, Sequences, check_flag, check_integer, ragged
+from .._emissions import Categorical, Emission
+from .._training import threads
+
+_TILE = 192
+_MAX_OUTPUT = 250_000_000
+
+
+def causal_tables(emission: Emission, chunk: Sequences, n_seen: int) -> Iterator[Array]:
+    """Yield the tables of one sequence's frames, which follow `n_seen` others.
+
+    Rounding in BLAS and in vector loops depends on an array's size and on the place in
+    it. So a frame is always scored at the same place in a padded tile, and as if values
+    might be missing. Its scores then depend on nothing but itself.
+    """
+    offsets, weights, start = np.array([0, _TILE]), np.ones(1), 0
+    while start < chunk.n_frames:
+        first = (n_seen + start) % _TILE
+        frames = chunk.window(start, start + _TILE - first).frames
+        place = slice(first, first + len(frames))
+        tile = frames[:1].repeat(_TILE, axis=0)
+        tile[place] = frames
+        yield emission.score(Sequences(tile, offsets, weights, True))[0][:, place]
+        start += len(frames)
+
+
+def check_output(name: str, value: Any, numbers_each: int) -> int:
+    """Accept a count of results, unless they would be too large."""
+    count = check_integer(value, name)
+    if count * numbers_each > _MAX_OUTPUT:
+        raise ValueError(
+            f"{name}={count} asks for {count * numbers_each} numbers, over the limit "
+            f"of {_MAX_OUTPUT}."
+        )
+    return count
+
+
+class Forecaster:
+    """Checks a request for forecasts, and makes them from state probabilities."""
+
+    def __init__(
+        self,
+        emission: Emission,
+        n_samples: int,
+        n_steps: int,
+        return_std: bool,
+        return_proba: bool,
+    ) -> None:
+        if isinstance(emission, Categorical):
+            self.means = emission.emissionprob
+            self.variances = self.means * np.maximum(1 - self.means, 0)
+        else:
+            self.means, self.variances = emission.moments()
+        check_output("n_steps", n_steps, n_samples * sum(self.means.shape))
+        self.return_std = check_flag(return_std, "return_std")
+        self.return_proba = check_flag(return_proba, "return_proba")
+
+    def __call__(self, states: Array) -> Any:
+        results = [centre := states @ self.means]
+        if self.return_std:
+            total = np.zeros_like(centre)
+            for k, (mean, variance) in enumerate(zip(self.means, self.variances)):
+                total += states[..., k, None] * (variance + (mean - centre) ** 2)
+            results.append(np.sqrt(total))
+        if self.return_proba:
+            results.append(states)
+        return tuple(results) if len(results) > 1 else centre
+
+
+class StateStream:
+    """State probabilities of one sequence as it arrives, in constant memory.
+
+    An HMM's `stream` method makes one. It can be pickled at any point.
+
+    Parameters
+    ----------
+    estimator : fitted HMM
+        It is copied, so refitting it later does not affect the stream.
+    lag : int, default=0
+        How many later frames each frame waits for.
+
+    Attributes
+    ----------
+    n_frames_ : int
+        Frames taken since the sequence began.
+    log_likelihood_ : float
+        The sum of their one-step predictive log likelihoods.
+    frame_scores_ : ndarray of shape (n_frames,)
+        Those of the latest `update`, as from `score_frames`. They do not lag.
+
+    Examples
+    --------
+    >>> from skgm.sequence import CategoricalHMM
+    >>> stream = CategoricalHMM(2).fit(["aaaabbbb"]).stream(lag=2)
+    >>> len(stream.update("aab")), len(stream.update("b")), len(stream.flush())
+    (1, 1, 2)
+    """
+
+    def __init__(self, estimator: Any, lag: int = 0) -> None:
+        self.estimator, self.lag = deepcopy(estimator), check_integer(lag, "lag", 0)
+        self._model = self.estimator._model()
+        self._restart()
+
+    def _restart(self) -> None:
+        self._filter = Filter(self._model.chain, self.lag)
+        self.log_likelihood_, self.frame_scores_ = 0.0, np.empty(0)
+
+    @property
+    def n_frames_(self) -> int:
+        return self._filter.n_seen
+
+    def __getstate__(self) -> dict[str, Any]:
+        public = {k: v for k, v in vars(self).items() if not k.startswith("_")}
+        running = {k: v for k, v in vars(self._filter).items() if k != "chain"}
+        return public | {"filter": running}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update({k: v for k, v in state.items() if k != "filter"})
+        self._model = self.estimator._model()
+        self._filter = Filter(self._model.chain)
+        # The filter writes to its arrays, which may come shared or read-only.
+        vars(self._filter).update(deepcopy(state["filter"]))
+
+    def _as_chunk(self, frames: Any) -> Any:
+        """Make a lone frame a sequence."""
+        if hasattr(self.estimator, "alphabet_"):
+            tokens = self.estimator.alphabet_
+            if isinstance(frames, str):
+                lone = any(isinstance(t, str) and len(t) > 1 for t in tokens)
+            elif isinstance(frames, tuple):
+                lone = any(isinstance(t, tuple) for t in tokens)
+            else:
+                lone = not hasattr(frames, "__len__")
+            return ragged([frames]) if lone else frames
+        n_dimensions = np.ndim(frames)
+        if n_dimensions == 1 and len(frames) and self.estimator.n_features_in_ > 1:
+            if hasattr(frames, "to_frame"):
+                return frames.to_frame().T
+            n_dimensions = 0
+        return frames if n_dimensions else np.asanyarray(frames)[None]
+
+    def update(self, frames: Any) -> Array:
+        """Take the next frame or frames. If they are refused, nothing changes.
+
+        Parameters
+        ----------
+        frames : one frame, or a sequence of shape (n_frames, n_features)
+            A string is one token if the alphabet holds words, and otherwise a run of
+            characters.
+
+        Returns
+        -------
+        ndarray of shape (n_due, n_states)
+            The state probabilities of each frame that now has `lag` frames after it.
+        """
+        frames = self._as_chunk(frames)
+        due, scores = [np.empty((0, self._model.chain.n_states))], [np.empty(0)]
+        if len(frames):
+            chunk = self.estimator._pack(ragged([frames]), reset=False)
+            running = self._filter
+            with threads():
+                # Scoring comes first, since an emission may refuse a late frame.
+                for table in list(
+                    causal_tables(self._model.emission, chunk, running.n_seen)
+                ):
+                    _, posteriors, part = running.advance(table)
+                    due.append(posteriors)
+                    scores.append(part)
+        self.frame_scores_ = np.concatenate(scores)
+        terms = np.append(self.log_likelihood_, self.frame_scores_)
+        self.log_likelihood_ = float(terms.cumsum()[-1])
+        return np.concatenate(due)
+
+    def flush(self) -> Array:
+        """End the sequence, and get ready for a new one.
+
+        Returns
+        -------
+        ndarray of shape (min(lag, n_frames_), n_states)
+            The state probabilities still owed, equal to those of `predict_proba`.
+        """
+        rows = self._filter.pending()
+        self._restart()
+        return rows
+
+    def forecast(
+        self, n_steps: int = 1, *, return_std: bool = False, return_proba: bool = False
+    ) -> Any:
+        """Predict the frames after the latest, as the estimator's `forecast` does.
+
+        Parameters
+        ----------
+        n_steps : int, default=1
+        return_std, return_proba : bool, default=False
+
+        Returns
+        -------
+        means : ndarray of shape (n_steps, n_features)
+        stds : ndarray of shape (n_steps, n_features), if `return_std`
+        probabilities : ndarray of shape (n_steps, n_states), if `return_proba`
+        """
+        finish = Forecaster(self._model.emission, 1, n_steps, return_std, return_proba)
+        return finish(self._filter.ahead(n_steps))
