@@ -19,6 +19,7 @@ def test_metric_whitens_what_it_should(metric):
         "block": np.kron(np.eye(2), np.ones((3, 3))),
         "full": np.ones((6, 6)),
     }[metric]
-    assert_allclose(np.cov(rows.T) * coupled, np.eye(6), atol=0.03)
-    assert (abs(np.cov(rows.T) - np.eye(6)).max() < 0.03) == (metric == "full")
+    # The metric is shrunk a little towards the identity.
+    assert_allclose(np.cov(rows.T) * coupled, np.eye(6), atol=0.06)
+    assert (abs(np.cov(rows.T) - np.eye(6)).max() < 0.06) == (metric == "full")
     assert_allclose(space.gram(X[:3], X[:5]), rows[:3] @ rows[:5].T)
