@@ -1,0 +1,18 @@
+"""Figures of fitted models. They need matplotlib, which is imported on use."""
+
+from .._base import publish
+from ._ellipses import EllipseDisplay
+from ._graphs import DependencyDisplay, TransitionDisplay
+from ._series import PosteriorDisplay, StateDisplay
+from ._training import TrainingCurveDisplay
+
+__all__ = [
+    "DependencyDisplay",
+    "EllipseDisplay",
+    "PosteriorDisplay",
+    "StateDisplay",
+    "TrainingCurveDisplay",
+    "TransitionDisplay",
+]
+
+publish(__name__)

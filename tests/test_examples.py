@@ -1,0 +1,46 @@
+"""The examples run on the real data, and find what is known of them."""
+
+import re
+import runpy
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+EXAMPLES = Path(__file__).parents[1] / "examples"
+
+
+@pytest.fixture
+def run(shared_data, tmp_path, monkeypatch):
+    def run(name, *files):
+        picture = tmp_path / "picture.png"
+        paths = [str(shared_data / file) for file in files]
+        monkeypatch.setattr(sys, "argv", [name, *paths, str(picture)])
+        found = runpy.run_path(str(EXAMPLES / name))
+        assert plt.imread(picture).std() > 0
+        return found
+
+    yield run
+    plt.close("all")
+
+
+def test_gnp_regimes_match_dated_recessions(run):
+    found = run("gnp_regimes.py", "classics/hamilton_gnp.csv")
+    growth = found["growth"]
+    path = found["model"].predict([growth])[0]
+    regime = dict(zip(growth.index.astype(str), (found["names"][s] for s in path)))
+    assert {regime[q] for q in ("1958Q1", "1974Q4", "1982Q1")} == {"recession"}
+    assert {regime[q] for q in ("1955Q2", "1965Q1", "1984Q1")} == {"expansion"}
+
+
+def test_a_short_eruption_never_follows_another(run):
+    model = run("old_faithful.py", "classics/geyser.csv")["model"]
+    short = model.means_[:, 1].argmin()
+    assert model.means_[short, 1] == pytest.approx(2, abs=0.2)
+    assert model.transmat_[short, short] < 0.01
+
+
+def test_tagging(run, capsys):
+    run("tagging.py", "text/ewt_pos.train.tsv.xz", "text/ewt_pos.test.tsv.xz")
+    assert float(re.search(r"([\d.]+)%", capsys.readouterr().out)[1]) >= 90
