@@ -2,7 +2,13 @@
 
 from ._density import BaseDensity
 from ._em import BaseEM
-from ._estimator import SequenceInputMixin, atomic, publish, warn_not_converged
+from ._estimator import (
+    SequenceInputMixin,
+    atomic,
+    by_partition,
+    publish,
+    warn_not_converged,
+)
 from ._gaussian import GaussianFamily, shape_of_means
 
 __all__ = [
@@ -11,6 +17,7 @@ __all__ = [
     "GaussianFamily",
     "SequenceInputMixin",
     "atomic",
+    "by_partition",
     "publish",
     "shape_of_means",
     "warn_not_converged",

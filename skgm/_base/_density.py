@@ -15,11 +15,13 @@ from .._data import (
     Sequences,
     check_real,
     check_weights,
+    is_bag,
     make_rng,
+    map_rows,
 )
 from .._training import Fit, Rules, blend, collect
 from ._em import BaseEM, M
-from ._estimator import atomic
+from ._estimator import atomic, by_partition
 
 
 class BaseDensity(DensityMixin, BaseEM[M]):
@@ -80,7 +82,7 @@ class BaseDensity(DensityMixin, BaseEM[M]):
         return self._step(self._weighted(X, sample_weight, reset=False), decay)
 
     def _weighted(self, X: Any, sample_weight: Any, *, reset: bool) -> Sequences:
-        data = self._pack(X, reset=reset)
+        data = self._load(X, reset=reset)
         if sample_weight is None:
             return data
         return replace(data, weights=check_weights(sample_weight, len(data)))
@@ -108,6 +110,7 @@ class BaseDensity(DensityMixin, BaseEM[M]):
         self.n_frames_seen_, self.n_iter_ = n_seen, self.n_iter_ + 1
         return self
 
+    @by_partition
     def impute(self, X: Any) -> Array:
         """Fill each missing entry with its expectation, given its whole sample.
 
@@ -140,6 +143,8 @@ class BaseDensity(DensityMixin, BaseEM[M]):
         ndarray of shape (n_samples,)
             -inf for a sequence that is too short to reach the chain's exit.
         """
+        if is_bag(X):
+            return map_rows(X, self.score_samples)
         parts = self._map(X, lambda model, block: model.log_likelihoods(block))
         return np.concatenate(
             [np.where(fits, values, -np.inf) for values, fits in parts]
@@ -191,7 +196,7 @@ class BaseDensity(DensityMixin, BaseEM[M]):
             -2 log likelihood + n_parameters log(n_frames), counting as `aic` does.
         """
         total = self.score_samples(X).sum()
-        n_frames = self._pack(X, reset=False).n_frames
+        n_frames = self._load(X, reset=False).n_frames
         return float(-2 * total + self._n_parameters() * np.log(n_frames))
 
     def _n_parameters(self) -> int:

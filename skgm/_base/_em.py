@@ -19,7 +19,9 @@ from .._data import (
     check_integer,
     check_names,
     check_real,
+    is_bag,
     make_rng,
+    pack_bag,
     pack_table,
 )
 from .._models import Model
@@ -77,6 +79,12 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
 
     def _pack(self, X: Any, *, reset: bool) -> Sequences:
         return pack_table(self, X, reset=reset)
+
+    def _load(self, X: Any, *, reset: bool) -> Sequences:
+        """Pack X, which may be a Dask bag, for a caller that reads only `parts`."""
+        if is_bag(X) and not self.__sklearn_tags__().input_tags.two_d_array:
+            return pack_bag(self, X, reset=reset)
+        return self._pack(X, reset=reset)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

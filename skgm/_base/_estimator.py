@@ -10,8 +10,9 @@ from typing import Any, TypeVar, cast
 
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
 
-from .._data import Sequences, pack_sequences
+from .._data import Sequences, is_bag, map_bag, pack_sequences
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -32,6 +33,20 @@ def atomic(fit: F) -> F:
             raise
 
     return cast(F, guarded)
+
+
+def by_partition(method: F) -> F:
+    """Make a method with one result a sequence map a Dask bag to a lazy bag."""
+
+    @wraps(method)
+    def mapped(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_bag(X):
+            return method(self, X, *args, **kwargs)
+        check_is_fitted(self)
+        name = method.__name__
+        return map_bag(X, lambda part: getattr(self, name)(part, *args, **kwargs))
+
+    return cast(F, mapped)
 
 
 def publish(package: str) -> None:

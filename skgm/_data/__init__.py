@@ -1,5 +1,6 @@
 """Validation and packing of sequences, tables and parameters."""
 
+from ._bags import gathered, is_bag, map_bag, map_rows, pack_bag, refuse_bag
 from ._checks import (
     check_choice,
     check_distribution,
@@ -12,11 +13,13 @@ from ._checks import (
     make_rng,
 )
 from ._packing import as_sequence_list, pack_sequences, pack_table
+from ._parts import Parts
 from ._sequences import Array, Sequences, ragged
 from ._tokens import check_alphabet, pack_tokens
 
 __all__ = [
     "Array",
+    "Parts",
     "Sequences",
     "as_sequence_list",
     "check_alphabet",
@@ -28,9 +31,15 @@ __all__ = [
     "check_parameter",
     "check_real",
     "check_weights",
+    "gathered",
+    "is_bag",
     "make_rng",
+    "map_bag",
+    "map_rows",
+    "pack_bag",
     "pack_sequences",
     "pack_table",
     "pack_tokens",
     "ragged",
+    "refuse_bag",
 ]

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_random_state
 
+from ._bags import gathered
 from ._sequences import Array
 
 
@@ -97,7 +98,7 @@ def check_weights(sample_weight: Any, n_samples: int) -> Array:
     if isinstance(sample_weight, Real):
         sample_weight = np.full(n_samples, sample_weight)
     weights = check_array(
-        sample_weight, ensure_2d=False, ensure_all_finite=False, dtype=None
+        gathered(sample_weight), ensure_2d=False, ensure_all_finite=False, dtype=None
     )
     weights = check_parameter(weights, "sample_weight", (n_samples,))
     if (weights < 0).any():

@@ -9,7 +9,9 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
+from ._bags import is_bag, refuse_bag
 from ._sequences import Array, Sequences
+from ._stored import MappedFrames, is_mapped
 
 # Squares and their sums must stay finite.
 _LARGEST_VALUE = 1e100
@@ -23,6 +25,8 @@ _FIXES = (
 
 def as_sequence_list(X: Any) -> list[Any]:
     """Return the sequences of X, refusing containers that could mean two things."""
+    if is_bag(X):
+        refuse_bag()
     if issparse(X):
         raise TypeError("X is sparse, but sequences must be dense arrays.")
     if not isinstance(X, list | tuple):
@@ -47,6 +51,8 @@ def as_sequence_list(X: Any) -> list[Any]:
 
 def pack_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
     """Validate continuous sequences, and set or check the estimator's features."""
+    if is_bag(X):
+        refuse_bag(type(estimator).__name__)
     items = as_sequence_list(X)
     if isinstance(X, list | tuple) and all(map(_is_flat_list, items)):
         raise ValueError(
@@ -61,7 +67,10 @@ def pack_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
         reset=reset,
         skip_check_array=True,
     )
-    if type(X) is np.ndarray and X.ndim == 3 and X.dtype.kind == "f":
+    values: Any
+    if len(arrays) > 1 and any(map(is_mapped, arrays)):
+        values = MappedFrames(arrays, arrays[0].shape[1])
+    elif type(X) is np.ndarray and X.ndim == 3 and X.dtype.kind == "f":
         values = X.reshape(-1, X.shape[2])
     else:
         values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
@@ -72,6 +81,8 @@ def pack_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
 
 def pack_table(estimator: Any, X: Any, *, reset: bool) -> Sequences:
     """Validate a table, and set or check the estimator's features."""
+    if is_bag(X):
+        refuse_bag(type(estimator).__name__)
     rows = validate_data(
         estimator,
         _unmasked(X),

@@ -11,6 +11,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from ._parts import LocalParts, Parts
+from ._stored import StoredFrames
+
 Array: TypeAlias = NDArray[Any]
 
 # Larger blocks leave the cache; smaller ones make threads queue for the GIL.
@@ -36,7 +39,8 @@ class Sequences:
     Attributes
     ----------
     values : ndarray of shape (n_frames, n_features)
-        May be the caller's memory, so it is never written to.
+        May be the caller's memory, so it is never written to. For memory maps and
+        Dask bags it is a `StoredFrames`, to be read through `parts` and `blocks`.
     offsets : ndarray of shape (n_sequences + 1,)
     weights : ndarray of shape (n_sequences,)
     has_missing : bool
@@ -62,6 +66,28 @@ class Sequences:
 
     def __len__(self) -> int:
         return len(self.weights)
+
+    def __sizeof__(self) -> int:
+        """Tell Dask what it would cost to move these."""
+        return 8 * self.n_frames * self.n_features
+
+    @property
+    def parts(self) -> Parts:
+        """The partitions, each a `Sequences` in the process that holds it."""
+        if isinstance(self.values, StoredFrames):
+            return self._stored_parts
+        return LocalParts(self)
+
+    @cached_property
+    def _stored_parts(self) -> Parts:
+        assert isinstance(self.values, StoredFrames)
+        return self.values.parts(self)
+
+    def deal(self, rows: Array) -> Parts:
+        """Give each of `parts` its share of an array with one row a sequence."""
+        if isinstance(self.values, StoredFrames):
+            return self.values.deal(rows)
+        return LocalParts(rows)
 
     @cached_property
     def frames(self) -> Array:
@@ -139,7 +165,7 @@ class Sequences:
         length = min(stop, self.n_frames) - start
         return self._part(slice(start, stop), offsets=np.array([0, length]))
 
-    def _part(self, frames: slice | Array, **fields: Any) -> Sequences:
+    def _part(self, frames: slice, **fields: Any) -> Sequences:
         states = None if self.states is None else self.states[frames]
         return replace(self, values=self.values[frames], states=states, **fields)
 
@@ -147,9 +173,16 @@ class Sequences:
         """Return the sequences that a boolean mask chooses."""
         if chosen.all():
             return self
-        lengths = self.lengths
-        return self._part(
-            np.repeat(chosen, lengths),
+        lengths, states = self.lengths, self.states
+        values: Any
+        if isinstance(self.values, StoredFrames):
+            values = self.values.select(chosen)
+        else:
+            values = self.values[np.repeat(chosen, lengths)]
+        return replace(
+            self,
+            values=values,
+            states=None if states is None else states[np.repeat(chosen, lengths)],
             offsets=np.append(0, np.cumsum(lengths[chosen])),
             weights=self.weights[chosen],
             whole=self if self.whole is None else self.whole,

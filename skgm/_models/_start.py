@@ -15,6 +15,7 @@ from .._training import (
     Rules,
     Statistics,
     Summary,
+    merge_statistics,
     parallel_map,
     run_em,
     single_threaded_openmp,
@@ -34,18 +35,21 @@ def gaussians_by_segments(
     """Cut each sequence at the given fractions of its length, a Gaussian to a part."""
     summary, n_parts = _summary(rules), len(cuts) + 1
 
-    def pieces() -> Iterable[tuple[Sequences, Array]]:
-        for block in data.blocks(width):
-            lengths = np.repeat(block.lengths, block.lengths)
+    def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
+        for block in part.blocks(width):
             # A short sequence can visit only the first states.
-            parts = np.searchsorted(
-                cuts, (block.times + 0.5) / np.maximum(lengths, n_parts)
-            )
-            yield from _labelled_windows(block, parts, width)
+            lengths, start = np.maximum(block.lengths, n_parts), 0
+            for window in block.windows(width):
+                times = start + window.times + 0.5
+                start += window.n_frames
+                shares = times / np.repeat(lengths, window.lengths)
+                yield window, np.searchsorted(cuts, shares)
 
     width = n_parts + 2 * data.n_features
     means = np.tile(summary.mean, (n_parts, 1))
-    return _estimate(means, pieces(), lambda piece: piece, covariance_type, rules)[0]
+    return _estimate(means, data, pieces, lambda piece: piece, covariance_type, rules)[
+        0
+    ]
 
 
 def gaussians_by_clustering(
@@ -95,8 +99,15 @@ def gaussians_by_labels(
 ) -> tuple[Gaussians, Array]:
     """Return a Gaussian for each label of the frames, and their counts."""
     means = np.tile(_summary(rules).mean, (n_labels, 1))
-    pieces = _labelled_windows(data, labels, n_labels + 2 * data.n_features)
-    return _estimate(means, pieces, lambda piece: piece, covariance_type, rules)
+    width = n_labels + 2 * data.n_features
+
+    def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
+        for window in part.windows(width):
+            assert window.states is not None
+            yield window, window.states
+
+    data = replace(data, states=labels)
+    return _estimate(means, data, pieces, lambda piece: piece, covariance_type, rules)
 
 
 def gaussians_around(
@@ -110,7 +121,10 @@ def gaussians_around(
     def label(window: Sequences) -> tuple[Sequences, Array]:
         return window, ruler.score(window)[0].argmax(axis=0)
 
-    return _estimate(means, data.windows(ruler.width), label, covariance_type, rules)
+    def pieces(part: Sequences) -> Iterable[Sequences]:
+        return part.windows(ruler.width)
+
+    return _estimate(means, data, pieces, label, covariance_type, rules)
 
 
 def mix_up(model: M, n_mix: int, data: Sequences, rules: Rules) -> M:
@@ -128,14 +142,6 @@ def mix_up(model: M, n_mix: int, data: Sequences, rules: Rules) -> M:
     return model
 
 
-def _labelled_windows(
-    data: Sequences, labels: Array, width: int
-) -> Iterable[tuple[Sequences, Array]]:
-    for window in data.windows(width):
-        yield window, labels[: window.n_frames]
-        labels = labels[window.n_frames :]
-
-
 def _summary(rules: Rules) -> Summary:
     assert rules.summary is not None
     return rules.summary
@@ -143,7 +149,8 @@ def _summary(rules: Rules) -> Summary:
 
 def _estimate(
     means: Array,
-    pieces: Iterable[Any],
+    data: Sequences,
+    pieces: Callable[[Sequences], Iterable[Any]],
     label: Callable[[Any], tuple[Sequences, Array]],
     covariance_type: Any,
     rules: Rules,
@@ -161,7 +168,10 @@ def _estimate(
         posteriors[labels, np.arange(window.n_frames)] = window.frame_weights
         return flat.statistics(window, posteriors, None, pooled=True)
 
-    statistics = parallel_map(accumulate, pieces, sum_statistics)
+    statistics = data.parts.reduce(
+        lambda part: parallel_map(accumulate, pieces(part), sum_statistics),
+        merge_statistics,
+    )
     counts = statistics["counts"][0]
     fitted = flat.update(statistics, rules)
     # A part with too few frames would start as a spike that EM could never leave.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
@@ -29,16 +30,24 @@ _CLEAR_LEAD = 1e-6
 
 def symbol_counts(data: Sequences, n_symbols: int) -> Array:
     """Return the weighted count of each symbol."""
-    return _tally(data, np.zeros(data.n_frames, np.intp), (1, n_symbols))[0]
+
+    def of_part(part: Sequences) -> Array:
+        return _tally(part, np.zeros(part.n_frames, np.intp), (1, n_symbols))[0]
+
+    return data.parts.reduce(of_part, sum)
 
 
 def symbols_by_segments(data: Sequences, cuts: Array, n_symbols: int) -> Array:
     """Cut each sequence at the given fractions of its length, a state to a part."""
     n_parts = len(cuts) + 1
-    # A short sequence can visit only the first states.
-    lengths = np.maximum(np.repeat(data.lengths, data.lengths), n_parts)
-    parts = np.searchsorted(cuts, (data.times + 0.5) / lengths)
-    return _soften(_tally(data, parts, (n_parts, n_symbols)), _shares(data, n_symbols))
+
+    def of_part(part: Sequences) -> Array:
+        # A short sequence can visit only the first states.
+        lengths = np.maximum(np.repeat(part.lengths, part.lengths), n_parts)
+        states = np.searchsorted(cuts, (part.times + 0.5) / lengths)
+        return _tally(part, states, (n_parts, n_symbols))
+
+    return _soften(data.parts.reduce(of_part, sum), _shares(data, n_symbols))
 
 
 def symbols_at_random(
@@ -99,11 +108,15 @@ def _starts(
 
 def _contexts(data: Sequences, n_symbols: int) -> Array:
     """Place each symbol by the symbols that come just before and after it."""
-    codes, later = _codes(data, n_symbols), np.flatnonzero(data.times)
-    pairs = coo_array(
-        (data.frame_weights[later], (codes[later - 1], codes[later])),
-        shape=(n_symbols + 1, n_symbols + 1),
-    ).tocsr()[:-1, :-1]
+
+    def of_part(part: Sequences) -> Any:
+        codes, later = _codes(part, n_symbols), np.flatnonzero(part.times)
+        return coo_array(
+            (part.frame_weights[later], (codes[later - 1], codes[later])),
+            shape=(n_symbols + 1, n_symbols + 1),
+        ).tocsr()[:-1, :-1]
+
+    pairs = data.parts.reduce(of_part, sum)
     roots = hstack([pairs, pairs.T]).sqrt()
     rank = min(n_symbols, _MAX_DIMENSIONS)
     return normalize(roots @ randomized_svd(roots, rank, n_iter=3, random_state=0)[2].T)

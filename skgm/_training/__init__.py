@@ -5,7 +5,7 @@ from ._extended import ExtendedStep
 from ._online import blend
 from ._pilot import pilot_data
 from ._rules import SMALLEST_PROBABILITY, Rules, reestimate
-from ._statistics import Statistics, segment_sums, sum_statistics
+from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
 from ._summary import Summary, hash_rank, summarize
 from ._threads import parallel_map, single_threaded_openmp, threads
 
@@ -20,6 +20,7 @@ __all__ = [
     "blend",
     "collect",
     "hash_rank",
+    "merge_statistics",
     "parallel_map",
     "pilot_data",
     "reestimate",

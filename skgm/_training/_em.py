@@ -9,7 +9,7 @@ from tqdm.auto import tqdm
 
 from .._data import Sequences
 from ._rules import Rules
-from ._statistics import Statistics, sum_statistics
+from ._statistics import Statistics, merge_statistics, sum_statistics
 from ._threads import parallel_map, threads
 
 _MAX_FAILED_REVIVALS = 3
@@ -63,7 +63,10 @@ def collect(model: Trainable, data: Sequences) -> Statistics:
     def of_shard(shard: Sequences) -> Statistics:
         return sum_statistics(map(model.statistics, shard.blocks(model.width)))
 
-    return parallel_map(of_shard, data.shards(model.width), sum_statistics)
+    def of_part(part: Sequences) -> Statistics:
+        return parallel_map(of_shard, part.shards(model.width), sum_statistics)
+
+    return data.parts.reduce(of_part, merge_statistics)
 
 
 @threads()

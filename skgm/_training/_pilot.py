@@ -10,6 +10,9 @@ from ._summary import Summary, hash_rank
 
 _LONGEST_PIECE = 400
 
+# The frames and the weight of each piece, by its key.
+_Pieces = dict[float, tuple[Array, float]]
+
 
 def pilot_data(data: Sequences, summary: Summary, n_frames: int) -> Sequences:
     """Return distinct pieces of sequences, about `n_frames` in all.
@@ -17,29 +20,48 @@ def pilot_data(data: Sequences, summary: Summary, n_frames: int) -> Sequences:
     As with `Summary`, order does not matter, and a weight equals repetition.
     """
     direction = np.cos(np.arange(1, data.n_features + 1)) / summary.std
-    pieces: dict[float, Array] = {}
-    weights: dict[float, float] = {}
-    cutoff = 1.0
-    for window in data.windows(data.n_features // 8 + 1):
-        times = window.times % _LONGEST_PIECE
-        bounds = np.append(np.flatnonzero(times == 0), window.n_frames)
-        terms = kernels.project(window.frames, summary.mean, direction) + np.e
-        keys = np.add.reduceat(terms * np.cos(times + 1), bounds[:-1])
-        frame_weights = window.frame_weights
-        for index in np.flatnonzero(hash_rank(keys) <= cutoff):
-            key, start = keys[index], bounds[index]
-            pieces[key] = window.frames[start : bounds[index + 1]].copy()
-            weights[key] = weights.get(key, 0.0) + frame_weights[start]
-        ranked = sorted(pieces, key=hash_rank)
-        last = np.searchsorted(np.cumsum([len(pieces[k]) for k in ranked]), n_frames)
-        if last < len(ranked):
-            cutoff = hash_rank(ranked[last])
-            for key in ranked[last + 1 :]:
-                del pieces[key], weights[key]
-    order = sorted(pieces)
+    mean = summary.mean
+
+    def of_part(part: Sequences) -> _Pieces:
+        pieces: _Pieces = {}
+        cutoff = 1.0
+        for window in part.windows(part.n_features // 8 + 1):
+            times = window.times % _LONGEST_PIECE
+            bounds = np.append(np.flatnonzero(times == 0), window.n_frames)
+            terms = kernels.project(window.frames, mean, direction) + np.e
+            keys = np.add.reduceat(terms * np.cos(times + 1), bounds[:-1])
+            frame_weights = window.frame_weights
+            for index in np.flatnonzero(hash_rank(keys) <= cutoff):
+                start, stop = bounds[index : index + 2]
+                frames = window.frames[start:stop].copy()
+                _add(pieces, keys[index], frames, float(frame_weights[start]))
+            cutoff = _trim(pieces, n_frames)
+        return pieces
+
+    def merge(parts: list[_Pieces]) -> _Pieces:
+        pieces: _Pieces = {}
+        for part in parts:
+            for key, piece in part.items():
+                _add(pieces, key, *piece)
+        _trim(pieces, n_frames)
+        return pieces
+
+    pieces = data.parts.reduce(of_part, merge)
+    frames, weights = zip(*(pieces[key] for key in sorted(pieces)))
+    offsets = np.cumsum([0, *map(len, frames)])
     return Sequences(
-        np.concatenate([pieces[key] for key in order]),
-        np.cumsum([0, *(len(pieces[key]) for key in order)]),
-        np.array([weights[key] for key in order]),
-        data.has_missing,
+        np.concatenate(frames), offsets, np.array(weights), data.has_missing
     )
+
+
+def _add(pieces: _Pieces, key: float, frames: Array, weight: float) -> None:
+    pieces[key] = frames, weight + (pieces[key][1] if key in pieces else 0.0)
+
+
+def _trim(pieces: _Pieces, n_frames: int) -> float:
+    """Drop the pieces that are not needed, and return the last rank that could be."""
+    ranked = sorted(pieces, key=hash_rank)
+    last = np.searchsorted(np.cumsum([len(pieces[k][0]) for k in ranked]), n_frames)
+    for key in ranked[last + 1 :]:
+        del pieces[key]
+    return hash_rank(ranked[last]) if last < len(ranked) else 1.0

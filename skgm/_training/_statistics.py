@@ -25,6 +25,15 @@ def sum_statistics(parts: Iterator[Statistics]) -> Statistics:
     return total
 
 
+def merge_statistics(parts: list[Statistics]) -> Statistics:
+    """Add those of several partitions, which stay as they are and may lack names."""
+    total: Statistics = {}
+    for part in parts:
+        for name, value in part.items():
+            total[name] = total.get(name, 0) + value
+    return total
+
+
 def segment_sums(table: Array, segments: Array) -> Array:
     """Sum a table (n_rows, n_frames) to (n_segments, n_rows)."""
     return np.add.reduceat(table, segments[:-1], axis=1).T

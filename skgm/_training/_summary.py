@@ -58,14 +58,29 @@ def summarize(data: Sequences, sample_size: int = 4096) -> Summary:
 
 def _moments(data: Sequences) -> tuple[Array, Array]:
     """Return means (NaN if never observed) and deviations (0 if constant)."""
-    origin, sums = np.full(data.n_features, np.nan), np.zeros((3, data.n_features))
-    for window in data.windows(data.n_features):
-        kernels.add_column_moments(window.frames, window.frame_weights, origin, sums)
+    origin, sums = data.parts.reduce(_power_sums, _merge_power_sums)
     shift, square = sums[1:] / np.where(sums[0] > 0, sums[0], 1.0)
     mean, std = origin + shift, np.sqrt(np.maximum(square - shift**2, 0.0))
     # Differences in the last bit are rounding, not signal.
     varies = std > np.maximum(np.finfo(float).eps * abs(mean), 1e-100)
     return mean, np.where(varies, std, 0.0)
+
+
+def _power_sums(part: Sequences) -> tuple[Array, Array]:
+    origin, sums = np.full(part.n_features, np.nan), np.zeros((3, part.n_features))
+    for window in part.windows(part.n_features):
+        kernels.add_column_moments(window.frames, window.frame_weights, origin, sums)
+    return origin, sums
+
+
+def _merge_power_sums(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
+    origin, sums = parts[0]
+    for own, (count, first, second) in parts[1:]:
+        origin = np.where(np.isnan(origin), own, origin)
+        gap = np.nan_to_num(own - origin)
+        moved = first + count * gap
+        sums = sums + np.array([count, moved, second + gap * (first + moved)])
+    return origin, sums
 
 
 def hash_rank(keys: Any) -> Any:
@@ -76,22 +91,28 @@ def hash_rank(keys: Any) -> Any:
 def _sample(data: Sequences, mean: Array, std: Array, size: int) -> tuple[Array, Array]:
     """Keep the distinct frames that rank first by a hash of their value."""
     direction = np.cos(np.arange(1, data.n_features + 1)) / std
-    weights: Array
-    frames, weights, keys = np.empty((0, data.n_features)), np.empty(0), np.empty(0)
-    cutoff = 1.0
 
-    for window in data.windows(data.n_features // 8 + 1):
-        new_keys = kernels.project(window.frames, mean, direction)
-        wanted = hash_rank(new_keys) <= cutoff
-        keys, kept, merged = np.unique(
-            np.append(keys, new_keys[wanted]), return_index=True, return_inverse=True
-        )
-        weights = np.bincount(merged, np.append(weights, window.frame_weights[wanted]))
-        if len(keys) > size:
-            cutoff = np.partition(hash_rank(keys), size - 1)[size - 1]
-            within = hash_rank(keys) <= cutoff
-            keys, kept, weights = keys[within], kept[within], weights[within]
-        frames = np.concatenate([frames, window.frames[wanted]])[kept]
+    def merge(samples: list[tuple[Array, ...]]) -> tuple[Array, ...]:
+        keys, frames, weights = map(np.concatenate, zip(*samples))
+        keys, kept, merged = np.unique(keys, return_index=True, return_inverse=True)
+        within = hash_rank(keys) <= cutoff(keys)
+        return keys[within], frames[kept[within]], np.bincount(merged, weights)[within]
+
+    def cutoff(keys: Array) -> float:
+        if len(keys) < size:
+            return 1.0
+        return np.partition(hash_rank(keys), size - 1)[size - 1]
+
+    def of_part(part: Sequences) -> tuple[Array, ...]:
+        sample: tuple[Array, ...] = np.empty(0), np.empty((0, len(mean))), np.empty(0)
+        for window in part.windows(part.n_features // 8 + 1):
+            keys = kernels.project(window.frames, mean, direction)
+            wanted = hash_rank(keys) <= cutoff(sample[0])
+            new = keys[wanted], window.frames[wanted], window.frame_weights[wanted]
+            sample = merge([sample, new])
+        return sample
+
+    _, frames, weights = data.parts.reduce(of_part, merge)
     return frames, weights
 
 

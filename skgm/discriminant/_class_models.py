@@ -21,7 +21,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import has_fit_parameter
 
 from .._base import BaseDensity
-from .._data import Array, Sequences, check_integer, check_weights
+from .._data import (
+    Array,
+    Sequences,
+    check_integer,
+    check_weights,
+    gathered,
+    is_bag,
+    refuse_bag,
+)
 from .._training import threads
 from ._mmi import MMI, check_criterion, train_mmi
 
@@ -44,7 +52,7 @@ def check_labels(y: Any, sample_weight: Any, n_samples: int) -> Labels:
         raise ValueError(
             "This estimator requires y to be passed, but the target y is None."
         )
-    y = column_or_1d(y, warn=True)
+    y = column_or_1d(gathered(y), warn=True)
     if len(y) != n_samples:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_samples} and {len(y)}. "
@@ -60,6 +68,8 @@ def check_labels(y: Any, sample_weight: Any, n_samples: int) -> Labels:
 
 def as_samples(X: Any) -> tuple[Any, int]:
     """Return X in a form whose samples can be indexed, and their number."""
+    if is_bag(X):
+        refuse_bag("A density from outside skgm")
     if not hasattr(X, "shape") and hasattr(X, "__array__"):
         X = np.asarray(X)
     if hasattr(X, "tocsr"):
@@ -89,6 +99,8 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
     criterion: Any
     n_jobs: int | None
 
+    _fits_bags = False
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if hasattr(self.estimator, "__sklearn_tags__"):
@@ -101,8 +113,10 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Sequences, Labels]:
         """Pack X once, so that errors give a sequence's place in all of it."""
+        if is_bag(X) and not self._fits_bags:
+            refuse_bag(type(self).__name__)
         template = clone(self.estimator)
-        data = template._pack(X, reset=True)
+        data = template._load(X, reset=True)
         labels = check_labels(y, sample_weight, len(data))
         weighted = replace(data, weights=labels.weights)
         settings = check_criterion(self.criterion)

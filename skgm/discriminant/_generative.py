@@ -14,7 +14,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic
 from .._chains import safe_log
-from .._data import Array, Sequences, check_choice, check_distribution, check_real
+from .._data import (
+    Array,
+    Sequences,
+    check_choice,
+    check_distribution,
+    check_real,
+    gathered,
+    map_rows,
+)
 from .._models import Model
 from .._training import threads
 from ._class_models import BaseClassModels, Labels, is_native
@@ -48,7 +56,7 @@ class BayesRuleMixin(ClassifierMixin):
         """
         check_is_fitted(self)
         log_priors = safe_log(self.priors_)
-        joint = self._log_likelihoods(X) + log_priors
+        joint = map_rows(X, self._log_likelihoods) + log_priors
         joint[np.isneginf(joint).all(axis=1)] = log_priors
         possible = joint > -np.inf
         lowest = joint.min(axis=1, keepdims=True, where=possible, initial=np.inf)
@@ -103,6 +111,23 @@ class BayesRuleMixin(ClassifierMixin):
         """
         best = self.predict_log_proba(X).argmax(axis=1)
         return self.classes_[best]
+
+    def score(
+        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Compute the accuracy.
+
+        Parameters
+        ----------
+        X : n_samples sequences or rows, as in `fit`
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
+        return super().score(X, gathered(y), gathered(sample_weight))
 
 
 def class_priors(priors: Any, totals: Array) -> Array:
@@ -162,6 +187,8 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
     ['down']
     """
 
+    _fits_bags = True
+
     def __init__(
         self,
         estimator: Any,
@@ -184,6 +211,7 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         Parameters
         ----------
         X : n_samples sequences or rows, as `estimator` takes them
+            Sequences may be in a Dask bag, and then so may `y` and `sample_weight`.
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             Refused if `estimator` takes no weights.

@@ -83,13 +83,17 @@ def fit_likelihood_scale(
     return float(np.exp(minimize_scalar(loss, bounds=bounds).x))
 
 
-def _folds(data: Sequences, codes: Array) -> Array:
-    """Deal samples to folds 0, 1 and -1, in any order, with copies together."""
-    starts, lengths = data.offsets[:-1], data.lengths
-    probes = [data.values[starts + (lengths - 1) * k // 4] for k in range(5)]
-    keys = np.nan_to_num(
+def _fingerprints(part: Sequences) -> Array:
+    starts, lengths = part.offsets[:-1], part.lengths
+    probes = [part.values[starts + (lengths - 1) * k // 4] for k in range(5)]
+    return np.nan_to_num(
         np.column_stack([lengths, *(p[:, :8] for p in probes)]), nan=-np.inf
     )
+
+
+def _folds(data: Sequences, codes: Array) -> Array:
+    """Deal samples to folds 0, 1 and -1, in any order, with copies together."""
+    keys = data.parts.reduce(_fingerprints, np.concatenate)
     folds = np.full(len(data), -1)
     for code in range(codes.max() + 1):
         ranks = np.unique(keys[codes == code], axis=0, return_inverse=True)[1].ravel()

@@ -4,15 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import log_softmax
 from sklearn.base import BaseEstimator
 
-from .._data import Array, Sequences, check_choice, check_integer, check_real
+from .._data import Array, Parts, Sequences, check_choice, check_integer, check_real
 from .._models import Model
-from .._training import ExtendedStep, Rules, Statistics, collect, parallel_map
+from .._training import (
+    ExtendedStep,
+    Rules,
+    Statistics,
+    collect,
+    merge_statistics,
+    parallel_map,
+)
 
 # In nats, the typical lead of the true class after "auto" scaling; cross-validated.
 _TYPICAL_LEAD = 3.0
@@ -91,7 +99,10 @@ def class_log_likelihoods(models: Sequence[Model], data: Sequences) -> Array:
         values, fits = map(np.array, zip(*(m.log_likelihoods(block) for m in models)))
         return np.where(fits | ~fits.any(axis=0), values, -np.inf).T
 
-    return np.concatenate(parallel_map(score, data.blocks(models[0].width)))
+    def of_part(part: Sequences) -> Array:
+        return np.concatenate(parallel_map(score, part.blocks(models[0].width)))
+
+    return data.parts.reduce(of_part, np.concatenate)
 
 
 def split_scores(scores: Array, codes: Array) -> tuple[Array, Array]:
@@ -117,21 +128,23 @@ def train_mmi(
     data, codes, scores = data.take(usable), codes[usable], scores[usable]
     scale = _acoustic_scale(settings, scores, codes, data.weights)
 
-    def evaluate(scores: Array) -> tuple[float, Array]:
-        logs = log_softmax(scale * scores + log_priors, axis=1)
-        return float(
-            np.average(split_scores(logs, codes)[0], weights=data.weights)
-        ), np.exp(logs)
+    # What has a row a sample stays with the samples from here on.
+    truth = data.deal(codes).map(lambda own: own[:, None] == np.arange(len(log_priors)))
 
-    def gather(model: Model, shares: Array) -> Statistics:
-        chosen = shares >= min(_NEGLIGIBLE, shares.max())
-        return collect(model, replace(data, weights=data.weights * shares).take(chosen))
+    def evaluate(scores: Parts) -> tuple[float, Parts, Array]:
+        """Return the objective, the posteriors, and each class's highest one."""
+        logs = scores.map(lambda own: log_softmax(scale * own + log_priors, axis=1))
+        total, peaks = data.parts.reduce(_assess, _merge_assessments, logs, truth)
+        return float(total / data.weights.sum()), logs.map(np.exp), peaks
 
-    objective, posteriors = evaluate(scores)
+    objective, posteriors, peaks = evaluate(data.deal(scores))
     history, caution = [objective], 1.0
     for _ in range(settings.max_iter):
         pairs = [
-            (gather(model, 1.0 * (codes == k)), gather(model, posteriors[:, k]))
+            (
+                _gather(model, k, data, truth, float((codes == k).any())),
+                _gather(model, k, data, posteriors, min(_NEGLIGIBLE, peaks[k])),
+            )
             for k, model in enumerate(models)
         ]
         while caution < _MAX_CAUTION:
@@ -144,7 +157,8 @@ def train_mmi(
                 m.discriminate(*pair, own, step)
                 for m, pair, own in zip(models, pairs, rules)
             ]
-            objective, new_posteriors = evaluate(class_log_likelihoods(trial, data))
+            new_scores = data.parts.map(partial(class_log_likelihoods, trial))
+            objective, new_posteriors, peaks = evaluate(new_scores)
             if objective >= history[-1]:
                 break
             caution *= 3
@@ -155,6 +169,28 @@ def train_mmi(
         if objective - history[-2] < settings.tol * abs(objective):
             break
     return models, history
+
+
+def _assess(part: Sequences, logs: Array, truth: Array) -> tuple[float, Array]:
+    return float(part.weights @ logs[truth]), np.exp(logs).max(axis=0)
+
+
+def _merge_assessments(parts: list[tuple[float, Array]]) -> tuple[float, Array]:
+    totals, peaks = zip(*parts)
+    return sum(totals), np.max(peaks, axis=0)
+
+
+def _gather(
+    model: Model, code: int, data: Sequences, shares: Parts, least: float
+) -> Statistics:
+    """Weigh samples by one class's column of `shares`; skip those under `least`."""
+
+    def of_part(part: Sequences, table: Array) -> Statistics:
+        chosen = table[:, code] >= least
+        weighted = replace(part, weights=part.weights * table[:, code])
+        return collect(model, weighted.take(chosen)) if chosen.any() else {}
+
+    return data.parts.reduce(of_part, merge_statistics, shares)
 
 
 def _acoustic_scale(

@@ -11,7 +11,7 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
+from .._base import atomic, by_partition
 from .._data import Array, Sequences, check_choice, check_flag
 from .._jit import scores as kernels
 from .._training import threads
@@ -226,6 +226,7 @@ class BaseScoreSpace(TransformerMixin):
         scale, mean = np.array(self.scale_), np.array(self.mean_)
         return scores.compute(self._pack(X), finish)
 
+    @by_partition
     def transform(self, X: Any) -> Array:
         """Compute each sample's vector.
 

@@ -1,0 +1,205 @@
+"""Dask bags of sequences. Dask is imported only once a bag has been passed."""
+
+from __future__ import annotations
+
+import pickle
+import sys
+from collections.abc import Callable
+from copy import copy
+from dataclasses import replace
+from functools import partial
+from typing import Any, NoReturn, TypeVar
+
+import numpy as np
+
+from ._parts import Parts
+from ._sequences import Array, Sequences
+from ._stored import StoredFrames
+
+R = TypeVar("R")
+
+# How many results one task merges. The tree is fixed, and so is the order of sums.
+_FAN_IN = 8
+
+
+def is_bag(X: Any) -> bool:
+    return isinstance(X, getattr(sys.modules.get("dask.bag"), "Bag", ()))
+
+
+def refuse_bag(who: str = "This estimator") -> NoReturn:
+    raise TypeError(
+        f"{who} does not support a Dask bag in this call or with these settings. Use "
+        "X.map_partitions to apply a fitted model on the workers, or pass X.compute() "
+        "to bring all the data here."
+    )
+
+
+def gathered(per_sequence: Any) -> Any:
+    """Fetch labels or weights, if they are in a bag."""
+    return per_sequence.compute() if is_bag(per_sequence) else per_sequence
+
+
+def map_bag(bag: Any, function: Callable[[list[Any]], Any]) -> Any:
+    """Return a lazy bag of what `function` gives for each sequence of a partition."""
+
+    def apply(partition: Any) -> list[Any]:
+        items = list(partition)
+        return list(function(items)) if items else []
+
+    return bag.map_partitions(_Frozen(apply))
+
+
+def map_rows(X: Any, function: Callable[[Any], Array]) -> Array:
+    """Return function(X), a small row a sequence; for a bag, the workers compute it."""
+    if not is_bag(X):
+        return function(X)
+    rows = map_bag(X, function).compute()
+    if not rows:
+        raise ValueError("X is empty: it holds 0 sequences.")
+    return np.array(rows)
+
+
+class _Frozen:
+    """A function as it is now. Each call gets its own, writable, copy of its arrays."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        import cloudpickle
+
+        self.pickled = cloudpickle.dumps(function)
+
+    def __call__(self, *args: Any) -> Any:
+        return pickle.loads(self.pickled)(*args)
+
+
+def _task(function: Callable[..., Any], *args: Any) -> Any:
+    from dask import delayed
+
+    return delayed(function, name="skgm", pure=False)(*args)
+
+
+class DaskParts(Parts):
+    """Nothing is scattered, so the scheduler can remake whatever a lost worker held."""
+
+    def __init__(self, items: Any) -> None:
+        self.items = list(items)
+
+    @classmethod
+    def keep(cls, tasks: list[Any]) -> DaskParts:
+        from dask import persist
+
+        return cls(persist(*tasks))
+
+    def _tasks(self, function: Callable[..., Any], others: Any) -> list[Any]:
+        frozen = _Frozen(function)
+        columns = [self.items, *(other.items for other in others)]
+        return [_task(frozen, *args) for args in zip(*columns, strict=True)]
+
+    def map(self, function: Callable[..., Any], *others: Any) -> DaskParts:
+        return self.keep(self._tasks(function, others))
+
+    def reduce(
+        self, function: Callable[..., R], merge: Callable[..., Any], *others: Any
+    ) -> R:
+        tasks, frozen = self._tasks(function, others), _Frozen(merge)
+        while len(tasks) > 1:
+            starts = range(0, len(tasks), _FAN_IN)
+            tasks = [_task(frozen, tasks[k : k + _FAN_IN]) for k in starts]
+        return tasks[0].compute()
+
+    def fetch(self, function: Callable[..., R]) -> list[R]:
+        """Return a small result for each partition."""
+        from dask import compute
+
+        return list(compute(*self._tasks(function, ())))
+
+
+class RemoteFrames(StoredFrames):
+    """The chosen sequences of partitions that lie, packed, on the workers.
+
+    `lengths` and `chosen` have an array for each partition. Reading frames is refused.
+    """
+
+    def __init__(
+        self, packed: list[Any], lengths: list[Array], n_features: int, owner: str
+    ) -> None:
+        self.packed, self.lengths, self.owner = packed, lengths, owner
+        self.chosen = [np.ones(len(each), bool) for each in lengths]
+        self.shape = sum(int(each.sum()) for each in lengths), n_features
+
+    def __getitem__(self, index: Any) -> Array:
+        refuse_bag(self.owner)
+
+    def select(self, chosen: Array) -> RemoteFrames:
+        result, mask = copy(self), np.concatenate(self.chosen)
+        mask[np.flatnonzero(mask)] = chosen
+        result.chosen = _cut(mask, [len(each) for each in self.chosen])
+        result.shape = int(np.concatenate(self.lengths)[mask].sum()), self.shape[1]
+        return result
+
+    def deal(self, rows: Array) -> DaskParts:
+        shares = _cut(rows, [mask.sum() for mask in self.chosen])
+        return DaskParts.keep([_task(np.array, each) for each in shares if len(each)])
+
+    def parts(self, data: Sequences) -> DaskParts:
+        if data.states is not None:
+            refuse_bag(f"{self.owner}, given states,")
+        weights = _cut(data.weights, [mask.sum() for mask in self.chosen])
+        return DaskParts.keep(
+            [
+                _task(_choose, *each)
+                for each in zip(self.packed, self.chosen, weights)
+                if len(each[2])
+            ]
+        )
+
+
+def _cut(rows: Array, sizes: list[int]) -> list[Array]:
+    return np.split(rows, np.cumsum(sizes[:-1], dtype=int))
+
+
+def _choose(part: Sequences, chosen: Array, weights: Array) -> Sequences:
+    return replace(part.take(chosen), weights=np.array(weights), whole=None)
+
+
+def pack_bag(estimator: Any, bag: Any, *, reset: bool) -> Sequences:
+    """Have the estimator pack each partition on its worker; only lengths come back."""
+    # Held until it is packed, so that the bag is read once.
+    raw = DaskParts(bag.to_delayed()).map(list)
+    numbers = np.flatnonzero(raw.fetch(len)).tolist()
+    if not numbers:
+        raise ValueError("X is empty: it holds 0 sequences.")
+    raw = DaskParts(raw.items[k] for k in numbers)
+    if reset:
+        _learn_input(estimator, raw, numbers)
+    packed = raw.map(partial(_pack, estimator, False), DaskParts(numbers))
+    lengths, missing = zip(*packed.fetch(lambda part: (part.lengths, part.has_missing)))
+    owner = type(estimator).__name__
+    values: Any = RemoteFrames(
+        packed.items, list(lengths), estimator.n_features_in_, owner
+    )
+    offsets = np.append(0, np.cumsum(np.concatenate(lengths)))
+    return Sequences(values, offsets, np.ones(len(offsets) - 1), any(missing))
+
+
+def _pack(estimator: Any, reset: bool, items: list[Any], number: int) -> Sequences:
+    try:
+        return estimator._pack(items, reset=reset)
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"In partition {number} of the bag: {error}") from error
+
+
+def _learn_input(estimator: Any, raw: DaskParts, numbers: list[int]) -> None:
+    """Set what packing learns: features from the first partition, tokens from all."""
+
+    def learn(items: list[Any], number: int) -> dict[str, Any]:
+        _pack(estimator, True, items, number)
+        return vars(estimator)
+
+    first = DaskParts(raw.items[:1]).map(learn, DaskParts(numbers[:1]))
+    learnt = first.fetch(lambda state: {k: v for k, v in state.items() if k[-1] == "_"})
+    vars(estimator).pop("feature_names_in_", None)
+    vars(estimator).update(learnt[0])
+    if hasattr(estimator, "alphabet_"):
+        states = raw.map(learn, DaskParts(numbers))
+        estimator._pack(states.fetch(lambda state: state["alphabet_"]), reset=True)
