@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base import by_partition
 from .._chains import Filter
 from .._data import Array, Sequences, ragged
 from .._models import ChainModel
@@ -48,6 +49,7 @@ class CausalMixin:
 
         return ragged(map_sequences(model, self._pack(X, reset=False), run))
 
+    @by_partition
     def filter(self, X: Any) -> Array:
         """Compute each frame's state probabilities, given the frames up to it.
 
@@ -62,6 +64,7 @@ class CausalMixin:
         """
         return self._run_filter(X, scores=False)
 
+    @by_partition
     def score_frames(self, X: Any) -> Array:
         """Compute each frame's log likelihood, given the frames before it.
 

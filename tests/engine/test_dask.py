@@ -105,7 +105,7 @@ def test_scores_and_transforms(client):
     assert_allclose(model.score_samples(bag(X)), model.score_samples(X), **CLOSE)
     assert_allclose(model.bic(bag(X)), model.bic(X), **CLOSE)
     space = GenerativeScoreSpace(STEPS).fit(X, y)
-    for method in (model.transform, model.predict, space.transform):
+    for method in (model.transform, model.predict, model.filter, space.transform):
         result = method(bag(X))
         assert isinstance(result, db.Bag)
         assert_allclose(np.concatenate(result.compute()), np.concatenate(method(X)))
@@ -182,7 +182,7 @@ def test_bad_data_name_their_partition(client):
 
 
 def test_dask_is_not_imported_without_a_bag():
-    code = "import sys, skgm.kernels; sys.exit('dask' in sys.modules)"
+    code = "import sys, skgm._data; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 

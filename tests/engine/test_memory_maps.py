@@ -60,7 +60,10 @@ def test_maps_are_never_copied_whole(layout, dtype, topology, tmp_path):
     X, y = lay_out(layout, tmp_path, values), np.arange(400) % 2
     weights = np.arange(400) % 9
     model = GenerativeClassifier(
-        GaussianHMM(2, topology=topology, **SHORT), criterion=MMI(max_iter=1)
+        GaussianHMM(2, topology=topology, **SHORT),
+        criterion=MMI(max_iter=1),
+        # Its folds double the time, so one case does without.
+        likelihood_scale="auto" if topology == "left-right" else 1.0,
     )
 
     def use(n):
