@@ -95,7 +95,7 @@ def _categorical(model: Any, **chain: Any) -> sequence.CategoricalHMM:
 
 
 def _poisson(model: Any, **chain: Any) -> sequence.PoissonHMM:
-    return sequence.PoissonHMM.from_params(rates=_array(model, "lambdas_"), **chain)
+    return sequence.PoissonHMM.from_params(lambdas=_array(model, "lambdas_"), **chain)
 
 
 _CONVERTERS: dict[str, Callable[..., Any]] = {

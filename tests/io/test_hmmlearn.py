@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from hmmlearn import hmm, vhmm
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from sklearn.exceptions import NotFittedError
 
 from skgm.io import from_hmmlearn
@@ -19,7 +19,10 @@ def assert_agree(theirs, frames):
     ours, X = from_hmmlearn(theirs), split_sequences(frames, LENGTHS)
     assert type(ours).__name__ == type(theirs).__name__
     assert_allclose(ours.score_samples(X), [theirs.score(x) for x in X], rtol=1e-9)
-    assert_array_equal(np.concatenate(ours.predict(X)), theirs.predict(frames, LENGTHS))
+    # Paths of symbols can tie, so compare their probabilities.
+    assert_allclose(ours.decode(X)[0], [theirs.decode(x)[0] for x in X], rtol=1e-9)
+    posteriors = np.concatenate(ours.predict_proba(X))
+    assert_allclose(posteriors, theirs.predict_proba(frames, LENGTHS), atol=1e-8)
 
 
 @pytest.mark.parametrize("structure", STRUCTURES)
