@@ -1,6 +1,7 @@
 """Validation and packing of sequences, tables and parameters."""
 
-from ._bags import gathered, is_bag, map_bag, map_rows, pack_bag, refuse_bag
+from ._bag_packing import pack_bag
+from ._bags import gathered, is_bag, map_bag, map_rows, refuse_bag
 from ._checks import (
     check_choice,
     check_distribution,

@@ -7,7 +7,6 @@ import sys
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -106,11 +105,11 @@ class DaskParts(Parts):
             tasks = [_task(frozen, tasks[k : k + _FAN_IN]) for k in starts]
         return tasks[0].compute()
 
-    def fetch(self, function: Callable[..., R]) -> list[R]:
+    def fetch(self, function: Callable[..., R], *others: Any) -> list[R]:
         """Return a small result for each partition."""
         from dask import compute
 
-        return list(compute(*self._tasks(function, ())))
+        return list(compute(*self._tasks(function, others)))
 
 
 class RemoteFrames(StoredFrames):
@@ -159,47 +158,3 @@ def _cut(rows: Array, sizes: list[int]) -> list[Array]:
 
 def _choose(part: Sequences, chosen: Array, weights: Array) -> Sequences:
     return replace(part.take(chosen), weights=np.array(weights), whole=None)
-
-
-def pack_bag(estimator: Any, bag: Any, *, reset: bool) -> Sequences:
-    """Have the estimator pack each partition on its worker; only lengths come back."""
-    # Held until it is packed, so that the bag is read once.
-    raw = DaskParts(bag.to_delayed()).map(list)
-    numbers = np.flatnonzero(raw.fetch(len)).tolist()
-    if not numbers:
-        raise ValueError("X is empty: it holds 0 sequences.")
-    raw = DaskParts(raw.items[k] for k in numbers)
-    if reset:
-        _learn_input(estimator, raw, numbers)
-    packed = raw.map(partial(_pack, estimator, False), DaskParts(numbers))
-    lengths, missing = zip(*packed.fetch(lambda part: (part.lengths, part.has_missing)))
-    owner = type(estimator).__name__
-    values: Any = RemoteFrames(
-        packed.items, list(lengths), estimator.n_features_in_, owner
-    )
-    offsets = np.append(0, np.cumsum(np.concatenate(lengths)))
-    return Sequences(values, offsets, np.ones(len(offsets) - 1), any(missing))
-
-
-def _pack(estimator: Any, reset: bool, items: list[Any], number: int) -> Sequences:
-    try:
-        return estimator._pack(items, reset=reset)
-    except (TypeError, ValueError) as error:
-        kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"In partition {number} of the bag: {error}") from error
-
-
-def _learn_input(estimator: Any, raw: DaskParts, numbers: list[int]) -> None:
-    """Set what packing learns: features from the first partition, tokens from all."""
-
-    def learn(items: list[Any], number: int) -> dict[str, Any]:
-        _pack(estimator, True, items, number)
-        return vars(estimator)
-
-    first = DaskParts(raw.items[:1]).map(learn, DaskParts(numbers[:1]))
-    learnt = first.fetch(lambda state: {k: v for k, v in state.items() if k[-1] == "_"})
-    vars(estimator).pop("feature_names_in_", None)
-    vars(estimator).update(learnt[0])
-    if hasattr(estimator, "alphabet_"):
-        states = raw.map(learn, DaskParts(numbers))
-        estimator._pack(states.fetch(lambda state: state["alphabet_"]), reset=True)

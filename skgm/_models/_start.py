@@ -36,14 +36,7 @@ def gaussians_by_segments(
     summary, n_parts = _summary(rules), len(cuts) + 1
 
     def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
-        for block in part.blocks(width):
-            # A short sequence can visit only the first states.
-            lengths, start = np.maximum(block.lengths, n_parts), 0
-            for window in block.windows(width):
-                times = start + window.times + 0.5
-                start += window.n_frames
-                shares = times / np.repeat(lengths, window.lengths)
-                yield window, np.searchsorted(cuts, shares)
+        return segmented_windows(part, cuts, width)
 
     width = n_parts + 2 * data.n_features
     means = np.tile(summary.mean, (n_parts, 1))
@@ -97,16 +90,13 @@ def kmeans(
 def gaussians_by_labels(
     data: Sequences, labels: Array, n_labels: int, covariance_type: Any, rules: Rules
 ) -> tuple[Gaussians, Array]:
-    """Return a Gaussian for each label of the frames, and their counts."""
+    """Return a Gaussian for each label of local frames, and their counts."""
     means = np.tile(_summary(rules).mean, (n_labels, 1))
     width = n_labels + 2 * data.n_features
 
     def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
-        for window in part.windows(width):
-            assert window.states is not None
-            yield window, window.states
+        return _labelled_windows(part, labels, width)
 
-    data = replace(data, states=labels)
     return _estimate(means, data, pieces, lambda piece: piece, covariance_type, rules)
 
 
@@ -140,6 +130,28 @@ def mix_up(model: M, n_mix: int, data: Sequences, rules: Rules) -> M:
             mixture.grow(size, fit.statistics["counts"], rules)
         )
     return model
+
+
+def segmented_windows(
+    data: Sequences, cuts: Array, width: int
+) -> Iterable[tuple[Sequences, Array]]:
+    """Label frames by the cuts, fractions of a sequence, that they lie between."""
+    for block in data.blocks(width):
+        # A short sequence can visit only the first states.
+        lengths, start = np.maximum(block.lengths, len(cuts) + 1), 0
+        for window in block.windows(width):
+            times = start + window.times + 0.5
+            start += window.n_frames
+            shares = times / np.repeat(lengths, window.lengths)
+            yield window, np.searchsorted(cuts, shares)
+
+
+def _labelled_windows(
+    data: Sequences, labels: Array, width: int
+) -> Iterable[tuple[Sequences, Array]]:
+    for window in data.windows(width):
+        yield window, labels[: window.n_frames]
+        labels = labels[window.n_frames :]
 
 
 def _summary(rules: Rules) -> Summary:
