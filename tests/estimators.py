@@ -38,7 +38,17 @@ from skgm.preprocessing import (
     MeanVarianceNormalizer,
     SpliceFrames,
 )
-from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
+from skgm.sequence import (
+    GMMHMM,
+    BernoulliHMM,
+    CategoricalHMM,
+    CustomHMM,
+    GaussianHMM,
+    MultiStreamHMM,
+    PoissonHMM,
+    SemiContinuousHMM,
+)
+from tests.custom_emission import Normal
 
 METHODS = [
     "score_samples",
@@ -53,7 +63,7 @@ METHODS = [
 class Row:
     """An estimator's role and abilities are read from its tags and methods.
 
-    `takes` is "table", "sequences" or "symbols" (discrete sequences).
+    `takes` is "table", "sequences", "symbols" (discrete sequences), "counts" or "bits".
     `expected_failures` maps names of scikit-learn's checks to reasons.
     """
 
@@ -80,6 +90,10 @@ class Row:
             ]
         if self.takes == "symbols":
             X = [f.argmax(axis=1) + 3 * (f.mean(axis=1) > 3) for f in X]
+        if self.takes in ("counts", "bits"):
+            X = [
+                np.floor(abs(f)) if self.takes == "counts" else 1.0 * (f > 2) for f in X
+            ]
         return X, y + rng.normal(0, 0.1, len(y)) if is_regressor(self.estimator) else y
 
 
@@ -91,6 +105,17 @@ TABLE = [
     Row(SparseDirectedGaussian(selection="ear"), "table"),
     Row(GaussianHMM(2)),
     Row(GaussianHMM(2, covariance_type="full", topology="bakis", end="last")),
+    Row(PoissonHMM(2), "counts"),
+    Row(BernoulliHMM(2, topology="left-right"), "bits"),
+    Row(
+        GenerativeClassifier(PoissonHMM(2, topology="bakis"), criterion="mmi"), "counts"
+    ),
+    Row(SemiContinuousHMM(2, 3)),
+    Row(MultiStreamHMM(2)),
+    Row(
+        CustomHMM(2, Normal()),
+        expected_failures={"check_estimators_pickle": "its frames are partly missing"},
+    ),
     Row(CategoricalHMM(2), "symbols"),
     Row(CategoricalHMM(2, alphabet=range(12), topology="left-right"), "symbols"),
     Row(GenerativeClassifier(CategoricalHMM(2, topology="left-right")), "symbols"),

@@ -28,6 +28,13 @@ def _on_tables(method, takes):
             if not fits:
                 validate_data(self, X, reset=False, skip_check_array=True)
             sequences = (table > 0).astype(int)
+        elif takes in ("counts", "bits"):
+            whole = (
+                np.floor(np.clip(4 * table + 10, 0, 1e3))
+                if takes == "counts"
+                else table > 0.5
+            )
+            sequences = whole[:, None].repeat(3, axis=1)
         else:
             sequences = table[:, None] + np.array([[0.0], [0.5], [0.25]])
         result = method(self, _Lifted(sequences), *args, **kwargs)

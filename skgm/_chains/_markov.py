@@ -153,6 +153,15 @@ class MarkovChain:
         )
         return statistics["starts"][0] + entered
 
+    def _prior_counts(self, rules: Rules) -> Array:
+        stays = self.graph.sources == self.graph.targets
+        return rules.transmat_prior + rules.stickiness * stays
+
+    def log_prior(self, rules: Rules) -> float:
+        if "transmat" in rules.frozen:
+            return 0.0
+        return float(self._prior_counts(rules) @ self.graph.log_probabilities)
+
     def update(self, statistics: Statistics, rules: Rules) -> MarkovChain:
         startprob = self.startprob
         if "startprob" not in rules.frozen:
@@ -162,6 +171,7 @@ class MarkovChain:
             return MarkovChain(startprob, self.transmat, self.endprob)
         counts = np.zeros((self.n_states, self.n_states + 1))
         counts[self.graph.sources, self.graph.targets] = statistics["transitions"][0]
+        counts[self.graph.sources, self.graph.targets] += self._prior_counts(rules)
         if "endprob" in rules.frozen:
             staying = (1 - self.endprob)[:, None]
             shares = self.transmat / np.where(staying > 0, staying, 1.0)

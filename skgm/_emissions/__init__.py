@@ -2,26 +2,39 @@
 
 from ._categorical import Categorical
 from ._covariance import Covariance
+from ._custom import Custom, check_by_state
 from ._cuts import GAUSSIAN_REMAINDER, best_cuts
 from ._emission import Emission
 from ._factor import Factor, LowRank
 from ._gaussians import Gaussians
 from ._mixture import Mixture
+from ._pool import SharedPool
+from ._rates import Bernoulli, Poisson, Rates
 from ._registry import covariance_structure
 from ._scoring import LOG_2PI
+from ._streams import Part, Streams, column_rules
 from ._structures import Diagonal
 
 __all__ = [
     "GAUSSIAN_REMAINDER",
     "LOG_2PI",
+    "Bernoulli",
     "Categorical",
     "Covariance",
+    "Custom",
     "Diagonal",
     "Emission",
     "Factor",
     "Gaussians",
     "LowRank",
     "Mixture",
+    "Part",
+    "Poisson",
+    "Rates",
+    "SharedPool",
+    "Streams",
     "best_cuts",
+    "check_by_state",
+    "column_rules",
     "covariance_structure",
 ]

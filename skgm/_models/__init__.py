@@ -1,6 +1,7 @@
 """Models: emissions with or without a chain, and their starting values."""
 
 from ._chain_model import ChainModel
+from ._label_start import emission_by_segments, search_labels
 from ._labels import check_paths_exist, check_states, lean_on_labels, order_by_labels
 from ._model import IndependentModel, Model
 from ._search import search_start
@@ -27,6 +28,7 @@ __all__ = [
     "SymbolChainModel",
     "check_paths_exist",
     "check_states",
+    "emission_by_segments",
     "gaussians_around",
     "gaussians_by_clustering",
     "gaussians_by_labels",
@@ -35,6 +37,7 @@ __all__ = [
     "lean_on_labels",
     "mix_up",
     "order_by_labels",
+    "search_labels",
     "search_start",
     "search_symbols",
     "symbol_counts",

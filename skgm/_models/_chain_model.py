@@ -134,7 +134,24 @@ class ChainModel(Model):
 
         return parallel_map(smooth, range(len(sizes)), consume)
 
+    def log_prior(self, rules: Rules) -> float:
+        total = super().log_prior(rules) + self.chain.log_prior(rules)
+        for block, _, table, _ in self._prior_blocks(rules):
+            total += float(np.where(table > -np.inf, table, 0).sum(0) @ block.weights)
+        return total
+
+    def _prior_blocks(self, rules: Rules) -> Iterator[tuple[Any, ...]]:
+        """Yield blocks of the prior's frames, with posteriors, scores and memos."""
+        if rules.prior_frames is not None:
+            for block in rules.prior_frames.blocks(self.width):
+                table, memo = self.emission.score(block)
+                # A state takes no share of a frame that it rules out.
+                yield block, (table > -np.inf) * block.weights, table, memo
+
     def update(self, statistics: Statistics, rules: Rules) -> Self:
+        for block, posteriors, _, memo in self._prior_blocks(rules):
+            added = self.emission.statistics(block, posteriors, memo, True)
+            statistics = statistics | {k: statistics[k] + v for k, v in added.items()}
         model = super().update(statistics, rules)
         model.chain = self.chain.update(statistics, rules)
         return model

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from .._data import Array
+from .._data import Array, Sequences
 from ._summary import Summary
 
 # Training never closes an allowed transition or component. New data that needs it
@@ -30,6 +30,10 @@ class Rules:
         The training frames in brief, for models of continuous data.
     shrinkage : float
         How far covariances move towards the diagonal of the pooled one.
+    transmat_prior, stickiness : float
+        Counts added to each allowed transition, and to each allowed stay.
+    prior_frames : Sequences or None
+        Weighted frames that are added to every state's own.
     """
 
     frozen: frozenset[str] = frozenset()
@@ -37,6 +41,9 @@ class Rules:
     floor: Array = field(default_factory=lambda: np.zeros(0))
     summary: Summary | None = None
     shrinkage: float = 0.0
+    transmat_prior: float = 0.0
+    stickiness: float = 0.0
+    prior_frames: Sequences | None = None
 
     @property
     def shared_floor(self) -> float:

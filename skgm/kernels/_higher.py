@@ -53,7 +53,7 @@ class Parameters:
             share = np.ones(len(labels[kind]))
             if kind == "transmat":
                 sites, indices = n_units + n_states + graph.sources, graph.targets
-            elif kind == "weights":
+            elif kind == "weights" and isinstance(self.emission, Mixture):
                 states, indices = np.divmod(np.arange(n_units), n_mix)
                 sites, share = n_units + states, self.weights.ravel()
             else:

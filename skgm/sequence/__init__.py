@@ -2,9 +2,26 @@
 
 from .._base import publish
 from ._categorical_hmm import CategoricalHMM
+from ._custom_hmm import BaseEmission, CustomHMM
 from ._gaussian_hmm import GMMHMM, GaussianHMM
+from ._multi_stream import MultiStreamHMM
+from ._rate_hmm import BernoulliHMM, PoissonHMM
+from ._semi_continuous import SemiContinuousHMM
 from ._stream import StateStream
+from ._stream_spec import Stream
 
-__all__ = ["GMMHMM", "CategoricalHMM", "GaussianHMM", "StateStream"]
+__all__ = [
+    "GMMHMM",
+    "BaseEmission",
+    "BernoulliHMM",
+    "CategoricalHMM",
+    "CustomHMM",
+    "GaussianHMM",
+    "MultiStreamHMM",
+    "PoissonHMM",
+    "SemiContinuousHMM",
+    "StateStream",
+    "Stream",
+]
 
 publish(__name__)

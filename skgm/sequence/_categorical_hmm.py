@@ -65,6 +65,8 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         "startprob", "transmat", "endprob" and "emissionprob"; their zeros stay.
     frozen : collection of str, default=()
         Names, as in `init`, of parameters that keep their starting values.
+    transmat_prior, stickiness, emission_prior : float, default=0.0
+        Conjugate priors, as in `GaussianHMM`.
     max_iter : int, default=100
         The most EM iterations.
     tol : float, default=1e-4
@@ -127,6 +129,9 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         end: str = "any",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
+        transmat_prior: float = 0.0,
+        stickiness: float = 0.0,
+        emission_prior: float = 0.0,
         max_iter: int = 100,
         tol: float = 1e-4,
         n_init: int = 1,
@@ -142,6 +147,9 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         self.end = end
         self.init = init
         self.frozen = frozen
+        self.transmat_prior = transmat_prior
+        self.stickiness = stickiness
+        self.emission_prior = emission_prior
         self.max_iter = max_iter
         self.tol = tol
         self.n_init = n_init

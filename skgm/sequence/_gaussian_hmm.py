@@ -132,6 +132,12 @@ class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[
         "covariances"; the others are estimated to suit them.
     frozen : collection of str, default=()
         Names, as in `init`, of parameters that keep their starting values.
+    transmat_prior : float, default=0.0
+        A count added to each allowed transition: a Dirichlet prior's parameter less 1.
+    stickiness : float, default=0.0
+        A further count added to each state's transition to itself.
+    emission_prior : float, default=0.0
+        A number of frames, spread like all the training data, added to each state.
     variance_floor : float, default=1e-6
         The least variance, as a share of each feature's variance in the training
         data. 0 gives plain maximum likelihood.
@@ -165,7 +171,7 @@ class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[
     state_occupancy_ : ndarray of shape (n_states,)
         The expected number of training frames in each state. `fit` warns of zeros.
     history_ : ndarray of shape (n_iter_,)
-        The total log likelihood of the training data as each iteration began.
+        The total log likelihood, plus any log prior, as each iteration began.
     n_iter_ : int
     converged_ : bool
         Whether `tol` was met.
@@ -193,6 +199,9 @@ class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[
         end: str = "any",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
+        transmat_prior: float = 0.0,
+        stickiness: float = 0.0,
+        emission_prior: float = 0.0,
         variance_floor: float = 1e-6,
         max_iter: int = 100,
         tol: float = 1e-4,
@@ -208,6 +217,9 @@ class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[
         self.end = end
         self.init = init
         self.frozen = frozen
+        self.transmat_prior = transmat_prior
+        self.stickiness = stickiness
+        self.emission_prior = emission_prior
         self.variance_floor = variance_floor
         self.max_iter = max_iter
         self.tol = tol
@@ -275,6 +287,8 @@ class GMMHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-
         As in `GaussianHMM`. A dict may also hold "weights".
     frozen : collection of str, default=()
         Names, as in `init`, of parameters that keep their starting values.
+    transmat_prior, stickiness, emission_prior : float, default=0.0
+        Conjugate priors, as in `GaussianHMM`.
     variance_floor : float, default=1e-6
         The least variance, as a share of each feature's variance in the training
         data. 0 gives plain maximum likelihood.
@@ -310,7 +324,7 @@ class GMMHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-
     state_occupancy_ : ndarray of shape (n_states,)
         The expected number of training frames in each state. `fit` warns of zeros.
     history_ : ndarray of shape (n_iter_,)
-        The total log likelihood of the training data as each iteration began.
+        The total log likelihood, plus any log prior, as each iteration began.
     n_iter_ : int
     converged_ : bool
         Whether `tol` was met.
@@ -339,6 +353,9 @@ class GMMHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-
         end: str = "any",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
+        transmat_prior: float = 0.0,
+        stickiness: float = 0.0,
+        emission_prior: float = 0.0,
         variance_floor: float = 1e-6,
         max_iter: int = 100,
         tol: float = 1e-4,
@@ -355,6 +372,9 @@ class GMMHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-
         self.end = end
         self.init = init
         self.frozen = frozen
+        self.transmat_prior = transmat_prior
+        self.stickiness = stickiness
+        self.emission_prior = emission_prior
         self.variance_floor = variance_floor
         self.max_iter = max_iter
         self.tol = tol

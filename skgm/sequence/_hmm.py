@@ -20,6 +20,7 @@ from .._data import (
     check_choice,
     check_integer,
     check_parameter,
+    check_real,
     ragged,
 )
 from .._emissions import Emission
@@ -30,7 +31,7 @@ from .._models import (
     lean_on_labels,
     order_by_labels,
 )
-from .._training import Fit, Rules, collect
+from .._training import Fit, Rules, collect, summarize
 from ._causal import CausalMixin
 from ._paths import PathsMixin
 
@@ -52,6 +53,9 @@ class BaseHMM(  # type: ignore[call-arg]
     n_states: int
     topology: Any
     end: str
+    transmat_prior: float
+    stickiness: float
+    emission_prior: float
 
     @abstractmethod
     def _emission_names(self) -> tuple[str, ...]:
@@ -80,6 +84,21 @@ class BaseHMM(  # type: ignore[call-arg]
             )
         check_choice(self.end, "end", ("any", "last"))
         return (*MarkovChain.names, *self._emission_names())
+
+    def _rules_for(self, data: Sequences) -> Rules:
+        rules = super()._rules_for(data)
+        moves, stays, n_frames = (
+            check_real(getattr(self, name), name) * rules.one_frame
+            for name in ("transmat_prior", "stickiness", "emission_prior")
+        )
+        rules = replace(rules, transmat_prior=moves, stickiness=stays)
+        if not n_frames:
+            return rules
+        # Without a summary the frames are tokens, and the sample can hold them all.
+        summary = rules.summary or summarize(data, data.n_frames)
+        weights = summary.sample_weights * (n_frames / summary.sample_weights.sum())
+        frames = Sequences.from_rows(summary.sample, data.has_missing)
+        return replace(rules, prior_frames=replace(frames, weights=weights))
 
     def _build(self, arrays: Mapping[str, Any]) -> ChainModel:
         chain = MarkovChain.from_arrays(arrays, self.n_states)

@@ -1,0 +1,140 @@
+"""One pool of Gaussians, which each state mixes with weights of its own."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from scipy.special import logsumexp
+
+from .._data import Array, Sequences
+from .._training import ExtendedStep, Rules, Statistics, reestimate, segment_sums
+from ._emission import Emission
+from ._gaussians import Gaussians, index_labels
+from ._rates import segment_products
+from ._streams import prefixed, unprefixed
+
+# Below this share of a frame's best density, a state's sum may have lost its terms.
+_UNDERFLOW = 1e-100
+_LOG_NEGLIGIBLE = -300.0
+
+
+class SharedPool(Emission):
+    """`weights` has shape (n_states, n_components)."""
+
+    def __init__(self, weights: Array, pool: Gaussians) -> None:
+        self.weights, self.pool = weights, pool
+
+    @property
+    def width(self) -> int:
+        return self.pool.width + sum(self.weights.shape)
+
+    def arrays(self) -> dict[str, Array]:
+        return {"weights": self.weights, **self.pool.arrays()}
+
+    def _lost(self, logs: Array, sums: Array) -> Iterator[tuple[int, Array, Array]]:
+        """Yield states, the frames where their sums underflow, and the log terms."""
+        for state in np.flatnonzero(sums.min(axis=1) < _UNDERFLOW).tolist():
+            frames = np.flatnonzero(sums[state] < _UNDERFLOW)
+            with np.errstate(divide="ignore"):
+                terms = logs[:, frames] + np.log(self.weights[state, :, None])
+            yield state, frames, terms
+
+    def score(self, block: Sequences) -> tuple[Array, Any]:
+        logs = self.pool.score(block)[0]
+        best = logs.max(axis=0)
+        densities = np.exp(np.maximum(logs - best, _LOG_NEGLIGIBLE))
+        sums = self.weights @ densities
+        table = np.log(np.maximum(sums, _UNDERFLOW)) + best
+        for state, frames, terms in self._lost(logs, sums):
+            table[state, frames] = logsumexp(terms, axis=0)
+        return table, (logs, densities, sums)
+
+    def _share_out(
+        self, posteriors: Array, memo: Any, segments: Array
+    ) -> tuple[Array, Array]:
+        """Return the pool's posteriors, and each segment's counts of its uses."""
+        logs, densities, sums = memo
+        ratios = posteriors / np.where(sums < _UNDERFLOW, np.inf, sums)
+        shares = densities * (self.weights.T @ ratios)
+        uses = self.weights * segment_products(ratios, densities.T, segments)
+        for state, frames, terms in self._lost(logs, sums):
+            exact = np.exp(terms - logsumexp(terms, axis=0)) * posteriors[state, frames]
+            shares[:, frames] += exact
+            owners = np.searchsorted(segments, frames, "right") - 1
+            np.add.at(uses[:, state], owners, exact.T)
+        return shares, uses
+
+    def statistics(
+        self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
+    ) -> Statistics:
+        segments = block.segments(pooled)
+        shares, uses = self._share_out(posteriors, memo, segments)
+        inner = prefixed("pool", self.pool.statistics(block, shares, None, pooled))
+        return {"counts": segment_sums(posteriors, segments), "uses": uses, **inner}
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        counts = statistics["counts"]
+        uses = counts[..., None] * self.weights
+        inner = {"counts": uses.sum(axis=1)}
+        inner = prefixed("pool", self.pool.own_statistics(inner))
+        return {"counts": counts.copy(), "uses": uses, **inner}
+
+    def update(self, statistics: Statistics, rules: Rules) -> SharedPool:
+        weights = self.weights
+        if "weights" not in rules.frozen:
+            weights = reestimate(statistics["uses"][0], weights)
+        pool = self.pool.update(unprefixed("pool", statistics), rules)
+        return SharedPool(weights, pool)
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> SharedPool:
+        weights = self.weights
+        if "weights" not in rules.frozen:
+            own, rivals = numerator["uses"][0], denominator["uses"][0]
+            weights = step.probabilities(own, rivals, weights)
+        pool = self.pool.discriminate(
+            unprefixed("pool", numerator), unprefixed("pool", denominator), rules, step
+        )
+        return SharedPool(weights, pool)
+
+    def moments(self) -> tuple[Array, Array]:
+        means, variances = self.pool.moments()
+        centres = self.weights @ means
+        spreads = [
+            weights @ (variances + (means - centre) ** 2)
+            for weights, centre in zip(self.weights, centres)
+        ]
+        return centres, np.array(spreads)
+
+    def impute(self, block: Sequences, posteriors: Array) -> Array:
+        memo = self.score(block)[1]
+        shares = self._share_out(posteriors, memo, block.segments(True))[0]
+        return self.pool.impute(block, shares)
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        free = int(np.count_nonzero(self.weights)) - len(self.weights)
+        return free * ("weights" not in frozen) + self.pool.n_parameters(frozen)
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        if name != "weights":
+            return self.pool.gradient(unprefixed("pool", statistics), name, natural)
+        by_logit = statistics["uses"] - statistics["counts"][..., None] * self.weights
+        return by_logit.reshape(len(by_logit), -1)
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        labels = index_labels(self.weights.shape)
+        return {**self.pool.gradient_labels(features), "weights": labels}
+
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
+        chosen = np.empty(len(states), np.intp)
+        for state in np.unique(states):
+            shares, here = self.weights[state], states == state
+            chosen[here] = rng.choice(len(shares), here.sum(), p=shares / shares.sum())
+        return self.pool.sample(chosen, rng)

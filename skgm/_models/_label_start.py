@@ -1,0 +1,112 @@
+"""Starting values for any emission: label the frames, and take one M-step."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._chains import MarkovChain
+from .._data import Array, Sequences
+from .._emissions import Emission
+from .._training import (
+    Fit,
+    Rules,
+    Statistics,
+    merge_statistics,
+    pilot_data,
+    run_em,
+    sum_statistics,
+    summarize,
+)
+from ._chain_model import ChainModel
+from ._search import _CLEAR_LEAD, _RACE_FLOOR, _STEPS, _views
+from ._start import kmeans
+
+# Every state gets this share of every frame, so that none starts out certain.
+_DOUBT = 0.01
+
+
+def emission_by_segments(
+    flat: Emission, data: Sequences, cuts: Array, rules: Rules
+) -> Emission:
+    """Cut each sequence at the given fractions of its length, a state to a part."""
+    n_states = len(cuts) + 1
+
+    def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
+        for block in part.blocks(flat.width):
+            # A short sequence can visit only the first states.
+            lengths, start = np.maximum(block.lengths, n_states), 0
+            for window in block.windows(flat.width):
+                shares = (start + window.times + 0.5) / lengths.repeat(window.lengths)
+                start += window.n_frames
+                yield window, np.searchsorted(cuts, shares)
+
+    statistics = data.parts.reduce(
+        lambda part: _tally(flat, pieces(part), n_states), merge_statistics
+    )
+    return flat.update(statistics, rules)
+
+
+def search_labels(
+    chain: MarkovChain,
+    flat: Emission,
+    data: Sequences,
+    embed: Callable[[Array], Array],
+    at_random: bool,
+    rules: Rules,
+    rng: np.random.Generator,
+) -> ChainModel:
+    """Race clusterings of embed(frames), or else cluster around random frames.
+
+    Transitions are learnt too, unless `rules` freezes them.
+    """
+    assert rules.summary is not None
+    n_states = chain.n_states
+    pilot = pilot_data(data, rules.summary, max(8000, 50 * n_states))
+    embedded = replace(pilot, values=embed(pilot.frames))
+    views = list(_views(embedded, summarize(embedded, 1)))
+    learns = not rules.frozen & {"transmat", "endprob"}
+    # Pieces of sequences say nothing of how whole ones start and end.
+    held = rules.frozen | ({"startprob", "endprob"} if learns else set(chain.names))
+    floor = np.maximum(rules.floor, _RACE_FLOOR * rules.summary.scale**2)
+    race = replace(rules, frozen=frozenset(held), floor=floor)
+
+    def start(labels: Array, persists: bool) -> ChainModel:
+        windows = replace(pilot, states=labels).windows(flat.width)
+        pieces = ((window, window.states) for window in windows)
+        emission = flat.update(_tally(flat, pieces, n_states), race)
+        return ChainModel(chain.sticky() if persists and learns else chain, emission)
+
+    if at_random:
+        points, persists = views[rng.integers(len(views))]
+        distinct = np.unique(points.round(9), axis=0)
+        centres = np.resize(rng.permutation(distinct), (n_states, points.shape[1]))
+        nearness = points @ centres.T - (centres**2).sum(axis=1) / 2
+        return start(nearness.argmax(axis=1), persists)
+
+    def train(points: Array, persists: bool) -> Fit[ChainModel]:
+        labels = kmeans(points, pilot.frame_weights, n_states, 3, rng)[1]
+        return run_em(start(labels, persists), pilot, race, max_iter=_STEPS, tol=1e-4)
+
+    best, *others = (train(*view) for view in views)
+    for fit in others:
+        if fit.history[-1] > best.history[-1] + _CLEAR_LEAD * pilot.total_weight:
+            best = fit
+    # What the pieces lack may yet occur in the rest.
+    chain = chain.blend(best.model.chain.transmat, 0.99 * learns)
+    return ChainModel(chain, best.model.emission)
+
+
+def _tally(
+    flat: Emission, pieces: Iterable[tuple[Sequences, Any]], n_states: int
+) -> Statistics:
+    def accumulate(piece: tuple[Sequences, Array]) -> Statistics:
+        window, labels = piece
+        posteriors = (labels == np.arange(n_states)[:, None]) + _DOUBT / n_states
+        posteriors *= window.frame_weights
+        return flat.statistics(window, posteriors, flat.score(window)[1], True)
+
+    return sum_statistics(map(accumulate, pieces))

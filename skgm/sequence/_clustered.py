@@ -1,0 +1,98 @@
+"""The start that suits an HMM of any emission."""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._chains import MarkovChain, is_left_right
+from .._data import Array, Sequences
+from .._emissions import Emission
+from .._models import ChainModel, emission_by_segments, search_labels
+from .._training import Rules, summarize
+from ._hmm import BaseHMM
+
+
+class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Starts from states that are all alike, and parts them by labelling the frames."""
+
+    _init_methods = ("auto", "segments", "random")
+
+    @abstractmethod
+    def _flat(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        rng: np.random.Generator,
+    ) -> Emission:
+        """Return an emission whose every state roughly fits all the frames."""
+
+    def _embed(self, frames: Array) -> Array:
+        """Return the features by which to cluster frames."""
+        return frames
+
+    def _grow(self, model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
+        """Bring a model that started from `_flat` to its full size."""
+        return model
+
+    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+        return replace(rules, floor=np.zeros(data.n_features), summary=summarize(data))
+
+    def _start_states(
+        self,
+        chain: MarkovChain,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        names = self._emission_names()
+        own = {name: given[name] for name in names if name in given}
+        if len(own) == len(names):
+            return {}
+        flat = self._flat(data, rules, given, rng)
+        if own:
+            grown = self._grow(ChainModel(chain, flat), data, rules).emission
+            flat = self._build_emission(grown.arrays() | own)
+            if _parts_states(flat, rules) and self._state_axes().keys() & own:
+                return flat.arrays()
+            rules = replace(rules, frozen=rules.frozen | own.keys())
+        method = self.init if isinstance(self.init, str) else "auto"
+        if method == "auto" and is_left_right(chain.transmat > 0):
+            method = "segments"
+        if method == "segments":
+            size = self.n_states
+            parts = rng.gamma(4.0, size=size) if restart else np.ones(size)
+            cuts = np.cumsum(parts)[:-1] / parts.sum()
+            model = ChainModel(chain, emission_by_segments(flat, data, cuts, rules))
+        else:
+            at_random = method == "random" or restart > 0
+            model = search_labels(chain, flat, data, self._embed, at_random, rules, rng)
+        return model.chain.arrays() | self._grow(model, data, rules).emission.arrays()
+
+
+def _parts_states(emission: Emission, rules: Rules) -> bool:
+    assert rules.summary is not None
+    table = emission.score(Sequences.from_rows(rules.summary.sample, True))[0]
+    return not np.allclose(table, table[0])
+
+
+def refuse_frames(data: Sequences, columns: Array, is_bad: Any, reason: str) -> None:
+    """Name the first entry of the given columns that is_bad(frames) marks."""
+    done = 0
+    for window in data.windows(data.n_features):
+        frames = window.frames.take(columns, axis=1)
+        if (bad := is_bad(frames)).any():
+            row, column = np.argwhere(bad)[0]
+            index = np.searchsorted(data.offsets, done + row, "right") - 1
+            raise ValueError(
+                f"Sequence {index} of X contains {frames[row, column]:g} in feature "
+                f"{columns[column]}, but {reason}."
+            )
+        done += window.n_frames

@@ -1,0 +1,483 @@
+"""The hidden Markov model of mixed columns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base import by_partition
+from .._data import (
+    Array,
+    Sequences,
+    as_sequence_list,
+    check_alphabet,
+    check_parameter,
+    check_real,
+    is_bag,
+    pack_tokens,
+    ragged,
+)
+from .._emissions import (
+    Categorical,
+    Emission,
+    Gaussians,
+    Mixture,
+    Part,
+    Streams,
+    column_rules,
+    covariance_structure,
+)
+from .._models import ChainModel
+from .._training import Fit, Rules, run_em, summarize
+from ._categorical_hmm import CategoricalHMM
+from ._clustered import ClusteredHMM
+from ._custom_hmm import CustomHMM, check_frozen_together
+from ._stream_spec import Stream, check_streams, find_columns
+
+_STEPS_BETWEEN_SPLITS = 4
+# Only this many of a stream's commonest tokens guide the starting clusters.
+_MAX_INDICATORS = 16
+
+
+class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Hidden Markov model in which each group of columns has its own emission.
+
+    The groups are independent given the state. A state's log density is the sum of
+    theirs, each times its weight; unless all weights are 1, it is not normalised.
+
+    Parameters
+    ----------
+    n_states : int, default=2
+        Number of hidden states, at most 10,000.
+    streams : dict of str to Stream, default=None
+        Each column of X must be in exactly one. A stream's settings are parameters
+        too, such as ``streams__audio__weight``. None is one Gaussian stream, "all".
+    variance_floor : float, default=1e-6
+        As in `GaussianHMM`, for Gaussian streams.
+    init : {"auto", "segments", "random"} or dict, default="auto"
+        "segments" cuts each sequence into equal parts, and "random" clusters around
+        random frames. "auto" is "segments" for a chain that never moves back, and
+        otherwise races several clusterings. A dict gives starting values for any of
+        "startprob", "transmat", "endprob" and arrays such as "audio_means".
+    max_iter : int, default=100
+    tol : float, default=1e-4
+    topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`.
+    transmat_prior, stickiness, emission_prior : float, default=0.0
+        Conjugate priors, as in `GaussianHMM`.
+
+    Attributes
+    ----------
+    <stream>_<array>_ : ndarray
+        Each stream has the arrays of the HMM with its emission, such as `audio_means_`
+        or `clicks_lambdas_`.
+    columns_ : dict of str to ndarray
+        The positions of each stream's columns.
+    alphabets_ : dict of str to ndarray
+        The tokens of each categorical stream.
+    startprob_, transmat_, endprob_, state_occupancy_, history_, n_iter_, converged_
+        As in `GaussianHMM`.
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import MultiStreamHMM, Stream
+    >>> frames = np.array([[0.1, 1], [-0.1, 0], [0.0, 2], [5.1, 9], [4.9, 11]])
+    >>> streams = {"level": Stream(0), "clicks": Stream(1, "poisson")}
+    >>> model = MultiStreamHMM(2, streams, topology="left-right").fit([frames])
+    >>> model.clicks_lambdas_.round(2).tolist()
+    [[1.0], [10.0]]
+    """
+
+    columns_: dict[str, Array]
+    alphabets_: dict[str, Array]
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        streams: Mapping[str, Stream] | None = None,
+        *,
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        transmat_prior: float = 0.0,
+        stickiness: float = 0.0,
+        emission_prior: float = 0.0,
+        variance_floor: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.streams = streams
+        self.topology = topology
+        self.end = end
+        self.init = init
+        self.frozen = frozen
+        self.transmat_prior = transmat_prior
+        self.stickiness = stickiness
+        self.emission_prior = emission_prior
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters; with `deep`, those of each stream too."""
+        params = super().get_params(deep)
+        if deep and isinstance(self.streams, Mapping):
+            for name, stream in self.streams.items():
+                if isinstance(stream, Stream):
+                    own = stream.get_params().items()
+                    params |= {f"streams__{name}__{key}": v for key, v in own}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, such as ``n_states`` or ``streams__audio__weight``."""
+        nested = {k: params.pop(k) for k in list(params) if k.startswith("streams__")}
+        super().set_params(**params)
+        for key, value in nested.items():
+            name, _, setting = key.removeprefix("streams__").partition("__")
+            if not self.streams or name not in self.streams or not setting:
+                raise ValueError(f"Invalid parameter {key!r}: no stream has it.")
+            self.streams[name].set_params(**{setting: value})
+        return self
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        streams: Mapping[str, Stream],
+        startprob: ArrayLike,
+        columns: int | list[str],
+        end: str = "any",
+        **arrays: ArrayLike,
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        streams : dict of str to Stream
+            Categorical ones must declare their `alphabet`.
+        startprob : array-like of shape (n_states,)
+        columns : int or list of str
+            How many columns X has, or their names.
+        end : {"any", "last"}, default="any"
+            With "last", what each row of `transmat` lacks of 1 is its exit.
+        **arrays : array-like
+            `transmat` and the streams' arrays, such as `audio_means`. `endprob` is
+            optional, and implies end="last".
+
+        Returns
+        -------
+        MultiStreamHMM
+        """
+        model = cls(check_parameter(startprob, "startprob").size, streams, end=end)
+        labels: list[Any] = list(
+            range(columns) if isinstance(columns, int) else columns
+        )
+        if not isinstance(columns, int):
+            model.feature_names_in_ = np.array(labels, object)
+        model.columns_ = find_columns(check_streams(streams), labels)
+        model.alphabets_ = {
+            name: check_alphabet(stream.alphabet)
+            for name, stream in streams.items()
+            if stream.emission == "categorical"
+        }
+        return model._adopt_chain({"startprob": startprob, **arrays}, len(labels))
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        n_frames: int | None = None,
+        *,
+        random_state: Any = None,
+    ) -> tuple[Array, Array]:
+        """Draw sequences with their states. Stream weights play no part.
+
+        Parameters
+        ----------
+        n_samples, n_frames, random_state
+            As in `GaussianHMM.sample`.
+
+        Returns
+        -------
+        X, paths : object ndarrays of shape (n_samples,)
+            Items have shapes (n_frames, n_features) and (n_frames,). Frames have dtype
+            object if some tokens are not integers.
+        """
+        X, paths = super().sample(n_samples, n_frames, random_state=random_state)
+        return ragged([self._with_tokens(frames) for frames in X]), paths
+
+    @by_partition
+    def impute(self, X: Any) -> Array:
+        """Fill each missing number with its expectation, and token with the likeliest.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_features), and dtype object if some tokens
+            are not integers.
+        """
+        result = []
+        for codes, given in zip(super().impute(X), as_sequence_list(X)):
+            frames = self._with_tokens(codes)
+            for name, tokens in self.alphabets_.items():
+                # A token outside the alphabet is not missing, and stays as it was.
+                column = self.columns_[name][0]
+                if (unseen := codes[:, column] == len(tokens)).any():
+                    cells = np.array(given, object).reshape(codes.shape)
+                    frames = frames.astype(object)
+                    frames[unseen, column] = cells[unseen, column]
+            result.append(frames)
+        return ragged(result)
+
+    def _with_tokens(self, frames: Array) -> Array:
+        """Turn codes back into tokens; that of unseen ones becomes NaN."""
+        result = frames.astype(np.result_type(np.float64, *self.alphabets_.values()))
+        for name, tokens in self.alphabets_.items():
+            column = self.columns_[name][0]
+            codes = frames[:, column].astype(np.intp)
+            result[:, column] = np.append(tokens, np.nan)[codes]
+        return result
+
+    def _alone(self) -> dict[str, Any]:
+        """Return, for each stream, an HMM that knows how to build its emission."""
+        models = {}
+        for name, stream in check_streams(self.streams).items():
+            models[name] = model = stream._alone(self.n_states)
+            model.n_features_in_ = len(self.columns_[name])
+            if name in self.alphabets_:
+                model.alphabet_ = self.alphabets_[name]
+        return models
+
+    def _load(self, X: Any, *, reset: bool) -> Sequences:
+        for name, stream in check_streams(self.streams).items():
+            learns = stream.emission == "categorical" and stream.alphabet is None
+            if learns and reset and is_bag(X):
+                raise ValueError(
+                    f"To fit on a Dask bag, declare the alphabet of stream {name!r}."
+                )
+        return super()._load(X, reset=reset)
+
+    def _pack(self, X: Any, *, reset: bool) -> Sequences:
+        streams, items = check_streams(self.streams), as_sequence_list(X)
+        if reset:
+            self.columns_, self.alphabets_ = (
+                find_columns(streams, _labels(items[0])),
+                {},
+            )
+        worded = [name for name, s in streams.items() if s.emission == "categorical"]
+        if worded:
+            places = [self.columns_[name][0] for name in worded]
+            X, tokens = zip(*(_set_tokens_aside(item, places) for item in items))
+        data = super()._pack(X, reset=reset)
+        if worded:
+            data = replace(data, values=data.frames.copy())
+        for index, name in enumerate(worded):
+            declared = streams[name].alphabet
+            alphabet = self.alphabets_.get(name)
+            if alphabet is None and declared is not None:
+                alphabet = check_alphabet(declared)
+            column = [
+                numbers if own is None else own[index]
+                for own, numbers in zip(
+                    tokens, data.split(data.values[:, places[index]])
+                )
+            ]
+            coded, alphabet = pack_tokens(column, alphabet, closed=declared is not None)
+            if reset:
+                self.alphabets_[name] = alphabet
+            data.values[:, places[index]] = coded.values[:, 0]
+            data = replace(data, has_missing=data.has_missing or coded.has_missing)
+        for name, model in self._alone().items():
+            if hasattr(model, "_check_frames"):
+                model._check_frames(data, self.columns_[name])
+        return data
+
+    def _emission_names(self) -> tuple[str, ...]:
+        names = [
+            f"{name}_{array}"
+            for name, model in self._alone().items()
+            for array in model._emission_names()
+        ]
+        if len(set(names)) < len(names):
+            raise ValueError(f"The names in streams make arrays clash: {names}.")
+        return tuple(names)
+
+    def _state_axes(self) -> dict[str, int]:
+        return {
+            f"{name}_{array}": axis
+            for name, model in self._alone().items()
+            for array, axis in model._state_axes().items()
+        }
+
+    def _state_keys(self) -> Array:
+        """Rank by means and variances, and then by all else that states own."""
+        arrays = self._arrays()
+        rest = [arrays[name].reshape(self.n_states, -1) for name in self._state_axes()]
+        return np.vstack([np.nan_to_num(super()._state_keys()), np.hstack(rest).T])
+
+    def _name_groups(self) -> dict[str, tuple[str, ...]]:
+        """A stream's name stands for all its arrays."""
+        return {
+            name: tuple(f"{name}_{array}" for array in model._emission_names())
+            for name, model in self._alone().items()
+        }
+
+    def _frozen(self) -> frozenset[str]:
+        frozen, groups = super()._frozen(), self._name_groups()
+        for name, model in self._alone().items():
+            if isinstance(model, CustomHMM):
+                check_frozen_together(groups[name], frozen)
+        return frozen
+
+    def _join(self, emissions: Mapping[str, Emission]) -> Streams:
+        return Streams(
+            [
+                Part(name, self.columns_[name], stream.weight, emissions[name])
+                for name, stream in check_streams(self.streams).items()
+            ]
+        )
+
+    def _build_emission(self, arrays: Mapping[str, Any]) -> Streams:
+        emissions = {}
+        for name, model in self._alone().items():
+            own = {key: arrays[f"{name}_{key}"] for key in model._emission_names()}
+            try:
+                emissions[name] = model._build_emission(own)
+            except ValueError as error:
+                raise ValueError(f"In stream {name!r}: {error}") from error
+        return self._join(emissions)
+
+    def _store(self, fit: Fit[ChainModel]) -> None:
+        layout = self.columns_, self.alphabets_
+        super()._store(fit)
+        self.columns_, self.alphabets_ = layout
+
+    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+        share = max(check_real(self.variance_floor, "variance_floor"), 1e-14)
+        summary = summarize(data)
+        return replace(rules, floor=share * summary.scale**2, summary=summary)
+
+    def _flat(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        rng: np.random.Generator,
+    ) -> Streams:
+        emissions: dict[str, Emission] = {}
+        for name, model in self._alone().items():
+            own = column_rules(rules, self.columns_[name])
+            if isinstance(model, ClusteredHMM):
+                emissions[name] = model._flat(data, own, {}, rng)
+            elif isinstance(model, CategoricalHMM):
+                even = np.full((self.n_states, model._n_symbols), 1 / model._n_symbols)
+                emissions[name] = Categorical(even, model.smoothing, model.alphabet_)
+            else:
+                emissions[name] = _flat_gaussians(model, own)
+        return self._join(emissions)
+
+    def _embed(self, frames: Array) -> Array:
+        pieces = []
+        for name, model in self._alone().items():
+            own = frames.take(self.columns_[name], axis=1)
+            if isinstance(model, CategoricalHMM):
+                codes, counts = np.unique(own, return_counts=True)
+                commonest = np.sort(np.argsort(-counts)[:_MAX_INDICATORS])
+                own = np.where(np.isnan(own), np.nan, own == codes[commonest])
+            elif isinstance(model, ClusteredHMM):
+                own = model._embed(own)
+            pieces.append(own * (check_streams(self.streams)[name].weight > 0))
+        return np.hstack(pieces)
+
+    def _grow(self, model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
+        """Double the Gaussians of mixture streams, training in between."""
+        streams = check_streams(self.streams)
+
+        def next_size(part: Part) -> int:
+            size = (
+                part.emission.weights.shape[1]
+                if isinstance(part.emission, Mixture)
+                else 1
+            )
+            wanted = streams[part.name].n_mix
+            return min(2 * size, wanted) if size < wanted else 0
+
+        while isinstance(model.emission, Streams) and any(
+            map(next_size, model.emission.parts)
+        ):
+            fit = run_em(model, data, rules, max_iter=_STEPS_BETWEEN_SPLITS, tol=0)
+            assert (
+                isinstance(fit.model.emission, Streams) and fit.statistics is not None
+            )
+            grown = {}
+            for part in fit.model.emission.parts:
+                emission, counts = part.emission, part.own(fit.statistics)["counts"]
+                if isinstance(emission, Mixture) and (size := next_size(part)):
+                    emission = emission.grow(size, counts, part.rules(rules))
+                grown[part.name] = emission
+            model = fit.model.with_emission(self._join(grown))
+        return model
+
+
+def _flat_gaussians(model: Any, rules: Rules) -> Emission:
+    """Give each state one Gaussian, that of all the frames."""
+    summary, n_states = rules.summary, model.n_states
+    assert summary is not None
+    structure, settings = covariance_structure(model.covariance_type)
+    variances = np.maximum(summary.std**2 * summary.varies, rules.floor)
+    means = np.tile(summary.mean, (n_states, 1))
+    covariance = structure.from_variances(np.tile(variances, (n_states, 1)), settings)
+    if not model._has_weights:
+        return Gaussians(means, covariance)
+    shape = n_states, 1, means.shape[1]
+    return Mixture(np.ones(shape[:2]), Gaussians(means, covariance, shape))
+
+
+def _labels(item: Any) -> list[Any]:
+    """Return a sequence's column names, or else their positions."""
+    if hasattr(item, "columns"):
+        return list(item.columns)
+    shape = item.shape if hasattr(item, "shape") else np.array(item, object).shape
+    return list(range(shape[1] if len(shape) > 1 else 1))
+
+
+def _set_tokens_aside(item: Any, places: list[int]) -> tuple[Any, list[Any] | None]:
+    """Return a sequence with zeros at `places`, and the columns that were there.
+
+    Arrays of numbers, and sequences whose shape will be refused, stay as they are.
+    """
+    is_table = hasattr(item, "isetitem")
+    if getattr(item, "dtype", np.dtype(object)).kind != "O" and not is_table:
+        return item, None
+    numbers: Any = item.copy() if is_table else np.array(item, object)
+    if numbers.ndim != 2 or numbers.shape[1] <= max(places):
+        return item, None
+    cells = numbers.iloc if is_table else numbers
+    tokens = [np.array(cells[:, place], object) for place in places]
+    for place in places:
+        if is_table:
+            numbers.isetitem(place, 0.0)
+        else:
+            numbers[:, place] = 0.0
+    return numbers, tokens

@@ -1,0 +1,173 @@
+"""The hidden Markov model whose states share their Gaussians."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._base import GaussianFamily, shape_of_means
+from .._data import Sequences, check_distribution, check_integer, check_parameter
+from .._emissions import Gaussians, SharedPool
+from .._models import gaussians_around, gaussians_by_clustering
+from .._training import Rules
+from ._clustered import ClusteredHMM
+
+
+class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Hidden Markov model whose states mix one shared pool of Gaussians.
+
+    The pool is scored once a frame, and a further state costs only its weights.
+
+    Parameters
+    ----------
+    n_states : int, default=2
+        Number of hidden states, at most 10,000.
+    n_components : int, default=8
+        Number of Gaussians in the pool.
+    covariance_type : str or structure object, default="diag"
+    variance_floor : float, default=1e-6
+        As in `GaussianHMM`.
+    init : {"auto", "segments", "random"} or dict, default="auto"
+        "segments" cuts each sequence into equal parts, and "random" clusters around
+        random frames. "auto" is "segments" for a chain that never moves back, and
+        otherwise races several clusterings. A dict gives starting values for any of
+        "startprob", "transmat", "endprob", "weights", "means" and "covariances".
+    max_iter : int, default=100
+    tol : float, default=1e-4
+    topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`.
+    transmat_prior, stickiness, emission_prior : float, default=0.0
+        Conjugate priors, as in `GaussianHMM`.
+
+    Attributes
+    ----------
+    weights_ : ndarray of shape (n_states, n_components)
+    means_ : ndarray of shape (n_components, n_features)
+    covariances_ : ndarray
+        Shaped as in `skgm.mixture.GaussianMixture`.
+    startprob_, transmat_, endprob_, state_occupancy_, history_, n_iter_, converged_
+        As in `GaussianHMM`.
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import SemiContinuousHMM
+    >>> X = np.random.default_rng(0).normal(size=(5, 60, 3))
+    >>> model = SemiContinuousHMM(4, 6, topology="left-right").fit(X)
+    >>> model.weights_.shape, model.means_.shape
+    ((4, 6), (6, 3))
+    """
+
+    _has_weights = False
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        n_components: int = 8,
+        *,
+        covariance_type: Any = "diag",
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        transmat_prior: float = 0.0,
+        stickiness: float = 0.0,
+        emission_prior: float = 0.0,
+        variance_floor: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.n_components = n_components
+        self.covariance_type = covariance_type
+        self.topology = topology
+        self.end = end
+        self.init = init
+        self.frozen = frozen
+        self.transmat_prior = transmat_prior
+        self.stickiness = stickiness
+        self.emission_prior = emission_prior
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        weights: ArrayLike,
+        means: ArrayLike,
+        covariance_type: Any = "diag",
+        end: str = "any",
+        **arrays: ArrayLike,
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        weights : array-like of shape (n_states, n_components)
+        means : array-like of shape (n_components, n_features)
+        covariance_type : str, default="diag"
+        end : {"any", "last"}, default="any"
+            With "last", what each row of `transmat` lacks of 1 is its exit.
+        **arrays : array-like
+            `startprob`, `transmat` and `covariances`, shaped as the fitted attributes
+            are. `endprob` is optional, and implies end="last".
+
+        Returns
+        -------
+        SemiContinuousHMM
+        """
+        size, n_features = shape_of_means(means, 2, "(n_components, n_features)")
+        n_states = len(np.atleast_2d(check_parameter(weights, "weights")))
+        model = cls(n_states, size, covariance_type=covariance_type, end=end)
+        arrays |= {"weights": weights, "means": means}
+        return model._adopt_chain(arrays, n_features)
+
+    def _gaussian_shape(self) -> tuple[int, ...]:
+        return (check_integer(self.n_components, "n_components"),)
+
+    def _emission_names(self) -> tuple[str, ...]:
+        return ("weights", *super()._emission_names())
+
+    def _state_axes(self) -> dict[str, int]:
+        return {"weights": 0}
+
+    def _build_emission(self, arrays: Mapping[str, Any]) -> SharedPool:
+        shape = self.n_states, self.n_components
+        pool = super()._build_emission(arrays)
+        assert isinstance(pool, Gaussians)
+        return SharedPool(check_distribution(arrays["weights"], "weights", shape), pool)
+
+    def _flat(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        rng: np.random.Generator,
+    ) -> SharedPool:
+        size, structure = self.n_components, self.covariance_type
+        if "means" in given:
+            held = replace(rules, frozen=frozenset({"means"}))
+            pool, counts = gaussians_around(data, self._means(given), structure, held)
+        else:
+            pool, counts = gaussians_by_clustering(
+                data, size, "kmeans", True, structure, rules, rng
+            )
+        shares = 0.99 * counts / counts.sum() + 0.01 / size
+        return SharedPool(np.tile(shares, (self.n_states, 1)), pool)
