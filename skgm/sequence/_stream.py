@@ -148,7 +148,10 @@ class StateStream:
             if hasattr(frames, "to_frame"):
                 return frames.to_frame().T
             n_dimensions = 0
-        return frames if n_dimensions else np.asanyarray(frames)[None]
+        if n_dimensions:
+            return frames
+        # As objects, numbers beside a token do not turn into text.
+        return np.asanyarray(frames, None if hasattr(frames, "dtype") else object)[None]
 
     def update(self, frames: Any) -> Array:
         """Take the next frame or frames. If they are refused, nothing changes.

@@ -12,7 +12,7 @@ from scipy.special import logsumexp, softmax
 from scipy.stats import norm
 
 from skgm._chains import _paths
-from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
+from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM, MultiStreamHMM, Stream
 from tests.reference import ALL_COVARIANCE_TYPES, random_chain, random_gaussians
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -130,6 +130,19 @@ def test_no_bit_depends_on_chunks_or_on_the_future(covariance_type):
         changed = np.vstack([x[:t], np.full((7, 5), value)])
         assert_array_equal(model.filter([x[:5], changed])[1][:t], filtered[:t])
         assert_array_equal(model.score_frames([x[:t]])[0], scores[:t])
+
+
+def test_frames_of_mixed_columns():
+    rng = np.random.default_rng(0)
+    columns = rng.normal(size=30), rng.poisson(2, 30), rng.choice(["up", "down"], 30)
+    x = pd.DataFrame(dict(enumerate(columns)))
+    streams = {"a": Stream(0), "b": Stream(1, "poisson"), "c": Stream(2, "categorical")}
+    model = MultiStreamHMM(2, streams, random_state=0).fit([x])
+    for rows in x.to_numpy().tolist(), [row for _, row in x.iterrows()]:
+        stream = model.stream()
+        filtered = np.vstack([stream.update(row) for row in rows])
+        assert_array_equal(filtered, model.filter([x])[0])
+        assert_allclose(stream.log_likelihood_, model.score([x]))
 
 
 def test_mixture_forecast():
