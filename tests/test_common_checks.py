@@ -10,7 +10,14 @@ from sklearn.utils.validation import validate_data
 
 from tests.estimators import METHODS, TABLE
 
-_WRAPPED = [*METHODS, "fit", "fit_transform", "predict_log_proba", "score"]
+_WRAPPED = [
+    *METHODS,
+    "fit",
+    "fit_transform",
+    "partial_fit",
+    "predict_log_proba",
+    "score",
+]
 
 
 class _Lifted(list):
@@ -24,7 +31,8 @@ def _on_tables(method, takes):
             return method(self, X, *args, **kwargs)
         table = check_array(X, ensure_all_finite="allow-nan", estimator=self)
         if takes == "symbols":
-            fits = method.__name__.startswith("fit")
+            first = method.__name__ == "partial_fit" and not hasattr(self, "history_")
+            fits = method.__name__.startswith("fit") or first
             if not fits:
                 validate_data(self, X, reset=False, skip_check_array=True)
             sequences = (table > 0).astype(int)

@@ -96,8 +96,8 @@ class Parameters:
             raise ValueError(
                 f"order={order} is not offered for {self.names[refused[0]]!r} of a "
                 f"{type(owner).__name__} model. It is for means, diagonal or spherical "
-                "covariances, weights, transmat and emissionprob: change wrt, or list "
-                "the entries."
+                "covariances, weights, transmat and emissionprob, outside streams and "
+                "shared pools: change wrt, or list the entries."
             )
         return rows
 
