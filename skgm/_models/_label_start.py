@@ -23,7 +23,7 @@ from .._training import (
 )
 from ._chain_model import ChainModel
 from ._search import _CLEAR_LEAD, _RACE_FLOOR, _STEPS, _views
-from ._start import kmeans
+from ._start import kmeans, segmented_windows
 
 # Every state gets this share of every frame, so that none starts out certain.
 _DOUBT = 0.01
@@ -35,17 +35,9 @@ def emission_by_segments(
     """Cut each sequence at the given fractions of its length, a state to a part."""
     n_states = len(cuts) + 1
 
-    def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
-        for block in part.blocks(flat.width):
-            # A short sequence can visit only the first states.
-            lengths, start = np.maximum(block.lengths, n_states), 0
-            for window in block.windows(flat.width):
-                shares = (start + window.times + 0.5) / lengths.repeat(window.lengths)
-                start += window.n_frames
-                yield window, np.searchsorted(cuts, shares)
-
     statistics = data.parts.reduce(
-        lambda part: _tally(flat, pieces(part), n_states), merge_statistics
+        lambda part: _tally(flat, segmented_windows(part, cuts, flat.width), n_states),
+        merge_statistics,
     )
     return flat.update(statistics, rules)
 

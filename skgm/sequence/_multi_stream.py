@@ -17,7 +17,6 @@ from .._data import (
     check_alphabet,
     check_parameter,
     check_real,
-    is_bag,
     pack_tokens,
     ragged,
 )
@@ -268,15 +267,6 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
             if name in self.alphabets_:
                 model.alphabet_ = self.alphabets_[name]
         return models
-
-    def _load(self, X: Any, *, reset: bool) -> Sequences:
-        for name, stream in check_streams(self.streams).items():
-            learns = stream.emission == "categorical" and stream.alphabet is None
-            if learns and reset and is_bag(X):
-                raise ValueError(
-                    f"To fit on a Dask bag, declare the alphabet of stream {name!r}."
-                )
-        return super()._load(X, reset=reset)
 
     def _pack(self, X: Any, *, reset: bool) -> Sequences:
         streams, items = check_streams(self.streams), as_sequence_list(X)
