@@ -16,7 +16,15 @@ from skgm.discriminant import MMI, GenerativeClassifier
 from skgm.kernels import GenerativeScoreSpace
 from skgm.mixture import GaussianMixture
 from skgm.preprocessing import DeltaFeatures
-from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
+from skgm.sequence import (
+    GMMHMM,
+    CategoricalHMM,
+    GaussianHMM,
+    MultiStreamHMM,
+    PoissonHMM,
+    SemiContinuousHMM,
+    Stream,
+)
 
 CLOSE = {"rtol": 1e-8, "atol": 1e-8}
 SHORT = {"max_iter": 3, "tol": 0, "random_state": 0}
@@ -90,6 +98,20 @@ def test_tokens_get_the_alphabet_of_all_partitions(client, topology):
     X = ["".join(rng.choice(list("abcde"[: 3 + k // 4]), 40)) for k in range(12)]
     model = CategoricalHMM(2, topology=topology, **SHORT)
     assert_same(clone(model).fit(bag(X)), clone(model).fit(X))
+
+
+@pytest.mark.parametrize("topology", ["ergodic", "left-right"])
+@pytest.mark.parametrize("kind", [PoissonHMM, SemiContinuousHMM, MultiStreamHMM])
+def test_other_emissions(kind, topology):
+    rng = np.random.default_rng(0)
+    # Later partitions hold values, and so tokens, that the first lacks.
+    X = [rng.integers(3 + k, size=(30, 2)) for k in range(9)]
+    model = kind(2, topology=topology, **SHORT)
+    if kind is MultiStreamHMM:
+        model.streams = {"a": Stream([0], "poisson"), "b": Stream([1], "categorical")}
+    with dask.config.set(scheduler="sync"):
+        remote = clone(model).fit(bag(X))
+    assert_allclose(remote.score_samples(X), model.fit(X).score_samples(X), **CLOSE)
 
 
 def test_many_and_empty_partitions():
