@@ -66,7 +66,8 @@ class BaseDensity(DensityMixin, BaseEM[M]):
         Parameters
         ----------
         X : n_samples sequences for a chain model, or a table (n_samples, n_features)
-        y : ignored
+        y : array-like of shape (n_samples,), default=None
+            Passed to `fit` with the first batch, and ignored afterwards.
         sample_weight : array-like of shape (n_samples,), default=None
         decay : float, default=0.7
             The step is (the batch's share of all frames so far) ** decay. 1 weighs
@@ -78,7 +79,7 @@ class BaseDensity(DensityMixin, BaseEM[M]):
         """
         check_real(decay, "decay", maximum=1)
         if not hasattr(self, "history_"):
-            return self.fit(X, sample_weight=sample_weight)
+            return self.fit(X, y, sample_weight)
         return self._step(self._weighted(X, sample_weight, reset=False), decay)
 
     def _weighted(self, X: Any, sample_weight: Any, *, reset: bool) -> Sequences:

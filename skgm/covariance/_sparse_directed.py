@@ -48,6 +48,7 @@ class SparseDirectedGaussian(
 
     The precision is (I - B)' D (I - B), with B sparse and D diagonal. NaN marks a
     missing value. Features may be given by position, or by a DataFrame's columns.
+    `partial_fit` keeps the graph that its first batch chose.
 
     Parameters
     ----------
@@ -256,6 +257,11 @@ class SparseDirectedGaussian(
         super()._store(fit)
         self.location_ = self.__dict__.pop("means_")
         self.adjacency_, self.order_ = gaussian.covariance.edges[0], order
+
+    def _step(self, data: Sequences, decay: float) -> Self:
+        super()._step(data, decay)
+        self.location_ = self.__dict__.pop("means_")
+        return self
 
     def _gaussian(self) -> Gaussians:
         gaussian = self._model().emission

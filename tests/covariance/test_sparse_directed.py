@@ -172,3 +172,15 @@ def test_no_single_move_improves_the_order_found(limit):
         moved = order.copy()
         moved.insert(target, moved.pop(source))
         assert model.set_params(order=moved).fit(X).bic(X) > found - 1e-4
+
+
+def test_batches_add_up_to_the_fit_of_all_rows():
+    X = np.random.default_rng(0).normal(size=(300, 4)) @ CYCLE
+    X[100:] += 5
+    model = SparseDirectedGaussian(PATTERN.astype(bool))
+    for batch in np.split(X, [100, 101]):
+        model.partial_fit(batch, decay=1)
+    assert_allclose(model.location_, X.mean(axis=0))
+    assert_allclose(model.noise_variance_[3], X[:, 3].var())
+    assert_allclose(model.coefficients_[1, 3], np.polyfit(X[:, 3], X[:, 1], 1)[0])
+    assert not hasattr(model, "means_")
