@@ -135,7 +135,8 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
                 )
                 if n_init == 1:
                     return 0.0, fit
-                return collect(fit.model, data)["log_likelihood"][0], fit
+                likelihood = collect(fit.model, data)["log_likelihood"][0]
+                return likelihood + fit.model.log_prior(rules), fit
 
         rngs = make_rng(self.random_state).spawn(n_init)
         runs = Parallel(self.n_jobs if n_init > 1 else 1, prefer="threads")(

@@ -91,6 +91,11 @@ class Categorical(Emission):
         counts = statistics["counts"]
         return {"counts": counts, "symbols": counts[..., None] * self.emissionprob}
 
+    def moments(self) -> tuple[Array, Array]:
+        """Return those of each symbol's indicator."""
+        shares = self.emissionprob
+        return shares, shares * np.maximum(1 - shares, 0)
+
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         """Fill each gap with the code of its likeliest known token."""
         frames, shares = block.frames.copy(), self.emissionprob[:, : len(self.tokens)]

@@ -137,19 +137,11 @@ class Streams(Emission):
         return self.with_emissions(e or p.emission for e, p in zip(new, self.parts))
 
     def moments(self) -> tuple[Array, Array]:
-        """Columns that have none, such as tokens, get NaN."""
-        pairs = []
-        for part in self.parts:
-            try:
-                pairs.append(part.emission.moments())
-            except ValueError:
-                frame = Sequences.from_rows(
-                    np.full((1, len(part.columns)), np.nan), True
-                )
-                shape = len(part.emission.score(frame)[0]), len(part.columns)
-                pairs.append((np.full(shape, np.nan), np.full(shape, np.nan)))
-        means, variances = zip(*pairs)
-        return self._join(means), self._join(variances)
+        """A column of tokens widens, in its place, to one for each symbol."""
+        means, variances = zip(*(part.emission.moments() for part in self.parts))
+        places = [np.resize(p.columns, m.shape[1]) for p, m in zip(self.parts, means)]
+        order = np.argsort(np.concatenate(places), kind="stable")
+        return np.hstack(means)[:, order], np.hstack(variances)[:, order]
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         return self._join(

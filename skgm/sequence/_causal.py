@@ -106,6 +106,7 @@ class CausalMixin:
         -------
         means : ndarray of shape (n_samples, n_steps, n_features)
             For `CategoricalHMM`, the probability of each column of `emissionprob_`.
+            A categorical stream's column widens, in its place, to such probabilities.
         stds : ndarray of the same shape, if `return_std`
         probabilities : ndarray (n_samples, n_steps, n_states), if `return_proba`
         """

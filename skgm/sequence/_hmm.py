@@ -37,6 +37,8 @@ from ._paths import PathsMixin
 
 # The transition matrix is stored dense: 800 MB at this size.
 _MAX_STATES = 10_000
+# Means closer than this many deviations are equal, when states are put in order.
+_TIE = 1e-3
 
 
 class BaseHMM(  # type: ignore[call-arg]
@@ -207,7 +209,12 @@ class BaseHMM(  # type: ignore[call-arg]
 
     def _state_keys(self) -> Array:
         """Return rows that rank the states, most significant first."""
-        return np.hstack(self._model().emission.moments()).T
+        means, variances = self._model().emission.moments()
+        largest = variances.max(axis=0)
+        keys = np.hstack([means, variances]).T
+        # Else rounding, in a feature on which the states agree, would decide.
+        ranks = _ranks(keys, _TIE * np.concatenate([np.sqrt(largest), largest]))
+        return np.vstack([ranks, keys])
 
     def _state_axes(self) -> dict[str, int]:
         """Return the axis that runs over states in each emission array that has one."""
@@ -344,6 +351,14 @@ class BaseHMM(  # type: ignore[call-arg]
         frames = model.emission.sample(np.concatenate(paths), rng)
         cuts = np.cumsum([len(path) for path in paths[:-1]], dtype=int)
         return ragged(np.split(frames, cuts)), ragged(paths)
+
+
+def _ranks(rows: Array, tolerances: Array) -> Array:
+    """Rank the entries of each row; neighbours within its tolerance share a rank."""
+    order = rows.argsort(axis=1)
+    rising = np.take_along_axis(rows, order, axis=1)
+    steps = np.diff(rising, axis=1, prepend=rising[:, :1]) > tolerances[:, None]
+    return np.take_along_axis(steps.cumsum(axis=1), order.argsort(axis=1), axis=1)
 
 
 def _exits_left_by(transmat: Array, end: str) -> Array:

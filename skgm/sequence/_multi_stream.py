@@ -20,26 +20,19 @@ from .._data import (
     pack_tokens,
     ragged,
 )
-from .._emissions import (
-    Categorical,
-    Emission,
-    Gaussians,
-    Mixture,
-    Part,
-    Streams,
-    column_rules,
-    covariance_structure,
-)
+from .._emissions import Emission, Part, Streams
 from .._models import ChainModel
-from .._training import Fit, Rules, run_em, summarize
-from ._categorical_hmm import CategoricalHMM
+from .._training import Fit, Rules, summarize
 from ._clustered import ClusteredHMM
 from ._custom_hmm import CustomHMM, check_frozen_together
-from ._stream_spec import Stream, check_streams, find_columns
-
-_STEPS_BETWEEN_SPLITS = 4
-# Only this many of a stream's commonest tokens guide the starting clusters.
-_MAX_INDICATORS = 16
+from ._stream_spec import (
+    Stream,
+    check_streams,
+    column_labels,
+    find_columns,
+    set_tokens_aside,
+)
+from ._stream_start import embed_streams, flat_emissions, grow_mixtures
 
 
 class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -272,13 +265,13 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         streams, items = check_streams(self.streams), as_sequence_list(X)
         if reset:
             self.columns_, self.alphabets_ = (
-                find_columns(streams, _labels(items[0])),
+                find_columns(streams, column_labels(items[0])),
                 {},
             )
         worded = [name for name, s in streams.items() if s.emission == "categorical"]
         if worded:
             places = [self.columns_[name][0] for name in worded]
-            X, tokens = zip(*(_set_tokens_aside(item, places) for item in items))
+            X, tokens = zip(*(set_tokens_aside(item, places) for item in items))
         data = super()._pack(X, reset=reset)
         if worded:
             data = replace(data, values=data.frames.copy())
@@ -321,10 +314,13 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         }
 
     def _state_keys(self) -> Array:
-        """Rank by means and variances, and then by all else that states own."""
+        """Rank by means and variances or, if a stream has none, by the arrays."""
+        customs = [m for m in self._alone().values() if isinstance(m, CustomHMM)]
+        if all(hasattr(model.emission, "moments") for model in customs):
+            return super()._state_keys()
         arrays = self._arrays()
-        rest = [arrays[name].reshape(self.n_states, -1) for name in self._state_axes()]
-        return np.vstack([np.nan_to_num(super()._state_keys()), np.hstack(rest).T])
+        rows = [arrays[name].reshape(self.n_states, -1) for name in self._state_axes()]
+        return np.hstack(rows).T
 
     def _name_groups(self) -> dict[str, tuple[str, ...]]:
         """A stream's name stands for all its arrays."""
@@ -375,99 +371,13 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         given: Mapping[str, Any],
         rng: np.random.Generator,
     ) -> Streams:
-        emissions: dict[str, Emission] = {}
-        for name, model in self._alone().items():
-            own = column_rules(rules, self.columns_[name])
-            if isinstance(model, ClusteredHMM):
-                emissions[name] = model._flat(data, own, {}, rng)
-            elif isinstance(model, CategoricalHMM):
-                even = np.full((self.n_states, model._n_symbols), 1 / model._n_symbols)
-                emissions[name] = Categorical(even, model.smoothing, model.alphabet_)
-            else:
-                emissions[name] = _flat_gaussians(model, own)
-        return self._join(emissions)
+        return self._join(
+            flat_emissions(self._alone(), self.columns_, data, rules, rng)
+        )
 
     def _embed(self, frames: Array) -> Array:
-        pieces = []
-        for name, model in self._alone().items():
-            own = frames.take(self.columns_[name], axis=1)
-            if isinstance(model, CategoricalHMM):
-                codes, counts = np.unique(own, return_counts=True)
-                commonest = np.sort(np.argsort(-counts)[:_MAX_INDICATORS])
-                own = np.where(np.isnan(own), np.nan, own == codes[commonest])
-            elif isinstance(model, ClusteredHMM):
-                own = model._embed(own)
-            pieces.append(own * (check_streams(self.streams)[name].weight > 0))
-        return np.hstack(pieces)
+        streams = check_streams(self.streams)
+        return embed_streams(self._alone(), self.columns_, streams, frames)
 
     def _grow(self, model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
-        """Double the Gaussians of mixture streams, training in between."""
-        streams = check_streams(self.streams)
-
-        def next_size(part: Part) -> int:
-            size = (
-                part.emission.weights.shape[1]
-                if isinstance(part.emission, Mixture)
-                else 1
-            )
-            wanted = streams[part.name].n_mix
-            return min(2 * size, wanted) if size < wanted else 0
-
-        while isinstance(model.emission, Streams) and any(
-            map(next_size, model.emission.parts)
-        ):
-            fit = run_em(model, data, rules, max_iter=_STEPS_BETWEEN_SPLITS, tol=0)
-            assert (
-                isinstance(fit.model.emission, Streams) and fit.statistics is not None
-            )
-            grown = {}
-            for part in fit.model.emission.parts:
-                emission, counts = part.emission, part.own(fit.statistics)["counts"]
-                if isinstance(emission, Mixture) and (size := next_size(part)):
-                    emission = emission.grow(size, counts, part.rules(rules))
-                grown[part.name] = emission
-            model = fit.model.with_emission(self._join(grown))
-        return model
-
-
-def _flat_gaussians(model: Any, rules: Rules) -> Emission:
-    """Give each state one Gaussian, that of all the frames."""
-    summary, n_states = rules.summary, model.n_states
-    assert summary is not None
-    structure, settings = covariance_structure(model.covariance_type)
-    variances = np.maximum(summary.std**2 * summary.varies, rules.floor)
-    means = np.tile(summary.mean, (n_states, 1))
-    covariance = structure.from_variances(np.tile(variances, (n_states, 1)), settings)
-    if not model._has_weights:
-        return Gaussians(means, covariance)
-    shape = n_states, 1, means.shape[1]
-    return Mixture(np.ones(shape[:2]), Gaussians(means, covariance, shape))
-
-
-def _labels(item: Any) -> list[Any]:
-    """Return a sequence's column names, or else their positions."""
-    if hasattr(item, "columns"):
-        return list(item.columns)
-    shape = item.shape if hasattr(item, "shape") else np.array(item, object).shape
-    return list(range(shape[1] if len(shape) > 1 else 1))
-
-
-def _set_tokens_aside(item: Any, places: list[int]) -> tuple[Any, list[Any] | None]:
-    """Return a sequence with zeros at `places`, and the columns that were there.
-
-    Arrays of numbers, and sequences whose shape will be refused, stay as they are.
-    """
-    is_table = hasattr(item, "isetitem")
-    if getattr(item, "dtype", np.dtype(object)).kind != "O" and not is_table:
-        return item, None
-    numbers: Any = item.copy() if is_table else np.array(item, object)
-    if numbers.ndim != 2 or numbers.shape[1] <= max(places):
-        return item, None
-    cells = numbers.iloc if is_table else numbers
-    tokens = [np.array(cells[:, place], object) for place in places]
-    for place in places:
-        if is_table:
-            numbers.isetitem(place, 0.0)
-        else:
-            numbers[:, place] = 0.0
-    return numbers, tokens
+        return grow_mixtures(check_streams(self.streams), model, data, rules)

@@ -10,7 +10,7 @@ import numpy as np
 
 from .._chains import Filter
 from .._data import Array, Sequences, check_flag, check_integer, ragged
-from .._emissions import Categorical, Emission
+from .._emissions import Emission
 from .._training import threads
 
 _TILE = 192
@@ -57,11 +57,7 @@ class Forecaster:
         return_std: bool,
         return_proba: bool,
     ) -> None:
-        if isinstance(emission, Categorical):
-            self.means = emission.emissionprob
-            self.variances = self.means * np.maximum(1 - self.means, 0)
-        else:
-            self.means, self.variances = emission.moments()
+        self.means, self.variances = emission.moments()
         check_output("n_steps", n_steps, n_samples * sum(self.means.shape))
         self.return_std = check_flag(return_std, "return_std")
         self.return_proba = check_flag(return_proba, "return_proba")

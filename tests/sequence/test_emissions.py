@@ -154,11 +154,14 @@ def test_moments_imputation_labels_and_batches(make):
     model = make()
     X, paths = model.sample(1, 20_000, random_state=0)
     means, variances = model._model().emission.moments()
-    known = ~np.isnan(means[0])
+    columns = [column[:, None] for column in X[0].T]
+    for name, tokens in getattr(model, "alphabets_", {}).items():
+        (place,) = model.columns_[name]
+        columns[place] = columns[place] == tokens
     for state in range(2):
-        frames = X[0][paths[0] == state][:, known]
-        assert_allclose(frames.mean(axis=0), means[state, known], atol=0.1)
-        assert_allclose(frames.var(axis=0), variances[state, known], rtol=0.1)
+        frames = np.hstack(columns)[paths[0] == state]
+        assert_allclose(frames.mean(axis=0), means[state], atol=0.1)
+        assert_allclose(frames.var(axis=0), variances[state], rtol=0.1)
     holed = draw(model, holes=0.2)
     filled = np.stack(model.impute(holed))
     assert np.isfinite(filled).all()
@@ -355,3 +358,43 @@ def test_mixture_history_never_falls_under_priors(kind):
     model = GMMHMM(2, 2, covariance_type=kind, end="last", tol=0, max_iter=15)
     model.set_params(stickiness=20, emission_prior=3, random_state=0)
     assert np.diff(model.fit(draw(pooled(), holes=0.1)).history_).min() > -1e-8
+
+
+def test_a_forecast_gives_each_token_its_probability():
+    model = MultiStreamHMM.from_params(
+        streams={
+            "n": Stream([2, 0], "poisson"),
+            "w": Stream(1, "categorical", alphabet="ab"),
+        },
+        columns=3,
+        startprob=[1, 0],
+        transmat=CHAIN["transmat"],
+        n_lambdas=RATES,
+        w_emissionprob=[[0.8, 0.2], [0.3, 0.7]],
+    )
+    X = [np.array([[6, "a", 1]], object)]
+    means, stds = model.forecast(X, return_std=True)
+    assert_allclose(means[0, 0], [5.6, 0.75, 0.25, 1.6])
+    assert_allclose(stds[0, 0, 1:3], np.sqrt(0.75 * 0.25))
+
+
+def test_restarts_are_ranked_with_the_prior():
+    class TwoStarts(PoissonHMM):
+        def _start(self, data, rules, given, restart, rng):
+            stay = [0.5, 0.9][restart]
+            transmat = [[stay, 1 - stay], [1 - stay, stay]]
+            return CHAIN | {"transmat": transmat, "endprob": [0, 0], "lambdas": RATES}
+
+    X = [RATES[[0, 1, 0, 1]]]
+    for stickiness, stay in (0, 0.5), (100, 0.9):
+        model = TwoStarts(stickiness=stickiness, n_init=2, max_iter=0).fit(X)
+        assert_allclose(model.transmat_.diagonal(), stay)
+
+
+@pytest.mark.parametrize("kind", [PoissonHMM, SemiContinuousHMM])
+def test_a_constant_column_has_no_say_in_the_order_of_states(kind):
+    states = np.arange(200) // 50 % 2
+    X = [np.c_[np.full(200, 3), np.random.default_rng(0).poisson(5 + 40 * states)]]
+    for seed in range(8):
+        model = kind(init="random", random_state=seed).fit(X)
+        assert_array_equal(model.predict(X)[0], states)
