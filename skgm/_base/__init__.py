@@ -10,11 +10,13 @@ from ._estimator import (
     warn_not_converged,
 )
 from ._gaussian import GaussianFamily, shape_of_means
+from ._likelihood import LikelihoodMixin
 
 __all__ = [
     "BaseDensity",
     "BaseEM",
     "GaussianFamily",
+    "LikelihoodMixin",
     "SequenceInputMixin",
     "atomic",
     "by_partition",

@@ -7,7 +7,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import DensityMixin
 from sklearn.utils import get_tags
 
 from .._data import (
@@ -22,9 +21,10 @@ from .._data import (
 from .._training import Fit, Rules, blend, collect
 from ._em import BaseEM, M
 from ._estimator import atomic, by_partition
+from ._likelihood import LikelihoodMixin
 
 
-class BaseDensity(DensityMixin, BaseEM[M]):
+class BaseDensity(LikelihoodMixin, BaseEM[M]):
     """The public methods of a density."""
 
     @atomic
@@ -151,54 +151,8 @@ class BaseDensity(DensityMixin, BaseEM[M]):
             [np.where(fits, values, -np.inf) for values, fits in parts]
         )
 
-    def score(
-        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Compute the mean log likelihood of a sample.
-
-        Parameters
-        ----------
-        X : n_samples sequences for a chain model, or a table (n_samples, n_features)
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        float
-        """
-        values = self.score_samples(X)
-        weights = check_weights(sample_weight, len(values))
-        return float(np.average(values[weights > 0], weights=weights[weights > 0]))
-
-    def aic(self, X: Any) -> float:
-        """Compute Akaike's information criterion; lower is better.
-
-        Parameters
-        ----------
-        X : n_samples sequences for a chain model, or a table (n_samples, n_features)
-
-        Returns
-        -------
-        float
-            -2 log likelihood + 2 n_parameters, not counting frozen or forbidden ones.
-        """
-        return float(-2 * self.score_samples(X).sum() + 2 * self._n_parameters())
-
-    def bic(self, X: Any) -> float:
-        """Compute the Bayesian information criterion; lower is better.
-
-        Parameters
-        ----------
-        X : n_samples sequences for a chain model, or a table (n_samples, n_features)
-
-        Returns
-        -------
-        float
-            -2 log likelihood + n_parameters log(n_frames), counting as `aic` does.
-        """
-        total = self.score_samples(X).sum()
-        n_frames = self._load(X, reset=False).n_frames
-        return float(-2 * total + self._n_parameters() * np.log(n_frames))
+    def _n_frames(self, X: Any) -> int:
+        return self._load(X, reset=False).n_frames
 
     def _n_parameters(self) -> int:
         return self._model().n_parameters(self._frozen())

@@ -17,7 +17,7 @@ from sklearn.base import (
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import BaseDensity, atomic, warn_not_converged
+from .._base import LikelihoodMixin, atomic, warn_not_converged
 from .._data import (
     Array,
     Sequences,
@@ -33,7 +33,11 @@ from ._model import FactorModel, Posterior
 
 
 class BaseFactorModel(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    LikelihoodMixin,
+    BaseEstimator,
+    ABC,
 ):
     """Fitting and inference. The model is rebuilt from the fitted attributes on use."""
 
@@ -152,10 +156,6 @@ class BaseFactorModel(
         ndarray of shape (n_samples,)
         """
         return self._gather(self._pack(X, reset=False), lambda p: p.log_likelihoods)
-
-    score = BaseDensity.score
-    aic = BaseDensity.aic
-    bic = BaseDensity.bic
 
     def transform(self, X: ArrayLike) -> Array:
         """Compute the posterior means of the factors.

@@ -1,0 +1,72 @@
+"""What follows from the log likelihood of each sample."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import DensityMixin
+
+from .._data import Array, check_weights
+
+
+class LikelihoodMixin(DensityMixin):
+    """The mean score and the information criteria."""
+
+    def score_samples(self, X: Any) -> Array:
+        raise NotImplementedError
+
+    def _n_parameters(self) -> int:
+        raise NotImplementedError
+
+    def _n_frames(self, X: Any) -> int:
+        return np.shape(X)[0]
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Compute the mean log likelihood of a sample.
+
+        Parameters
+        ----------
+        X : n_samples sequences for a chain model, or a table (n_samples, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
+        values = self.score_samples(X)
+        weights = check_weights(sample_weight, len(values))
+        return float(np.average(values[weights > 0], weights=weights[weights > 0]))
+
+    def aic(self, X: Any) -> float:
+        """Compute Akaike's information criterion; lower is better.
+
+        Parameters
+        ----------
+        X : n_samples sequences for a chain model, or a table (n_samples, n_features)
+
+        Returns
+        -------
+        float
+            -2 log likelihood + 2 n_parameters, not counting frozen or forbidden ones.
+        """
+        return float(-2 * self.score_samples(X).sum() + 2 * self._n_parameters())
+
+    def bic(self, X: Any) -> float:
+        """Compute the Bayesian information criterion; lower is better.
+
+        Parameters
+        ----------
+        X : n_samples sequences for a chain model, or a table (n_samples, n_features)
+
+        Returns
+        -------
+        float
+            -2 log likelihood + n_parameters log(n_frames), counting as `aic` does.
+        """
+        total, n_frames = self.score_samples(X).sum(), self._n_frames(X)
+        return float(-2 * total + self._n_parameters() * np.log(n_frames))
