@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from .._data import Array, Sequences
@@ -28,7 +30,7 @@ def pilot_data(data: Sequences, summary: Summary, n_frames: int) -> Sequences:
         for window in part.windows(part.n_features // 8 + 1):
             times = window.times % _LONGEST_PIECE
             bounds = np.append(np.flatnonzero(times == 0), window.n_frames)
-            terms = kernels.project(window.frames, mean, direction) + np.e
+            terms = kernels.project(window.frames, mean, direction) + math.e
             keys = np.add.reduceat(terms * np.cos(times + 1), bounds[:-1])
             frame_weights = window.frame_weights
             for index in np.flatnonzero(hash_rank(keys) <= cutoff):

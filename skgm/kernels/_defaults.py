@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -91,7 +92,7 @@ def _held_out_errors(
 ) -> float:
     """Train on two thirds of a bounded sample, and count the errors on the rest."""
     # A hash keeps duplicates together, and does not depend on the order.
-    terms = np.cos((np.nan_to_num(data.values[:, 0]) + np.e) * (data.times + np.pi))
+    terms = np.cos((np.nan_to_num(data.values[:, 0]) + math.e) * (data.times + np.pi))
     ranks = hash_rank(np.add.reduceat(terms, data.offsets[:-1]))
     ranks *= max(data.n_frames / _TRIAL_FRAMES, 1.0)
     held = (ranks < 1 / 3) & (labels.codes >= 0)
