@@ -101,8 +101,7 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         old = getattr(self, "state_occupancy_", new)
         past = model.own_statistics(old / old.sum(), batch)
         updated = model.update(blend(past, batch, step, n_seen), rules)
-        for name, array in updated.arrays().items():
-            setattr(self, f"{name}_", array)
+        self._set_arrays(updated.arrays())
         if hasattr(self, "startprob_"):
             self.state_occupancy_ = ((1 - step) * old / old.sum() + step * new) * n_seen
         if len(rules.floor):

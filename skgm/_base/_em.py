@@ -17,6 +17,7 @@ from .._data import (
     check_choice,
     check_flag,
     check_integer,
+    check_n_jobs,
     check_names,
     check_real,
     is_bag,
@@ -116,8 +117,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         max_iter = check_integer(self.max_iter, "max_iter", 0)
         tol = check_real(self.tol, "tol")
         n_init = check_integer(self.n_init, "n_init")
-        if self.n_jobs is not None:
-            check_integer(self.n_jobs, "n_jobs", -(2**31))
+        check_n_jobs(self.n_jobs)
         if not isinstance(self.verbose, bool):
             check_integer(self.verbose, "verbose", 0)
         rules = self._rules_for(data)
@@ -167,8 +167,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         for name in vars(self).keys() - {"n_features_in_", "feature_names_in_"}:
             if name.endswith("_") and not name.startswith("_"):
                 delattr(self, name)
-        for name, array in fit.model.arrays().items():
-            setattr(self, f"{name}_", array)
+        self._set_arrays(fit.model.arrays())
         self.history_ = np.array(fit.history)
         self.n_iter_ = len(fit.history)
         self.converged_ = bool(fit.converged)
@@ -187,6 +186,10 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
 
     def _arrays(self) -> dict[str, Any]:
         return {name: getattr(self, f"{name}_") for name in self._parameter_names()}
+
+    def _set_arrays(self, arrays: Mapping[str, Any]) -> None:
+        for name, array in arrays.items():
+            setattr(self, f"{name}_", array)
 
     def _model(self) -> M:
         check_is_fitted(self)

@@ -21,6 +21,11 @@ def check_integer(value: Any, name: str, minimum: int = 1) -> int:
     return int(value)
 
 
+def check_n_jobs(n_jobs: Any) -> None:
+    if n_jobs is not None:
+        check_integer(n_jobs, "n_jobs", -(2**31))
+
+
 def check_real(
     value: Any, name: str, *, positive: bool = False, maximum: float = np.inf
 ) -> float:

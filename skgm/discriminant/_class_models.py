@@ -24,7 +24,7 @@ from .._base import BaseDensity
 from .._data import (
     Array,
     Sequences,
-    check_integer,
+    check_n_jobs,
     check_weights,
     gathered,
     is_bag,
@@ -146,8 +146,7 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
             settings,
         )
         for estimator, model in zip(self.estimators_, models):
-            for name, array in model.arrays().items():
-                setattr(estimator, f"{name}_", array)
+            estimator._set_arrays(model.arrays())
         self.history_ = np.array(history)
 
     def _fit_foreign(self, X: Any, y: Any, sample_weight: Any) -> Labels:
@@ -174,8 +173,7 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
         return labels
 
     def _fit_each(self, labels: Labels, fit: Any) -> None:
-        if self.n_jobs is not None:
-            check_integer(self.n_jobs, "n_jobs", -(2**31))
+        check_n_jobs(self.n_jobs)
         self.estimators_ = Parallel(self.n_jobs, prefer="threads")(
             delayed(fit)(labels.codes == k) for k in range(len(labels.classes))
         )

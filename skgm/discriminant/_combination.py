@@ -15,7 +15,7 @@ from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from .._base import atomic
-from .._data import Array, Sequences, check_choice, check_integer
+from .._data import Array, Sequences, check_choice, check_n_jobs
 from .._training import Rules, Statistics, Trainable, reestimate, run_em
 from ._class_models import Labels, as_samples, check_labels, copy_input_attributes
 from ._generative import BayesRuleMixin
@@ -187,8 +187,7 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, BaseEstimator):
         self
         """
         check_choice(self.rule, "rule", ("product", "sum", "noisy-class"))
-        if self.n_jobs is not None:
-            check_integer(self.n_jobs, "n_jobs", -(2**31))
+        check_n_jobs(self.n_jobs)
         members = self._check_members(sample_weight is not None)
         X, n_samples = as_samples(X)
         labels = check_labels(y, sample_weight, n_samples)

@@ -184,8 +184,7 @@ class BaseHMM(  # type: ignore[call-arg]
         super()._fit(data)
         if unnamed and self._states_are_interchangeable():
             order = np.lexsort(self._state_keys()[::-1])
-            for name, array in self._permuted(self._arrays(), order).items():
-                setattr(self, f"{name}_", array)
+            self._set_arrays(self._permuted(self._arrays(), order))
             self.state_occupancy_ = self.state_occupancy_[order]
         occupancy = self.state_occupancy_
         unvisited = np.flatnonzero(occupancy < min(1e-3, 1e-6 * occupancy.sum()))
