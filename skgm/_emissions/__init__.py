@@ -11,6 +11,7 @@ from ._mixture import Mixture
 from ._pool import SharedPool
 from ._rates import Bernoulli, Poisson, Rates
 from ._registry import covariance_structure
+from ._regression import Design, Regressions, solve_regression
 from ._scoring import LOG_2PI
 from ._streams import Part, Streams, column_rules
 from ._structures import Diagonal
@@ -22,6 +23,7 @@ __all__ = [
     "Categorical",
     "Covariance",
     "Custom",
+    "Design",
     "Diagonal",
     "Emission",
     "Factor",
@@ -31,10 +33,12 @@ __all__ = [
     "Part",
     "Poisson",
     "Rates",
+    "Regressions",
     "SharedPool",
     "Streams",
     "best_cuts",
     "check_by_state",
     "column_rules",
     "covariance_structure",
+    "solve_regression",
 ]

@@ -223,6 +223,10 @@ class Gaussians(Emission):
         """Select or repeat Gaussians."""
         return Gaussians(self.means[gaussians], self.covariance.take(gaussians), shape)
 
+    def gaps(self, frames: Array, gaussian: int) -> Array:
+        """Return the frames less what one Gaussian expects of them."""
+        return frames - self.means[gaussian]
+
     def split(
         self, donors: Array, heirs: Array, sample: Array, shares: Array
     ) -> Gaussians:
@@ -236,7 +240,7 @@ class Gaussians(Emission):
         stds = np.sqrt(np.broadcast_to(self.covariance.variances, self.means.shape))
         for donor, heir in zip(donors, heirs):
             near = shares[donor] > 1e-3 * shares[donor].max()
-            gaps = np.nan_to_num((sample[near] - self.means[donor]) / stds[donor])
+            gaps = np.nan_to_num(self.gaps(sample[near], donor) / stds[donor])
             step = _main_axis(gaps, shares[donor, near]) * stds[donor]
             result.means[donor] -= step
             result.means[heir] += step

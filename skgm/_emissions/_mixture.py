@@ -136,7 +136,7 @@ class Mixture(Emission):
         for donor, heir in pairs:
             near = shares[donor] > 1e-3 * shares[donor].max()
             mean = self.components.means[donor]
-            gaps = np.nan_to_num(sample[near] - mean)
+            gaps = np.nan_to_num(self.components.gaps(sample[near], donor))
             if near.any() and (groups := two_groups(gaps, shares[donor, near])):
                 components.means[[donor, heir]] = mean + groups
         return Mixture(weights.reshape(counts.shape), components)

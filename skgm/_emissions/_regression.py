@@ -1,0 +1,419 @@
+"""Gaussians whose means are linear in other columns of the frame."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._jit import gaussian as kernels
+from .._jit import missing
+from .._training import ExtendedStep, Rules, Statistics, segment_sums
+from ._covariance import Covariance, per_frame
+from ._gaussians import Gaussians, index_labels
+from ._scoring import LOG_2PI, centre_of
+
+# Added to a unit diagonal, so that collinear regressors have a solution.
+_DAMPING = 1e-11
+# The share of an uncentred moment that may be rounding error.
+_ROUNDING = 1e-14
+
+
+def solve_regression(
+    gram: Array,
+    cross: Array,
+    mask: Array | None = None,
+    precisions: Array | None = None,
+) -> Array:
+    """Return the least-squares coefficients (n, n_targets, n_regressors) of n problems.
+
+    `gram` (n, n_regressors, n_regressors) and `cross` (n, n_targets, n_regressors) are
+    weighted sums of products. Coefficients outside `mask`, shaped as `cross`, are 0;
+    correlated noise then matters, and `precisions` (n or 1, n_targets, n_targets) gives
+    it. The result follows any change of units, and is finite for a singular `gram`.
+    """
+    if mask is None:
+        return _solve(gram, cross.mT).mT
+    if precisions is None:
+        precisions = np.eye(cross.shape[1])[None]
+    result = np.zeros_like(cross)
+    for k, (i, j) in enumerate(map(np.nonzero, mask)):
+        precision = precisions[k % len(precisions)]
+        system = precision[np.ix_(i, i)] * gram[k][np.ix_(j, j)]
+        result[k, i, j] = _solve(system, (precision @ cross[k])[i, j, None])[:, 0]
+    return result
+
+
+def _solve(matrices: Array, right: Array) -> Array:
+    squares = np.einsum("...ii->...i", matrices)[..., None]
+    units = (squares > 0) / np.sqrt(np.where(squares > 0, squares, 1.0))
+    scaled = np.clip(matrices * units * units.mT, -1, 1)
+    damped = scaled + _DAMPING * np.eye(matrices.shape[-1])
+    return units * np.linalg.solve(damped, units * right)
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """Which columns are regressed on which. Training leaves all of it alone.
+
+    Attributes
+    ----------
+    targets, regressors : integer ndarrays
+        Columns of the frames.
+    centre, spread : ndarray of shape (n_regressors,)
+        The regressors' means and positive variances. A missing regressor is integrated
+        out under this Gaussian, anew for each frame.
+    ridge : float
+        A penalty on the coefficients, worth this many frames in which a regressor has
+        its `spread` and no effect.
+    """
+
+    targets: Array
+    regressors: Array
+    centre: Array
+    spread: Array
+    ridge: float = 0.0
+
+
+class Regressions(Gaussians):
+    """targets = means + coefs @ (regressors - centre) + noise, for each of a bank.
+
+    `coefs` and `mask` have shape (n_gaussians, n_targets, n_regressors). The public
+    arrays are "intercepts", "coefs" and the covariance's; `from_intercepts` takes them.
+    Statistics are moments of the residuals followed by the centred regressors.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        means: Array,
+        coefs: Array,
+        covariance: Covariance,
+        shape: tuple[int, ...] | None = None,
+        mask: Array | None = None,
+    ) -> None:
+        super().__init__(means, covariance, shape)
+        self.design, self.coefs, self.mask = design, coefs, mask
+        self.closed_form &= mask is None or covariance.moments == "diag"
+
+    @classmethod
+    def from_intercepts(
+        cls, design: Design, intercepts: Array, coefs: Array, *others: Any
+    ) -> Regressions:
+        return cls(design, intercepts + coefs @ design.centre, coefs, *others)
+
+    def _with(self, plain: Gaussians, coefs: Array, mask: Array | None) -> Regressions:
+        parts = plain.means, coefs, plain.covariance, plain.shape, mask
+        return type(self)(self.design, *parts)
+
+    @property
+    def width(self) -> int:
+        return len(self.means) + 2 * sum(self.coefs.shape[1:])
+
+    @property
+    def intercepts(self) -> Array:
+        return self.means - self.coefs @ self.design.centre
+
+    def arrays(self) -> dict[str, Array]:
+        return {
+            "intercepts": self.intercepts.reshape(self.shape),
+            "coefs": self.coefs.reshape(*self.shape, self.coefs.shape[2]),
+            **self.covariance.arrays(self.shape),
+        }
+
+    def predict(self, regressors: Array) -> Array:
+        """Return the targets' means, of shape (n_gaussians, n_frames, n_targets)."""
+        gaps = np.nan_to_num(regressors - self.design.centre)
+        return self.means[:, None] + gaps @ self.coefs.mT
+
+    def gaps(self, frames: Array, gaussian: int) -> Array:
+        design = self.design
+        effects = (frames[:, design.regressors] - design.centre) @ self.coefs[
+            gaussian
+        ].T
+        return frames[:, design.targets] - self.means[gaussian] - effects
+
+    # The joint Gaussian of the targets and the regressors
+
+    def _joint_frames(self, block: Sequences) -> tuple[Array, Array]:
+        """Return the targets beside the regressors, and which rows are incomplete."""
+        frames, columns = (
+            block.frames,
+            np.r_[self.design.targets, self.design.regressors],
+        )
+        if not np.array_equal(columns, np.arange(frames.shape[1])):
+            frames = frames.take(columns, axis=1)
+        if not block.has_missing:
+            return frames, np.empty(0, int)
+        return frames, np.flatnonzero(np.isnan(frames @ np.ones(len(columns))))
+
+    @cached_property
+    def _joint_means(self) -> Array:
+        return np.hstack(
+            [self.means, np.tile(self.design.centre, (len(self.means), 1))]
+        )
+
+    @cached_property
+    def _whiteners(self) -> Array:
+        to_residuals = _less(self.coefs)[:, : self.shape[-1]]
+        return self.covariance.whiteners @ to_residuals
+
+    @cached_property
+    def _precisions(self) -> Array:
+        own = np.append(np.zeros(self.shape[-1]), 1 / self.design.spread)
+        return self._whiteners.mT @ self._whiteners + np.diag(own)
+
+    def score(self, block: Sequences) -> tuple[Array, Any]:
+        frames, incomplete = memo = self._joint_frames(block)
+        means, size, design = self._joint_means, self.shape[-1], self.design
+        logs = np.resize(self.covariance.log_determinants, len(means))
+        centre = centre_of(means)
+        shifts = _times(self._whiteners, means - centre)
+        table = kernels.whitened_scores(
+            frames, centre, self._whiteners, shifts, -0.5 * (logs + size * LOG_2PI)
+        )
+        if len(incomplete):
+            holed = frames[incomplete]
+            joint = missing.marginal_log_densities(
+                holed, means, self._precisions, logs + np.log(design.spread).sum()
+            )
+            terms = (holed[:, size:] - design.centre) ** 2 / design.spread
+            joint += 0.5 * np.nansum(terms + np.log(design.spread) + LOG_2PI, axis=1)
+            table[:, incomplete] = joint * ~np.isnan(holed[:, :size]).all(axis=1)
+        return table, memo
+
+    def statistics(
+        self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
+    ) -> Statistics:
+        frames, incomplete = memo or self._joint_frames(block)
+        segments, means = block.segments(pooled), self._joint_means
+        n_gaussians, size = means.shape
+        counts, holed = segment_sums(posteriors, segments), frames[incomplete]
+        set_aside = posteriors.take(incomplete, axis=1)
+        if len(incomplete):
+            posteriors = posteriors.copy()
+            posteriors[:, incomplete] = 0.0
+        # Forming all products of columns pays only when many Gaussians share them.
+        if pooled and size <= min(16 + n_gaussians, 4 * n_gaussians, 64):
+            centre = centre_of(means)
+            if len(incomplete):
+                frames = frames.copy()
+                frames[incomplete] = centre
+            _, first, second = kernels.expanded_moments(
+                frames, centre, True, posteriors, segments, means - centre
+            )
+            second = second.reshape(*first.shape, size)
+        else:
+            second = np.zeros((len(counts), n_gaussians, size, size))
+            first = kernels.full_moments(frames, posteriors, segments, means, second)
+        if len(incomplete):
+            owners = np.searchsorted(segments, incomplete, "right") - 1
+            missing.add_expected_moments(
+                holed, set_aside, owners, means, self._precisions, first, second
+            )
+        moved = _less(self.coefs)
+        first, second = _times(moved, first), moved @ second @ moved.mT
+        return {"counts": counts, "first": first, "second": second}
+
+    # Training
+
+    def _of_residuals(self, statistics: Statistics) -> Statistics:
+        """Return the statistics that plain Gaussians of the residuals would have."""
+        size = self.shape[-1]
+        second = statistics["second"][..., :size, :size]
+        if self.covariance.moments == "diag":
+            second = np.einsum("...ii->...i", second)
+        elif self.covariance.moments == "pooled":
+            second = second.sum(axis=1, keepdims=True)
+        first = statistics["first"][..., :size]
+        return {"counts": statistics["counts"], "first": first, "second": second}
+
+    def update(self, statistics: Statistics, rules: Rules) -> Regressions:
+        counts, first, second = (
+            statistics[k][0] for k in ("counts", "first", "second")
+        )
+        size, design, held = self.shape[-1], self.design, "intercepts" in rules.frozen
+        noise = _ROUNDING * abs(second[:, size:, size:]) * np.eye(len(design.centre))
+        if held:
+            # The regression then turns about the origin.
+            shift = np.append(np.zeros(size), design.centre)
+            before, first = first, first + counts[:, None] * shift
+            second = (
+                second + before[:, :, None] * shift + shift[:, None] * first[:, None]
+            )
+        if design.ridge:
+            imagined = _less(self.coefs)[:, :, size:] * np.sqrt(design.spread)
+            second = second + design.ridge * rules.one_frame * imagined @ imagined.mT
+        step = np.zeros_like(self.coefs)
+        if "coefs" not in rules.frozen:
+            average = per_frame(counts * (not held), first, np.zeros_like(first))
+            scatter = second - average[:, :, None] * first[:, None]
+            step = solve_regression(
+                scatter[:, size:, size:] + noise,
+                scatter[:, :size, size:],
+                self.mask,
+                None if self.mask is None else self.covariance.precisions,
+            )
+        moved = _less(step)
+        first, second = _times(moved, first), moved @ second @ moved.mT
+        left = {"counts": counts[None], "first": first[None], "second": second[None]}
+        means = self.means + step @ design.centre if held else self.means
+        plain = Gaussians(means, self.covariance, self.shape).update(
+            self._of_residuals(left),
+            replace(rules, frozen=rules.frozen | {"means"}) if held else rules,
+        )
+        return self._with(plain, self.coefs + step, self.mask)
+
+    def log_prior(self, rules: Rules) -> float:
+        if not self.design.ridge:
+            return 0.0
+        squares = (self.covariance.whiteners @ self.coefs) ** 2 @ self.design.spread
+        return -0.5 * self.design.ridge * rules.one_frame * float(squares.sum())
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        """The regressors are spread as in `statistics`, if those hold their moments."""
+        counts, size = statistics["counts"][0], self.shape[-1]
+        first = np.zeros_like(self._joint_means)
+        second = np.zeros((*first.shape, first.shape[1]))
+        second[:, size:, size:] = np.diag(self.design.spread)
+        if "second" in statistics:
+            seen = statistics.get("seen", statistics["counts"])[0]
+            first = per_frame(seen, statistics["first"][0], first)
+            second = per_frame(seen, statistics["second"][0], second)
+        first[:, :size] = second[:, :size] = second[:, :, :size] = 0.0
+        second[:, :size, :size] = self.covariance.dense()
+        first, second = (first.T * counts).T, (second.T * counts).T
+        return {"counts": counts[None], "first": first[None], "second": second[None]}
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> Regressions:
+        """Add D of each Gaussian's own frames to the difference, and update."""
+        own, rivals = numerator["counts"][0], denominator["counts"][0]
+        boost, names = step.boost(own), ("counts", "first", "second")
+        gap = {
+            k: ((numerator[k][0].T * boost).T - denominator[k][0])[None] for k in names
+        }
+        both = {k: numerator[k] + denominator[k] for k in names}
+        # One more frame, of regressors with their usual spread, keeps this definite.
+        extra = self.own_statistics({"counts": np.full((1, len(own)), rules.one_frame)})
+        both = {k: both[k] + extra[k] for k in names}
+        one = self.own_statistics(
+            both | {"seen": both["counts"], "counts": np.ones((1, len(own)))}
+        )
+        # The least D that leaves the moments of [1, residuals, regressors] definite.
+        metric = _bordered(one)
+        metric += 1e-12 * metric * np.eye(metric.shape[-1])
+        units = np.sqrt(np.einsum("gii->gi", metric))[:, None]
+        white = np.linalg.inv(np.linalg.cholesky(metric / units / units.mT)) / units
+        least = -np.linalg.eigvalsh(white @ _bordered(gap) @ white.mT)[:, 0]
+        constant = step.constant(own * boost, rivals, least)
+        smoothed = {k: gap[k] + (one[k][0].T * constant).T for k in names}
+        return self.update(smoothed, rules)
+
+    def take(
+        self, gaussians: Array, shape: tuple[int, ...] | None = None
+    ) -> Regressions:
+        mask = None if self.mask is None else self.mask[gaussians]
+        return self._with(super().take(gaussians, shape), self.coefs[gaussians], mask)
+
+    # Other uses
+
+    def impute(self, block: Sequences, posteriors: Array) -> Array:
+        """Return the frames with each missing target at its expectation."""
+        joint, incomplete = self._joint_frames(block)
+        holed, posteriors = joint[incomplete], posteriors.take(incomplete, axis=1)
+        expected = posteriors.T @ self._joint_means
+        missing.add_expected_gaps(
+            holed, posteriors, self._joint_means, self._precisions, expected
+        )
+        frames, filled = block.frames.copy(), np.where(np.isnan(holed), expected, holed)
+        frames[np.ix_(incomplete, self.design.targets)] = filled[:, : self.shape[-1]]
+        return frames
+
+    def moments(self) -> tuple[Array, Array]:
+        """Return those of the targets when no regressor is known."""
+        return (
+            self.means,
+            self.covariance.variances + self.coefs** 2 @ self.design.spread,
+        )
+
+    @property
+    def _free(self) -> Array:
+        return np.ones(self.coefs.shape, bool) if self.mask is None else self.mask
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        return (
+            self.means.size * ("intercepts" not in frozen)
+            + int(self._free.sum()) * ("coefs" not in frozen)
+            + self.covariance.n_parameters(frozen)
+        )
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        if name != "coefs":
+            name = "means" if name == "intercepts" else name
+            return super().gradient(self._of_residuals(statistics), name, natural)
+        size, design, covariance = self.shape[-1], self.design, self.covariance
+        cross = statistics["second"][..., :size, size:]
+        if not natural:
+            cross = cross + statistics["first"][..., :size, None] * design.centre
+            return (covariance.precisions @ cross)[:, self._free]
+        scales = np.sqrt(np.einsum("gii->gi", covariance.precisions))[..., None]
+        white = covariance.precisions / scales @ cross / np.sqrt(design.spread)
+        return white[:, self._free]
+
+    def regressor_labels(self, features: list[str]) -> list[str]:
+        return [f"r{column}" for column in range(self.coefs.shape[2])]
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        """`features` names the targets."""
+        plain, owners = super().gradient_labels(features), index_labels(self.shape[:-1])
+        regressors = self.regressor_labels(features)
+        edges = np.argwhere(self._free) if features else []
+        return {
+            "intercepts": plain["means"],
+            "coefs": [
+                f"{owners[g]}_{features[i]}_{regressors[j]}" for g, i, j in edges
+            ],
+            "covariances": plain["covariances"],
+        }
+
+    def sample(
+        self, states: Array, rng: np.random.Generator, regressors: Array | None = None
+    ) -> Array:
+        """Draw the targets, given regressors or else with those at their centre."""
+        frames = super().sample(states, rng)
+        if regressors is not None:
+            gaps = regressors - self.design.centre
+            drawn = rng.standard_normal(gaps.shape) * np.sqrt(self.design.spread)
+            gaps = np.where(np.isnan(gaps), drawn, gaps)
+            for g, coefs in enumerate(self.coefs):
+                frames[states == g] += gaps[states == g] @ coefs.T
+        return frames
+
+
+def _times(matrices: Array, vectors: Array) -> Array:
+    return (matrices @ vectors[..., None])[..., 0]
+
+
+def _less(coefs: Array) -> Array:
+    """Return the maps from [targets, regressors] to [residuals, regressors]."""
+    n_gaussians, n_targets, n_regressors = coefs.shape
+    maps = np.tile(np.eye(n_targets + n_regressors), (n_gaussians, 1, 1))
+    maps[:, :n_targets, n_targets:] = -coefs
+    return maps
+
+
+def _bordered(statistics: Statistics) -> Array:
+    """Return the second moments of the columns with a 1 before them."""
+    counts, first, second = (statistics[k][0] for k in ("counts", "first", "second"))
+    return np.block(
+        [[counts[:, None, None], first[:, None]], [first[:, :, None], second]]
+    )
