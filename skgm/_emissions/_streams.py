@@ -136,9 +136,12 @@ class Streams(Emission):
             return None
         return self.with_emissions(e or p.emission for e, p in zip(new, self.parts))
 
+    def _part_moments(self) -> list[tuple[Array, Array]]:
+        return [part.emission.moments() for part in self.parts]
+
     def moments(self) -> tuple[Array, Array]:
         """A column of tokens widens, in its place, to one for each symbol."""
-        means, variances = zip(*(part.emission.moments() for part in self.parts))
+        means, variances = zip(*self._part_moments())
         places = [np.resize(p.columns, m.shape[1]) for p, m in zip(self.parts, means)]
         order = np.argsort(np.concatenate(places), kind="stable")
         return np.hstack(means)[:, order], np.hstack(variances)[:, order]

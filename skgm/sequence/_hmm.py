@@ -186,17 +186,19 @@ class BaseHMM(  # type: ignore[call-arg]
             order = np.lexsort(self._state_keys()[::-1])
             self._set_arrays(self._permuted(self._arrays(), order))
             self.state_occupancy_ = self.state_occupancy_[order]
-        occupancy = self.state_occupancy_
-        unvisited = np.flatnonzero(occupancy < min(1e-3, 1e-6 * occupancy.sum()))
-        if len(unvisited):
+        if unvisited := self._unvisited():
             warnings.warn(
-                f"The training data never visit states {unvisited.tolist()} of this "
+                f"The training data never visit states {unvisited} of this "
                 f"{type(self).__name__}, so their parameters are only starting values. "
                 "Fewer states would do.",
                 UserWarning,
                 stacklevel=4,
             )
         return self
+
+    def _unvisited(self) -> list[Any]:
+        occupancy = self.state_occupancy_
+        return np.flatnonzero(occupancy < min(1e-3, 1e-6 * occupancy.sum())).tolist()
 
     def _states_are_interchangeable(self) -> bool:
         """Tell whether no setting distinguishes one state from another."""

@@ -144,7 +144,8 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         super().set_params(**params)
         for key, value in nested.items():
             name, _, setting = key.removeprefix("streams__").partition("__")
-            if not self.streams or name not in self.streams or not setting:
+            known = isinstance(self.streams, Mapping) and name in self.streams
+            if not (self.streams and known and setting):
                 raise ValueError(f"Invalid parameter {key!r}: no stream has it.")
             self.streams[name].set_params(**{setting: value})
         return self
@@ -179,18 +180,29 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         MultiStreamHMM
         """
         model = cls(check_parameter(startprob, "startprob").size, streams, end=end)
+        n_features = model._lay_out(columns)
+        return model._adopt_chain({"startprob": startprob, **arrays}, n_features)
+
+    def _lay_out(self, columns: int | list[str]) -> int:
+        """Set what `fit` would learn from the columns of X, and count them."""
         labels: list[Any] = list(
             range(columns) if isinstance(columns, int) else columns
         )
         if not isinstance(columns, int):
-            model.feature_names_in_ = np.array(labels, object)
-        model.columns_ = find_columns(check_streams(streams), labels)
-        model.alphabets_ = {
+            self.feature_names_in_ = np.array(labels, object)
+        self.columns_ = self._find_columns(labels)
+        self.alphabets_ = {
             name: check_alphabet(stream.alphabet)
-            for name, stream in streams.items()
+            for name, stream in self._streams().items()
             if stream.emission == "categorical"
         }
-        return model._adopt_chain({"startprob": startprob, **arrays}, len(labels))
+        return len(labels)
+
+    def _streams(self) -> Mapping[str, Stream]:
+        return check_streams(self.streams)
+
+    def _find_columns(self, labels: list[Any]) -> dict[str, Array]:
+        return find_columns(self._streams(), labels)
 
     def sample(
         self,
@@ -254,7 +266,7 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
     def _alone(self) -> dict[str, Any]:
         """Return, for each stream, an HMM that knows how to build its emission."""
         models = {}
-        for name, stream in check_streams(self.streams).items():
+        for name, stream in self._streams().items():
             models[name] = model = stream._alone(self.n_states)
             model.n_features_in_ = len(self.columns_[name])
             if name in self.alphabets_:
@@ -262,12 +274,10 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         return models
 
     def _pack(self, X: Any, *, reset: bool) -> Sequences:
-        streams, items = check_streams(self.streams), as_sequence_list(X)
+        streams, items = self._streams(), as_sequence_list(X)
         if reset:
-            self.columns_, self.alphabets_ = (
-                find_columns(streams, column_labels(items[0])),
-                {},
-            )
+            self.columns_ = self._find_columns(column_labels(items[0]))
+            self.alphabets_ = {}
         worded = [name for name, s in streams.items() if s.emission == "categorical"]
         if worded:
             places = [self.columns_[name][0] for name in worded]
@@ -340,7 +350,7 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         return Streams(
             [
                 Part(name, self.columns_[name], stream.weight, emissions[name])
-                for name, stream in check_streams(self.streams).items()
+                for name, stream in self._streams().items()
             ]
         )
 
@@ -376,8 +386,8 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         )
 
     def _embed(self, frames: Array) -> Array:
-        streams = check_streams(self.streams)
+        streams = self._streams()
         return embed_streams(self._alone(), self.columns_, streams, frames)
 
     def _grow(self, model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
-        return grow_mixtures(check_streams(self.streams), model, data, rules)
+        return grow_mixtures(self._streams(), model, data, rules)
