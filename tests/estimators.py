@@ -43,6 +43,7 @@ from skgm.sequence import (
     BernoulliHMM,
     CategoricalHMM,
     CustomHMM,
+    FactorialHMM,
     GaussianHMM,
     MultiStreamHMM,
     PoissonHMM,
@@ -112,6 +113,7 @@ TABLE = [
     ),
     Row(SemiContinuousHMM(2, 3)),
     Row(MultiStreamHMM(2)),
+    Row(FactorialHMM(tol=1e-2)),
     Row(
         CustomHMM(2, Normal()),
         expected_failures={"check_estimators_pickle": "its frames are partly missing"},

@@ -99,11 +99,12 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         n_seen = getattr(self, "n_frames_seen_", size) + size
         step, new = (size / n_seen) ** decay, model.occupancy(batch)
         old = getattr(self, "state_occupancy_", new)
-        past = model.own_statistics(old / old.sum(), batch)
+        old = old / old.sum(axis=-1, keepdims=True)
+        past = model.own_statistics(old, batch)
         updated = model.update(blend(past, batch, step, n_seen), rules)
         self._set_arrays(updated.arrays())
         if hasattr(self, "startprob_"):
-            self.state_occupancy_ = ((1 - step) * old / old.sum() + step * new) * n_seen
+            self.state_occupancy_ = ((1 - step) * old + step * new) * n_seen
         if len(rules.floor):
             self.floor_ = rules.floor
         self.history_, self.converged_ = statistics["log_likelihood"], False

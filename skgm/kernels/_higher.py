@@ -51,7 +51,7 @@ class Parameters:
         places, shares = [np.empty((2, 0), int)], [np.empty(0)]
         for kind in kinds:
             share = np.ones(len(labels[kind]))
-            if kind == "transmat":
+            if kind == "transmat" and hasattr(model, "chain"):
                 sites, indices = n_units + n_states + graph.sources, graph.targets
             elif kind == "weights" and isinstance(self.emission, Mixture):
                 states, indices = np.divmod(np.arange(n_units), n_mix)

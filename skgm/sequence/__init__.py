@@ -3,6 +3,8 @@
 from .._base import publish
 from ._categorical_hmm import CategoricalHMM
 from ._custom_hmm import BaseEmission, CustomHMM
+from ._factorial import FactorialHMM
+from ._factorial_causal import FactorialStream
 from ._gaussian_hmm import GMMHMM, GaussianHMM
 from ._multi_stream import MultiStreamHMM
 from ._rate_hmm import BernoulliHMM, PoissonHMM
@@ -16,6 +18,8 @@ __all__ = [
     "BernoulliHMM",
     "CategoricalHMM",
     "CustomHMM",
+    "FactorialHMM",
+    "FactorialStream",
     "GaussianHMM",
     "MultiStreamHMM",
     "PoissonHMM",

@@ -1,0 +1,282 @@
+"""Independent chains whose emissions add, with exact or variational inference."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from .._chains._product import Forward, ProductChain
+from .._data import Array, Sequences
+from .._emissions import Gaussians
+from .._emissions._additive import Additive
+from .._emissions._structures import Tied
+from .._training import Rules, Statistics, segment_sums
+from ._chain_model import clamp
+from ._model import Model
+
+# Smoothing holds three tables of this many numbers: 2.4 GB.
+_MAX_CELLS = 100_000_000
+# In the first sweeps, this share of the other chains' spread counts as noise. Else the
+# first chain would explain all that it could, and the others could not dislodge it.
+_COOLING = (1.0, 0.5, 0.2, 0.05)
+
+
+class FactorialModel(Model):
+    """Exact inference. Known states have shape (n_frames, n_chains)."""
+
+    emission: Additive
+
+    def __init__(self, product: ProductChain, emission: Additive) -> None:
+        super().__init__(emission)
+        self.product = product
+
+    @property
+    def width(self) -> int:
+        return self.emission.width + 3 * len(self.product.joint)
+
+    def arrays(self) -> dict[str, Array]:
+        return self.product.arrays() | self.emission.arrays()
+
+    def _table(self, block: Sequences) -> Array:
+        joint = self.product.joint
+        if (size := block.n_frames * len(joint)) > _MAX_CELLS:
+            raise ValueError(
+                f"Exact inference over {block.n_frames:,} frames of {len(joint):,} "
+                f"joint states needs tables of {size:,} numbers, over the limit of "
+                f"{_MAX_CELLS:,}. Use inference='variational', or shorter sequences."
+            )
+        table = self.emission.score(block)[0]
+        if block.states is not None:
+            for known, own in zip(block.states.T, joint.T):
+                table[(known >= 0) & (known != own[:, None])] = -np.inf
+        return table
+
+    def filters(
+        self, block: Sequences, start: Array | None = None
+    ) -> Iterator[Forward]:
+        """Yield the exact forward pass of a block or, if it is long, of its pieces."""
+        for window in block.windows(3 * len(self.product.joint)):
+            run = self.product.forward(self._table(window), window.offsets, start)
+            start = run.log_ahead[0]
+            yield run
+
+    def marginals(self, run: Forward) -> Array:
+        return self.product.by_chain(run.probabilities() @ self.product.design)
+
+    def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
+        scores = np.concatenate([run.scores for run in self._runs(block)])
+        return np.add.reduceat(scores, block.offsets[:-1]), np.ones(len(block), bool)
+
+    def _runs(self, block: Sequences) -> Iterator[Forward]:
+        if len(block) == 1:
+            return self.filters(block)
+        return iter([self.product.forward(self._table(block), block.offsets)])
+
+    def next_pairs(self, sequence: Sequences) -> Array:
+        """Return P(two units at once) in the frame after one sequence."""
+        for run in self.filters(sequence):
+            log_ahead = run.log_ahead[0]
+        return self.joint_pairs(log_ahead)
+
+    def joint_pairs(self, log_joint: Array) -> Array:
+        return self.product.design.T * np.exp(log_joint) @ self.product.design
+
+    def posteriors(self, block: Sequences) -> tuple[Array, Any]:
+        """Return those of the units (n_units, n_frames), and of the joint states."""
+        joint = self.product.smooth(self._table(block), block.offsets)[0]
+        return self.product.design.T @ joint, joint
+
+    def viterbi(self, block: Sequences) -> tuple[Array, Array]:
+        return self.product.viterbi(self._table(block), block.offsets)
+
+    def impute(self, block: Sequences) -> Array:
+        return self.emission.joint.impute(block, self.posteriors(block)[1])
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        joint, edges, totals = self.product.smooth(self._table(block), block.offsets)
+        starts = joint.T[block.offsets[:-1]] @ self.product.design
+        joint *= block.frame_weights
+        own = _weighted(block, pooled, starts, edges, totals)
+        return own | self.emission.statistics(block, joint, None, pooled)
+
+    def occupancy(self, statistics: Statistics) -> Array:
+        return self.product.padded(statistics["counts"][0])
+
+    def own_statistics(self, occupancy: Array, statistics: Statistics) -> Statistics:
+        product, counts = self.product, occupancy[self.product.live][None]
+        n_sequences = statistics["starts"].sum() / statistics["counts"].sum()
+        edges = [
+            row[chain.graph.sources] * chain.graph.probabilities
+            for row, chain in zip(occupancy, product.chains)
+        ]
+        return self.emission.own_statistics({"counts": counts}) | {
+            "starts": product.arrays()["startprob"][product.live][None] * n_sequences,
+            "transitions": np.concatenate(edges)[None],
+        }
+
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        model = super().update(statistics, rules)
+        model.product = self.product.update(statistics, rules)
+        return model
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        chains = sum(chain.n_parameters(frozen) for chain in self.product.chains)
+        return chains + super().n_parameters(frozen)
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        if name == "transmat":
+            return self.product.gradient(statistics)
+        return super().gradient(statistics, name, natural)
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        edges = self.product.gradient_labels()
+        return super().gradient_labels(features) | {"transmat": edges}
+
+
+class MeanFieldModel(FactorialModel):
+    """The posterior is taken to be a product of one Markov chain for each chain.
+
+    The number of sweeps is fixed, so that no sequence's result depends on another.
+    """
+
+    def __init__(
+        self, product: ProductChain, emission: Additive, n_sweeps: int
+    ) -> None:
+        super().__init__(product, emission)
+        self.n_sweeps = n_sweeps
+
+    @property
+    def width(self) -> int:
+        return 2 * self.emission.width
+
+    def _sweep(self, block: Sequences) -> tuple[Array, Array, Array]:
+        """Return the units' posteriors, edge counts, and -KL(posterior, prior)."""
+        product, means = self.product, self.emission.means
+        shares = np.repeat(1 / product.sizes, product.sizes)[:, None]
+        shares = shares.repeat(block.n_frames, axis=1)
+        gaps = [means[u] - means[u].mean(axis=0) for u in product.units]
+        spreads = np.array([gap.T @ gap / len(gap) for gap in gaps])
+        plain = replace(block, weights=np.ones(len(block)))
+        banks = [self.emission.around(means[u]) for u in product.units]
+        residuals = block.frames - shares.T @ means
+        edges, closeness = [], np.zeros(len(block))
+        for left, heat in enumerate(
+            (*_COOLING, *[0.0] * self.n_sweeps), -len(_COOLING)
+        ):
+            for m, (chain, units) in enumerate(zip(product.chains, product.units)):
+                bank = banks[m]
+                if heat:
+                    others = heat * np.delete(spreads, m, axis=0).sum(axis=0)
+                    # The load keeps the sum positive when the noise is next to nothing.
+                    others += 1e-9 * np.diag(others.diagonal())
+                    bank = Gaussians(
+                        bank.means, Tied(self.emission.noise.dense() + others)
+                    )
+                own = _part(plain, residuals + shares[units].T @ bank.means, m)
+                table = bank.score(own)[0]
+                last = left == self.n_sweeps - 1
+                clamped = clamp(table.copy(), own)
+                shares[units], found = chain.smooth(clamped, own, not last)
+                residuals = own.frames - shares[units].T @ bank.means
+                if last:
+                    edges.append(found["transitions"])
+                    closeness += found["log_likelihood"]
+                    closeness -= _expected(table, shares[units], block)
+        return shares, np.hstack(edges), closeness
+
+    def _terms(
+        self, block: Sequences, shares: Array
+    ) -> Iterator[tuple[int, Gaussians, Sequences, Array]]:
+        """Split the expectation of any quadratic in the residual into a weighted sum.
+
+        Under independence, it is the sum of those with one chain random and the others
+        at their means, less n_chains - 1 times its value with all at their means.
+        """
+        means = self.emission.means
+        residuals = block.frames - shares.T @ means
+        for units in self.product.units:
+            own = _part(block, residuals + shares[units].T @ means[units])
+            yield 1, self.emission.around(means[units]), own, shares[units]
+        centre, ones = self.emission.around(0 * means[:1]), np.ones_like(shares[:1])
+        yield 1 - len(self.product.units), centre, _part(block, residuals), ones
+
+    def _fit_of(self, block: Sequences, shares: Array) -> Array:
+        """Return each sequence's expected log density of its frames."""
+        terms = self._terms(block, shares)
+        each = [n * _expected(g.score(own)[0], q, block) for n, g, own, q in terms]
+        return np.sum(each, axis=0)
+
+    def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
+        shares, _, closeness = self._sweep(block)
+        return closeness + self._fit_of(block, shares), np.ones(len(block), bool)
+
+    def posteriors(self, block: Sequences) -> tuple[Array, Any]:
+        return self._sweep(block)[0], None
+
+    def next_pairs(self, sequence: Sequences) -> Array:
+        last, product = self._sweep(sequence)[0][:, -1], self.product
+        ahead = [last[u] @ c.transmat for u, c in zip(product.units, product.chains)]
+        return product.pairs(np.concatenate(ahead))
+
+    def viterbi(self, block: Sequences) -> tuple[Array, Array]:
+        """Decode each chain in turn, given the best paths of those before it."""
+        shares, means = self._sweep(block)[0], self.emission.means
+        paths, priors = [], np.zeros(len(block))
+        for chain, units in zip(self.product.chains, self.product.units):
+            shares[units] = 0.0
+            own = _part(block, block.frames - shares.T @ means)
+            table = self.emission.around(means[units]).score(own)[0]
+            scores, path = chain.viterbi(iter([table]), block.offsets)
+            shares[units] = np.eye(chain.n_states)[:, path]
+            fit = _expected(table, shares[units], block)
+            priors += scores - fit
+            paths.append(path)
+        return priors + fit, np.column_stack(paths)
+
+    def impute(self, block: Sequences) -> Array:
+        shares = self._sweep(block)[0]
+        _, centre, residuals, ones = list(self._terms(block, shares))[-1]
+        filled = centre.impute(residuals, ones) + shares.T @ self.emission.means
+        return np.where(np.isnan(block.frames), filled, block.frames)
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        shares, edges, closeness = self._sweep(block)
+        weights, segments = block.frame_weights, block.segments(pooled)
+        terms = [
+            (n, bank.statistics(own, q * weights, None, pooled))
+            for n, bank, own, q in self._terms(block, shares)
+        ]
+        weighted = shares * weights
+        counts = segment_sums(weighted, segments)
+        across = [
+            weighted[:, a:b] @ shares[:, a:b].T for a, b in zip(segments, segments[1:])
+        ]
+        bounds = closeness + self._fit_of(block, shares)
+        seconds = [n * t["second"].sum(axis=1, keepdims=True) for n, t in terms]
+        return _weighted(block, pooled, shares.T[block.offsets[:-1]], edges, bounds) | {
+            "pairs": self.product.pairs(counts, np.array(across)),
+            "counts": counts,
+            "first": np.concatenate([t["first"] for _, t in terms[:-1]], axis=1),
+            "second": np.sum(seconds, axis=0),
+        }
+
+
+def _part(block: Sequences, frames: Array, chain: int | None = None) -> Sequences:
+    """Return the block with other frames, and the known states of one chain."""
+    states = None if block.states is None or chain is None else block.states[:, chain]
+    return replace(block, values=frames, states=states)
+
+
+def _expected(table: Array, shares: Array, block: Sequences) -> Array:
+    return np.add.reduceat(np.einsum("kt,kt->t", table, shares), block.offsets[:-1])
+
+
+def _weighted(
+    block: Sequences, pooled: bool, starts: Array, edges: Array, totals: Array
+) -> Statistics:
+    each = {"starts": starts, "transitions": edges, "log_likelihood": totals}
+    each = {name: (rows.T * block.weights).T for name, rows in each.items()}
+    return {k: v.sum(axis=0, keepdims=True) if pooled else v for k, v in each.items()}
