@@ -40,7 +40,9 @@ from skgm.preprocessing import (
 )
 from skgm.sequence import (
     GMMHMM,
+    AutoregressiveHMM,
     BernoulliHMM,
+    BuriedMarkovModel,
     CategoricalHMM,
     CustomHMM,
     FactorialHMM,
@@ -106,6 +108,9 @@ TABLE = [
     Row(SparseDirectedGaussian(selection="ear"), "table"),
     Row(GaussianHMM(2)),
     Row(GaussianHMM(2, covariance_type="full", topology="bakis", end="last")),
+    Row(AutoregressiveHMM(2)),
+    Row(BuriedMarkovModel(2, topology="left-right")),
+    Row(GenerativeClassifier(BuriedMarkovModel(2, selection="ear", topology="bakis"))),
     Row(PoissonHMM(2), "counts"),
     Row(BernoulliHMM(2, topology="left-right"), "bits"),
     Row(

@@ -14,6 +14,7 @@ from ._checks import (
     check_weights,
     make_rng,
 )
+from ._lags import check_lags, with_lags
 from ._packing import as_sequence_list, pack_sequences, pack_table
 from ._parts import Parts
 from ._sequences import Array, Sequences, ragged
@@ -29,6 +30,7 @@ __all__ = [
     "check_distribution",
     "check_flag",
     "check_integer",
+    "check_lags",
     "check_n_jobs",
     "check_names",
     "check_parameter",
@@ -45,4 +47,5 @@ __all__ = [
     "pack_tokens",
     "ragged",
     "refuse_bag",
+    "with_lags",
 ]

@@ -23,11 +23,11 @@ def pack_bag(estimator: Any, bag: Any, *, reset: bool) -> Sequences:
     if reset:
         _learn_input(estimator, raw, numbers)
     packed = raw.map(partial(_pack, estimator, False), DaskParts(numbers))
-    lengths, missing = zip(*packed.fetch(lambda part: (part.lengths, part.has_missing)))
-    owner = type(estimator).__name__
-    values: Any = RemoteFrames(
-        packed.items, list(lengths), estimator.n_features_in_, owner
+    lengths, missing, widths = zip(
+        *packed.fetch(lambda part: (part.lengths, part.has_missing, part.n_features))
     )
+    owner = type(estimator).__name__
+    values: Any = RemoteFrames(packed.items, list(lengths), widths[0], owner)
     offsets = np.append(0, np.cumsum(np.concatenate(lengths)))
     return Sequences(values, offsets, np.ones(len(offsets) - 1), any(missing))
 

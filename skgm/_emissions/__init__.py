@@ -1,5 +1,6 @@
 """One class for each distribution and for each covariance structure."""
 
+from ._autoregression import Autoregressions, LagDesign
 from ._categorical import Categorical
 from ._covariance import Covariance
 from ._custom import Custom, check_by_state
@@ -19,6 +20,7 @@ from ._structures import Diagonal
 __all__ = [
     "GAUSSIAN_REMAINDER",
     "LOG_2PI",
+    "Autoregressions",
     "Bernoulli",
     "Categorical",
     "Covariance",
@@ -28,6 +30,7 @@ __all__ = [
     "Emission",
     "Factor",
     "Gaussians",
+    "LagDesign",
     "LowRank",
     "Mixture",
     "Part",

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -35,11 +35,18 @@ def solve_regression(
     correlated noise then matters, and `precisions` (n or 1, n_targets, n_targets) gives
     it. The result follows any change of units, and is finite for a singular `gram`.
     """
-    if mask is None:
+    if mask is None or mask.all():
         return _solve(gram, cross.mT).mT
-    if precisions is None:
-        precisions = np.eye(cross.shape[1])[None]
     result = np.zeros_like(cross)
+    if precisions is None or not np.triu(precisions, 1).any():
+        # Each target is then a problem of its own, padded to the most regressors.
+        chosen = np.argsort(~mask, axis=2)[..., : mask.sum(axis=2).max()]
+        used = np.take_along_axis(mask, chosen, 2)[..., None]
+        owners = np.arange(len(gram))[:, None, None, None]
+        systems = gram[owners, chosen[..., None], chosen[:, :, None]] * used * used.mT
+        solved = _solve(systems, np.take_along_axis(cross, chosen, 2)[..., None])
+        np.put_along_axis(result, chosen, solved[..., 0], 2)
+        return result
     for k, (i, j) in enumerate(map(np.nonzero, mask)):
         precision = precisions[k % len(precisions)]
         system = precision[np.ix_(i, i)] * gram[k][np.ix_(j, j)]
@@ -102,12 +109,16 @@ class Regressions(Gaussians):
     @classmethod
     def from_intercepts(
         cls, design: Design, intercepts: Array, coefs: Array, *others: Any
-    ) -> Regressions:
+    ) -> Self:
         return cls(design, intercepts + coefs @ design.centre, coefs, *others)
 
     def _with(self, plain: Gaussians, coefs: Array, mask: Array | None) -> Regressions:
         parts = plain.means, coefs, plain.covariance, plain.shape, mask
         return type(self)(self.design, *parts)
+
+    def masked(self, mask: Array) -> Regressions:
+        """Allow only the coefficients in `mask`, and drop the others."""
+        return self._with(self, self.coefs * mask, mask)
 
     @property
     def width(self) -> int:
@@ -158,8 +169,7 @@ class Regressions(Gaussians):
 
     @cached_property
     def _whiteners(self) -> Array:
-        to_residuals = _less(self.coefs)[:, : self.shape[-1]]
-        return self.covariance.whiteners @ to_residuals
+        return self.covariance.whiteners @ _less(self.coefs)[:, : self.shape[-1]]
 
     @cached_property
     def _precisions(self) -> Array:
@@ -214,8 +224,7 @@ class Regressions(Gaussians):
             missing.add_expected_moments(
                 holed, set_aside, owners, means, self._precisions, first, second
             )
-        moved = _less(self.coefs)
-        first, second = _times(moved, first), moved @ second @ moved.mT
+        to_residuals(self.coefs, first, second)
         return {"counts": counts, "first": first, "second": second}
 
     # Training
@@ -257,10 +266,11 @@ class Regressions(Gaussians):
                 self.mask,
                 None if self.mask is None else self.covariance.precisions,
             )
-        moved = _less(step)
-        first, second = _times(moved, first), moved @ second @ moved.mT
+        first, second = first.copy(), second.copy()
+        to_residuals(step, first, second)
         left = {"counts": counts[None], "first": first[None], "second": second[None]}
         means = self.means + step @ design.centre if held else self.means
+        rules = _of_columns(rules, design.targets)
         plain = Gaussians(means, self.covariance, self.shape).update(
             self._of_residuals(left),
             replace(rules, frozen=rules.frozen | {"means"}) if held else rules,
@@ -342,7 +352,7 @@ class Regressions(Gaussians):
         """Return those of the targets when no regressor is known."""
         return (
             self.means,
-            self.covariance.variances + self.coefs** 2 @ self.design.spread,
+            self.covariance.variances + self.coefs**2 @ self.design.spread,
         )
 
     @property
@@ -397,6 +407,26 @@ class Regressions(Gaussians):
             for g, coefs in enumerate(self.coefs):
                 frames[states == g] += gaps[states == g] @ coefs.T
         return frames
+
+
+def to_residuals(coefs: Array, first: Array, second: Array) -> None:
+    """Turn moments of [targets, regressors] into those of [residuals, regressors]."""
+    size = coefs.shape[1]
+    first[..., :size] -= _times(coefs, first[..., size:])
+    second[..., :size, :] -= coefs @ second[..., size:, :]
+    second[..., :size] -= second[..., size:] @ coefs.mT
+
+
+def _of_columns(rules: Rules, columns: Array) -> Rules:
+    """Narrow a floor and a summary of whole frames. Either may be narrow already."""
+    if len(rules.floor) > len(columns):
+        rules = replace(rules, floor=rules.floor[columns])
+    summary = rules.summary
+    if summary is not None and len(summary.mean) > len(columns):
+        names = ("mean", "std", "scale", "varies", "sample")
+        narrow = {name: getattr(summary, name)[..., columns] for name in names}
+        rules = replace(rules, summary=replace(summary, **narrow))
+    return rules
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

@@ -1,5 +1,6 @@
 """Models: emissions with or without a chain, and their starting values."""
 
+from ._autoregressive import AutoregressiveModel
 from ._chain_model import ChainModel
 from ._label_start import emission_by_segments, search_labels
 from ._labels import check_paths_exist, check_states, lean_on_labels, order_by_labels
@@ -22,6 +23,7 @@ from ._symbol_start import (
 )
 
 __all__ = [
+    "AutoregressiveModel",
     "ChainModel",
     "IndependentModel",
     "Model",

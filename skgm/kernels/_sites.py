@@ -139,7 +139,7 @@ class CategoricalSites(Sites):
 def sites_of(bank: Any, n_units: int) -> Sites:
     if isinstance(bank, Categorical):
         return CategoricalSites(bank, n_units)
-    if isinstance(bank, Gaussians):
+    if type(bank) is Gaussians:
         diagonal = type(bank.covariance) in (Diagonal, Spherical)
         return (DiagonalSites if diagonal else CorrelatedSites)(bank, n_units)
     return Sites(bank, n_units)

@@ -7,8 +7,11 @@ from ._frames import (
     matched_frame_accuracy,
     matched_frame_accuracy_scorer,
 )
+from ._information import conditional_mutual_information, explaining_away_residual
 
 __all__ = [
+    "conditional_mutual_information",
+    "explaining_away_residual",
     "frame_accuracy",
     "frame_accuracy_scorer",
     "matched_frame_accuracy",

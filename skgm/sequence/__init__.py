@@ -1,11 +1,13 @@
 """Hidden Markov models and their relatives. One sample is one sequence."""
 
 from .._base import publish
+from ._autoregressive import AutoregressiveHMM, BuriedMarkovModel
 from ._categorical_hmm import CategoricalHMM
 from ._custom_hmm import BaseEmission, CustomHMM
 from ._factorial import FactorialHMM
 from ._factorial_causal import FactorialStream
 from ._gaussian_hmm import GMMHMM, GaussianHMM
+from ._lagged import AutoregressiveStream
 from ._multi_stream import MultiStreamHMM
 from ._rate_hmm import BernoulliHMM, PoissonHMM
 from ._semi_continuous import SemiContinuousHMM
@@ -14,8 +16,11 @@ from ._stream_spec import Stream
 
 __all__ = [
     "GMMHMM",
+    "AutoregressiveHMM",
+    "AutoregressiveStream",
     "BaseEmission",
     "BernoulliHMM",
+    "BuriedMarkovModel",
     "CategoricalHMM",
     "CustomHMM",
     "FactorialHMM",

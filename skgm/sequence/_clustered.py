@@ -36,6 +36,18 @@ class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         """Return the features by which to cluster frames."""
         return frames
 
+    def _search(
+        self,
+        chain: MarkovChain,
+        flat: Emission,
+        data: Sequences,
+        at_random: bool,
+        rules: Rules,
+        rng: np.random.Generator,
+    ) -> ChainModel:
+        """Part the states of a chain that can move back."""
+        return search_labels(chain, flat, data, self._embed, at_random, rules, rng)
+
     def _grow(self, model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
         """Bring a model that started from `_flat` to its full size."""
         return model
@@ -73,7 +85,7 @@ class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
             model = ChainModel(chain, emission_by_segments(flat, data, cuts, rules))
         else:
             at_random = method == "random" or restart > 0
-            model = search_labels(chain, flat, data, self._embed, at_random, rules, rng)
+            model = self._search(chain, flat, data, at_random, rules, rng)
         return model.chain.arrays() | self._grow(model, data, rules).emission.arrays()
 
 

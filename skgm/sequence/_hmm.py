@@ -349,9 +349,13 @@ class BaseHMM(  # type: ignore[call-arg]
             n_frames = 100
         n_samples = check_integer(n_samples, "n_samples")
         paths = [model.chain.sample(n_frames, rng) for _ in range(n_samples)]
-        frames = model.emission.sample(np.concatenate(paths), rng)
+        frames = self._emit(model, paths, rng)
         cuts = np.cumsum([len(path) for path in paths[:-1]], dtype=int)
         return ragged(np.split(frames, cuts)), ragged(paths)
+
+    def _emit(self, model: Any, paths: list[Array], rng: np.random.Generator) -> Array:
+        """Draw the frames of all the paths, end to end."""
+        return model.emission.sample(np.concatenate(paths), rng)
 
 
 def _ranks(rows: Array, tolerances: Array) -> Array:

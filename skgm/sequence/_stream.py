@@ -149,6 +149,9 @@ class StateStream:
         # As objects, numbers beside a token do not turn into text.
         return np.asanyarray(frames, None if hasattr(frames, "dtype") else object)[None]
 
+    def _take(self, frames: Any) -> Sequences:
+        return self.estimator._pack(ragged([frames]), reset=False)
+
     def update(self, frames: Any) -> Array:
         """Take the next frame or frames. If they are refused, nothing changes.
 
@@ -166,7 +169,7 @@ class StateStream:
         frames = self._as_chunk(frames)
         due, scores = [np.empty((0, self._model.chain.n_states))], [np.empty(0)]
         if len(frames):
-            chunk = self.estimator._pack(ragged([frames]), reset=False)
+            chunk = self._take(frames)
             running = self._filter
             with threads():
                 # Scoring comes first, since an emission may refuse a late frame.

@@ -1,0 +1,391 @@
+"""Hidden Markov models whose frames also depend on earlier frames."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._chains import MarkovChain
+from .._data import (
+    Array,
+    Sequences,
+    check_choice,
+    check_integer,
+    check_parameter,
+    check_real,
+)
+from .._emissions import Autoregressions, Emission, Mixture
+from .._emissions._autoregression import side_by_side
+from .._models import ChainModel
+from .._training import Rules, run_em
+from ._lagged import LaggedHMM
+
+# The edges need only rough state posteriors.
+_STEPS_BEFORE_EDGES, _TOL_BEFORE_EDGES = 10, 1e-3
+
+
+class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Hidden Markov model with a vector autoregression, or a mixture, in each state.
+
+    In state k and component m, frame t is Gaussian with the mean
+    `intercepts_[k, m] + sum(coefs_[k, m, l] @ x[t - lag] for l, lag in enumerate(lags))`.
+    On a univariate signal this is the hidden-filter HMM.
+
+    Parameters
+    ----------
+    n_states : int, default=2
+        Number of hidden states, at most 10,000.
+    n_mix : int, default=1
+        Number of autoregressions in each state.
+    lags : int or list of int, default=1
+        How many frames back each regressor lies. An integer p means 1 to p, and 0 gives
+        a plain HMM.
+    covariance_type : str or structure object, default="diag"
+        That of the noise, as in `GaussianHMM`.
+    first_frames : {"model", "condition"}, default="model"
+        "model" scores every frame, so that models with different lags can be compared.
+        A regressor from before the start, like a missing one, is integrated out under
+        `feature_means_` and `feature_variances_`. "condition" takes the first max(lags)
+        frames as given, as least squares does.
+    ridge : float, default=0.0
+        Shrinks the coefficients, as would this many frames in which the past has no
+        effect. It does not depend on the units.
+    topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
+        The transitions allowed, as in `GaussianHMM`.
+    end : {"any", "last"}, default="any"
+        Whether a sequence must end by leaving the last state.
+    init : {"auto", "segments", "random"} or dict, default="auto"
+        "segments" cuts each sequence into equal parts, and is what "auto" means for a
+        chain that never moves back. Otherwise "auto" races clusterings of the frames by
+        level and by dynamics. A dict gives starting values for any of the fitted
+        arrays, named without their underscore.
+    frozen : collection of str, default=()
+        Names, as in `init`, of parameters that keep their starting values.
+    transmat_prior, stickiness, emission_prior : float, default=0.0
+        Conjugate priors, as in `GaussianHMM`.
+    variance_floor : float, default=1e-6
+        The least noise variance, as a share of each feature's variance in the training
+        data. 0 gives plain maximum likelihood.
+    max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`.
+
+    Attributes
+    ----------
+    startprob_, transmat_, endprob_, state_occupancy_ : ndarray
+        As in `GaussianHMM`.
+    weights_ : ndarray of shape (n_states, n_mix)
+    intercepts_ : ndarray of shape (n_states, n_mix, n_features)
+    coefs_ : ndarray of shape (n_states, n_mix, n_lags, n_features, n_features)
+        Entry [..., l, i, j] is the effect on feature i of feature j at the l-th lag.
+    covariances_ : ndarray
+        Of the noise, shaped as in `GMMHMM`.
+    feature_means_, feature_variances_ : ndarray of shape (n_features,)
+        Of the training frames. EM leaves them alone.
+    history_, n_iter_, converged_, n_features_in_, feature_names_in_
+        As in `GaussianHMM`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import AutoregressiveHMM
+    >>> t = np.arange(200)
+    >>> signal = np.sin(np.where(t < 100, 0.3, 1.5) * t)
+    >>> signal += np.random.default_rng(0).normal(0, 0.01, 200)
+    >>> path = AutoregressiveHMM(2, lags=2, random_state=0).fit([signal]).predict([signal])
+    >>> len(set(path[0][5:95])), len(set(path[0][[50, 150]]))
+    (1, 2)
+    """
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        n_mix: int = 1,
+        *,
+        lags: int | Iterable[int] = 1,
+        covariance_type: Any = "diag",
+        first_frames: str = "model",
+        ridge: float = 0.0,
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        transmat_prior: float = 0.0,
+        stickiness: float = 0.0,
+        emission_prior: float = 0.0,
+        variance_floor: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.n_mix = n_mix
+        self.lags = lags
+        self.covariance_type = covariance_type
+        self.first_frames = first_frames
+        self.ridge = ridge
+        self.topology = topology
+        self.end = end
+        self.init = init
+        self.frozen = frozen
+        self.transmat_prior = transmat_prior
+        self.stickiness = stickiness
+        self.emission_prior = emission_prior
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        intercepts: ArrayLike,
+        coefs: ArrayLike,
+        lags: Any = None,
+        covariance_type: Any = "diag",
+        first_frames: str = "model",
+        end: str = "any",
+        **arrays: ArrayLike,
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        intercepts : array-like of shape (n_states, n_mix, n_features)
+            If it lacks the axis of n_mix, so do `coefs` and `covariances`.
+        coefs : array-like of shape (n_states, n_mix, n_lags, n_features, n_features)
+        lags : list of int, default=None
+            None means 1 to n_lags.
+        covariance_type, first_frames, end
+            As in the constructor.
+        **arrays : array-like
+            `startprob`, `transmat`, `covariances` and, for a mixture, `weights`.
+            `feature_means` and `feature_variances` default to 0 and 1.
+
+        Returns
+        -------
+        AutoregressiveHMM
+        """
+        model = cls(
+            lags=lags,
+            covariance_type=covariance_type,
+            first_frames=first_frames,
+            end=end,
+        )
+        return model._adopt_lagged({"intercepts": intercepts, "coefs": coefs, **arrays})
+
+
+class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Autoregressive HMM in which each state has its own few edges from the past.
+
+    An edge runs from one feature at one lag to one feature of the present frame.
+    Training aligns the frames with the states, adds each feature's best parents one at
+    a time, and then runs EM with those edges.
+
+    Parameters
+    ----------
+    n_states : int, default=2
+        Number of hidden states, at most 10,000.
+    n_mix : int, default=1
+        Number of Gaussians in each state. They share its edges, not the coefficients.
+    lags : int or list of int, default=2
+        Where parents are looked for. An integer p means 1 to p frames back.
+    max_parents : int, default=1
+        The most edges into each feature in each state.
+    selection : {"cmi", "ear"}, default="cmi"
+        What an edge gains, given the child's parents so far. "cmi" is the information
+        between child and parent in that state. "ear" subtracts their information over
+        all frames, so it favours dependence that tells the state from its rivals. As
+        the `estimator` of `GenerativeClassifier` or `GenerativeScoreSpace`, those are
+        the frames of all classes.
+    edge_penalty : float, default=1.0
+        What an edge must gain, as a multiple of its cost under BIC.
+    covariance_type, first_frames, ridge, topology, end, init, frozen
+        As in `AutoregressiveHMM`. `init={"edges": mask}` fixes the edges.
+    transmat_prior, stickiness, emission_prior, variance_floor
+        As in `AutoregressiveHMM`.
+    max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`. A warm start keeps the edges.
+
+    Attributes
+    ----------
+    edges_ : boolean ndarray of shape (n_states, n_lags, n_features, n_features)
+        Entry [k, l, i, j] is an edge in state k to feature i from j at the l-th lag.
+    coefs_ : ndarray of shape (n_states, n_mix, n_lags, n_features, n_features)
+        Zero where there is no edge. The other attributes are `AutoregressiveHMM`'s.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import BuriedMarkovModel
+    >>> frames = np.random.default_rng(0).normal(size=(500, 3))
+    >>> frames[2:, 0] += frames[:-2, 1]
+    >>> np.argwhere(BuriedMarkovModel(1, lags=2).fit([frames]).edges_[0]).tolist()
+    [[1, 0, 1]]
+    """
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        n_mix: int = 1,
+        *,
+        lags: int | Iterable[int] = 2,
+        max_parents: int = 1,
+        selection: str = "cmi",
+        edge_penalty: float = 1.0,
+        covariance_type: Any = "diag",
+        first_frames: str = "model",
+        ridge: float = 0.0,
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        transmat_prior: float = 0.0,
+        stickiness: float = 0.0,
+        emission_prior: float = 0.0,
+        variance_floor: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.n_mix = n_mix
+        self.lags = lags
+        self.max_parents = max_parents
+        self.selection = selection
+        self.edge_penalty = edge_penalty
+        self.covariance_type = covariance_type
+        self.first_frames = first_frames
+        self.ridge = ridge
+        self.topology = topology
+        self.end = end
+        self.init = init
+        self.frozen = frozen
+        self.transmat_prior = transmat_prior
+        self.stickiness = stickiness
+        self.emission_prior = emission_prior
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        intercepts: ArrayLike,
+        coefs: ArrayLike,
+        lags: Any = None,
+        covariance_type: Any = "diag",
+        first_frames: str = "model",
+        end: str = "any",
+        **arrays: ArrayLike,
+    ) -> Self:
+        """Make a ready model, as `AutoregressiveHMM.from_params` does.
+
+        Unless `edges` is given, there is one wherever `coefs` is not zero.
+
+        Returns
+        -------
+        BuriedMarkovModel
+        """
+        used = np.atleast_2d(check_parameter(coefs, "coefs")) != 0
+        arrays.setdefault("edges", used.any(axis=1) if used.ndim == 5 else used)
+        model = cls(
+            lags=lags,
+            covariance_type=covariance_type,
+            first_frames=first_frames,
+            end=end,
+        )
+        return model._adopt_lagged({"intercepts": intercepts, "coefs": coefs, **arrays})
+
+    def _emission_names(self) -> tuple[str, ...]:
+        check_integer(self.max_parents, "max_parents", 0)
+        check_choice(self.selection, "selection", ("cmi", "ear"))
+        check_real(self.edge_penalty, "edge_penalty")
+        return (*super()._emission_names(), "edges")
+
+    def _mask(self, arrays: Mapping[str, Any], coefs: Array) -> Array:
+        edges = check_parameter(arrays["edges"], "edges", coefs[:, 0].shape) != 0
+        if (coefs * ~edges[:, None]).any():
+            raise ValueError("coefs must be zero wherever edges has no edge.")
+        return side_by_side(edges).repeat(self.n_mix, axis=0)
+
+    def _given(self, names: tuple[str, ...]) -> dict[str, Any]:
+        given = super()._given(names)
+        if "coefs" in given and "edges" not in given:
+            coefs = np.atleast_2d(check_parameter(given["coefs"], "coefs"))
+            given["edges"] = coefs.any(axis=1)
+        return given
+
+    def _flat(self, *args: Any) -> Mixture:  # type: ignore[override]
+        return _with_edges(super()._flat(*args), False)
+
+    def _search(
+        self,
+        chain: MarkovChain,
+        flat: Emission,
+        data: Sequences,
+        at_random: bool,
+        rules: Rules,
+        rng: np.random.Generator,
+    ) -> ChainModel:
+        # States that differ only in their edges cannot be found without any.
+        if "edges" not in rules.frozen and self.max_parents:
+            flat = _with_edges(flat, True)
+        return super()._search(chain, flat, data, at_random, rules, rng)
+
+    def _start(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        start = super()._start(data, rules, given, restart, rng) | dict(given)
+        if "edges" in given:
+            return start
+        held = replace(
+            rules, frozen=frozenset(given) | rules.frozen & {*MarkovChain.names}
+        )
+        model = run_em(
+            self._build(start),
+            data,
+            held,
+            max_iter=_STEPS_BEFORE_EDGES,
+            tol=_TOL_BEFORE_EDGES,
+        ).model
+        # A classifier gives each class a part of the whole data set.
+        rivals = (data.whole or data) if self.selection == "ear" else None
+        return model.with_chosen_edges(
+            data, held, self.max_parents, self.edge_penalty, rivals
+        ).arrays()
+
+
+def _with_edges(flat: Emission, present: bool) -> Mixture:
+    """Allow all edges, or none, in an emission whose coefficients are zero."""
+    assert isinstance(flat, Mixture)
+    bank = flat.components
+    assert isinstance(bank, Autoregressions)
+    return Mixture(flat.weights, bank.masked(np.full(bank.coefs.shape, present)))
