@@ -47,6 +47,7 @@ from skgm.sequence import (
     CustomHMM,
     FactorialHMM,
     GaussianHMM,
+    LinearDynamicalSystem,
     MultiStreamHMM,
     PoissonHMM,
     SemiContinuousHMM,
@@ -118,6 +119,7 @@ TABLE = [
     ),
     Row(SemiContinuousHMM(2, 3)),
     Row(MultiStreamHMM(2)),
+    Row(LinearDynamicalSystem(2, variance_floor=1e-4, max_iter=5)),
     Row(FactorialHMM(tol=1e-2)),
     Row(
         CustomHMM(2, Normal()),

@@ -7,7 +7,9 @@ from ._custom_hmm import BaseEmission, CustomHMM
 from ._factorial import FactorialHMM
 from ._factorial_causal import FactorialStream
 from ._gaussian_hmm import GMMHMM, GaussianHMM
+from ._kalman_stream import KalmanStream
 from ._lagged import AutoregressiveStream
+from ._linear_system import LinearDynamicalSystem
 from ._multi_stream import MultiStreamHMM
 from ._rate_hmm import BernoulliHMM, PoissonHMM
 from ._semi_continuous import SemiContinuousHMM
@@ -26,6 +28,8 @@ __all__ = [
     "FactorialHMM",
     "FactorialStream",
     "GaussianHMM",
+    "KalmanStream",
+    "LinearDynamicalSystem",
     "MultiStreamHMM",
     "PoissonHMM",
     "SemiContinuousHMM",

@@ -1,0 +1,350 @@
+"""Exact inference in a linear dynamical system."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._jit import kalman as kernels
+from .._training import ExtendedStep, Rules, Statistics
+from ._dynamics import COEFFICIENTS, Dynamics, square_root
+from ._model import Model
+
+# The most numbers in the covariances of one sequence: 8 GB.
+_MAX_CELLS = 1_000_000_000
+# Most filters are steady long before this many frames.
+_USUAL_STEPS = 1000
+
+
+class Filtered(NamedTuple):
+    """A block after the forward pass. `steps` points each frame into `table`."""
+
+    targets: Array
+    table: Array
+    predicted: Array
+    means: Array
+    scores: Array
+    steps: Array
+    ends: Array
+
+
+class LinearModel(Model):
+    """`Dynamics` over frames, of which the columns `inputs` are given, not modelled."""
+
+    # Score spaces look here for the owner of the parameters.
+    emission: Any
+
+    def __init__(self, dynamics: Dynamics, inputs: Sequence[int] = ()) -> None:
+        self.dynamics = self.emission = dynamics
+        self.inputs = np.array(inputs, int)
+        self.outputs = np.delete(
+            np.arange(dynamics.n_outputs + len(inputs)), self.inputs
+        )
+
+    @property
+    def width(self) -> int:
+        n_states = self.dynamics.n_states
+        return n_states * (n_states + 4) + 2 * len(self.outputs) + len(self.inputs)
+
+    def arrays(self) -> dict[str, Array]:
+        return self.dynamics.arrays()
+
+    @cached_property
+    def _roots(self) -> dict[str, Array]:
+        arrays = self.arrays()
+        return {p: square_root(arrays[f"{p}_covariance"]) for p in COEFFICIENTS}
+
+    def shift(self, part: str, inputs: Array) -> Array:
+        """Return what the inputs and the offset add to the states or the outputs."""
+        _, slopes, offset = (getattr(self.dynamics, n) for n in COEFFICIENTS[part])
+        return inputs @ slopes.T + offset if len(self.inputs) else offset
+
+    def _allocate(self, n_steps: int, *shape: int) -> Array:
+        n = self.dynamics.n_states
+        if (size := n_steps * n * n * int(np.prod(shape))) > _MAX_CELLS:
+            raise ValueError(
+                f"The covariances of {n} states over {n_steps} frames would take "
+                f"{size * 8e-9:.0f} GB, over the limit of {_MAX_CELLS * 8e-9:.0f} GB. "
+                "Use fewer states, or cut the sequences into shorter ones."
+            )
+        return np.empty((n_steps, *shape, n, n))
+
+    def filter(
+        self, block: Sequences, keep: bool, after: tuple[Array, Array] | None = None
+    ) -> Filtered:
+        """Run the forward pass; only with `keep` does the table hold every step.
+
+        `after` continues a sequence from its last filtered mean and its entry in `ends`.
+        """
+        d, frames, n = self.dynamics, block.frames, self.dynamics.n_states
+        inputs = frames[:, self.inputs]
+        if np.isnan(inputs).any():
+            raise ValueError("X has NaN in input_columns; only outputs may be missing.")
+        outputs = frames.take(self.outputs, axis=1) if len(self.inputs) else frames
+        targets = outputs - self.shift("observation", inputs)
+        matrices = d.transition_matrix, self._roots["transition"], d.observation_matrix
+        first_root = self._roots["initial"] if after is None else after[1].copy()
+        system = (*matrices, d.observation_covariance, first_root)
+        n_shared = int(np.sort(block.lengths)[-2]) if len(block) > 1 else 0
+        n_shared = min(n_shared, _USUAL_STEPS)
+        most = len(frames) if keep else 1
+        for room in (most if block.has_missing else min(most, _USUAL_STEPS), most):
+            table = self._allocate(n_shared + room, 4)
+            predicted = np.empty((len(frames), n))
+            predicted[:] = self.shift("transition", inputs)
+            if after is None:
+                predicted[block.offsets[:-1]] = d.initial_mean
+            else:
+                predicted[0] += d.transition_matrix @ after[0]
+            results = (
+                predicted,
+                np.empty_like(predicted),
+                np.empty(len(frames)),
+                np.empty(len(frames), np.int64),
+                np.empty((len(block), n, n)),
+            )
+            if kernels.forward(
+                targets, block.offsets, system, n_shared, keep, table, results
+            ):
+                break
+        run = Filtered(targets, table, *results)
+        _check_growth(run.means, run.ends)
+        return run
+
+    def filtered_covariances(self, run: Filtered, frames: slice = slice(None)) -> Array:
+        self._allocate(len(steps := run.steps[frames]))
+        roots = run.table[steps, kernels.FILTERED]
+        return roots @ roots.mT
+
+    def smooth(self, block: Sequences) -> Filtered:
+        """Run both passes, so that `means` are given whole sequences."""
+        run = self.filter(block, True)
+        kernels.smooth_means(
+            block.offsets, run.table, run.steps, run.predicted, run.means
+        )
+        return run
+
+    def smoothed_covariances(
+        self, block: Sequences, run: Filtered, each: bool = True
+    ) -> tuple[Array, Array]:
+        """Return each frame's covariance if asked, and the kernel's sums of them."""
+        n = self.dynamics.n_states
+        covariances = self._allocate(block.n_frames * each)
+        sums, complete = np.zeros((len(block), 5, n, n)), np.ones(block.n_frames, bool)
+        if block.has_missing:
+            complete = ~np.isnan(run.targets).any(axis=1)
+        kernels.smooth_covariances(
+            block.offsets, run.table, run.steps, complete, sums, covariances
+        )
+        return covariances, sums
+
+    def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
+        totals = np.add.reduceat(self.filter(block, False).scores, block.offsets[:-1])
+        return totals, np.ones(len(block), bool)
+
+    def decode(self, block: Sequences) -> tuple[Array, Array]:
+        """Return the log density of each sequence with its best path, and the paths."""
+        if any(
+            np.triu(r, 1).any() or not r.diagonal().all() for r in self._roots.values()
+        ):
+            raise ValueError(
+                "A path has no density if transition_covariance or initial_covariance "
+                "is singular. predict gives the paths alone."
+            )
+        run, last = self.smooth(block), block.offsets[1:] - 1
+        # The posterior is a product of each state's density given the next, at its peak.
+        used, places = np.unique(run.steps, return_inverse=True)
+        volumes = np.linalg.slogdet(run.table[used, kernels.REST])[1][places]
+        final = run.table[run.steps[last], kernels.FILTERED]
+        volumes[last] = 2 * np.linalg.slogdet(final)[1]
+        terms = run.scores - (volumes + self.dynamics.n_states * np.log(2 * np.pi)) / 2
+        return np.add.reduceat(terms, block.offsets[:-1]), run.means
+
+    def _noise(
+        self, block: Sequences, run: Filtered, covariances: Array, sums: Array
+    ) -> tuple[Array, Array]:
+        """Return the outputs' expected noise, and mark the frames that observe any.
+
+        Partly missing frames add to `sums`, which has no row, one, or one a sequence.
+        """
+        loadings = self.dynamics.observation_matrix
+        errors = run.targets - run.means @ loadings.T
+        if not block.has_missing:
+            return errors, np.ones(len(errors), bool)
+        n_gaps = np.isnan(errors).sum(axis=1)
+        observed = n_gaps < len(loadings)
+        partial = np.flatnonzero(observed & (n_gaps > 0))
+        owners = np.searchsorted(block.offsets, partial, "right") - 1
+        kernels.complete_noise(
+            errors,
+            partial,
+            owners * (len(sums) > 1),
+            block.weights[owners],
+            loadings,
+            self.dynamics.observation_covariance,
+            covariances,
+            sums,
+        )
+        errors[~observed] = 0.0
+        return errors, observed
+
+    def impute(self, block: Sequences) -> Array:
+        run, frames, nothing = (
+            self.smooth(block),
+            block.frames.copy(),
+            self._allocate(0),
+        )
+        expected = self._noise(block, run, nothing, nothing)[0]
+        expected += run.means @ self.dynamics.observation_matrix.T
+        expected += self.shift("observation", frames[:, self.inputs])
+        outputs = frames[:, self.outputs]
+        frames[:, self.outputs] = np.where(np.isnan(outputs), expected, outputs)
+        return frames
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        d, run, starts = self.dynamics, self.smooth(block), block.offsets[:-1]
+        n, p = d.n_states, d.n_outputs
+        covariances, sums = self.smoothed_covariances(block, run, block.has_missing)
+        sums *= block.weights[:, None, None, None]
+        totals = block.weights * np.add.reduceat(run.scores, starts)
+        if pooled:
+            sums, totals = sums.sum(axis=0, keepdims=True), totals.sum(keepdims=True)
+        first, later, earlier, cross, complete = sums.swapaxes(0, 1)
+        moves = np.hstack([np.eye(n), -d.transition_matrix])
+        moves = np.vstack([moves, np.eye(n, 2 * n, n)])
+        views = np.vstack([-d.observation_matrix, np.eye(n)])
+        spreads = {
+            "initial": first,
+            "transition": moves
+            @ np.block([[later, cross], [cross.mT, earlier]])
+            @ moves.T,
+            "observation": views @ complete @ views.T,
+        }
+        errors, observed = self._noise(block, run, covariances, spreads["observation"])
+
+        # Rows of posterior means, each scaled by the root of its weight.
+        means, roots = run.means, np.sqrt(block.frame_weights)
+        inputs, ones = block.frames[:, self.inputs], np.ones((block.n_frames, 1))
+        opening = np.hstack([means[starts] - d.initial_mean, ones[starts]])
+        opening *= roots[starts, None]
+        seen = np.hstack([errors, means, inputs, ones])
+        seen *= (roots * observed)[:, None]
+        moved = np.hstack([means, np.roll(means, 1, axis=0), inputs, ones])
+        moved[:, :n] -= moved[:, n:] @ d.coefficients("transition").T
+        roots[starts] = 0.0
+        moved *= roots[:, None]
+        bounds = block.segments(pooled)
+        statistics = {
+            "initial": _grams(opening, np.searchsorted(block.offsets, bounds)),
+            "transition": _grams(moved, bounds),
+            "observation": _grams(seen, bounds),
+        }
+        for part, size in (
+            ("initial", n),
+            ("transition", 2 * n),
+            ("observation", p + n),
+        ):
+            statistics[part][:, :size, :size] += spreads[part]
+        return statistics | {"log_likelihood": totals}
+
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        return type(self)(self.dynamics.update(statistics, rules), self.inputs.tolist())
+
+    def revive(self, statistics: Statistics, rules: Rules) -> None:
+        return None
+
+    def log_prior(self, rules: Rules) -> float:
+        return 0.0
+
+    def occupancy(self, statistics: Statistics) -> Array:
+        return statistics["initial"][:, -1, -1] + statistics["transition"][:, -1, -1]
+
+    def own_statistics(self, occupancy: Array, statistics: Statistics) -> Statistics:
+        # The past is taken to have had regressors like the batch's.
+        own = {}
+        for part in COEFFICIENTS:
+            noise = getattr(self.dynamics, f"{part}_covariance")
+            own[part], size = statistics[part].copy(), len(noise)
+            own[part][:, :size] = own[part][:, :, :size] = 0.0
+            own[part][:, :size, :size] = own[part][:, -1:, -1:] * noise
+        return own
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> Self:
+        raise ValueError("criterion='mmi' cannot train a LinearDynamicalSystem.")
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        return self.dynamics.n_parameters(frozen)
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        return self.dynamics.gradient(statistics, name, natural)
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        names = features or [
+            f"x{k}" for k in range(len(self.outputs) + len(self.inputs))
+        ]
+        return self.dynamics.gradient_labels(
+            [names[k] for k in self.outputs], [names[k] for k in self.inputs]
+        )
+
+    def forecast(self, means: Array, ends: Array, inputs: Array) -> tuple[Array, Array]:
+        """Return the outputs' means and deviations, (n_samples, n_steps, n_outputs).
+
+        They follow the last filtered `means`, under inputs (n_samples, n_steps, _).
+        """
+        d = self.dynamics
+        transition, loadings = d.transition_matrix, d.observation_matrix
+        centres = np.empty((*inputs.shape[:2], d.n_outputs))
+        variances, covariances = np.empty_like(centres), ends @ ends.mT
+        with np.errstate(over="ignore", invalid="ignore"):
+            for step, given in enumerate(inputs.swapaxes(0, 1)):
+                means = means @ transition.T + self.shift("transition", given)
+                centres[:, step] = means @ loadings.T + self.shift("observation", given)
+                variances[:, step] = (loadings @ covariances * loadings).sum(axis=2)
+                covariances = transition @ covariances @ transition.T
+                covariances += d.transition_covariance
+        _check_growth(centres, variances)
+        noise = d.observation_covariance.diagonal()
+        return centres, np.sqrt(np.maximum(variances, 0) + noise)
+
+    def sample(self, inputs: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Draw frames and states under inputs (n_samples, n_frames, n_inputs)."""
+        d, shape = self.dynamics, inputs.shape[:2]
+
+        def noise(part: str, *shape: int) -> Array:
+            root = self._roots[part]
+            return rng.standard_normal((*shape, len(root))) @ root.T
+
+        states = noise("transition", *shape) + self.shift("transition", inputs)
+        states[:, 0] = d.initial_mean + noise("initial", len(states))
+        frames = np.empty((*shape, len(self.outputs) + len(self.inputs)))
+        frames[..., self.inputs] = inputs
+        with np.errstate(over="ignore", invalid="ignore"):
+            for before, state in pairwise(states.swapaxes(0, 1)):
+                state += before @ d.transition_matrix.T
+            outputs = states @ d.observation_matrix.T + noise("observation", *shape)
+        frames[..., self.outputs] = outputs + self.shift("observation", inputs)
+        _check_growth(frames)
+        return frames, states
+
+
+def _check_growth(*arrays: Array) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError(
+            "The state overflows: transition_matrix makes it grow, and no observed "
+            "output holds it back."
+        )
+
+
+def _grams(rows: Array, bounds: Array) -> Array:
+    return np.array([rows[a:b].T @ rows[a:b] for a, b in pairwise(bounds.tolist())])

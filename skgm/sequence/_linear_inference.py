@@ -1,0 +1,203 @@
+"""What a fitted linear dynamical system says of sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._base import by_partition
+from .._data import Array, Sequences, check_flag, check_integer, is_bag, ragged
+from .._models._linear_model import LinearModel
+from ._kalman_stream import KalmanStream, check_inputs
+from ._stream import check_output
+
+
+class LinearInferenceMixin:
+    """Filtering, smoothing, forecasts and draws."""
+
+    n_features_in_: int
+    _model: Callable[..., LinearModel]
+    _map: Callable[..., list[Any]]
+    _rng: Callable[..., np.random.Generator]
+
+    def _gather(self, X: Any, function: Callable[..., Any]) -> tuple[Array, ...]:
+        """Join the blocks of each of the function's results."""
+        return tuple(map(np.concatenate, zip(*self._map(X, function))))
+
+    def _states(self, X: Any, return_cov: bool, *, causal: bool) -> Any:
+        def estimate(model: LinearModel, block: Sequences) -> list[Array]:
+            run = model.filter(block, return_cov) if causal else model.smooth(block)
+            results = [run.means]
+            if return_cov and causal:
+                results.append(model.filtered_covariances(run))
+            elif return_cov:
+                results.append(model.smoothed_covariances(block, run)[0])
+            return [block.split(result) for result in results]
+
+        if check_flag(return_cov, "return_cov"):
+            return self._gather(X, estimate)
+        if is_bag(X):
+            return self._bag_of_states(X, causal)
+        return self._gather(X, estimate)[0]
+
+    @by_partition
+    def _bag_of_states(self, X: Any, causal: bool) -> Array:
+        return self._states(X, False, causal=causal)
+
+    def predict(self, X: Any, *, return_cov: bool = False) -> Any:
+        """Estimate each frame's state, given its whole sequence: the Kalman smoother.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        return_cov : bool, default=False
+
+        Returns
+        -------
+        means : object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_states), and is also the likeliest path.
+        covariances : object ndarray of shape (n_samples,), if `return_cov`
+            Each item has shape (n_frames, n_states, n_states).
+        """
+        return self._states(X, return_cov, causal=False)
+
+    def transform(self, X: Any) -> Array:
+        """Give the smoothed states of `predict` as new sequences.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_states).
+        """
+        return self.predict(X)
+
+    def filter(self, X: Any, *, return_cov: bool = False) -> Any:
+        """Estimate each frame's state, given the frames up to it: the Kalman filter.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        return_cov : bool, default=False
+
+        Returns
+        -------
+        means, and covariances if `return_cov`, shaped as those of `predict`
+        """
+        return self._states(X, return_cov, causal=True)
+
+    def decode(self, X: Any) -> tuple[Array, Array]:
+        """Find the likeliest state path of each sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        log_densities : ndarray of shape (n_samples,)
+            Of each sequence jointly with its path.
+        paths : object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_states).
+        """
+
+        def best(model: LinearModel, block: Sequences) -> tuple[Array, Array]:
+            scores, states = model.decode(block)
+            return scores, block.split(states)
+
+        scores, paths = self._gather(X, best)
+        return scores, paths
+
+    @by_partition
+    def score_frames(self, X: Any) -> Array:
+        """Compute each frame's log likelihood, given the frames before it.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_frames,), and sums to that of `score_samples`.
+        """
+        parts = self._map(X, lambda model, b: b.split(model.filter(b, False).scores))
+        return np.concatenate(parts)
+
+    def forecast(
+        self, X: Any, n_steps: int = 1, *, return_std: bool = False, inputs: Any = None
+    ) -> Any:
+        """Predict the outputs that follow each sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        n_steps : int, default=1
+        return_std : bool, default=False
+            Whether to add the deviations. The forecasts are Gaussian, so 1.96 of them
+            on each side make a 95% interval.
+        inputs : array-like of shape (n_samples, n_steps, n_inputs), default=None
+            The coming inputs, for a model that has any.
+
+        Returns
+        -------
+        means : ndarray of shape (n_samples, n_steps, n_outputs)
+        stds : ndarray of the same shape, if `return_std`
+        """
+
+        def last(model: LinearModel, block: Sequences) -> tuple[Array, Array]:
+            run = model.filter(block, False)
+            return run.means[block.offsets[1:] - 1], run.ends
+
+        (means, ends), model = self._gather(X, last), self._model()
+        n_steps = check_output("n_steps", n_steps, len(means) * self.n_features_in_)
+        given = check_inputs(model, inputs, (len(means), n_steps))
+        result = model.forecast(means, ends, given)
+        return result if check_flag(return_std, "return_std") else result[0]
+
+    def stream(self) -> KalmanStream:
+        """Make an object that filters one sequence a frame or a chunk at a time.
+
+        Returns
+        -------
+        KalmanStream
+        """
+        return KalmanStream(self)
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        n_frames: int = 100,
+        *,
+        inputs: Any = None,
+        random_state: Any = None,
+    ) -> tuple[Array, Array]:
+        """Draw sequences with their states.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        n_frames : int, default=100
+        inputs : array-like of shape (n_samples, n_frames, n_inputs), default=None
+            For a model that has any. They are copied into their columns of X.
+        random_state : int, RandomState, Generator or None, default=None
+            None uses the estimator's.
+
+        Returns
+        -------
+        X : object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_features).
+        states : object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_states).
+        """
+        model, n_samples = self._model(), check_integer(n_samples, "n_samples")
+        width = self.n_features_in_ + model.dynamics.n_states
+        n_frames = check_output("n_frames", n_frames, n_samples * width)
+        given = check_inputs(model, inputs, (n_samples, n_frames))
+        frames, states = model.sample(given, self._rng(random_state))
+        return ragged(list(frames)), ragged(list(states))

@@ -1,0 +1,269 @@
+"""The linear dynamical system."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+
+from .._base import BaseDensity, SequenceInputMixin
+from .._base._gaussian import _SMALLEST_FLOOR
+from .._data import (
+    Sequences,
+    check_flag,
+    check_integer,
+    check_names,
+    check_parameter,
+    check_real,
+)
+from .._models._dynamics import NAMES, OPTIONAL, SQUARE, Dynamics, shapes
+from .._models._dynamics_start import start_dynamics
+from .._models._linear_model import LinearModel
+from .._training import Rules, summarize
+from ._linear_inference import LinearInferenceMixin
+
+_MAX_STATES = 1000
+# A diffuse start's variance, in units of the state's spread in the data.
+_DIFFUSE = 1e8
+
+
+class LinearDynamicalSystem(  # type: ignore[call-arg]
+    SequenceInputMixin,
+    LinearInferenceMixin,
+    ClassNamePrefixFeaturesOutMixin,
+    TransformerMixin,
+    BaseDensity[LinearModel],
+    auto_wrap_output_keys=None,
+):
+    """A hidden vector that moves linearly and is seen through noise: the Kalman model.
+
+    With states x, outputs y, inputs u and Gaussian noises::
+
+        x[t] = A x[t-1] + B u[t] + b + noise
+        y[t] = C x[t]   + D u[t] + d + noise
+
+    Parameters
+    ----------
+    n_states : int, default=2
+        The length of the state vector.
+    input_columns : list of int or str, default=()
+        The columns of each sequence that are inputs. They are given, not modelled, and
+        may not be missing. All other columns are outputs.
+    diagonal : str or collection of str, default=()
+        The matrices to keep diagonal, of "transition_matrix", "transition_covariance",
+        "observation_covariance" and "initial_covariance".
+    drift : bool, default=False
+        Whether to learn `transition_offset_`. Unless the state has a trend,
+        `observation_offset_` does the same job.
+    diffuse : bool, default=False
+        Whether the first state is unknown. Its mean is then held, and so is its
+        covariance, at 1e8 times the state's spread in the data.
+    init : "auto" or dict, default="auto"
+        "auto" takes as states the combinations of recent frames that best predict the
+        coming ones. A dict gives some or all arrays, by their names in `from_params`.
+    frozen : str or collection of str, default=()
+        The arrays that training leaves at their starting values.
+    variance_floor : float, default=1e-10
+        The least observation noise, as a share of each output's variance. 0 gives plain
+        maximum likelihood, which also learns `initial_covariance_` from `n_states`
+        sequences or fewer, where it would otherwise be held.
+    max_iter : int, default=100
+    tol : float, default=1e-4
+        The gain in log likelihood a frame at which EM stops. 0 runs `max_iter` times.
+    n_init : int, default=1
+        Further starts are random changes to the first. The likeliest result is kept.
+    warm_start : bool, default=False
+    random_state : int, RandomState, Generator or None, default=None
+    n_jobs : int, default=None
+        How many starts run at once.
+    verbose : int, default=0
+
+    Attributes
+    ----------
+    transition_matrix_, transition_covariance_ : ndarray of shape (n_states, n_states)
+    transition_inputs_ : ndarray of shape (n_states, n_inputs)
+    transition_offset_ : ndarray of shape (n_states,)
+    observation_matrix_ : ndarray of shape (n_outputs, n_states)
+    observation_covariance_ : ndarray of shape (n_outputs, n_outputs)
+    observation_inputs_ : ndarray of shape (n_outputs, n_inputs)
+    observation_offset_ : ndarray of shape (n_outputs,)
+    initial_mean_ : ndarray of shape (n_states,)
+    initial_covariance_ : ndarray of shape (n_states, n_states)
+        Of the first frame's state, before that frame is seen.
+    history_ : ndarray of shape (n_iter_,)
+        The log likelihood before each iteration.
+    n_iter_ : int
+    converged_ : bool
+    n_features_in_ : int
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import LinearDynamicalSystem
+    >>> noise = np.random.default_rng(0).normal(0, 0.1, 300)
+    >>> X = [np.sin(0.3 * np.arange(300)) + noise]
+    >>> model = LinearDynamicalSystem(2).fit(X)
+    >>> np.angle(np.linalg.eigvals(model.transition_matrix_)).round(2)
+    array([ 0.3, -0.3])
+    >>> model.forecast(X, 5).shape
+    (1, 5, 1)
+    """
+
+    _init_methods = ("auto",)
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        *,
+        input_columns: Any = (),
+        diagonal: Any = (),
+        drift: bool = False,
+        diffuse: bool = False,
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        variance_floor: float = 1e-10,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.input_columns = input_columns
+        self.diagonal = diagonal
+        self.drift = drift
+        self.diffuse = diffuse
+        self.init = init
+        self.frozen = frozen
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls, *, observation_matrix: ArrayLike, input_columns: Any = (), **arrays: Any
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        observation_matrix : array-like of shape (n_outputs, n_states)
+        input_columns : list of int, default=()
+        **arrays
+            `transition_matrix`, `transition_covariance`, `observation_covariance`,
+            `initial_mean` and `initial_covariance`, shaped as the attributes; and any
+            of `transition_offset`, `observation_offset`, `transition_inputs` and
+            `observation_inputs`, which are otherwise zero.
+
+        Returns
+        -------
+        LinearDynamicalSystem
+        """
+        loadings = check_parameter(observation_matrix, "observation_matrix")
+        if loadings.ndim != 2 or not loadings.size:
+            raise ValueError(
+                "observation_matrix must have shape (n_outputs, n_states), not "
+                f"{loadings.shape}."
+            )
+        (n_outputs, n_states), n_inputs = loadings.shape, np.size(input_columns)
+        if not n_inputs and any(np.size(arrays[k]) for k in arrays if "_inputs" in k):
+            raise ValueError("A model with inputs needs input_columns.")
+        sizes = shapes(n_states, n_outputs, n_inputs)
+        zeros = {name: np.zeros(sizes[name]) for name in OPTIONAL}
+        return cls(n_states, input_columns=input_columns)._adopt(
+            zeros | arrays | {"observation_matrix": loadings}, n_outputs + n_inputs
+        )
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self.initial_mean_)  # type: ignore[attr-defined]
+
+    def _parameter_names(self) -> tuple[str, ...]:
+        if check_integer(self.n_states, "n_states") > _MAX_STATES:
+            raise ValueError(
+                f"n_states must be at most {_MAX_STATES}, not {self.n_states}."
+            )
+        return NAMES
+
+    def _inputs(self) -> list[int]:
+        """Return the places of the input columns."""
+        width, names = self.n_features_in_, getattr(self, "feature_names_in_", ())
+        places: dict[Any, int] = {k: k % width for k in range(-width, width)}
+        places |= {name: k for k, name in enumerate(names)}
+        chosen = np.ravel(np.array(self.input_columns, object)).tolist()
+        if any(isinstance(c, bool) or c not in places for c in chosen):
+            raise ValueError(
+                f"input_columns must hold places or names among the {width} columns of "
+                f"X, not {self.input_columns!r}."
+            )
+        inputs = [places[column] for column in chosen]
+        if len(set(inputs)) < len(inputs) or len(inputs) == width:
+            raise ValueError("input_columns must be distinct, and leave an output.")
+        return inputs
+
+    def _diagonal(self) -> tuple[str, ...]:
+        return check_names(self.diagonal, "diagonal", SQUARE)
+
+    def _frozen(self) -> frozenset[str]:
+        frozen = set(super()._frozen())
+        if not check_flag(self.drift, "drift"):
+            frozen.add("transition_offset")
+        if check_flag(self.diffuse, "diffuse"):
+            frozen |= {"initial_mean", "initial_covariance"}
+        return frozenset(frozen)
+
+    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+        share = check_real(self.variance_floor, "variance_floor")
+        summary, frozen = summarize(data), rules.frozen
+        # So few first states span no volume, and new sequences would start outside it.
+        if share and data.weights.sum() <= self.n_states * rules.one_frame:
+            frozen |= {"initial_covariance"}
+        scale = np.delete(summary.scale, self._inputs())
+        floor = max(share, _SMALLEST_FLOOR) * scale**2
+        return replace(rules, frozen=frozen, floor=floor, summary=summary)
+
+    def _build(self, arrays: Mapping[str, Any]) -> LinearModel:
+        inputs = self._inputs()
+        sizes = self.n_states, self.n_features_in_ - len(inputs), len(inputs)
+        return LinearModel(
+            Dynamics.from_arrays(arrays, *sizes, self._diagonal()), inputs
+        )
+
+    def _start(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        if self.diffuse and "initial_covariance" in given and not self._is_warm():
+            raise ValueError(
+                "diffuse=True sets the initial_covariance that init gives."
+            )
+        if given.keys() >= set(NAMES) - set(OPTIONAL):
+            return {}
+        assert rules.summary is not None
+        start = start_dynamics(
+            data,
+            self.n_states,
+            rules.summary,
+            self._inputs(),
+            self._diagonal(),
+            given,
+            rng if restart else None,
+        )
+        if self.diffuse:
+            start["initial_covariance"] *= _DIFFUSE
+        return start
