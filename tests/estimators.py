@@ -51,6 +51,7 @@ from skgm.sequence import (
     MultiStreamHMM,
     PoissonHMM,
     SemiContinuousHMM,
+    SwitchingLDS,
 )
 from tests.custom_emission import Normal
 
@@ -119,6 +120,7 @@ TABLE = [
     ),
     Row(SemiContinuousHMM(2, 3)),
     Row(MultiStreamHMM(2)),
+    Row(SwitchingLDS(2, 1, topology="left-right", tol=0.1)),
     Row(LinearDynamicalSystem(2, variance_floor=1e-4, max_iter=5)),
     Row(FactorialHMM(tol=1e-2)),
     Row(

@@ -15,6 +15,8 @@ from ._rate_hmm import BernoulliHMM, PoissonHMM
 from ._semi_continuous import SemiContinuousHMM
 from ._stream import StateStream
 from ._stream_spec import Stream
+from ._switching import SwitchingLDS
+from ._switching_stream import SwitchingStream
 
 __all__ = [
     "GMMHMM",
@@ -35,6 +37,8 @@ __all__ = [
     "SemiContinuousHMM",
     "StateStream",
     "Stream",
+    "SwitchingLDS",
+    "SwitchingStream",
 ]
 
 publish(__name__)

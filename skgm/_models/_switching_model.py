@@ -1,0 +1,136 @@
+"""A Markov chain over linear dynamical systems."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple
+from zlib import crc32
+
+import numpy as np
+
+from .._chains import MarkovChain
+from .._chains._switching import Smoothed, SwitchingPass
+from .._data import Array, Sequences
+from .._training import Statistics, sum_statistics
+from ._chain_model import ChainModel
+from ._regimes import Regimes
+
+# The most numbers that inference holds for one sequence: 8 GB.
+_MAX_CELLS = 1_000_000_000
+
+
+class Sampler(NamedTuple):
+    """How many Gibbs sweeps are kept, and how many are dropped before them."""
+
+    n_sweeps: int
+    burn_in: int
+    seed: int
+
+
+class SwitchingModel(ChainModel):
+    """Likelihoods come from the filter, and posteriors from any `sampler`."""
+
+    emission: Regimes
+
+    def __init__(
+        self, chain: MarkovChain, emission: Regimes, sampler: Sampler | None = None
+    ) -> None:
+        super().__init__(chain, emission)
+        self.sampler = sampler
+
+    @property
+    def width(self) -> int:
+        return super().width + len(self.chain.graph.sources)
+
+    def forward(self, block: Sequences, before: Sequence[Array] = ()) -> SwitchingPass:
+        if (size := block.n_frames * self.width) > _MAX_CELLS:
+            raise ValueError(
+                f"Inference on {block.n_frames} frames needs {size * 8e-9:.0f} GB, "
+                f"over the limit of {_MAX_CELLS * 8e-9:.0f} GB. Cut the sequence, use "
+                "stream(), or lower n_states or n_components."
+            )
+        motion, evidence = self.emission.motion, self.emission.evidence(block)
+        return SwitchingPass(self.chain, motion, evidence, block.offsets, before)
+
+    def draws(
+        self, block: Sequences, run: SwitchingPass, sampler: Sampler
+    ) -> Iterator[Array]:
+        # Seeded by its own frames, a sequence draws the same in any company.
+        rngs = [
+            np.random.default_rng([sampler.seed, crc32(frames)])
+            for frames in block.split(block.frames)
+        ]
+        stop = sampler.burn_in + sampler.n_sweeps
+        return islice(run.gibbs(rngs), sampler.burn_in, stop)
+
+    def _expect(
+        self,
+        block: Sequences,
+        run: SwitchingPass,
+        read: Callable[[Smoothed], Statistics],
+    ) -> Statistics:
+        """Read the smoother's result, or the mean of the exact ones of drawn paths."""
+        if self.sampler is None:
+            return read(run.smooth())
+        paths = self.draws(block, run, self.sampler)
+        total = sum_statistics(read(run.along(path).smooth()) for path in paths)
+        return {name: value / self.sampler.n_sweeps for name, value in total.items()}
+
+    def _per_frame(self, block: Sequences, read: Callable[[Smoothed], Array]) -> Array:
+        return self._expect(block, self.forward(block), lambda s: {"": read(s)})[""]
+
+    def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
+        return self.forward(block).ending[:2]
+
+    def posteriors(self, block: Sequences) -> Array:
+        return self._per_frame(block, lambda smoothed: smoothed.posteriors)
+
+    def states(self, block: Sequences) -> Array:
+        """Return the expected continuous states, of shape (n_frames, n_components)."""
+        return self._per_frame(
+            block, lambda s: np.einsum("tk,tki->ti", s.posteriors, s.means)
+        )
+
+    def impute(self, block: Sequences) -> Array:
+        frames = block.frames
+        filled = self._per_frame(
+            block, lambda smoothed: self.emission.expected_frames(frames, smoothed)
+        )
+        return np.where(np.isnan(frames), filled, frames)
+
+    def viterbi(self, block: Sequences) -> tuple[Array, Array]:
+        """Return a likely path, with its exact log probability."""
+        run = self.forward(block)
+        best = run.best_path()
+        scores = run.along(best).ending.log_likelihoods
+        for path in self.draws(block, run, self.sampler) if self.sampler else ():
+            own = run.along(path).ending.log_likelihoods
+            best = np.where(np.repeat(own > scores, block.lengths), path, best)
+            scores = np.maximum(own, scores)
+        return np.where(run.ending.finished, scores, -np.inf), best
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        run, weights = self.forward(block), block.weights
+
+        def read(smoothed: Smoothed) -> Statistics:
+            final = smoothed.posteriors[block.offsets[1:] - 1]
+            own = {
+                "log_likelihood": run.ending.log_likelihoods * weights,
+                "starts": smoothed.posteriors[block.offsets[:-1]] * weights[:, None],
+                "transitions": smoothed.counts * weights[:, None],
+                "exits": self.chain.exits(run.ending._replace(final=final), weights),
+            }
+            if pooled:
+                own = {k: v.sum(axis=0, keepdims=True) for k, v in own.items()}
+            return own | self.emission.moments_of(block, smoothed, pooled)
+
+        return self._expect(block, run, read)
+
+    def is_solved_in_one_step(self, data: Sequences) -> bool:
+        return False
+
+    def own_statistics(self, occupancy: Array, statistics: Statistics) -> Statistics:
+        return super().own_statistics(
+            occupancy, statistics
+        ) | self.emission.own_statistics(statistics)

@@ -1,0 +1,424 @@
+"""The switching linear dynamical system."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
+
+from .._base import by_partition
+from .._chains import MarkovChain
+from .._data import (
+    Array,
+    Sequences,
+    check_choice,
+    check_integer,
+    check_names,
+    check_parameter,
+    check_real,
+    ragged,
+)
+from .._models._dynamics import SQUARE
+from .._models._dynamics_start import start_dynamics
+from .._models._regimes import REGIME_NAMES, Regimes, stacked
+from .._models._switching_model import Sampler, SwitchingModel
+from .._training import Rules, summarize
+from ._gaussian_hmm import GaussianHMM
+from ._hmm import BaseHMM
+from ._stream import check_output
+from ._switching_start import separate_regimes
+from ._switching_stream import SwitchingStream, forecast_from
+
+
+class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Switching linear dynamical system: a Markov chain picks how a state moves.
+
+    In regime k, the continuous state x and the frame y follow ::
+
+        x[t] = transition_matrix[k] @ x[t - 1] + transition_offset[k] + noise
+        y[t] = observation_matrix[k] @ x[t] + observation_offset[k] + noise
+
+    Exact inference is exponential in the length. Likelihoods are estimates, and not
+    bounds, from a filter that keeps one Gaussian a regime. `decode` finds a likely
+    path, not always the likeliest; its score is exact, and so bounds the likelihood
+    from below.
+
+    Parameters
+    ----------
+    n_states : int, default=2
+        Number of regimes.
+    n_components : int, default=2
+        Size of the continuous state.
+    inference : {"merge", "gibbs"}, default="merge"
+        How posteriors are found, in training and afterwards. "merge" smooths the
+        filter's result. "gibbs" draws paths of regimes with the state integrated out,
+        which is slower, and exact in the limit of many sweeps.
+    n_sweeps, burn_in : int, default=50 and 10
+        How many Gibbs sweeps are used, and how many are dropped before them.
+    diagonal : collection of str, default=("observation_covariance",)
+        Which of "transition_matrix" and the three covariances are diagonal.
+    topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
+        The transitions allowed, as in `GaussianHMM`.
+    end : {"any", "last"}, default="any"
+        Whether a sequence must end by leaving the last regime.
+    init : "auto" or dict, default="auto"
+        "auto" races starts in which Gaussian HMMs tell the regimes apart, by the frames
+        or by the motion of a single system's state. A dict gives starting values for
+        any of the arrays below. One without the regimes' axis serves them all.
+    frozen : collection of str, default=()
+        Names, as in `init`, of parameters that keep their starting values.
+    transmat_prior, stickiness : float, default=0.0
+        Counts added to each allowed transition, and to each stay.
+    variance_floor : float, default=1e-6
+        The least observation noise, as a share of each feature's variance.
+    max_iter : int, default=100
+        The most EM iterations.
+    tol : float, default=1e-3
+        EM stops when the estimated log likelihood gains less than this for each frame.
+        0 runs exactly `max_iter` iterations.
+    n_init : int, default=1
+        Number of starts. The likeliest result is kept.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted parameters.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts, the Gibbs sampler and `sample`.
+    n_jobs : int, default=None
+        How many starts run at once. Each uses threads in any case.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    startprob_, transmat_, endprob_, state_occupancy_ : ndarray
+        As in `GaussianHMM`.
+    transition_matrix_ : ndarray of shape (n_states, n_components, n_components)
+    transition_offset_ : ndarray of shape (n_states, n_components)
+    transition_covariance_ : ndarray of shape (n_states, n_components, n_components)
+    observation_matrix_ : ndarray of shape (n_states, n_features, n_components)
+    observation_offset_ : ndarray of shape (n_states, n_features)
+    observation_covariance_ : ndarray of shape (n_states, n_features, n_features)
+    initial_mean_ : ndarray of shape (n_states, n_components)
+    initial_covariance_ : ndarray of shape (n_states, n_components, n_components)
+        Of the state at the first frame, given its regime.
+    history_ : ndarray of shape (n_iter_,)
+        The estimated log likelihood, plus any log prior, as each iteration began. The
+        E-step is approximate, so it can fall.
+    n_iter_ : int
+    converged_ : bool
+        Whether `tol` was met.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the sequences had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import SwitchingLDS
+    >>> ramp = np.r_[np.arange(30.0), np.arange(30.0, 0, -1)]
+    >>> X = ramp[:, None] + np.random.default_rng(0).normal(0, 0.1, (5, 60, 1))
+    >>> model = SwitchingLDS(2, 1, topology="left-right").fit(X)
+    >>> model.predict(X)[0][[0, 25, 35, 59]]
+    array([0, 0, 1, 1])
+    """
+
+    _init_methods = ("auto",)
+    emission_prior = 0.0
+    # Runners-up need scores that do not depend on the path.
+    decode_nbest = available_if(lambda _: False)(BaseHMM.decode_nbest)
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        n_components: int = 2,
+        *,
+        inference: str = "merge",
+        n_sweeps: int = 50,
+        burn_in: int = 10,
+        diagonal: Any = ("observation_covariance",),
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        transmat_prior: float = 0.0,
+        stickiness: float = 0.0,
+        variance_floor: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-3,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.n_components = n_components
+        self.inference = inference
+        self.n_sweeps = n_sweeps
+        self.burn_in = burn_in
+        self.diagonal = diagonal
+        self.topology = topology
+        self.end = end
+        self.init = init
+        self.frozen = frozen
+        self.transmat_prior = transmat_prior
+        self.stickiness = stickiness
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        startprob: ArrayLike,
+        observation_matrix: ArrayLike,
+        end: str = "any",
+        **arrays: ArrayLike,
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        startprob : array-like of shape (n_states,)
+        observation_matrix : array-like of shape (n_states, n_features, n_components)
+        end : {"any", "last"}, default="any"
+            With "last", what each row of `transmat` lacks of 1 is its exit.
+        **arrays : array-like
+            The other arrays, named as the fitted attributes are. The offsets and
+            `endprob` are optional. One without the regimes' axis serves them all.
+
+        Returns
+        -------
+        SwitchingLDS
+        """
+        shape = check_parameter(observation_matrix, "observation_matrix").shape
+        if len(shape) not in (2, 3) or 0 in shape:
+            raise ValueError(
+                "observation_matrix must have shape (n_states, n_features, "
+                f"n_components), not {shape}."
+            )
+        n_states = check_parameter(startprob, "startprob").size
+        arrays = {
+            "startprob": startprob,
+            "observation_matrix": observation_matrix,
+            "observation_offset": np.zeros(shape[-2]),
+            "transition_offset": np.zeros(shape[-1]),
+        } | arrays
+        model = cls(n_states, shape[-1], diagonal=(), end=end)
+        return model._adopt_chain(arrays, shape[-2])
+
+    def _emission_names(self) -> tuple[str, ...]:
+        check_integer(self.n_components, "n_components")
+        check_choice(self.inference, "inference", ("merge", "gibbs"))
+        check_integer(self.n_sweeps, "n_sweeps")
+        check_integer(self.burn_in, "burn_in", 0)
+        return REGIME_NAMES
+
+    def _shape(self) -> tuple[int, int, int]:
+        return self.n_states, self.n_components, self.n_features_in_
+
+    def _diagonal(self) -> frozenset[str]:
+        return frozenset(check_names(self.diagonal, "diagonal", SQUARE))
+
+    def _build_emission(self, arrays: Mapping[str, Any]) -> Regimes:
+        return Regimes.from_arrays(arrays, self._shape(), self._diagonal())
+
+    def _sampler(self, n_sweeps: int, random_state: Any = None) -> Sampler:
+        seed = int(self._rng(random_state).integers(2**63))
+        return Sampler(n_sweeps, self.burn_in, seed)
+
+    def _build(self, arrays: Mapping[str, Any]) -> SwitchingModel:
+        parts: Any = super()._build(arrays)
+        sampler = self._sampler(self.n_sweeps) if self.inference == "gibbs" else None
+        return SwitchingModel(parts.chain, parts.emission, sampler)
+
+    def _load(self, X: Any, *, reset: bool) -> Sequences:
+        # The start labels every frame, so the frames must be local.
+        return self._pack(X, reset=reset)
+
+    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+        share = max(check_real(self.variance_floor, "variance_floor"), 1e-14)
+        summary = summarize(data)
+        return replace(rules, floor=share * summary.scale**2, summary=summary)
+
+    def _states_are_interchangeable(self) -> bool:
+        # A regime has no mean of its own to be ranked by.
+        return False
+
+    def _start_states(
+        self,
+        chain: MarkovChain,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        """Start every regime as one system of all the data."""
+        assert rules.summary is not None
+        known = stacked(given, self._shape())
+        start = start_dynamics(
+            data,
+            self.n_components,
+            rules.summary,
+            diagonal=self._diagonal(),
+            given={name: array.mean(axis=0) for name, array in known.items()},
+            rng=rng if restart else None,
+        )
+        return {name: start[name] for name in REGIME_NAMES} | known
+
+    def _start(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        blind = replace(data, states=None)
+        flat = self._build(super()._start(blind, rules, given, restart, rng))
+        flat.sampler, known = None, stacked(given, self._shape())
+        if self.n_states == 1 or any((a != a[0]).any() for a in known.values()):
+            return flat.arrays()
+        chain = {name: given[name] for name in MarkovChain.names if name in given}
+        guide = GaussianHMM(
+            self.n_states,
+            topology=self.topology,
+            end=self.end,
+            init=chain,
+            frozen=tuple(chain),
+            random_state=rng,
+        )
+        held = replace(rules, frozen=rules.frozen | given.keys())
+        return separate_regimes(flat, guide, data, held, known).arrays()
+
+    @property
+    def _n_features_out(self) -> int:
+        return self._arrays()["initial_mean"].shape[1]
+
+    @by_partition
+    def transform(self, X: Any) -> Array:
+        """Compute each frame's expected continuous state, given its whole sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_components).
+        """
+
+        def states(model: Any, block: Sequences) -> Array:
+            return block.split(model.states(block))
+
+        return np.concatenate(self._map(X, states))
+
+    def _run_filter(self, X: Any, *, scores: bool) -> Array:
+        def run(model: Any, block: Sequences) -> Array:
+            found = model.forward(block)
+            return block.split(found.scores if scores else np.exp(found.beliefs.logs))
+
+        return np.concatenate(self._map(X, run))
+
+    def forecast(
+        self,
+        X: Any,
+        n_steps: int = 1,
+        *,
+        return_std: bool = False,
+        return_proba: bool = False,
+    ) -> Any:
+        """Predict the frames that follow each sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        n_steps : int, default=1
+        return_std, return_proba : bool, default=False
+            Whether to add the standard deviations, and the regime probabilities.
+
+        Returns
+        -------
+        means : ndarray of shape (n_samples, n_steps, n_features)
+        stds : ndarray of the same shape, if `return_std`
+        probabilities : ndarray (n_samples, n_steps, n_states), if `return_proba`
+        """
+
+        def ends(model: Any, block: Sequences) -> list[list[Array]]:
+            beliefs = model.forward(block).beliefs
+            return [[a[t].copy() for a in beliefs] for t in block.offsets[1:] - 1]
+
+        lasts = [last for part in self._map(X, ends) for last in part]
+        model = self._build(self._arrays())
+        results = forecast_from(model, lasts, n_steps, return_std, return_proba)
+        return tuple(results) if len(results) > 1 else results[0]
+
+    def stream(self, lag: int = 0) -> SwitchingStream:
+        """Make an object that takes one sequence a frame or a chunk at a time.
+
+        Parameters
+        ----------
+        lag : int, default=0
+            Only 0 is offered.
+
+        Returns
+        -------
+        SwitchingStream
+        """
+        if check_integer(lag, "lag", 0):
+            raise ValueError(f"SwitchingLDS offers only lag=0, not {lag}.")
+        return SwitchingStream(self)
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        n_frames: int | None = None,
+        *,
+        random_state: Any = None,
+    ) -> tuple[Array, Array]:
+        """Draw sequences with their regimes, as `GaussianHMM.sample` does."""
+        rng, draw = self._rng(random_state), super().sample
+        count = check_integer(n_samples, "n_samples")
+        # One at a time, since the state must start afresh in each.
+        frames, paths = zip(
+            *(draw(1, n_frames, random_state=rng) for _ in range(count))
+        )
+        return np.concatenate(frames), np.concatenate(paths)
+
+    def sample_paths(
+        self, X: Any, n_paths: int = 1, *, random_state: Any = None
+    ) -> Array:
+        """Draw paths of regimes by Gibbs sampling, whatever `inference` is.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        n_paths : int, default=1
+            They are the sweeps that follow `burn_in`, so neighbours are correlated.
+        random_state : int, RandomState, Generator or None, default=None
+            None uses the estimator's.
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_paths, n_frames).
+        """
+        check_output("n_paths", n_paths, self._n_frames(X))
+        sampler = self._sampler(n_paths, random_state)
+
+        def draw(model: Any, block: Sequences) -> Array:
+            paths = list(model.draws(block, model.forward(block), sampler))
+            return ragged([own.T for own in block.split(np.transpose(paths))])
+
+        return np.concatenate(self._map(X, draw))

@@ -1,0 +1,147 @@
+"""A switching system fed frame by frame, and its forecasts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from .._chains._switching import SwitchingPass
+from .._data import Array, Sequences, check_flag, ragged
+from .._models._switching_model import SwitchingModel
+from ._stream import StateStream, check_output
+
+
+def resume(model: SwitchingModel, last: list[Array], frames: Array) -> SwitchingPass:
+    """Filter frames that follow the beliefs `last`, which lead the result if any."""
+    frames = np.vstack([frames[:1], frames]) if last else frames
+    block = Sequences(frames, np.array([0, len(frames)]), np.ones(1), True)
+    return model.forward(block, last)
+
+
+def forecast_from(
+    model: SwitchingModel,
+    lasts: list[list[Array]],
+    n_steps: int,
+    return_std: bool,
+    return_proba: bool,
+) -> list[Array]:
+    """Return the means, and what else is asked for, after each of the beliefs."""
+    regimes = model.emission
+    n_regimes, n_features, _ = regimes.loadings.shape
+    check_output("n_steps", n_steps, len(lasts) * (n_regimes + n_features))
+    wanted = [
+        True,
+        check_flag(return_std, "return_std"),
+        check_flag(return_proba, "return_proba"),
+    ]
+
+    def ahead(last: list[Array]) -> tuple[Array, Array, Array]:
+        run = resume(model, last, np.full((n_steps, n_features), np.nan))
+        if np.isinf(run.scores).any():
+            raise ValueError(f"The chain always exits within n_steps={n_steps}.")
+        logs, states, spreads = (array[-n_steps:] for array in run.beliefs)
+        shares, means = np.exp(logs), regimes.outputs(states)
+        centre = np.einsum("tk,tki->ti", shares, means)
+        variances = (regimes.loadings @ spreads * regimes.loadings).sum(axis=-1)
+        variances += regimes.noises.diagonal(0, 1, 2) + (means - centre[:, None]) ** 2
+        return centre, np.sqrt(np.einsum("tk,tki->ti", shares, variances)), shares
+
+    results = zip(*map(ahead, lasts))
+    return [np.array(result) for result, asked in zip(results, wanted) if asked]
+
+
+class SwitchingStream(StateStream):
+    """Regime probabilities of one sequence as it arrives, in constant memory.
+
+    `SwitchingLDS.stream` makes one. It is a `StateStream` with no lag.
+
+    Parameters
+    ----------
+    estimator : fitted SwitchingLDS
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import SwitchingLDS
+    >>> X = np.random.default_rng(0).normal(size=(3, 40, 2))
+    >>> stream = SwitchingLDS(2, 1, tol=0.01, random_state=0).fit(X).stream()
+    >>> stream.update(X[0, :5]).shape, stream.forecast(3).shape
+    ((5, 2), (3, 2))
+    """
+
+    def __init__(self, estimator: Any) -> None:
+        super().__init__(estimator)
+
+    def _restart(self) -> None:
+        self._last: list[Array] = []
+        self._n_seen = 0
+        self.log_likelihood_, self.frame_scores_ = 0.0, np.empty(0)
+
+    @property
+    def n_frames_(self) -> int:
+        return self._n_seen
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_model"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._model = self.estimator._model()
+
+    def update(self, frames: Any) -> Array:
+        """Take the next frame or frames. If they are refused, nothing changes.
+
+        Parameters
+        ----------
+        frames : one frame, or a sequence of shape (n_frames, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_frames, n_states)
+            The regime probabilities of `filter`.
+        """
+        frames, last = self._as_chunk(frames), self._last
+        logs, scores = [np.empty((0, self._model.chain.n_states))], [np.empty(0)]
+        if len(frames):
+            chunk = self.estimator._pack(ragged([frames]), reset=False)
+            for window in chunk.windows(self._model.width):
+                run = resume(self._model, last, window.frames)
+                logs.append(run.beliefs.logs[-window.n_frames :])
+                scores.append(run.scores[-window.n_frames :])
+                last = [array[-1].copy() for array in run.beliefs]
+        self._last, self.frame_scores_ = last, np.concatenate(scores)
+        self._n_seen += len(self.frame_scores_)
+        self.log_likelihood_ += float(self.frame_scores_.sum())
+        return np.exp(np.concatenate(logs))
+
+    def flush(self) -> Array:
+        """End the sequence, and get ready for a new one.
+
+        Returns
+        -------
+        ndarray of shape (0, n_states)
+        """
+        self._restart()
+        return np.empty((0, self._model.chain.n_states))
+
+    def forecast(
+        self, n_steps: int = 1, *, return_std: bool = False, return_proba: bool = False
+    ) -> Any:
+        """Predict the frames after the latest, as the estimator's `forecast` does.
+
+        Parameters
+        ----------
+        n_steps : int, default=1
+        return_std, return_proba : bool, default=False
+
+        Returns
+        -------
+        means : ndarray of shape (n_steps, n_features)
+        stds : ndarray of shape (n_steps, n_features), if `return_std`
+        probabilities : ndarray of shape (n_steps, n_states), if `return_proba`
+        """
+        results = forecast_from(
+            self._model, [self._last], n_steps, return_std, return_proba
+        )
+        return tuple(r[0] for r in results) if len(results) > 1 else results[0][0]
