@@ -34,7 +34,8 @@ from .._data import (
 )
 from .._models import kmeans
 from .._training import Rules, Summary, parallel_map, run_em, summarize, threads
-from ._expert_model import Experts, ExpertTraining, log_total, with_ones
+from .._training._softmax import log_total, with_ones
+from ._expert_model import Experts, ExpertTraining
 
 
 def _classifies(estimator: MixtureOfExperts) -> bool:

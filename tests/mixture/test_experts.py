@@ -8,7 +8,8 @@ from scipy.stats import norm
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.preprocessing import scale
 
-from skgm.mixture import MixtureOfExperts, _expert_model
+from skgm._training import _softmax
+from skgm.mixture import MixtureOfExperts
 
 
 def problem(task="regression", n=400):
@@ -41,7 +42,7 @@ def test_one_expert_is_linear_regression():
 
 @pytest.mark.parametrize("max_coupled", [0, 700])
 def test_one_expert_is_logistic_regression(max_coupled, monkeypatch):
-    monkeypatch.setattr(_expert_model, "_MAX_COUPLED", max_coupled)
+    monkeypatch.setattr(_softmax, "_MAX_COUPLED", max_coupled)
     X, y = problem("classification")
     model = MixtureOfExperts(1, task="classification", alpha=2, tol=1e-12).fit(X, y)
     plain = LogisticRegression(C=0.5, tol=1e-10).fit(scale(X), y)
