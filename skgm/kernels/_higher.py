@@ -20,7 +20,7 @@ from .._data import Array, Sequences, check_choice, check_integer
 from .._emissions import Mixture
 from .._jit import jets as kernels
 from ._jets import Jets
-from ._sites import sites_of, softmax_jets
+from ._sites import Sites, sites_of, softmax_jets
 
 # A component with a smaller posterior adds less than rounding error.
 _NEGLIGIBLE = 1e-16
@@ -43,7 +43,8 @@ class Parameters:
         self.weights = np.ones((self.chain.n_states, 1))
         if isinstance(bank, Mixture):
             self.weights, bank = bank.weights, bank.components
-        self.bank = sites_of(bank, self.weights.size)
+        plain = getattr(model, "has_higher_derivatives", True)
+        self.bank = (sites_of if plain else Sites)(bank, self.weights.size)
         (n_states, n_mix), n_units = self.weights.shape, self.weights.size
         self.n_sites = n_units + 2 * n_states + 1
         labels, graph = model.gradient_labels(features), self.chain.graph
@@ -51,7 +52,7 @@ class Parameters:
         places, shares = [np.empty((2, 0), int)], [np.empty(0)]
         for kind in kinds:
             share = np.ones(len(labels[kind]))
-            if kind == "transmat" and hasattr(model, "chain"):
+            if kind == "transmat" and plain and hasattr(model, "chain"):
                 sites, indices = n_units + n_states + graph.sources, graph.targets
             elif kind == "weights" and isinstance(self.emission, Mixture):
                 states, indices = np.divmod(np.arange(n_units), n_mix)

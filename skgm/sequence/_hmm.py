@@ -187,18 +187,11 @@ class BaseHMM(  # type: ignore[call-arg]
             self._set_arrays(self._permuted(self._arrays(), order))
             self.state_occupancy_ = self.state_occupancy_[order]
         if unvisited := self._unvisited():
-            warnings.warn(
-                f"The training data never visit states {unvisited} of this "
-                f"{type(self).__name__}, so their parameters are only starting values. "
-                "Fewer states would do.",
-                UserWarning,
-                stacklevel=4,
-            )
+            warn_unvisited(self, unvisited, stacklevel=4)
         return self
 
     def _unvisited(self) -> list[Any]:
-        occupancy = self.state_occupancy_
-        return np.flatnonzero(occupancy < min(1e-3, 1e-6 * occupancy.sum())).tolist()
+        return rarely_visited(self.state_occupancy_)
 
     def _states_are_interchangeable(self) -> bool:
         """Tell whether no setting distinguishes one state from another."""
@@ -356,6 +349,20 @@ class BaseHMM(  # type: ignore[call-arg]
     def _emit(self, model: Any, paths: list[Array], rng: np.random.Generator) -> Array:
         """Draw the frames of all the paths, end to end."""
         return model.emission.sample(np.concatenate(paths), rng)
+
+
+def rarely_visited(occupancy: Array) -> list[int]:
+    return np.flatnonzero(occupancy < min(1e-3, 1e-6 * occupancy.sum())).tolist()
+
+
+def warn_unvisited(estimator: Any, states: list[Any], stacklevel: int) -> None:
+    warnings.warn(
+        f"The training data never visit states {states} of this "
+        f"{type(estimator).__name__}, so their parameters are only starting values. "
+        "Fewer states would do.",
+        UserWarning,
+        stacklevel=stacklevel + 1,
+    )
 
 
 def _ranks(rows: Array, tolerances: Array) -> Array:

@@ -106,7 +106,10 @@ def check_streams(streams: Any) -> Mapping[str, Stream]:
 
 def find_columns(streams: Mapping[str, Stream], labels: list[Any]) -> dict[str, Array]:
     """Return each stream's positions among the labels; each must be taken once."""
-    found = {name: _places(name, s.columns, labels) for name, s in streams.items()}
+    found = {
+        name: find_places(f"Stream {name!r}", stream.columns, labels)
+        for name, stream in streams.items()
+    }
     uses = np.bincount(np.concatenate(list(found.values())), minlength=len(labels))
     for wrong, fault in (uses == 0, "leaves out"), (uses > 1, "repeats"):
         if wrong.any():
@@ -123,7 +126,7 @@ def find_columns(streams: Mapping[str, Stream], labels: list[Any]) -> dict[str, 
     return found
 
 
-def _places(name: str, columns: Any, labels: list[Any]) -> Array:
+def find_places(owner: str, columns: Any, labels: list[Any]) -> Array:
     size = len(labels)
     if isinstance(columns, slice):
         columns = range(size)[columns]
@@ -136,10 +139,10 @@ def _places(name: str, columns: Any, labels: list[Any]) -> Array:
             places.append(int(column) % size)
         else:
             raise ValueError(
-                f"Stream {name!r} names the column {column!r}, but X has {labels}."
+                f"{owner} names the column {column!r}, but X has {labels}."
             )
     if not places:
-        raise ValueError(f"Stream {name!r} has no columns.")
+        raise ValueError(f"{owner} has no columns.")
     return np.array(places)
 
 
