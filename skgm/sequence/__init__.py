@@ -12,6 +12,8 @@ from ._lagged import AutoregressiveStream
 from ._linear_system import LinearDynamicalSystem
 from ._multi_stream import MultiStreamHMM
 from ._rate_hmm import BernoulliHMM, PoissonHMM
+from ._segment_model import SegmentModel
+from ._segment_stream import SegmentStream
 from ._semi_continuous import SemiContinuousHMM
 from ._stream import StateStream
 from ._stream_spec import Stream
@@ -34,6 +36,8 @@ __all__ = [
     "LinearDynamicalSystem",
     "MultiStreamHMM",
     "PoissonHMM",
+    "SegmentModel",
+    "SegmentStream",
     "SemiContinuousHMM",
     "StateStream",
     "Stream",

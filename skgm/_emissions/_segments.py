@@ -1,0 +1,281 @@
+"""Distributions of whole segments.
+
+`cells` has shape (n_states, n_frames, longest): a segment's state, start and length.
+Frames in the tail of a longer segment are independent, and `tails` has their table.
+"""
+
+from __future__ import annotations
+
+from abc import abstractmethod
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._jit import segments as kernels
+from .._training import ExtendedStep, Rules, Statistics
+from ._emission import Emission
+from ._gaussians import Gaussians, index_labels
+from ._scoring import LOG_2PI
+from ._structures import Diagonal
+
+
+def room_of(block: Sequences) -> Array:
+    """Count the frames from each one to the end of its sequence."""
+    return np.repeat(block.lengths, block.lengths) - block.times
+
+
+def region_bounds(n_regions: int, longest: int) -> Array:
+    """Return the first frame of each region for each length, and then the lengths."""
+    products = np.outer(np.arange(n_regions + 1), np.arange(1, longest + 1))
+    return (2 * products + n_regions - 1) // (2 * n_regions)
+
+
+def places(ages: Array, lengths: Array) -> Array:
+    """Return how far through its segment each frame is. A tail is at the very end."""
+    return np.minimum((ages + 0.5) / lengths, 1.0)
+
+
+class SegmentEmission(Emission):
+    """`statistics` and `impute` take the posteriors of tails, and those of cells."""
+
+    gaussians: Gaussians
+
+    @property
+    def width(self) -> int:
+        return self.gaussians.width
+
+    def score(self, block: Sequences) -> tuple[Array, Any]:
+        raise ValueError(
+            "A SegmentModel has no scores for single frames, so it offers derivatives "
+            "of order=1 only."
+        )
+
+    @abstractmethod
+    def cells(self, block: Sequences, longest: int) -> tuple[Array, Array]:
+        """Return the log densities of `cells` and of `tails`."""
+
+    @abstractmethod
+    def expected(self, block: Sequences, cells: Array, tails: Array) -> Array:
+        """Return the frames with each missing entry at its expectation."""
+
+    @abstractmethod
+    def moments_at(
+        self, states: Array, ages: Array, lengths: Array
+    ) -> tuple[Array, Array]:
+        """Return the means and variances of frames at given places in new segments."""
+
+    def predict(
+        self, states: Array, ages: Array, lengths: Array, past: Array, gap: int
+    ) -> tuple[Array, Array]:
+        """The same for frames that come `gap` after the one that follows `past`."""
+        return self.moments_at(states, ages, lengths)
+
+    def draw(
+        self, states: Array, ages: Array, lengths: Array, rng: np.random.Generator
+    ) -> Array:
+        """Draw the frames of segments that lie end to end."""
+        means, variances = self.moments_at(states, ages, lengths)
+        return rng.normal(means, np.sqrt(variances))
+
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
+        return self.draw(states, np.zeros_like(states), np.ones_like(states), rng)
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        return sum(v.size for name, v in self.arrays().items() if name not in frozen)
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        return {
+            name: [f"{i}_{f}" for i in index_labels(value.shape[:-1]) for f in features]
+            for name, value in self.arrays().items()
+        }
+
+
+class Regions(SegmentEmission):
+    """Equal parts of a segment, each with a Gaussian. One gives independent frames."""
+
+    def __init__(self, gaussians: Gaussians, n_regions: int) -> None:
+        self.gaussians, self.n_regions = gaussians, n_regions
+
+    def arrays(self) -> dict[str, Array]:
+        return self.gaussians.arrays()
+
+    def cells(self, block: Sequences, longest: int) -> tuple[Array, Array]:
+        table = self.gaussians.score(block)[0]
+        table = np.ascontiguousarray(table).reshape(-1, self.n_regions, block.n_frames)
+        bounds = region_bounds(self.n_regions, longest)
+        return kernels.region_cells(table, room_of(block), bounds), table[:, -1].copy()
+
+    def _weights(self, block: Sequences, cells: Array, tails: Array) -> Array:
+        bounds = region_bounds(self.n_regions, cells.shape[2])
+        weights = kernels.region_weights(cells, room_of(block), bounds)
+        weights[:, -1] += tails
+        return weights.reshape(-1, block.n_frames)
+
+    def statistics(
+        self, block: Sequences, posteriors: Array, memo: Array, pooled: bool
+    ) -> Statistics:
+        weights = self._weights(block, memo, posteriors)
+        return self.gaussians.statistics(block, weights, None, pooled)
+
+    def expected(self, block: Sequences, cells: Array, tails: Array) -> Array:
+        return self.gaussians.impute(block, self._weights(block, cells, tails))
+
+    def update(self, statistics: Statistics, rules: Rules) -> Regions:
+        return Regions(self.gaussians.update(statistics, rules), self.n_regions)
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> Regions:
+        gaussians = self.gaussians.discriminate(numerator, denominator, rules, step)
+        return Regions(gaussians, self.n_regions)
+
+    def log_prior(self, rules: Rules) -> float:
+        return self.gaussians.log_prior(rules)
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        return self.gaussians.n_parameters(frozen)
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        return self.gaussians.gradient(statistics, name, natural)
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        return self.gaussians.gradient_labels(features)
+
+    def _index(self, states: Array, ages: Array, lengths: Array) -> Array:
+        regions = (2 * ages + 1) * self.n_regions // (2 * lengths)
+        return states * self.n_regions + np.minimum(regions, self.n_regions - 1)
+
+    def moments_at(
+        self, states: Array, ages: Array, lengths: Array
+    ) -> tuple[Array, Array]:
+        means, variances = self.gaussians.moments()
+        index = self._index(states, ages, lengths)
+        return means[index], variances[index]
+
+    def draw(
+        self, states: Array, ages: Array, lengths: Array, rng: np.random.Generator
+    ) -> Array:
+        return self.gaussians.sample(self._index(states, ages, lengths), rng)
+
+
+class Trends(SegmentEmission):
+    """The mean is a polynomial in the place, from 0 to 1, of a frame in its segment.
+
+    `coefficients` has shape (n_states, degree + 1, n_features).
+    """
+
+    def __init__(self, coefficients: Array, variances: Array) -> None:
+        self.coefficients, self.variances = coefficients, variances
+        self.gaussians = Gaussians(coefficients[:, 0].copy(), Diagonal(variances))
+        self.n_terms = coefficients.shape[1]
+        # Moments are taken about the middle of the trend, where they cancel least.
+        self.centres = 0.5 ** np.arange(self.n_terms) @ coefficients
+        self.centred = coefficients.copy()
+        self.centred[:, 0] -= self.centres
+
+    def arrays(self) -> dict[str, Array]:
+        return self.gaussians.arrays() | {"trends": self.coefficients[:, 1:].copy()}
+
+    def _powers(self, longest: int) -> tuple[Array, Array]:
+        powers, ages = np.arange(2 * self.n_terms - 1)[:, None], np.arange(longest)
+        return (ages + 0.5) ** powers, (ages + 1.0) ** -powers
+
+    def _gaps(self, block: Sequences, state: int) -> Array:
+        gaps = block.frames - self.centres[state]
+        return np.nan_to_num(gaps, copy=False) if block.has_missing else gaps
+
+    def cells(self, block: Sequences, longest: int) -> tuple[Array, Array]:
+        size, seen = self.n_terms, 1.0 - np.isnan(block.frames)
+        table = np.empty((len(self.variances), 2 * size - 1, block.n_frames))
+        for k, (terms, variances) in enumerate(zip(self.centred, self.variances)):
+            gaps, scaled = self._gaps(block, k), terms / variances
+            squares = np.zeros((2 * size - 1, len(variances)))
+            squares[0] = LOG_2PI + np.log(variances)
+            for power, term in enumerate(terms):
+                squares[power : power + size] += term * scaled
+            table[k] = -0.5 * squares @ seen.T
+            table[k, :size] += scaled @ gaps.T
+            table[k, 0] -= gaps**2 @ (0.5 / variances)
+        cells = kernels.trend_cells(table, room_of(block), *self._powers(longest))
+        return cells, table.sum(axis=1)
+
+    def _weights(self, block: Sequences, cells: Array, tails: Array) -> Array:
+        powers = self._powers(cells.shape[2])
+        return kernels.trend_weights(cells, room_of(block), *powers) + tails[:, None]
+
+    def statistics(
+        self, block: Sequences, posteriors: Array, memo: Array, pooled: bool
+    ) -> Statistics:
+        weights, segments = (
+            self._weights(block, memo, posteriors),
+            block.segments(pooled),
+        )
+
+        def sums(left: Array, right: Array) -> Array:
+            return np.array(
+                [left[..., a:b] @ right[a:b] for a, b in pairwise(segments)]
+            )
+
+        first, second = [], []
+        for k, own in enumerate(weights):
+            gaps = self._gaps(block, k)
+            first.append(sums(own[: self.n_terms], gaps))
+            second.append(sums(own[0], gaps**2))
+        return {
+            "counts": sums(weights[:, 0], np.ones(block.n_frames)),
+            "powers": sums(weights, 1.0 - np.isnan(block.frames)),
+            "first": np.stack(first, axis=1),
+            "second": np.stack(second, axis=1),
+        }
+
+    def _residuals(self, statistics: Statistics) -> tuple[Array, Array, Array]:
+        """Return the Gram matrices, and the residuals' first and second moments."""
+        terms = np.arange(self.n_terms)
+        gram = statistics["powers"][:, :, terms[:, None] + terms]
+        first = statistics["first"] - np.einsum("nkpqf,kqf->nkpf", gram, self.centred)
+        explained = ((statistics["first"] + first) * self.centred).sum(axis=2)
+        return gram, first, statistics["second"] - explained
+
+    def update(self, statistics: Statistics, rules: Rules) -> Trends:
+        gram, first, second = (m[0] for m in self._residuals(statistics))
+        names = ["means"] + ["trends"] * (self.n_terms - 1)
+        free = np.array([name not in rules.frozen for name in names])
+        counts, gram = gram[:, 0, 0], np.moveaxis(gram, 3, 1)
+        # Damping leaves alone what short segments cannot determine.
+        damping = (1e-7 * counts + 1e-100)[..., None, None] * np.eye(self.n_terms)
+        pulls = (first.mT * free)[..., None]
+        step = np.linalg.solve(gram * np.outer(free, free) + damping, pulls)
+        variances = self.variances
+        if "covariances" not in rules.frozen:
+            scatter = second - (step.mT @ (2 * pulls - gram @ step))[..., 0, 0]
+            variances = np.divide(scatter, counts, variances.copy(), where=counts > 0)
+            variances = np.maximum(variances, rules.floor)
+        return Trends(self.coefficients + step[..., 0].mT, variances)
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        gram, first, second = self._residuals(statistics)
+        if name == "covariances":
+            gradient = second / self.variances - gram[:, :, 0, 0]
+            gradient /= np.sqrt(2) if natural else 2 * self.variances
+        else:
+            first /= (np.sqrt(self.variances) if natural else self.variances)[:, None]
+            gradient = first[:, :, 0] if name == "means" else first[:, :, 1:]
+        return gradient.reshape(len(gradient), -1)
+
+    def expected(self, block: Sequences, cells: Array, tails: Array) -> Array:
+        weights = self._weights(block, cells, tails)[:, : self.n_terms]
+        means = np.einsum("kpt,kpf->tf", weights, self.coefficients)
+        return np.where(np.isnan(block.frames), means, block.frames)
+
+    def moments_at(
+        self, states: Array, ages: Array, lengths: Array
+    ) -> tuple[Array, Array]:
+        place = places(ages, lengths)[:, None]
+        terms = (self.coefficients[states, p] * place**p for p in range(self.n_terms))
+        return np.asarray(sum(terms)), self.variances[states]

@@ -1,0 +1,367 @@
+"""Segment models: hidden semi-Markov, segmental and trended HMMs."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .. import _chains
+from .._base import by_partition, shape_of_means
+from .._data import Array, Sequences, check_integer, check_parameter, ragged
+from .._models._segment_model import SemiMarkovModel
+from ._causal import map_sequences
+from ._segment_base import _AUTO_DURATION, BaseSegmentModel, table_length
+from ._segment_stream import SegmentFilter, SegmentStream, chosen, forecast_after
+from ._stream import check_output
+
+
+class SegmentModel(BaseSegmentModel, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """A chain of states that each emit a whole segment, of explicit duration.
+
+    It has the methods of `GaussianHMM`, but for `partial_fit`, `decode_nbest` and
+    `sample_paths`. `predict` and `decode` give the states of the best segmentation.
+
+    Parameters
+    ----------
+    n_states : int, default=2
+        Number of hidden states.
+    segment : {"frames", "regions", "random-mean", "trend"}, default="frames"
+        A segment's frames are independent (the hidden semi-Markov model); or fall into
+        `n_regions` equal parts, each with a Gaussian; or scatter around a mean that the
+        segment draws (the segmental HMM); or follow a polynomial of `degree`.
+    duration : {"negative-binomial", "poisson", "geometric", "free"}, \
+default="negative-binomial"
+        The distribution of the number of frames after a segment's first.
+    max_duration : int or "auto", default="auto"
+        The length of the table of durations, to which time and memory are proportional.
+        Longer segments go on in a geometric tail. "auto" is the least of 100, the
+        longest training sequence and, if the chain never moves back, four times the
+        mean length of a sequence over `n_states`.
+    n_regions : int, default=3
+        For segment="regions".
+    degree : int, default=1
+        For segment="trend"; at most 4.
+    covariance_type : str or structure object, default="diag"
+        As in `GaussianHMM`. "random-mean" and "trend" need "diag".
+    topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
+        As in `GaussianHMM`, but durations take the place of staying. Only a state with
+        no way out follows itself, with a new segment.
+    end : {"any", "last"}, default="any"
+        With "any", the last segment is censored: it may go on after the sequence. With
+        "last", it is complete and belongs to the last state.
+    init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
+        How to start the `GaussianHMM` from which training starts. A dict gives starting
+        values, named as the fitted attributes are without the last underscore.
+    frozen : collection of str, default=()
+        Names, as in `init`, of parameters that keep their starting values. "durations"
+        stands for all those of the durations.
+    duration_prior : float, default=1.0
+        A count spread evenly over each row of `durationprob_`, and over staying in and
+        leaving each tail. It keeps durations that training never saw plausible.
+    variance_floor : float, default=1e-6
+        The least variance, as a share of each feature's variance in the training data.
+    max_iter : int, default=100
+        The most EM iterations.
+    tol : float, default=1e-4
+        EM stops when the log likelihood gains less than this for each frame. 0 runs
+        exactly `max_iter` iterations.
+    n_init : int, default=1
+        Number of starts. The likeliest result is kept.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted parameters.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts and `sample`.
+    n_jobs : int, default=None
+        How many starts run at once. Each uses threads in any case.
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    startprob_, endprob_ : ndarray of shape (n_states,)
+    transmat_ : ndarray of shape (n_states, n_states)
+        From one segment to the next. Row i sums to 1 - endprob_[i].
+    means_ : ndarray of shape (n_states, n_features)
+        Of shape (n_states, n_regions, n_features) for regions. For a trend, its value
+        where the segment begins.
+    covariances_ : ndarray
+        Of frames within a segment, shaped as in `GaussianHMM`, or `GMMHMM` for regions.
+    mean_variances_ : ndarray of shape (n_states, n_features)
+        For "random-mean": the variances of the segments' means.
+    trends_ : ndarray of shape (n_states, degree, n_features)
+        For "trend": the coefficients of u, u ** 2, ..., where u = (j + 1/2) / d for
+        frame j, from 0, of d.
+    duration_means_ : ndarray of shape (n_states,)
+        The family's mean, in frames. Not for "free".
+    duration_shapes_ : ndarray of shape (n_states,)
+        For "negative-binomial": 1 is the geometric, and large values the Poisson.
+    durationprob_ : ndarray of shape (n_states, max_duration_)
+        For "free": the probabilities of 1, 2, ... frames; the last is of no fewer.
+    tailprob_ : ndarray of shape (n_states,)
+        The probability of each frame beyond `max_duration_`. Not for "geometric".
+    max_duration_ : int
+    state_occupancy_ : ndarray of shape (n_states,)
+        The expected number of training frames in each state.
+    history_ : ndarray of shape (n_iter_,)
+        The total log likelihood, plus the log prior, as each iteration began.
+    n_iter_ : int
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the sequences had column names.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.sequence import SegmentModel
+    >>> series = np.tile(np.repeat([0.0, 5.0], [4, 9]), 20) + np.cos(np.arange(260))
+    >>> model = SegmentModel(2, duration="poisson").fit([series])
+    >>> model.expected_durations().round()
+    array([4., 9.])
+    >>> model.predict_segments([series[:15]])[0]
+    array([[ 0,  4,  0],
+           [ 4, 13,  1],
+           [13, 15,  0]])
+    """
+
+    def __init__(
+        self,
+        n_states: int = 2,
+        *,
+        segment: str = "frames",
+        duration: str = "negative-binomial",
+        max_duration: int | str = "auto",
+        n_regions: int = 3,
+        degree: int = 1,
+        covariance_type: Any = "diag",
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        duration_prior: float = 1.0,
+        variance_floor: float = 1e-6,
+        max_iter: int = 100,
+        tol: float = 1e-4,
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.segment = segment
+        self.duration = duration
+        self.max_duration = max_duration
+        self.n_regions = n_regions
+        self.degree = degree
+        self.covariance_type = covariance_type
+        self.topology = topology
+        self.end = end
+        self.init = init
+        self.frozen = frozen
+        self.duration_prior = duration_prior
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        means: ArrayLike,
+        covariance_type: Any = "diag",
+        end: str = "any",
+        max_duration: int | None = None,
+        **arrays: ArrayLike,
+    ) -> Self:
+        """Make a ready model. The arrays given decide `segment` and `duration`.
+
+        Parameters
+        ----------
+        means : array-like of shape (n_states, n_features)
+            Of shape (n_states, n_regions, n_features) for regions.
+        covariance_type : str, default="diag"
+        end : {"any", "last"}, default="any"
+            With "last", what each row of `transmat` lacks of 1 is its exit.
+        max_duration : int, default=None
+            None is the width of `durationprob`, or else 100.
+        **arrays : array-like
+            `startprob`, `transmat` and `covariances`, and perhaps `endprob`, `trends`
+            or `mean_variances`. Durations are free with `durationprob`, negative
+            binomial with `duration_means` and `duration_shapes`, and Poisson with
+            `duration_means` alone; these take a `tailprob`, by default 0.5. For
+            geometric ones, pass `duration_means` and shapes of 1, and no `tailprob`.
+
+        Returns
+        -------
+        SegmentModel
+        """
+        n_axes = max(min(check_parameter(means, "means").ndim, 3), 2)
+        shape = shape_of_means(means, n_axes, "(n_states, [n_regions,] n_features)")
+        model = cls(shape[0], covariance_type=covariance_type, end=end)
+        if n_axes == 3:
+            model.segment, model.n_regions = "regions", shape[1]
+        elif "trends" in arrays:
+            trends = check_parameter(arrays["trends"], "trends")
+            model.segment, model.degree = "trend", np.atleast_2d(trends).shape[1]
+        elif "mean_variances" in arrays:
+            model.segment = "random-mean"
+        longest, ones = _AUTO_DURATION, np.ones(shape[0])
+        if "durationprob" in arrays:
+            model.duration, longest = "free", table_length(arrays["durationprob"])
+        elif "duration_shapes" not in arrays:
+            model.duration = "poisson"
+        elif "tailprob" not in arrays and np.array_equal(
+            arrays["duration_shapes"], ones
+        ):
+            model.duration = "geometric"
+            del arrays["duration_shapes"]
+        if model.duration != "geometric":
+            arrays.setdefault("tailprob", ones / 2)
+        if max_duration is not None:
+            longest = check_integer(max_duration, "max_duration")
+        model.max_duration = model.max_duration_ = longest
+        return model._adopt_chain({"means": means, **arrays}, shape[-1])
+
+    @by_partition
+    def predict_segments(self, X: Any) -> Array:
+        """Find the likeliest segmentation of each sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_segments, 3): the start, stop and state.
+        """
+
+        def rows(states: Array, is_start: Array) -> Array:
+            starts = np.flatnonzero(is_start)
+            return np.column_stack([starts, [*starts[1:], len(states)], states[starts]])
+
+        def best(model: Any, block: Sequences) -> Array:
+            _, states, starts = model.best_segments(block)
+            return ragged(list(map(rows, block.split(states), block.split(starts))))
+
+        return np.concatenate(self._map(X, best))
+
+    def _segments(self) -> SemiMarkovModel:
+        model: Any = self._model()
+        return model
+
+    def _run_filter(self, X: Any, *, scores: bool) -> Array:
+        model = self._segments()
+
+        def run(one: Sequences) -> Array:
+            return SegmentFilter(model).advance(model, one.frames)[scores]
+
+        return ragged(map_sequences(self._model(), self._pack(X, reset=False), run))
+
+    def forecast(
+        self,
+        X: Any,
+        n_steps: int = 1,
+        *,
+        return_std: bool = False,
+        return_proba: bool = False,
+    ) -> Any:
+        """Predict the frames that follow each sequence, whose last segment may go on.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        n_steps : int, default=1
+            With end="last", each step is predicted given that the sequence gets there.
+        return_std, return_proba : bool, default=False
+            Whether to add the standard deviations, and the state probabilities.
+
+        Returns
+        -------
+        means : ndarray of shape (n_samples, n_steps, n_features)
+        stds : ndarray of the same shape, if `return_std`
+        probabilities : ndarray (n_samples, n_steps, n_states), if `return_proba`
+        """
+        model, data = self._segments(), self._pack(X, reset=False)
+        check_output("n_steps", n_steps, len(data) * (self.n_states + data.n_features))
+        results = map_sequences(
+            self._model(), data, lambda one: forecast_after(model, one, n_steps)
+        )
+        return chosen(map(np.array, zip(*results)), return_std, return_proba)
+
+    def stream(self, lag: int = 0) -> SegmentStream:
+        """Make an object that takes one sequence a frame or a chunk at a time.
+
+        Parameters
+        ----------
+        lag : int, default=0
+            Only 0 is offered.
+
+        Returns
+        -------
+        SegmentStream
+        """
+        return SegmentStream(self, lag)
+
+    def sample(
+        self,
+        n_samples: int = 1,
+        n_frames: int | None = None,
+        *,
+        random_state: Any = None,
+    ) -> tuple[Array, Array]:
+        """Draw sequences with their states.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        n_frames : int, default=None
+            Their length; None means 100. With end="last" it must be None, and each
+            sequence runs until it exits.
+        random_state : int, RandomState, Generator or None, default=None
+            None uses the estimator's.
+
+        Returns
+        -------
+        X : object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_features).
+        paths : object ndarray of shape (n_samples,)
+            Each item has shape (n_frames,).
+        """
+        model, rng = self._segments(), self._rng(random_state)
+        if not model.chain.has_exits:
+            n_frames = 100 if n_frames is None else check_integer(n_frames, "n_frames")
+        elif n_frames is not None:
+            raise ValueError("With end='last', a SegmentModel needs n_frames=None.")
+        n_samples = check_integer(n_samples, "n_samples")
+        frames, paths = zip(*(model.sample(n_frames, rng) for _ in range(n_samples)))
+        return ragged(frames), ragged(paths)
+
+    def expected_durations(self) -> Array:
+        """Compute the mean number of frames in a segment of each state.
+
+        Returns
+        -------
+        ndarray of shape (n_states,)
+        """
+        return self._segments().durations.means()
+
+    def stationary_distribution(self) -> Array:
+        """Compute the share of frames that each state gets in the long run.
+
+        Returns
+        -------
+        ndarray of shape (n_states,)
+        """
+        visits = _chains.stationary_distribution(self._model().chain)
+        frames = visits * self.expected_durations()
+        return frames / frames.sum()
