@@ -7,9 +7,12 @@ from ._custom_hmm import BaseEmission, CustomHMM
 from ._factorial import FactorialHMM
 from ._factorial_causal import FactorialStream
 from ._gaussian_hmm import GMMHMM, GaussianHMM
+from ._input_output import InputOutputHMM
+from ._input_output_stream import InputOutputStream
 from ._kalman_stream import KalmanStream
 from ._lagged import AutoregressiveStream
 from ._linear_system import LinearDynamicalSystem
+from ._mixed_memory import MixedMemoryHMM
 from ._multi_stream import MultiStreamHMM
 from ._rate_hmm import BernoulliHMM, PoissonHMM
 from ._segment_model import SegmentModel
@@ -32,8 +35,11 @@ __all__ = [
     "FactorialHMM",
     "FactorialStream",
     "GaussianHMM",
+    "InputOutputHMM",
+    "InputOutputStream",
     "KalmanStream",
     "LinearDynamicalSystem",
+    "MixedMemoryHMM",
     "MultiStreamHMM",
     "PoissonHMM",
     "SegmentModel",

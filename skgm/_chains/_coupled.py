@@ -1,0 +1,117 @@
+"""Chains that each choose, at every step, which chain's last state to follow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from .._data import Array, check_distribution
+from .._training import Rules, Statistics, reestimate
+from ._markov import MarkovChain
+
+# The choice of parent is hidden too. Its own EM steps need no pass over the data.
+_SWITCH_STEPS = 10
+
+
+class CoupledChains(MarkovChain):
+    """The Markov chain over joint states, with its transitions tied to small tables.
+
+    Attributes
+    ----------
+    starts : ndarray of shape (n_chains, n_own)
+    tables : ndarray of shape (n_chains, n_chains, n_own, n_own)
+        By chain, parent, the parent's last state and the chain's next state.
+    coupling : ndarray of shape (n_chains, n_chains)
+        By chain and parent.
+    digits : ndarray of shape (n_chains, n_states)
+        Each chain's state in each joint state.
+    """
+
+    names = ("startprob", "transmat", "coupling")
+
+    def __init__(self, starts: Array, tables: Array, coupling: Array) -> None:
+        self.starts, self.tables, self.coupling = starts, tables, coupling
+        n_chains, n_own = starts.shape
+        places = n_own ** np.arange(n_chains)[::-1, None]
+        self.digits = np.arange(n_own**n_chains) // places % n_own
+        # Of shape (n_chains, n_own, n_states): multiplying by it sums out other chains.
+        self.members = 1.0 * (self.digits[:, None] == np.arange(n_own)[:, None])
+        startprob = np.take_along_axis(starts, self.digits, 1).prod(axis=0)
+        transmat = np.ones((len(startprob),) * 2)
+        for rows, digits in zip(self._rows(tables, coupling), self.digits):
+            transmat *= rows[:, digits]
+        super().__init__(startprob, transmat, np.zeros(len(startprob)))
+
+    @classmethod
+    def checked(
+        cls, arrays: Mapping[str, Any], n_chains: int, n_own: int
+    ) -> CoupledChains:
+        pairs = n_chains, n_chains
+        shapes = (n_chains, n_own), (*pairs, n_own, n_own), pairs
+        return cls(
+            *(check_distribution(arrays[k], k, s) for k, s in zip(cls.names, shapes))
+        )
+
+    def arrays(self) -> dict[str, Array]:
+        return dict(zip(self.names, (self.starts, self.tables, self.coupling)))
+
+    def _rows(self, tables: Array, coupling: Array) -> Array:
+        """Return P(a chain's next state | joint state), (n_chains, n_states, n_own)."""
+        parents = np.arange(len(tables))[:, None]
+        return np.einsum("mn,mnsj->msj", coupling, tables[:, parents, self.digits])
+
+    @cached_property
+    def _edges_to_moves(self) -> list[csr_array]:
+        graph, n_own = self.graph, self.starts.shape[1]
+        edges = np.arange(len(graph.sources))
+        shape = self.n_states * n_own, len(edges)
+        cells = (graph.sources * n_own + own[graph.targets] for own in self.digits)
+        return [csr_array((np.ones(len(edges)), (c, edges)), shape) for c in cells]
+
+    def _moves(self, statistics: Statistics) -> Array:
+        """Return counts by segment, chain, last joint state and next own state."""
+        counts = statistics["transitions"]
+        moves = np.stack([(each @ counts.T).T for each in self._edges_to_moves], 1)
+        return moves.reshape(len(counts), len(self.starts), self.n_states, -1)
+
+    def _by_parent(self, moves: Array, tables: Array, coupling: Array) -> Array:
+        """Share the moves among the parents, as counts of each entry of `tables`."""
+        rows = self._rows(tables, coupling)
+        ratios = moves / np.where(rows > 0, rows, 1.0)
+        return self.members @ ratios[:, :, None] * tables * coupling[..., None, None]
+
+    def update(self, statistics: Statistics, rules: Rules) -> CoupledChains:
+        starts, tables, coupling = self.starts, self.tables, self.coupling
+        if "startprob" not in rules.frozen:
+            starts = reestimate(self.members @ statistics["starts"][0], starts)
+        moves = self._moves(statistics)
+        for _ in range(_SWITCH_STEPS):
+            counts = self._by_parent(moves, tables, coupling)[0]
+            if "transmat" not in rules.frozen:
+                tables = reestimate(counts, tables)
+            if "coupling" not in rules.frozen:
+                coupling = reestimate(counts.sum(axis=(2, 3)), coupling)
+        return CoupledChains(starts, tables, coupling)
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        used = self.starts, self.tables[self.coupling > 0], self.coupling
+        return sum(
+            int((np.count_nonzero(array, axis=-1) - 1).sum())
+            for name, array in zip(self.names, used)
+            if name not in frozen
+        )
+
+    def gradient(self, statistics: Statistics, name: str = "transmat") -> Array:
+        """Differentiate by the logit of each positive entry of one array."""
+        counts = self._by_parent(self._moves(statistics), self.tables, self.coupling)
+        if name == "coupling":
+            counts = counts.sum(axis=(3, 4))
+        array = self.arrays()[name]
+        return (counts - counts.sum(axis=-1, keepdims=True) * array)[:, array > 0]
+
+    def gradient_labels(self, name: str = "transmat") -> list[str]:
+        return ["_".join(map(str, at)) for at in np.argwhere(self.arrays()[name])]

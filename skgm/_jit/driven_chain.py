@@ -1,0 +1,80 @@
+"""Recursions of a chain whose transitions change from frame to frame.
+
+`logs[i, j, t]` is the log probability of entering j at frame t from i, and `first`
+marks the frames that begin a sequence. A call covers any run of frames.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .._data import Array
+from ._compile import kernel
+
+
+@kernel
+def advance(
+    logs: Array,
+    table: Array,
+    first: Array,
+    log_start: Array,
+    before: Array,
+    best_only: bool,
+) -> tuple[Array, Array, Array]:
+    """Return log filters, frame scores and best predecessors, from the filter `before`.
+
+    With `best_only`, sums over paths become maxima. `logs` is overwritten with the log
+    probability of each predecessor, given the state that is entered and the past.
+    """
+    n_states, n_frames = table.shape
+    filtered, scores = np.empty((n_frames, n_states)), np.empty(n_frames)
+    origins = np.zeros((n_frames, n_states), np.int32)
+    for t in range(n_frames):
+        peak = -np.inf
+        for j in range(n_states):
+            level = -np.inf
+            for i in range(n_states):
+                logs[i, j, t] += filtered[t - 1, i] if t else before[i]
+                if logs[i, j, t] > level:
+                    level, origins[t, j] = logs[i, j, t], i
+            if first[t]:
+                level = log_start[j]
+            elif level > -np.inf and not best_only:
+                total = 0.0
+                for i in range(n_states):
+                    total += np.exp(logs[i, j, t] - level)
+                level += np.log(total)
+                for i in range(n_states):
+                    logs[i, j, t] -= level
+            filtered[t, j] = level + table[j, t]
+            peak = max(peak, filtered[t, j])
+        scores[t] = peak
+        if peak > -np.inf:
+            total = 0.0
+            for j in range(n_states):
+                filtered[t, j] -= peak
+                total += np.exp(filtered[t, j])
+            rest = 0.0 if best_only else np.log(total)
+            scores[t] += rest
+            for j in range(n_states):
+                filtered[t, j] -= rest
+    return filtered, scores, origins
+
+
+@kernel
+def retreat(logs: Array, first: Array, start: int, posteriors: Array) -> None:
+    """Turn the `logs` that `advance` left into counts of transitions, in place.
+
+    `posteriors` (n_frames, n_states) must be right at the run's last frame and at the
+    ends of sequences. The rest are filled in, down to the frame before `start`.
+    """
+    n_states = len(logs)
+    for t in range(len(first) - 1, -1, -1):
+        for i in range(n_states):
+            total = 0.0
+            for j in range(n_states):
+                share = 0.0 if first[t] else np.exp(logs[i, j, t])
+                logs[i, j, t] = share * posteriors[start + t, j]
+                total += logs[i, j, t]
+            if not first[t]:
+                posteriors[start + t - 1, i] = total

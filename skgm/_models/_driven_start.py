@@ -1,0 +1,85 @@
+"""Starting values for a chain driven by inputs: label the frames, and race."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import uniform_filter1d
+
+from .._data import Array, Sequences
+from .._emissions import column_rules
+from .._emissions._softmaxes import Softmaxes
+from .._training import pilot_data, run_em
+from ._driven_model import DrivenModel, DrivenRules
+from ._label_start import _tally
+from ._search import _CLEAR_LEAD, _RACE_FLOOR, _SMOOTHING, _standardize
+from ._start import kmeans
+
+_STEPS = 12
+# Only this many outputs, or commonest tokens, guide the clusters.
+_MAX_OUTPUTS = 16
+
+
+def start_by_labels(
+    flat: DrivenModel, labelled: Sequences, rules: DrivenRules
+) -> DrivenModel:
+    """Fit each state's outputs to the frames that `labelled.states` gives it."""
+    pieces = ((window, window.states) for window in labelled.windows(flat.width))
+    statistics = _tally(flat.emission, pieces, len(flat.startprob))
+    own = column_rules(rules, flat.targets)
+    return flat.with_emission(flat.emission.update(statistics, own))
+
+
+def search_driven(
+    flat: DrivenModel,
+    data: Sequences,
+    at_random: bool,
+    rules: DrivenRules,
+    rng: np.random.Generator,
+) -> DrivenModel:
+    """Race clusterings of several views of the frames, or else take a random one."""
+    assert rules.summary is not None
+    n_states = len(flat.startprob)
+    pilot = pilot_data(data, rules.summary, max(4000, 50 * n_states))
+    floor = np.maximum(rules.floor, _RACE_FLOOR * rules.summary.scale**2)
+    # Pieces of sequences say nothing of how whole ones start.
+    race = replace(rules, floor=floor, frozen=rules.frozen | {"startprob"}, data=pilot)
+    views = list(_views(flat, pilot))
+
+    def start(points: Array) -> DrivenModel:
+        labels = kmeans(points, pilot.frame_weights, n_states, 3, rng)[1]
+        return start_by_labels(flat, replace(pilot, states=labels), race)
+
+    if at_random:
+        points = views[rng.integers(len(views))]
+        return start(points @ rng.standard_normal((points.shape[1], 1)))
+    best, *others = (
+        run_em(start(points), pilot, race, max_iter=_STEPS, tol=1e-4)
+        for points in views
+    )
+    for fit in others:
+        if fit.history[-1] > best.history[-1] + _CLEAR_LEAD * pilot.total_weight:
+            best = fit
+    return best.model
+
+
+def _views(flat: DrivenModel, pilot: Sequences) -> Iterator[Array]:
+    """Yield features that show states of different levels, slopes, spreads or inputs."""
+    inputs, outputs = flat.gate.inputs.of(pilot), pilot.frames[:, flat.targets]
+    if isinstance(flat.emission, Softmaxes):
+        codes, counts = np.unique(outputs, return_counts=True)
+        outputs = 1.0 * (outputs == codes[np.argsort(-counts)[:_MAX_OUTPUTS]])
+    seen = np.ma.masked_invalid(outputs[:, :_MAX_OUTPUTS])
+    seen = seen - seen.mean(axis=0)
+    outputs = (seen / seen.std(axis=0)).filled(0.0)
+    gaps = _standardize(outputs - inputs @ np.linalg.lstsq(inputs, outputs, 1e-8)[0])
+    yield outputs
+    yield gaps
+    slopes = (gaps[:, :, None] * inputs[:, None, -_MAX_OUTPUTS:]).reshape(len(gaps), -1)
+    slopes = np.sign(slopes) * np.sqrt(abs(slopes))
+    yield slopes
+    for view in slopes, np.sqrt(np.linalg.norm(gaps, axis=1, keepdims=True)):
+        yield uniform_filter1d(view, _SMOOTHING, axis=0)
+    yield np.hstack([inputs, outputs])

@@ -1,0 +1,137 @@
+"""Softmaxes over some columns of the frames, as a part of a model."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+
+from .._data import Array, Sequences
+from ._rules import Rules
+from ._softmax import log_softmax, newton_step, ridge_of, softmax_sums, with_ones
+from ._statistics import Statistics
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """The columns that a model conditions on, and how they are standardised."""
+
+    columns: Array
+    mean: Array
+    scale: Array
+
+    def of(self, block: Sequences) -> Array:
+        return with_ones((block.frames[:, self.columns] - self.mean) / self.scale)
+
+
+@dataclass(frozen=True, eq=False)
+class Gate:
+    """One softmax for each node. Its public arrays are in the inputs' own units.
+
+    Attributes
+    ----------
+    prefix : str
+        Goes before "intercepts" and "coefs" in their names.
+    weights : ndarray of shape (n_nodes, n_outcomes, n_inputs + 1)
+        On standardised inputs, with the intercept last.
+    allowed : ndarray of shape (n_nodes, n_outcomes)
+    alpha : float
+        The L2 penalty on `weights`.
+    """
+
+    prefix: str
+    inputs: Inputs
+    weights: Array
+    allowed: Array
+    alpha: float
+
+    @classmethod
+    def from_arrays(
+        cls,
+        prefix: str,
+        inputs: Inputs,
+        arrays: tuple[Array, Array],
+        allowed: Array,
+        alpha: float,
+    ) -> Gate:
+        intercepts, coefs = arrays
+        weights = np.dstack([coefs * inputs.scale, intercepts + coefs @ inputs.mean])
+        return cls(prefix, inputs, weights * allowed[..., None], allowed, alpha)
+
+    @property
+    def names(self) -> tuple[str, str]:
+        return f"{self.prefix}intercepts", f"{self.prefix}coefs"
+
+    def arrays(self) -> dict[str, Array]:
+        coefs = self.weights[..., :-1] / self.inputs.scale
+        intercepts = self.weights[..., -1] - coefs @ self.inputs.mean
+        return dict(zip(self.names, (intercepts, coefs)))
+
+    def logs(self, block: Sequences) -> Array:
+        """Return log probabilities of shape (n_nodes, n_outcomes, n_frames)."""
+        return log_softmax(self.weights, self.inputs.of(block), self.allowed)
+
+    def statistics(self, block: Sequences, counts: Array, pooled: bool) -> Statistics:
+        """Accumulate counts, shaped as `logs`. Only pooled ones give a curvature."""
+        inputs, name = self.inputs.of(block), f"{self.prefix}gate"
+        if pooled:
+            sums = softmax_sums(name, self.weights, inputs, counts, self.allowed)
+            return {key: value[None] for key, value in sums.items()}
+        gaps = counts - counts.sum(axis=1, keepdims=True) * np.exp(self.logs(block))
+        slopes = [gaps[..., a:b] @ inputs[a:b] for a, b in pairwise(block.offsets)]
+        return {f"{name}_slope": np.array(slopes)}
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        """Return those of frames, spread like the given ones, that these weights fit."""
+        slope, curvature = (f"{self.prefix}gate_{k}" for k in ("slope", "curvature"))
+        return {slope: 0 * statistics[slope], curvature: statistics[curvature]}
+
+    def _ridge(self, rules: Rules) -> Array:
+        return ridge_of(self.alpha * rules.one_frame, self.weights.shape[2])
+
+    def log_prior(self, rules: Rules) -> float:
+        if self.names[0] in rules.frozen:
+            return 0.0
+        return -0.5 * float((self.weights**2 @ self._ridge(rules)).sum())
+
+    def update(self, statistics: Statistics, rules: Rules) -> Gate:
+        """Take a Newton step, which may overshoot. Frozen intercepts freeze all."""
+        if self.names[0] in rules.frozen:
+            return self
+        name, size = f"{self.prefix}gate", self.weights.shape[2]
+        sums = {key: value[0] for key, value in statistics.items()}
+        free = slice(size - 1 if self.names[1] in rules.frozen else 0, None)
+        curvature = sums[f"{name}_curvature"]
+        kept = np.arange(curvature.shape[-1]).reshape(-1, size)[:, free].ravel()
+        sums[f"{name}_curvature"] = curvature[..., kept[:, None], kept]
+        sums[f"{name}_slope"] = sums[f"{name}_slope"][..., free]
+        weights = self.weights.copy()
+        step = newton_step(name, weights[..., free], sums, self._ridge(rules)[free])
+        weights[..., free] += step
+        return replace(self, weights=weights)
+
+    def toward(self, other: Gate, share: float) -> Gate:
+        step = other.weights - self.weights
+        return replace(self, weights=self.weights + share * step)
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        sizes = zip(self.names, (1, len(self.inputs.columns)))
+        each = sum(size for name, size in sizes if name not in frozen)
+        return int(self.allowed.sum() - len(self.allowed)) * each
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        slope = statistics[f"{self.prefix}gate_slope"][:, self.allowed]
+        if name == self.names[0]:
+            return slope[..., -1]
+        own = slope[..., :-1]
+        if not natural:
+            own = own * self.inputs.scale + slope[..., -1:] * self.inputs.mean
+        return own.reshape(len(own), -1)
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        pairs = [f"{i}_{j}" for i, j in np.argwhere(self.allowed)]
+        inputs = [features[k] for k in self.inputs.columns] if features else []
+        return dict(
+            zip(self.names, (pairs, [f"{p}_{x}" for p in pairs for x in inputs]))
+        )
