@@ -33,7 +33,8 @@ def region_cells(table: Array, room: Array, bounds: Array) -> Array:
                     runs[s, j + 1] = total
             for s in range(n_frames):
                 for d in range(longest):
-                    if (low := bounds[r, d]) < room[s]:
+                    low = bounds[r, d]
+                    if low < room[s]:
                         cells[k, s, d] += runs[s + low, bounds[r + 1, d] - low]
     return cells
 
@@ -49,7 +50,8 @@ def region_weights(cells: Array, room: Array, bounds: Array) -> Array:
         for r in range(n_regions):
             for s in range(n_frames):
                 for d in range(longest):
-                    if (low := bounds[r, d]) < room[s]:
+                    low = bounds[r, d]
+                    if low < room[s]:
                         runs[s + low, bounds[r + 1, d] - low] += cells[k, s, d]
             for s in range(n_frames):
                 total = 0.0

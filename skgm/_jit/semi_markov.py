@@ -75,7 +75,8 @@ def forward(
             size = min(t - first + 1, last)
             for k in range(n_states):
                 terms[0], terms[1] = held[k] + log_tail[k, 0] + tails[k, t], -np.inf
-                if (s := t - last) >= first:
+                s = t - last
+                if s >= first:
                     terms[1] = enter[k, s] + log_lengths[k, last] + cells[k, s, last]
                 held[k] = _share(terms, 2, best)
                 tails[k, t] = terms[0]
