@@ -123,8 +123,9 @@ def _advance(transition: Array, noise_root: Array, step: Array, work: Array) -> 
         square = 0.0
         for k in range(2 * n):
             square += work[i, k] ** 2
-        # The earlier entries of the next state may determine this one.
-        if square <= 1e-28 * step[REST, i, i]:
+        # The earlier entries of the next state may determine this one. An overflow
+        # must not pass for that.
+        if square <= 1e-28 * step[REST, i, i] < math.inf:
             continue
         step[PREDICTED, i, i] = norm = math.sqrt(square)
         for j in range(i + 1, 2 * n):
@@ -174,7 +175,7 @@ def forward(
     table: Array,
     results: tuple[Array, Array, Array, Array, Array],
 ) -> bool:
-    """Filter frames that are net of their offsets. Return False if `table` is too small.
+    """Filter frames that are net of their offsets; False if `table` is too small.
 
     The first `n_shared` steps of the table are for the starts of complete sequences.
     Unless `keep` is set, all later steps overwrite one more. `predicted` comes in with

@@ -79,7 +79,7 @@ class LinearModel(Model):
     ) -> Filtered:
         """Run the forward pass; only with `keep` does the table hold every step.
 
-        `after` continues a sequence from its last filtered mean and its entry in `ends`.
+        `after` continues a sequence from its last filtered mean and its row of `ends`.
         """
         d, frames, n = self.dynamics, block.frames, self.dynamics.n_states
         inputs = frames[:, self.inputs]
@@ -157,7 +157,7 @@ class LinearModel(Model):
                 "is singular. predict gives the paths alone."
             )
         run, last = self.smooth(block), block.offsets[1:] - 1
-        # The posterior is a product of each state's density given the next, at its peak.
+        # The posterior's peak is the product of each state's, given the next state.
         used, places = np.unique(run.steps, return_inverse=True)
         volumes = np.linalg.slogdet(run.table[used, kernels.REST])[1][places]
         final = run.table[run.steps[last], kernels.FILTERED]

@@ -1,4 +1,4 @@
-"""LinearDynamicalSystem against one dense Gaussian, statsmodels and published values."""
+"""LinearDynamicalSystem against a dense Gaussian, statsmodels and the Nile."""
 
 import pickle
 from copy import deepcopy
@@ -196,7 +196,9 @@ def test_scores_equal_finite_differences():
     a, X = random_arrays(k=1), ragged_data(lengths=(5, 1, 6, 4, 150))
     base = LDS(input_columns=[3], init=a, max_iter=0)
     for name, array in a.items():
-        space = FisherScoreSpace(base, wrt=name, metric="identity", normalize=False)
+        space = FisherScoreSpace(
+            base, wrt=name, metric="identity", normalize=False, signed_sqrt=False
+        )
         actual, expected = space.fit_transform(X), []
         for index in np.ndindex(array.shape):
             step = np.zeros(array.shape)
