@@ -66,7 +66,7 @@ def search_driven(
 
 
 def _views(flat: DrivenModel, pilot: Sequences) -> Iterator[Array]:
-    """Yield features that show states of different levels, slopes, spreads or inputs."""
+    """Yield features that tell states apart by level, slope, spread or input."""
     inputs, outputs = flat.gate.inputs.of(pilot), pilot.frames[:, flat.targets]
     if isinstance(flat.emission, Softmaxes):
         codes, counts = np.unique(outputs, return_counts=True)

@@ -83,7 +83,7 @@ class Gate:
         return {f"{name}_slope": np.array(slopes)}
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
-        """Return those of frames, spread like the given ones, that these weights fit."""
+        """Return those of frames like the given ones, but which these weights fit."""
         slope, curvature = (f"{self.prefix}gate_{k}" for k in ("slope", "curvature"))
         return {slope: 0 * statistics[slope], curvature: statistics[curvature]}
 

@@ -322,7 +322,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         return self._by_frame(self._pair(X, Y), fill)
 
     def decode(self, X: Any, Y: Any = None) -> tuple[Array, Array]:
-        """Return log p(Y, path | X) of each sequence's likeliest path, and the paths."""
+        """Return log p(Y, path | X) of each sequence's best path, and the paths."""
 
         def best(model: DrivenModel, block: Sequences) -> tuple[Array, Array]:
             scores, states = model.viterbi(block)

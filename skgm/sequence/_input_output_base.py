@@ -86,8 +86,8 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
             data = self._pack_together(X, reset)
         elif Y is None and needs_outputs:
             raise ValueError(
-                "InputOutputHMM requires y to be passed, but the target y is None. Pass "
-                "the output sequences as Y or, as a classifier or score space needs, "
+                "InputOutputHMM requires y to be passed, but the target y is None. "
+                "Pass the output sequences as Y. For a classifier or a score space, "
                 "keep them in X and name their columns in outputs."
             )
         else:
@@ -195,10 +195,10 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
         size = n_states * n_outcomes * (n_inputs + 1) ** 2
         if n_states > _MAX_STATES or size > _MAX_CELLS:
             raise ValueError(
-                f"n_states={n_states}, with {n_outcomes} outcomes and {n_inputs} inputs, "
-                f"needs {n_states**2:,} transitions for each frame and {size:,} "
-                f"curvatures. The limits are {_MAX_STATES**2:,} and {_MAX_CELLS:,}. Use "
-                "fewer states or inputs, or GaussianHMM, whose transitions are fixed."
+                f"n_states={n_states}, with {n_outcomes} outcomes and {n_inputs} "
+                f"inputs, needs {n_states**2:,} transitions a frame and {size:,} "
+                f"curvatures. The limits are {_MAX_STATES**2:,} and {_MAX_CELLS:,}. "
+                "Use fewer states or inputs, or fixed transitions, as in GaussianHMM."
             )
         check_real(self.alpha, "alpha")
         names = "startprob", *_TRANSITIONS, "input_mean", "input_scale"
