@@ -1,4 +1,4 @@
-"""From frames to segments, and back, at a cost for each segment that ignores its length.
+"""From frames to segments and back. A segment costs the same whatever its length.
 
 `cells` is as in `semi_markov`, and `room[s]` counts the frames from s to the end of its
 sequence. Every running sum starts where its segment does. None is a difference of
@@ -41,7 +41,7 @@ def region_cells(table: Array, room: Array, bounds: Array) -> Array:
 
 @kernel
 def region_weights(cells: Array, room: Array, bounds: Array) -> Array:
-    """Return the posterior of each state and region, (n_states, n_regions, n_frames)."""
+    """Return posteriors of shape (n_states, n_regions, n_frames)."""
     n_states, n_frames, longest = cells.shape
     n_regions = len(bounds) - 1
     weights = np.zeros((n_states, n_regions, n_frames))

@@ -23,8 +23,8 @@ def check_table(n_frames: int, n_states: int, longest: int) -> None:
     if (size := int(n_frames) * n_states * longest) > _MAX_CELLS:
         raise ValueError(
             f"The duration table of {n_frames:,} frames x {n_states} states x "
-            f"max_duration={longest:,} would take {size * 8e-9:,.1f} GB, over the limit "
-            f"of {_MAX_CELLS * 8e-9:.1f} GB. Lower max_duration, which approximates "
+            f"max_duration={longest:,} would take {size * 8e-9:,.1f} GB, over the "
+            f"limit of {_MAX_CELLS * 8e-9:.1f} GB. Lower max_duration, to approximate "
             "longer segments by a geometric tail, or cut the sequence, or use "
             "GaussianHMM."
         )
@@ -114,7 +114,7 @@ class SemiMarkovModel(Model):
         return self._by_frame(block, self._smooth(block)[0])
 
     def best_segments(self, block: Sequences) -> tuple[Array, Array, Array]:
-        """Return log probabilities, each frame's state, and whether a segment starts."""
+        """Return log probabilities, each frame's state, and where segments start."""
         run = self._smooth(block, best=True)[0]
         scores = np.where(self._fits(run), run.log_likelihoods, -np.inf)
         starts = run.cells.sum(axis=(0, 2)) > 0.5
