@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import factorial
 
 from .._data import Array
-from .._emissions import Categorical, Diagonal, Gaussians
+from .._emissions import Categorical, Diagonal, Gaussians, Regressions
 from .._emissions._gaussians import index_labels
 from .._emissions._structures import Spherical
 from .._jit import jets as kernels
@@ -139,7 +139,7 @@ class CategoricalSites(Sites):
 def sites_of(bank: Any, n_units: int) -> Sites:
     if isinstance(bank, Categorical):
         return CategoricalSites(bank, n_units)
-    if type(bank) is Gaussians:
+    if isinstance(bank, Gaussians) and not isinstance(bank, Regressions):
         diagonal = type(bank.covariance) in (Diagonal, Spherical)
         return (DiagonalSites if diagonal else CorrelatedSites)(bank, n_units)
     return Sites(bank, n_units)

@@ -31,9 +31,9 @@ _STEPS_BEFORE_EDGES, _TOL_BEFORE_EDGES = 10, 1e-3
 class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model with a vector autoregression, or a mixture, in each state.
 
-    In state k and component m, frame t is Gaussian with the mean
-    `intercepts_[k, m] + sum(coefs_[k, m, l] @ x[t - lag] for l, lag in enumerate(lags))`.
-    On a univariate signal this is the hidden-filter HMM.
+    In state k and component m, frame t is Gaussian with the mean `intercepts_[k, m]`
+    plus the sum over l of `coefs_[k, m, l] @ x[t - lags[l]]`. On a univariate signal
+    this is the hidden-filter HMM.
 
     Parameters
     ----------
@@ -95,8 +95,9 @@ class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
     >>> t = np.arange(200)
     >>> signal = np.sin(np.where(t < 100, 0.3, 1.5) * t)
     >>> signal += np.random.default_rng(0).normal(0, 0.01, 200)
-    >>> path = AutoregressiveHMM(2, lags=2, random_state=0).fit([signal]).predict([signal])
-    >>> len(set(path[0][5:95])), len(set(path[0][[50, 150]]))
+    >>> model = AutoregressiveHMM(2, lags=2, random_state=0).fit([signal])
+    >>> path = model.predict([signal])[0]
+    >>> len(set(path[5:95])), len(set(path[[50, 150]]))
     (1, 2)
     """
 
@@ -232,7 +233,8 @@ class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
     >>> from skgm.sequence import BuriedMarkovModel
     >>> frames = np.random.default_rng(0).normal(size=(500, 3))
     >>> frames[2:, 0] += frames[:-2, 1]
-    >>> np.argwhere(BuriedMarkovModel(1, lags=2).fit([frames]).edges_[0]).tolist()
+    >>> model = BuriedMarkovModel(1, lags=2, edge_penalty=2).fit([frames])
+    >>> np.argwhere(model.edges_[0]).tolist()
     [[1, 0, 1]]
     """
 

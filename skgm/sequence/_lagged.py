@@ -195,7 +195,7 @@ class LaggedHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # ty
             points = np.nan_to_num((frames - summary.mean) / summary.std)
             now, past = np.hsplit(points * summary.varies, [size])
             errors = now - past @ np.linalg.lstsq(past, now, rcond=1e-6)[0]
-            # The derivatives of one autoregression's likelihood, a few for each feature.
+            # These are the derivatives of one autoregression's likelihood.
             if size * past.shape[1] <= _MAX_PRODUCTS:
                 products = (errors[:, :, None] * past[:, None]).reshape(len(now), -1)
             else:
