@@ -20,8 +20,12 @@ from tests.reference import (
     two_levels,
 )
 
+# A model of some columns given the others has no gaps in those, nor their Jacobian.
 gaussian_rows = for_rows(
-    lambda row: {"covariance_type", "init"} <= row.estimator.get_params().keys()
+    lambda row: (
+        {"covariance_type", "init"} <= row.estimator.get_params().keys()
+        and not hasattr(row.estimator, "outputs")
+    )
 )
 two_cluster_rows = for_rows(
     lambda row: (

@@ -211,7 +211,7 @@ class DrivenModel(Model):
 
     def _objective(self, rules: DrivenRules) -> float:
         def of_block(block: Sequences) -> float:
-            return self.log_likelihoods(block)[0] @ block.weights
+            return float(self.log_likelihoods(block)[0] @ block.weights)
 
         blocks = rules.data.blocks(self.width)
         return sum(parallel_map(of_block, blocks)) + self.log_prior(rules)
@@ -225,7 +225,7 @@ class DrivenModel(Model):
         gate = self.gate.update(statistics, rules)
         new = old.update(statistics, column_rules(rules, self.targets))
 
-        def moved(share: float) -> Self:
+        def moved(share: float) -> Any:
             emission, between = new, self.gate.toward(gate, share)
             if isinstance(old, Softmaxes) and isinstance(new, Softmaxes):
                 emission = replace(old, gate=old.gate.toward(new.gate, share))

@@ -57,6 +57,7 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
     topology: Any
     alpha: float
     variance_floor: float
+    alphabet_: Array
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -270,7 +271,8 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
     def _store(self, fit: Fit[DrivenModel]) -> None:
         kept = {name: getattr(self, name) for name in _LAYOUT[: 2 + self._is_discrete]}
         super()._store(fit)
-        vars(self).update(kept)
+        for name, value in kept.items():
+            setattr(self, name, value)
 
     # Training
 

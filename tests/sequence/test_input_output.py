@@ -17,6 +17,7 @@ from skgm._data import _sequences
 from skgm.discriminant import GenerativeClassifier
 from skgm.kernels import FisherScoreSpace
 from skgm.sequence import GaussianHMM, InputOutputHMM
+from tests.reference import ALL_COVARIANCE_TYPES
 
 both_kinds = pytest.mark.parametrize("discrete", [False, True])
 
@@ -181,6 +182,17 @@ def test_recovers_what_it_sampled_from(discrete):
     for k in range(0, 30, 2):
         online.partial_fit(X[k : k + 2], Y[k : k + 2])
     assert online.score(X, Y) > truth.score(X, Y) - 1
+
+
+@pytest.mark.parametrize("kind", ALL_COVARIANCE_TYPES)
+def test_em_never_falls_with_gaps_in_the_outputs(kind):
+    X, Y, _ = drawn(switching(), 3, 50)
+    Y = np.stack(Y) + np.random.default_rng(1).normal(size=(3, 50, 3))
+    Y.flat[::7] = np.nan
+    model = InputOutputHMM(covariance_type=kind, init="random", tol=0, max_iter=12)
+    history = model.set_params(random_state=0).fit(X, Y).history_
+    assert np.diff(history).min() > -1e-8
+    assert history[-1] > history[0]
 
 
 def test_pieces_of_a_long_sequence_change_nothing(monkeypatch):
