@@ -160,12 +160,16 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
     def _find_columns(self, labels: list[Any]) -> dict[str, Array]:
         if not isinstance(self.streams, Integral):
             return super()._find_columns(labels)
-        if len(names := self._streams()) > len(labels):
+        names = self._streams()
+        return dict(zip(names, np.array_split(np.arange(len(labels)), len(names))))
+
+    def _alone(self) -> dict[str, Any]:
+        if not all(map(len, self.columns_.values())):
             raise ValueError(
                 f"streams={self.streams} needs a column for each, but X has "
-                f"n_features={len(labels)}."
+                f"n_features={sum(map(len, self.columns_.values()))}."
             )
-        return dict(zip(names, np.array_split(np.arange(len(labels)), len(names))))
+        return super()._alone()
 
     def _check_size(self, n_chains: int) -> None:
         n_own = check_integer(self.n_states, "n_states")
