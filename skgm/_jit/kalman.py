@@ -20,6 +20,7 @@ FILTERED, PREDICTED, SLOPE, REST = range(4)
 
 # A relative change that is only rounding.
 _STEADY = 1e-13
+_TILE = 256
 _LOG_2PI = math.log(2 * math.pi)
 
 
@@ -275,12 +276,12 @@ def smooth_covariances(
     each state with the one before; and of the frames that `counted` marks.
     """
     n = table.shape[2]
-    later, own, cross = np.empty((n, n)), np.empty((n, n)), np.empty((n, n))
+    later, own, cross = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
     for sequence in range(len(offsets) - 1):
         first, last = offsets[sequence], offsets[sequence + 1] - 1
-        steady = False
-        for t in range(last, first - 1, -1):
-            step = steps[t]
+        t = last
+        while t >= first:
+            step, stop = steps[t], t + 1
             if t == last:
                 for i in range(n):
                     for j in range(n):
@@ -291,7 +292,7 @@ def smooth_covariances(
                                 * table[step, FILTERED, j, k]
                             )
                         own[i, j] = value
-            elif not (steady and step == steps[t + 1]):
+            else:
                 for i in range(n):
                     for j in range(n):
                         value = 0.0
@@ -307,18 +308,60 @@ def smooth_covariances(
                         own[i, j] = own[j, i] = value
                         change = (value - later[i, j]) ** 2
                         steady &= change <= _STEADY**2 * own[i, i] * own[j, j]
+                while steady and t > first and steps[t - 1] == step:
+                    t -= 1
+            count, linked = stop - t, (stop - t) * (t < last)
             for i in range(n):
                 for j in range(n):
-                    if t == first:
-                        sums[sequence, 0, i, j] = own[i, j]
-                    if t < last:
-                        sums[sequence, 1, i, j] += later[i, j]
-                        sums[sequence, 2, i, j] += own[i, j]
-                        sums[sequence, 3, i, j] += cross[i, j]
-                    if counted[t]:
-                        sums[sequence, 4, i, j] += own[i, j]
-                    if len(each):
-                        each[t, i, j] = own[i, j]
+                    sums[sequence, 0, i, j] = own[i, j]
+                    sums[sequence, 1, i, j] += linked * later[i, j]
+                    sums[sequence, 2, i, j] += linked * own[i, j]
+                    sums[sequence, 3, i, j] += linked * cross[i, j]
+                    sums[sequence, 4, i, j] += count * counted[t] * own[i, j]
+            for frame in range(t, min(stop, len(each))):
+                for i in range(n):
+                    for j in range(n):
+                        each[frame, i, j] = own[i, j]
+            t -= 1
+
+
+@kernel
+def add_moments(
+    targets: Array,
+    states: Array,
+    inputs: Array,
+    coefficients: Array,
+    roots: Array,
+    bounds: Array,
+    sums: Array,
+) -> None:
+    """Add each segment's squares of [residual, state, input, 1], scaled by `roots`."""
+    p, n, size = targets.shape[1], states.shape[1], sums.shape[1]
+    tile = np.empty((size, _TILE))
+    for segment in range(len(bounds) - 1):
+        for start in range(bounds[segment], bounds[segment + 1], _TILE):
+            count = min(_TILE, bounds[segment + 1] - start)
+            for t in range(count):
+                tile[size - 1, t] = root = roots[start + t]
+                for i in range(p):
+                    tile[i, t] = root * targets[start + t, i]
+                for i in range(n):
+                    tile[p + i, t] = root * states[start + t, i]
+                for i in range(inputs.shape[1]):
+                    tile[p + n + i, t] = root * inputs[start + t, i]
+            for i in range(p):
+                for j in range(size - p):
+                    slope = coefficients[i, j]
+                    for t in range(count):
+                        tile[i, t] -= slope * tile[p + j, t]
+            for i in range(size):
+                for j in range(i + 1):
+                    value = 0.0
+                    for t in range(count):
+                        value += tile[i, t] * tile[j, t]
+                    sums[segment, i, j] += value
+                    if j < i:
+                        sums[segment, j, i] += value
 
 
 @kernel

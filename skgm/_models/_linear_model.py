@@ -174,8 +174,6 @@ class LinearModel(Model):
         """
         loadings = self.dynamics.observation_matrix
         errors = run.targets - run.means @ loadings.T
-        if not block.has_missing:
-            return errors, np.ones(len(errors), bool)
         n_gaps = np.isnan(errors).sum(axis=1)
         observed = n_gaps < len(loadings)
         partial = np.flatnonzero(observed & (n_gaps > 0))
@@ -208,49 +206,56 @@ class LinearModel(Model):
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
         d, run, starts = self.dynamics, self.smooth(block), block.offsets[:-1]
-        n, p = d.n_states, d.n_outputs
         covariances, sums = self.smoothed_covariances(block, run, block.has_missing)
-        sums *= block.weights[:, None, None, None]
-        totals = block.weights * np.add.reduceat(run.scores, starts)
-        if pooled:
-            sums, totals = sums.sum(axis=0, keepdims=True), totals.sum(keepdims=True)
-        first, later, earlier, cross, complete = sums.swapaxes(0, 1)
-        moves = np.hstack([np.eye(n), -d.transition_matrix])
-        moves = np.vstack([moves, np.eye(n, 2 * n, n)])
-        views = np.vstack([-d.observation_matrix, np.eye(n)])
-        spreads = {
-            "initial": first,
-            "transition": moves
-            @ np.block([[later, cross], [cross.mT, earlier]])
-            @ moves.T,
-            "observation": views @ complete @ views.T,
-        }
-        errors, observed = self._noise(block, run, covariances, spreads["observation"])
+        n, means, inputs = d.n_states, run.means, block.frames.take(self.inputs, axis=1)
+        opening = np.column_stack([means[starts] - d.initial_mean, np.ones(len(block))])
+        initial = opening[:, :, None] * opening[:, None]
+        initial[:, :n, :n] += sums[:, 0]
 
-        # Rows of posterior means, each scaled by the root of its weight.
-        means, roots = run.means, np.sqrt(block.frame_weights)
-        inputs, ones = block.frames[:, self.inputs], np.ones((block.n_frames, 1))
-        opening = np.hstack([means[starts] - d.initial_mean, ones[starts]])
-        opening *= roots[starts, None]
-        seen = np.hstack([errors, means, inputs, ones])
-        seen *= (roots * observed)[:, None]
-        moved = np.hstack([means, np.roll(means, 1, axis=0), inputs, ones])
-        moved[:, :n] -= moved[:, n:] @ d.coefficients("transition").T
+        def weigh(values: Array) -> Array:
+            weighted = (values.T * block.weights).T
+            return weighted.sum(axis=0, keepdims=True) if pooled else weighted
+
+        # Each moment is a posterior covariance, plus the square of a posterior mean.
+        _, later, earlier, cross, complete = weigh(sums).swapaxes(0, 1)
+        pairs = np.block([[later, cross], [cross.mT, earlier]])
+        moves = np.eye(2 * n + d.n_inputs + 1, 2 * n)
+        moves[:n, n:] = -d.transition_matrix
+        views = np.vstack([-d.observation_matrix, np.eye(n + d.n_inputs + 1, n)])
+        transition, observation = moves @ pairs @ moves.T, views @ complete @ views.T
+
+        roots, bounds = (
+            np.repeat(np.sqrt(block.weights), block.lengths),
+            block.segments(pooled),
+        )
+        # The targets are already net of the inputs and the offset.
+        targets, slopes, seen = (
+            run.targets,
+            np.zeros((d.n_outputs, len(moves) - n)),
+            roots,
+        )
+        if block.has_missing:
+            targets, observed = self._noise(block, run, covariances, observation)
+            seen = roots * observed
+        else:
+            slopes[:, :n] = d.observation_matrix
+        kernels.add_moments(targets, means, inputs, slopes, seen, bounds, observation)
         roots[starts] = 0.0
-        moved *= roots[:, None]
-        bounds = block.segments(pooled)
-        statistics = {
-            "initial": _grams(opening, np.searchsorted(block.offsets, bounds)),
-            "transition": _grams(moved, bounds),
-            "observation": _grams(seen, bounds),
+        kernels.add_moments(
+            means[1:],
+            means[:-1],
+            inputs[1:],
+            d.coefficients("transition"),
+            roots[1:],
+            np.maximum(bounds - 1, 0),
+            transition,
+        )
+        return {
+            "initial": weigh(initial),
+            "transition": transition,
+            "observation": observation,
+            "log_likelihood": weigh(np.add.reduceat(run.scores, starts)),
         }
-        for part, size in (
-            ("initial", n),
-            ("transition", 2 * n),
-            ("observation", p + n),
-        ):
-            statistics[part][:, :size, :size] += spreads[part]
-        return statistics | {"log_likelihood": totals}
 
     def update(self, statistics: Statistics, rules: Rules) -> Self:
         return type(self)(self.dynamics.update(statistics, rules), self.inputs.tolist())
@@ -344,7 +349,3 @@ def _check_growth(*arrays: Array) -> None:
             "The state overflows: transition_matrix makes it grow, and no observed "
             "output holds it back."
         )
-
-
-def _grams(rows: Array, bounds: Array) -> Array:
-    return np.array([rows[a:b].T @ rows[a:b] for a, b in pairwise(bounds.tolist())])
