@@ -130,7 +130,7 @@ TABLE = [
     Row(InputOutputHMM(2, outputs=-1, max_iter=10)),
     Row(SwitchingLDS(2, 1, topology="left-right", tol=0.1)),
     Row(LinearDynamicalSystem(2, variance_floor=1e-4, max_iter=5)),
-    Row(FactorialHMM(tol=1e-2)),
+    Row(FactorialHMM(init="kmeans", tol=1e-2)),
     Row(
         CustomHMM(2, Normal()),
         expected_failures={"check_estimators_pickle": "its frames are partly missing"},

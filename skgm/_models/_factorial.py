@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -252,7 +253,7 @@ class MeanFieldModel(FactorialModel):
         weighted = shares * weights
         counts = segment_sums(weighted, segments)
         across = [
-            weighted[:, a:b] @ shares[:, a:b].T for a, b in zip(segments, segments[1:])
+            weighted[:, a:b] @ shares[:, a:b].T for a, b in pairwise(segments)
         ]
         bounds = closeness + self._fit_of(block, shares)
         seconds = [n * t["second"].sum(axis=1, keepdims=True) for n, t in terms]

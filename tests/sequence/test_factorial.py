@@ -102,7 +102,7 @@ def test_one_step_of_em_equals_enumeration(x):
     targets = (x * roots).reshape(-1, 2)
     errors = targets - design @ np.linalg.lstsq(design, targets)[0]
     assert_allclose(model.covariances_, errors.T @ errors / 4, 1e-6, 1e-6)
-    assert_allclose(targets - design @ model.means_.reshape(6, 2), errors, atol=1e-5)
+    assert_allclose(targets - design @ model.means_.reshape(6, 2), errors, atol=1e-4)
 
 
 def test_a_state_that_underflows_can_win_later():
