@@ -118,7 +118,8 @@ def _print_setting() -> None:
     print(
         f"{platform.machine()}, {os.cpu_count()} cores, Python {sys.version.split()[0]}"
     )
-    modules = ["numpy", "numba", "hmmlearn", "dynamax", "jax", "pomegranate", "torch"]
+    peers = {peer for workload in WORKLOADS.values() for peer in workload.peers}
+    modules = ["numpy", "numba", "jax", "torch", *sorted(peers - {"sklearn"})]
     packages = ["scikit-learn", *filter(find_spec, modules)]
     print(", ".join(f"{package} {version(package)}" for package in packages))
     for name, value in os.environ.items():

@@ -100,6 +100,51 @@ def _mixture(n_components: int, covariance_type: str, scale: float) -> Problem:
     return Problem("mixture", covariance_type, X, start)
 
 
+def _autoregressive(scale: float) -> Problem:
+    rng = np.random.default_rng(0)
+    n_sequences, length, n_features = max(round(200 * scale), 10), 500, 8
+    n_states, n_lags = 5, 2
+    coefs = rng.normal(0, 0.12, (n_states, 1, n_lags, n_features, n_features))
+    intercepts = rng.normal(0, 0.5, (n_states, 1, n_features))
+    X = rng.standard_normal((n_sequences, length, n_features))
+    states = rng.integers(n_states, size=n_sequences)
+    for t in range(n_lags, length):
+        moves = rng.random(n_sequences) < 0.05
+        states[moves] = rng.integers(n_states, size=moves.sum())
+        past = X[:, t - n_lags : t][:, ::-1]
+        X[:, t] += np.einsum("nlij,nlj->ni", coefs[states, 0], past)
+        X[:, t] += intercepts[states, 0]
+    start = {
+        "startprob": np.full(n_states, 1 / n_states),
+        "transmat": 0.9 * np.eye(n_states) + 0.1 / n_states,
+        "weights": np.ones((n_states, 1)),
+        "intercepts": intercepts + rng.normal(0, 0.2, intercepts.shape),
+        "coefs": coefs / 2,
+        "covariances": np.tile(1.5 * np.eye(n_features), (n_states, 1, 1, 1)),
+    }
+    return Problem("autoregressive_hmm", "full", X, start)
+
+
+def _linear_system(model: str, n_sequences: int, length: int) -> Problem:
+    rng = np.random.default_rng(0)
+    n_states, n_outputs = 4, 8
+    transition = 0.95 * np.linalg.qr(rng.normal(size=(n_states, n_states)))[0]
+    observation = rng.normal(size=(n_outputs, n_states))
+    states = rng.normal(0, 0.3, (n_sequences, length, n_states))
+    for t in range(1, length):
+        states[:, t] += states[:, t - 1] @ transition.T
+    X = states @ observation.T + rng.standard_normal((n_sequences, length, n_outputs))
+    start = {
+        "transition_matrix": 0.9 * transition,
+        "transition_covariance": 0.2 * np.eye(n_states),
+        "observation_matrix": observation + rng.normal(0, 0.2, observation.shape),
+        "observation_covariance": 1.5 * np.eye(n_outputs),
+        "initial_mean": np.zeros(n_states),
+        "initial_covariance": np.eye(n_states),
+    }
+    return Problem(model, None, X, start)
+
+
 def _gaussians(
     rng: np.random.Generator,
     labels: np.ndarray,
@@ -154,5 +199,20 @@ WORKLOADS = {
         "mixture of 16 full Gaussians",
         partial(_mixture, 16, "full"),
         ("sklearn", "pomegranate"),
+    ),
+    "autoregressive": Workload(
+        "ergodic AR-HMM, 5 states, 2 lags, full covariances",
+        _autoregressive,
+        ("dynamax",),
+    ),
+    "lds": Workload(
+        "linear dynamical system, 4 states",
+        lambda scale: _linear_system("lds", max(round(100 * scale), 10), 1000),
+        ("dynamax",),
+    ),
+    "kalman": Workload(
+        "Kalman smoothing, 4 states; an iteration is one pass",
+        lambda scale: _linear_system("smoother", 1, max(round(100_000 * scale), 1000)),
+        ("statsmodels",),
     ),
 }

@@ -14,5 +14,17 @@ class Trainer(NamedTuple):
     score: Callable[[Any], float]
 
 
+def repeated(function: Callable[[], Any]) -> Callable[[int], Any]:
+    """Make a `fit` of work that trains nothing, and run it once to compile it."""
+
+    def fit(n_iter: int) -> Any:
+        for _ in range(n_iter - 1):
+            function()
+        return function()
+
+    fit(1)
+    return fit
+
+
 # Settings that are each timed, so that a peer is shown at its fastest.
 VARIANTS = {"hmmlearn": [{"implementation": "scaling"}, {"implementation": "log"}]}

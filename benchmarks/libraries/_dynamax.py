@@ -4,6 +4,7 @@ It finds a posterior mode. The priors are made weak, but still move its likeliho
 little when each Gaussian has few frames.
 """
 
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -12,7 +13,9 @@ from dynamax.hidden_markov_model import (
     CategoricalHMM,
     DiagonalGaussianMixtureHMM,
     GaussianHMM,
+    LinearAutoregressiveHMM,
 )
+from dynamax.linear_gaussian_ssm import LinearGaussianSSM
 
 from ..workloads import Problem
 from . import Trainer
@@ -63,23 +66,65 @@ def categorical_hmm(problem: Problem) -> Trainer:
     return _trainer(problem, model, emission_probs=shares[:, None])
 
 
-def _trainer(problem: Problem, model: Any, **arrays: Any) -> Trainer:
-    arrays["initial_probs"] = problem.start["startprob"]
-    arrays["transition_matrix"] = problem.start["transmat"]
+def autoregressive_hmm(problem: Problem) -> Trainer:
+    n_states, _, n_lags, n_features, _ = problem.start["coefs"].shape
+    model = LinearAutoregressiveHMM(n_states, n_features, n_lags, **_CHAIN)
+    # Its regressors run from the latest frame back, as ours do.
+    coefs = problem.start["coefs"][:, 0].transpose(0, 2, 1, 3)
+    inputs = jax.vmap(model.compute_inputs)(jnp.asarray(problem.X))
+    return _trainer(
+        replace(problem, X=problem.X[:, n_lags:]),
+        model,
+        inputs[:, n_lags:],
+        emission_weights=coefs.reshape(n_states, n_features, -1),
+        emission_biases=problem.start["intercepts"][:, 0],
+        emission_covariances=problem.start["covariances"][:, 0],
+    )
+
+
+class _FixedStartSSM(LinearGaussianSSM):
+    """Holds the first state's Gaussian, whose update gives NaN on many sequences."""
+
+    def m_step(self, params: Any, *args: Any) -> Any:
+        updated, state = super().m_step(params, *args)
+        return updated._replace(initial=params.initial), state
+
+
+def lds(problem: Problem) -> Trainer:
+    start = problem.start
+    shape = start["observation_matrix"].shape[::-1]
+    return _trainer(
+        problem,
+        _FixedStartSSM(*shape, has_dynamics_bias=False),
+        initial_mean=start["initial_mean"],
+        initial_covariance=start["initial_covariance"],
+        dynamics_weights=start["transition_matrix"],
+        dynamics_covariance=start["transition_covariance"],
+        emission_weights=start["observation_matrix"],
+        emission_covariance=start["observation_covariance"],
+    )
+
+
+def _trainer(
+    problem: Problem, model: Any, inputs: Any = None, **arrays: Any
+) -> Trainer:
+    if "transmat" in problem.start:
+        arrays["initial_probs"] = problem.start["startprob"]
+        arrays["transition_matrix"] = problem.start["transmat"]
     start, properties = model.initialize(**jax.tree.map(jnp.asarray, arrays))
-    X = jnp.asarray(problem.X)
+    data = jnp.asarray(problem.X), inputs
 
     # fit_em alone would compile anew at each call.
     @jax.jit
-    def step(params: Any, X: jax.Array) -> Any:
-        return model.fit_em(params, properties, X, num_iters=1, verbose=False)[0]
+    def step(params: Any, data: Any) -> Any:
+        return model.fit_em(params, properties, *data, num_iters=1, verbose=False)[0]
 
     def fit(n_iter: int) -> Any:
         params = start
         for _ in range(n_iter):
-            params = step(params, X)
+            params = step(params, data)
         return jax.block_until_ready(params)
 
     fit(2)
-    score = jax.jit(jax.vmap(model.marginal_log_prob, (None, 0)))
-    return Trainer(fit, lambda params: score(params, X).sum())
+    score = jax.jit(jax.vmap(model.marginal_log_prob, (None, 0, 0)))
+    return Trainer(fit, lambda params: score(params, *data).sum())

@@ -3,10 +3,16 @@
 from typing import Any
 
 from skgm.mixture import GaussianMixture
-from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
+from skgm.sequence import (
+    GMMHMM,
+    AutoregressiveHMM,
+    CategoricalHMM,
+    GaussianHMM,
+    LinearDynamicalSystem,
+)
 
 from ..workloads import Problem
-from . import Trainer
+from . import Trainer, repeated
 
 
 def gmm_hmm(problem: Problem) -> Trainer:
@@ -27,6 +33,26 @@ def categorical_hmm(problem: Problem) -> Trainer:
 
 def mixture(problem: Problem) -> Trainer:
     return _trainer(problem, GaussianMixture(len(problem.start["weights"])))
+
+
+def autoregressive_hmm(problem: Problem) -> Trainer:
+    n_states, _, n_lags = problem.start["coefs"].shape[:3]
+    model = AutoregressiveHMM(n_states, lags=n_lags, first_frames="condition")
+    return _trainer(problem, model)
+
+
+def lds(problem: Problem) -> Trainer:
+    n_states = len(problem.start["initial_mean"])
+    frozen = ("initial_mean", "initial_covariance")
+    return _trainer(problem, LinearDynamicalSystem(n_states, frozen=frozen))
+
+
+def smoother(problem: Problem) -> Trainer:
+    model = LinearDynamicalSystem.from_params(**problem.start)
+    return Trainer(
+        repeated(lambda: model.transform(problem.X)),
+        lambda _: model.score_samples(problem.X).sum(),
+    )
 
 
 def _trainer(problem: Problem, model: Any) -> Trainer:
