@@ -47,10 +47,7 @@ class SegmentEmission(Emission):
         return self.gaussians.width
 
     def score(self, block: Sequences) -> tuple[Array, Any]:
-        raise ValueError(
-            "A SegmentModel has no scores for single frames, so it offers derivatives "
-            "of order=1 only."
-        )
+        raise ValueError("A SegmentModel has no scores for single frames.")
 
     @abstractmethod
     def cells(self, block: Sequences, longest: int) -> tuple[Array, Array]:

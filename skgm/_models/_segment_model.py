@@ -45,6 +45,7 @@ class SemiMarkovModel(Model):
     """`chain` takes one step a segment."""
 
     emission: SegmentEmission
+    has_higher_derivatives = False
 
     def __init__(
         self, chain: MarkovChain, durations: Durations, emission: SegmentEmission

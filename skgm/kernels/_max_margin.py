@@ -13,6 +13,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import Gaussians, Mixture
+from .._emissions._segments import SegmentEmission
 from .._training import parallel_map, threads
 from ._boundaries import Joint, Pairwise, Problem, Trained, before_metric
 
@@ -72,6 +73,11 @@ def maximise_margin(
 
 def gaussians_of(model: Any) -> Gaussians:
     emission = model.emission
+    if isinstance(emission, SegmentEmission):
+        raise ValueError(
+            "A SegmentModel cannot be the base of AugmentedDensity, or be trained by "
+            "criterion='max-margin'."
+        )
     return emission.components if isinstance(emission, Mixture) else emission
 
 
