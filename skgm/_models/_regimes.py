@@ -39,7 +39,9 @@ class Regimes(Emission):
         self.systems = list(systems)
         own = self.arrays()
         self.motion = Motion(
-            *(own[f"transition_{kind}"] for kind in ("matrix", "offset", "covariance")),
+            own["transition_matrix"],
+            own["transition_offset"],
+            own["transition_covariance"],
             own["initial_mean"],
             own["initial_covariance"],
         )

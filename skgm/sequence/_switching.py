@@ -120,7 +120,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     >>> from skgm.sequence import SwitchingLDS
     >>> ramp = np.r_[np.arange(30.0), np.arange(30.0, 0, -1)]
     >>> X = ramp[:, None] + np.random.default_rng(0).normal(0, 0.1, (5, 60, 1))
-    >>> model = SwitchingLDS(2, 1, topology="left-right").fit(X)
+    >>> model = SwitchingLDS(2, 1, topology="left-right", tol=0.05).fit(X)
     >>> model.predict(X)[0][[0, 25, 35, 59]]
     array([0, 0, 1, 1])
     """

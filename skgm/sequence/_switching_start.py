@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -78,7 +79,7 @@ def _start_by_runs(
     for k in np.unique(labels):
         own, old = runs.take(labels[firsts] == k), systems[k]
         known = {name: array[k] for name, array in given.items()}
-        start = start_dynamics(
+        start: dict[str, Any] = start_dynamics(
             own, old.n_states, summarize(own), (), old.diagonal, known
         )
         systems[k] = replace(old, **start | known)
