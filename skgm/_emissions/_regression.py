@@ -14,7 +14,7 @@ from .._jit import missing
 from .._training import ExtendedStep, Rules, Statistics, segment_sums
 from ._covariance import Covariance, per_frame
 from ._gaussians import Gaussians, index_labels
-from ._scoring import LOG_2PI, centre_of
+from ._scoring import LOG_2PI, centre_of, expands_safely
 
 # Added to a unit diagonal, so that collinear regressors have a solution.
 _DAMPING = 1e-11
@@ -207,8 +207,11 @@ class Regressions(Gaussians):
             posteriors = posteriors.copy()
             posteriors[:, incomplete] = 0.0
         # Forming all products of columns pays only when many Gaussians share them.
-        if pooled and size <= min(16 + n_gaussians, 4 * n_gaussians, 64):
-            centre = centre_of(means)
+        pays = pooled and size <= min(12 + n_gaussians, 6 * n_gaussians, 48)
+        centre = centre_of(means)
+        if pays and expands_safely(
+            self.means - centre[: self.shape[-1]], self.covariance.variances
+        ):
             if len(incomplete):
                 frames = frames.copy()
                 frames[incomplete] = centre
@@ -267,7 +270,11 @@ class Regressions(Gaussians):
                 None if self.mask is None else self.covariance.precisions,
             )
         first, second = first.copy(), second.copy()
+        # Residuals are differences, which rounding must not leave indefinite.
+        squares, targets = np.einsum("gii->gi", abs(second)), np.arange(size)
+        sizes = _times(self.coefs**2 + step**2, squares[:, size:]) + squares[:, :size]
         to_residuals(step, first, second)
+        second[:, targets, targets] += _ROUNDING * sizes
         left = {"counts": counts[None], "first": first[None], "second": second[None]}
         means = self.means + step @ design.centre if held else self.means
         rules = _of_columns(rules, design.targets)
@@ -386,7 +393,7 @@ class Regressions(Gaussians):
         """`features` names the targets."""
         plain, owners = super().gradient_labels(features), index_labels(self.shape[:-1])
         regressors = self.regressor_labels(features)
-        edges = np.argwhere(self._free) if features else []
+        edges: Any = np.argwhere(self._free) if features else []
         return {
             "intercepts": plain["means"],
             "coefs": [
