@@ -41,9 +41,9 @@ class InputOutputHMM(  # type: ignore[call-arg]
 ):
     """Hidden Markov model in which inputs drive the transitions and the outputs.
 
-    It models p(Y | X). In every method, X is n_samples sequences of shape
-    (n_frames, n_features), and Y as many of shape (n_frames, n_outputs) or
-    (n_frames,). Outputs may be NaN, and where Y is optional None leaves all of them
+    It models p(y | X). In every method, X is n_samples sequences of shape
+    (n_frames, n_features), and y as many of shape (n_frames, n_outputs) or
+    (n_frames,). Outputs may be NaN, and where y is optional None leaves all of them
     unknown. Inputs must be complete. Results by frame are object arrays of sequences.
 
     Parameters
@@ -51,8 +51,8 @@ class InputOutputHMM(  # type: ignore[call-arg]
     n_states : int, default=2
         Number of hidden states, at most 200.
     outputs : str, int, slice, or list of str or int, default=None
-        The names or positions of the columns of X that are outputs; Y is then ignored.
-        Classifiers and score spaces need this. None takes the outputs from Y.
+        The names or positions of the columns of X that are outputs; y is then ignored.
+        Classifiers and score spaces need this. None takes the outputs from y.
     emission : {"gaussian", "categorical"}, default="gaussian"
         Each state has a linear regression, or a logistic one for a column of tokens.
     covariance_type : str or structure object, default="diag"
@@ -86,7 +86,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
     input_mean_, input_scale_ : ndarray of shape (n_inputs,)
         The standardisation under which `alpha` acts.
     input_columns_, output_columns_ : ndarray
-        Positions among the columns of X, followed by those of Y.
+        Positions among the columns of X, followed by those of y.
     state_occupancy_, history_, n_iter_, converged_, n_features_in_
         As in `GaussianHMM`. `history_` includes the penalty.
 
@@ -186,15 +186,15 @@ class InputOutputHMM(  # type: ignore[call-arg]
         n_features = n_inputs if outputs is None else len(columns)
         return model._adopt({**units, "coefs": coefs, **arrays}, n_features)
 
-    def _training_data(self, X: Any, Y: Any, weights: Any, reset: bool) -> Sequences:
-        data = self._pair(X, Y, reset=reset, needs_outputs=True)
+    def _training_data(self, X: Any, y: Any, weights: Any, reset: bool) -> Sequences:
+        data = self._pair(X, y, reset=reset, needs_outputs=True)
         return replace(data, weights=check_weights(weights, len(data)))
 
     @atomic
     def fit(
         self,
         X: Any,
-        Y: Any = None,
+        y: Any = None,
         sample_weight: ArrayLike | None = None,
         *,
         states: Any = None,
@@ -203,7 +203,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
 
         Parameters
         ----------
-        X, Y : n_samples sequences each
+        X, y : n_samples sequences each
         sample_weight : array-like of shape (n_samples,), default=None
         states : n_samples integer arrays, each of shape (n_frames,), default=None
             Known states. -1 marks an unknown frame, and None a whole sequence.
@@ -212,7 +212,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         -------
         self
         """
-        data = self._training_data(X, Y, sample_weight, not self._is_warm())
+        data = self._training_data(X, y, sample_weight, not self._is_warm())
         if states is not None:
             given = self._given(self._parameter_names())
             data = replace(data, states=check_states(states, data, self.n_states))
@@ -234,7 +234,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
     def partial_fit(
         self,
         X: Any,
-        Y: Any = None,
+        y: Any = None,
         sample_weight: ArrayLike | None = None,
         *,
         decay: float = 0.7,
@@ -242,8 +242,8 @@ class InputOutputHMM(  # type: ignore[call-arg]
         """Learn from one more batch, as `GaussianHMM.partial_fit` does."""
         check_real(decay, "decay", maximum=1)
         if not hasattr(self, "history_"):
-            return self.fit(X, Y, sample_weight)
-        return self._step(self._training_data(X, Y, sample_weight, False), decay)
+            return self.fit(X, y, sample_weight)
+        return self._step(self._training_data(X, y, sample_weight, False), decay)
 
     def _apply(
         self, data: Sequences, function: Callable[[DrivenModel, Sequences], Any]
@@ -256,26 +256,26 @@ class InputOutputHMM(  # type: ignore[call-arg]
     ) -> Array:
         return np.concatenate(self._apply(data, lambda m, b: b.split(function(m, b))))
 
-    def score_samples(self, X: Any, Y: Any = None) -> Array:
-        """Compute log p(Y | X) of each sequence, of shape (n_samples,)."""
-        data = self._pair(X, Y, needs_outputs=True)
+    def score_samples(self, X: Any, y: Any = None) -> Array:
+        """Compute log p(y | X) of each sequence, of shape (n_samples,)."""
+        data = self._pair(X, y, needs_outputs=True)
         return np.concatenate(self._apply(data, lambda m, b: m.log_likelihoods(b)[0]))
 
     def score(
-        self, X: Any, Y: Any = None, sample_weight: ArrayLike | None = None
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Compute the weighted mean of `score_samples`."""
-        values = self.score_samples(X, Y)
+        values = self.score_samples(X, y)
         weights = check_weights(sample_weight, len(values))
         return float(np.average(values, weights=weights))
 
-    def aic(self, X: Any, Y: Any = None) -> float:
-        """Compute -2 log p(Y | X) + 2 n_parameters; lower is better."""
-        return float(-2 * self.score_samples(X, Y).sum() + 2 * self._n_parameters())
+    def aic(self, X: Any, y: Any = None) -> float:
+        """Compute -2 log p(y | X) + 2 n_parameters; lower is better."""
+        return float(-2 * self.score_samples(X, y).sum() + 2 * self._n_parameters())
 
-    def bic(self, X: Any, Y: Any = None) -> float:
-        """Compute -2 log p(Y | X) + n_parameters log(n_frames); lower is better."""
-        total, n_frames = self.score_samples(X, Y).sum(), self._pair(X, Y).n_frames
+    def bic(self, X: Any, y: Any = None) -> float:
+        """Compute -2 log p(y | X) + n_parameters log(n_frames); lower is better."""
+        total, n_frames = self.score_samples(X, y).sum(), self._pair(X, y).n_frames
         return float(-2 * total + self._n_parameters() * np.log(n_frames))
 
     def _expected(self, X: Any) -> Array:
@@ -291,7 +291,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         Returns
         -------
         object ndarray of shape (n_samples,)
-            E[Y | X], of shape (n_frames, n_outputs), or each frame's likeliest token.
+            E[y | X], of shape (n_frames, n_outputs), or each frame's likeliest token.
         """
         means = self._expected(X)
         if not self._is_discrete:
@@ -303,7 +303,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         """Compute P(token | X) over `alphabet_`, as items (n_frames, n_tokens)."""
         return self._expected(X)
 
-    def impute(self, X: Any, Y: Any = None) -> Array:
+    def impute(self, X: Any, y: Any = None) -> Array:
         """Return the outputs, with each gap filled given all that is known.
 
         A number gets its expectation, and a token the likeliest one, as does a token
@@ -319,21 +319,21 @@ class InputOutputHMM(  # type: ignore[call-arg]
             known = codes < len(self.alphabet_)
             return self.alphabet_[np.where(known, codes, best).astype(np.intp)]
 
-        return self._by_frame(self._pair(X, Y), fill)
+        return self._by_frame(self._pair(X, y), fill)
 
-    def decode(self, X: Any, Y: Any = None) -> tuple[Array, Array]:
-        """Return log p(Y, path | X) of each sequence's best path, and the paths."""
+    def decode(self, X: Any, y: Any = None) -> tuple[Array, Array]:
+        """Return log p(y, path | X) of each sequence's best path, and the paths."""
 
         def best(model: DrivenModel, block: Sequences) -> tuple[Array, Array]:
             scores, states = model.viterbi(block)
             return scores, block.split(states)
 
-        scores, paths = zip(*self._apply(self._pair(X, Y), best))
+        scores, paths = zip(*self._apply(self._pair(X, y), best))
         return np.concatenate(scores), np.concatenate(paths)
 
-    def predict_proba(self, X: Any, Y: Any = None) -> Array:
+    def predict_proba(self, X: Any, y: Any = None) -> Array:
         """Compute state probabilities (n_frames, n_states), given whole sequences."""
-        return self._by_frame(self._pair(X, Y), DrivenModel.posteriors)
+        return self._by_frame(self._pair(X, y), DrivenModel.posteriors)
 
     def transform(self, X: Any) -> Array:
         """Give the posteriors of ``predict_proba(X)`` as new sequences."""
@@ -343,13 +343,13 @@ class InputOutputHMM(  # type: ignore[call-arg]
     def _n_features_out(self) -> int:
         return len(self.startprob_)
 
-    def filter(self, X: Any, Y: Any = None) -> Array:
+    def filter(self, X: Any, y: Any = None) -> Array:
         """Compute state probabilities (n_frames, n_states), given frames up to each."""
-        return self._by_frame(self._pair(X, Y), lambda m, b: np.exp(m.forward(b)[0]))
+        return self._by_frame(self._pair(X, y), lambda m, b: np.exp(m.forward(b)[0]))
 
-    def score_frames(self, X: Any, Y: Any = None) -> Array:
+    def score_frames(self, X: Any, y: Any = None) -> Array:
         """Compute the log likelihood of each frame's outputs, given earlier frames."""
-        data = self._pair(X, Y, needs_outputs=True)
+        data = self._pair(X, y, needs_outputs=True)
         return self._by_frame(data, lambda model, block: model.forward(block)[1])
 
     def forecast(
@@ -357,7 +357,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         X: Any,
         n_steps: int = 1,
         *,
-        Y: Any = None,
+        y: Any = None,
         inputs: ArrayLike | None = None,
         return_std: bool = False,
     ) -> Any:
@@ -365,7 +365,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
 
         Parameters
         ----------
-        X, Y : n_samples sequences each
+        X, y : n_samples sequences each
             The past.
         n_steps : int, default=1
         inputs : array-like of shape (n_samples, n_steps, n_inputs)
@@ -378,7 +378,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
             For tokens, the probability of each of `alphabet_`.
         stds : ndarray of the same shape, if `return_std`
         """
-        model, data = self._model(), self._pair(X, Y)
+        model, data = self._model(), self._pair(X, y)
         shape = len(data), check_integer(n_steps, "n_steps"), len(self.input_columns_)
         if inputs is None and shape[2]:
             raise ValueError(f"forecast needs the future's inputs, of shape {shape}.")
@@ -397,7 +397,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         """Draw outputs for the inputs in X, and return them with their state paths."""
         model, rng = self._model(), self._rng(random_state)
         sequences = self._pair(X, None).blocks(model.width, 1)
-        Y, paths = zip(*(model.sample(one, rng) for one in sequences))
+        y, paths = zip(*(model.sample(one, rng) for one in sequences))
         if self._is_discrete:
-            Y = tuple(self.alphabet_[codes[:, 0]] for codes in Y)
-        return ragged(Y), ragged(paths)
+            y = tuple(self.alphabet_[codes[:, 0]] for codes in y)
+        return ragged(y), ragged(paths)

@@ -45,7 +45,7 @@ _LAYOUT = "input_columns_", "output_columns_", "alphabet_"
 
 
 class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
-    """Packed frames are those of X, followed by Y's columns if Y comes apart."""
+    """Packed frames are those of X, followed by y's columns if y comes apart."""
 
     _init_methods = ("auto", "segments", "random")
 
@@ -79,20 +79,20 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
         return self._pair(X, None, reset=reset, needs_outputs=True)
 
     def _pair(
-        self, X: Any, Y: Any, *, reset: bool = False, needs_outputs: bool = False
+        self, X: Any, y: Any, *, reset: bool = False, needs_outputs: bool = False
     ) -> Sequences:
         if not reset:
             check_is_fitted(self)
         if self.outputs is not None:
             data = self._pack_together(X, reset)
-        elif Y is None and needs_outputs:
+        elif y is None and needs_outputs:
             raise ValueError(
                 "InputOutputHMM requires y to be passed, but the target y is None. "
-                "Pass the output sequences as Y. For a classifier or a score space, "
+                "Pass the output sequences as y. For a classifier or a score space, "
                 "keep them in X and name their columns in outputs."
             )
         else:
-            data = self._pack_apart(X, Y, reset)
+            data = self._pack_apart(X, y, reset)
         if reset:
             everything = np.arange(data.n_features)
             self.input_columns_ = np.setdiff1d(everything, self.output_columns_)
@@ -130,41 +130,41 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
         frames[:, place] = self._codes(column, reset).values[:, 0]
         return replace(data, values=frames, has_missing=bool(np.isnan(frames).any()))
 
-    def _pack_apart(self, X: Any, Y: Any, reset: bool) -> Sequences:
+    def _pack_apart(self, X: Any, y: Any, reset: bool) -> Sequences:
         data = pack_sequences(self, X, reset=reset)
-        if Y is None:
+        if y is None:
             outputs = np.full((data.n_frames, len(self.output_columns_)), np.nan)
         else:
-            if not hasattr(Y, "__len__") or len(Y) != len(data):
+            if not hasattr(y, "__len__") or len(y) != len(data):
                 raise ValueError(
-                    f"Y needs a sequence of outputs for each of the {len(data)} in X."
+                    f"y needs a sequence of outputs for each of the {len(data)} in X."
                 )
             # X has settled what a sample is, so rows and flat lists are sequences.
-            items = list(Y.to_numpy() if hasattr(Y, "columns") else Y)
+            items = list(y.to_numpy() if hasattr(y, "columns") else y)
             try:
                 if self._is_discrete:
                     packed = self._codes(items, reset)
                 else:
                     items = [
-                        np.array(y) if isinstance(y, list | tuple) else y for y in items
+                        np.array(v) if isinstance(v, list | tuple) else v for v in items
                     ]
                     packed = pack_sequences(BaseEstimator(), items, reset=True)
             except (TypeError, ValueError) as error:
                 message = (
-                    str(error).replace("of X", "of Y").replace("X holds", "Y holds")
+                    str(error).replace("of X", "of y").replace("X holds", "y holds")
                 )
                 raise ValueError(message) from error
             for k in np.flatnonzero(packed.lengths != data.lengths)[:1]:
                 raise ValueError(
                     f"Sequence {k} has {data.lengths[k]} frames in X, but "
-                    f"{packed.lengths[k]} in Y."
+                    f"{packed.lengths[k]} in y."
                 )
             outputs = packed.frames
         if reset:
             self.output_columns_ = data.n_features + np.arange(outputs.shape[1])
         elif outputs.shape[1] != len(self.output_columns_):
             raise ValueError(
-                f"Y has {outputs.shape[1]} columns, but the model has "
+                f"y has {outputs.shape[1]} columns, but the model has "
                 f"{len(self.output_columns_)} outputs."
             )
         holed = data.has_missing or bool(np.isnan(outputs).any())

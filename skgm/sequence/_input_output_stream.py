@@ -54,13 +54,13 @@ class InputOutputStream:
         self.log_likelihood_ = 0.0
         self.log_filter_: Array | None = None
 
-    def update(self, X: Any, Y: Any = None) -> Array:
+    def update(self, X: Any, y: Any = None) -> Array:
         """Take the next frames. If they are refused, nothing changes.
 
         Parameters
         ----------
         X : array-like of shape (n_frames, n_features)
-        Y : array-like of shape (n_frames, n_outputs) or (n_frames,), default=None
+        y : array-like of shape (n_frames, n_outputs) or (n_frames,), default=None
             Unless X holds the outputs. None means that they are unknown.
 
         Returns
@@ -68,7 +68,7 @@ class InputOutputStream:
         ndarray of shape (n_frames, n_states)
             As from `filter`.
         """
-        chunk = self.estimator._pair(ragged([X]), None if Y is None else [Y])
+        chunk = self.estimator._pair(ragged([X]), None if y is None else [y])
         filtered, scores = self.estimator._model().forward(chunk, self.log_filter_)
         self.log_filter_ = filtered[-1].copy()
         self.log_likelihood_ += float(scores.sum())

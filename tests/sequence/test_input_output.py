@@ -108,7 +108,7 @@ def test_inference_equals_enumeration(discrete):
     assert_allclose(predict(X)[1], expected(False))
     gap = expected(True)[2]
     assert_allclose(model.impute(X, Y)[1][2], gap.argmax() if discrete else gap)
-    ahead = model.forecast([x[:2]], 3, Y=[y[:2]], inputs=[x[2:]])[0]
+    ahead = model.forecast([x[:2]], 3, y=[y[:2]], inputs=[x[2:]])[0]
     assert_allclose(ahead, expected(np.arange(5) < 2)[2:])
     stream = model.stream()
     stream.update(x[:1], y[:1])
@@ -272,8 +272,8 @@ def test_degenerate_data_give_a_finite_model(x, y, alpha, emission):
     ("settings", "x", "Y", "message"),
     [
         ({}, np.ones(4), None, "name their columns in outputs"),
-        ({}, np.ones(4), [np.ones(3)], "4 frames in X, but 3 in Y"),
-        ({}, np.ones(4), [np.full(4, np.inf)], "Sequence 0 of Y contains infinity"),
+        ({}, np.ones(4), [np.ones(3)], "4 frames in X, but 3 in y"),
+        ({}, np.ones(4), [np.full(4, np.inf)], "Sequence 0 of y contains infinity"),
         ({}, np.array([1, np.nan]), [np.ones(2)], "inputs .* cannot be NaN"),
         ({"n_states": 1000}, np.ones(4), [np.ones(4)], "1,000,000 trans.*GaussianHMM"),
         ({"frozen": "transition_intercepts"}, np.ones(4), [np.ones(4)], "only with"),
