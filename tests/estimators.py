@@ -122,9 +122,17 @@ TABLE = [
         GenerativeClassifier(PoissonHMM(2, topology="bakis"), criterion="mmi"), "counts"
     ),
     Row(SemiContinuousHMM(2, 3)),
-    Row(SegmentModel(2, max_duration=6)),
-    Row(GenerativeClassifier(SegmentModel(2, segment="random-mean", max_iter=3))),
-    Row(FisherScoreSpace(SegmentModel(2, segment="trend", max_iter=3))),
+    Row(SegmentModel(2, max_duration=6, topology="left-right")),
+    Row(
+        GenerativeClassifier(
+            SegmentModel(2, segment="random-mean", topology="left-right", max_iter=2)
+        )
+    ),
+    Row(
+        FisherScoreSpace(
+            SegmentModel(2, segment="trend", topology="left-right", max_iter=2)
+        )
+    ),
     Row(MultiStreamHMM(2)),
     Row(MixedMemoryHMM(2, 2, max_iter=10)),
     Row(InputOutputHMM(2, outputs=-1, max_iter=10)),

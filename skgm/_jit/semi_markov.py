@@ -93,7 +93,7 @@ def forward(
                 low, high = np.int64(pointers[k]), np.int64(pointers[k + 1])
                 for e in range(low, high):
                     terms[e - low] = leave[sources[e]] + log_edges[e]
-                enter[k, t + 1] = _share(terms, high - low, best)
+                enter[k, t + 1] = _share(terms, int(high - low), best)
                 for e in range(low, high):
                     moves[t + 1, e] = terms[e - low]
 

@@ -152,7 +152,7 @@ class BaseSegmentModel(_GaussianStates, auto_wrap_output_keys=None):  # type: ig
                 raise ValueError("transmat has transitions that topology forbids.")
             return moves
         # Durations do the staying, so only a state with no way out follows itself.
-        stuck = ~(mask & ~stays).any(axis=1)
+        stuck: Any = ~(mask & ~stays).any(axis=1)
         stuck[-1] &= self.end == "any"
         return (mask & ~stays) | np.diag(stuck)
 
