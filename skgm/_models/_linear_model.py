@@ -113,7 +113,7 @@ class LinearModel(Model):
             ):
                 break
         run = Filtered(targets, table, *results)
-        _check_growth(run.means, run.ends)
+        _check_growth(run.means[block.offsets[1:] - 1], run.ends)
         return run
 
     def filtered_covariances(self, run: Filtered, frames: slice = slice(None)) -> Array:
@@ -133,15 +133,26 @@ class LinearModel(Model):
         self, block: Sequences, run: Filtered, each: bool = True
     ) -> tuple[Array, Array]:
         """Return each frame's covariance if asked, and the kernel's sums of them."""
-        n = self.dynamics.n_states
-        covariances = self._allocate(block.n_frames * each)
-        sums, complete = np.zeros((len(block), 5, n, n)), np.ones(block.n_frames, bool)
-        if block.has_missing:
-            complete = ~np.isnan(run.targets).any(axis=1)
-        kernels.smooth_covariances(
-            block.offsets, run.table, run.steps, complete, sums, covariances
+        n, covariances = self.dynamics.n_states, self._allocate(block.n_frames * each)
+        offsets, steps, places = block.offsets, run.steps, np.arange(len(block))
+        if len(block) > 1 and not (each or block.has_missing):
+            # Complete sequences of one length have the same sums.
+            lengths, firsts, places = np.unique(
+                block.lengths, return_index=True, return_inverse=True
+            )
+            spans = zip(offsets[firsts].tolist(), lengths.tolist())
+            steps = np.concatenate([steps[at : at + length] for at, length in spans])
+            offsets = np.append(0, lengths.cumsum())
+        sums, complete = (
+            np.zeros((len(offsets) - 1, 5, n, n)),
+            np.ones(len(steps), bool),
         )
-        return covariances, sums
+        if block.has_missing:
+            complete[:] = ~np.isnan(run.targets).any(axis=1)
+        kernels.smooth_covariances(
+            offsets, run.table, steps, complete, sums, covariances
+        )
+        return covariances, sums[places]
 
     def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
         totals = np.add.reduceat(self.filter(block, False).scores, block.offsets[:-1])

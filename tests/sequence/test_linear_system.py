@@ -192,8 +192,10 @@ def test_nile(shared_data):
     assert_allclose(model.observation_offset_, 0, atol=1e-3)
 
 
-def test_scores_equal_finite_differences():
-    a, X = random_arrays(k=1), ragged_data(lengths=(5, 1, 6, 4, 150))
+@pytest.mark.parametrize("gaps", [False, True])
+def test_scores_equal_finite_differences(gaps):
+    a, X = random_arrays(k=1), ragged_data(lengths=(5, 1, 6, 4, 150, 6))
+    X = X if gaps else list(map(np.nan_to_num, X))
     base = LDS(input_columns=[3], init=a, max_iter=0)
     for name, array in a.items():
         space = FisherScoreSpace(
