@@ -73,7 +73,7 @@ def test_units_offsets_and_order_change_only_the_jacobian(
     second = row.make(covariance_type=kind).fit(random.sample(moved, len(X)))
     jacobians = np.array([item.size / 3 for item in X]) * np.log(scales).sum()
     assert_allclose(second.score_samples(moved) + jacobians, first.score_samples(X))
-    assert_array_equal(np.hstack(second.predict(moved)), np.hstack(first.predict(X)))
+    assert_array_equal(outputs(second, moved)["predict"], outputs(first, X)["predict"])
 
 
 @gaussian_rows

@@ -252,9 +252,7 @@ class MeanFieldModel(FactorialModel):
         ]
         weighted = shares * weights
         counts = segment_sums(weighted, segments)
-        across = [
-            weighted[:, a:b] @ shares[:, a:b].T for a, b in pairwise(segments)
-        ]
+        across = [weighted[:, a:b] @ shares[:, a:b].T for a, b in pairwise(segments)]
         bounds = closeness + self._fit_of(block, shares)
         seconds = [n * t["second"].sum(axis=1, keepdims=True) for n, t in terms]
         return _weighted(block, pooled, shares.T[block.offsets[:-1]], edges, bounds) | {
