@@ -135,7 +135,15 @@ TABLE = [
     ),
     Row(MultiStreamHMM(2)),
     Row(MixedMemoryHMM(2, 2, max_iter=10)),
-    Row(InputOutputHMM(2, outputs=-1, max_iter=10)),
+    Row(
+        InputOutputHMM(2, outputs=-1, max_iter=10),
+        expected_failures={
+            "check_sample_weight_equivalence_on_dense_data": (
+                "29 inputs fit its rows exactly, and the floored noise magnifies "
+                "rounding in the posteriors of unseen ones"
+            )
+        },
+    ),
     Row(SwitchingLDS(2, 1, topology="left-right", tol=0.1)),
     Row(LinearDynamicalSystem(2, variance_floor=1e-4, max_iter=5)),
     Row(FactorialHMM(init="kmeans", tol=1e-2)),

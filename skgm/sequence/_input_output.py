@@ -62,6 +62,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         and one more symbol for all unseen ones.
     alpha : float, default=1.0
         L2 penalty on the weights that softmaxes give to standardised inputs.
+        Linear regressions get 1e-5 of it, which settles collinear inputs.
     init : {"auto", "segments", "random"} or dict, default="auto"
         "auto" is "segments" for a chain that never moves back, and otherwise races
         several clusterings. A dict gives starting arrays, named as in `from_params`.

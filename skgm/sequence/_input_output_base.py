@@ -40,6 +40,8 @@ from ._stream_spec import column_labels, find_places, set_tokens_aside
 _MAX_STATES = 200
 # The most numbers in the curvatures of the softmaxes: 800 MB.
 _MAX_CELLS = 100_000_000
+# Of alpha. Enough to settle collinear inputs, and too little to inflate the noise.
+_REGRESSION_SHARE = 1e-5
 _TRANSITIONS = "transition_intercepts", "transition_coefs"
 _LAYOUT = "input_columns_", "output_columns_", "alphabet_"
 
@@ -255,7 +257,9 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
         else:
             structure, settings = covariance_structure(self.covariance_type)
             covariance = structure.from_arrays(arrays, (n_states, width), settings)
-            design = Design(targets, columns, mean, scale**2)
+            design = Design(
+                targets, columns, mean, scale**2, _REGRESSION_SHARE * self.alpha
+            )
             emission = Regressions.from_intercepts(
                 design, *lines("", width), covariance
             )

@@ -157,7 +157,9 @@ def test_one_state_is_a_linear_or_logistic_regression():
     x = rng.normal(5, 2, size=(200, 2))
     y = x @ [1, -1] + rng.normal(size=200)
     line = LinearRegression().fit(x, y).predict(x)
-    assert_allclose(InputOutputHMM(1).fit([x], [y]).predict([x])[0][:, 0], line, 1e-6)
+    assert_allclose(
+        InputOutputHMM(1, alpha=0).fit([x], [y]).predict([x])[0][:, 0], line, 1e-6
+    )
     model = InputOutputHMM(1, emission="categorical", alpha=0, tol=1e-12)
     shares = model.fit([x], [y > 0]).predict_output_proba([x])[0]
     peer = LogisticRegression(C=np.inf, tol=1e-10).fit(x, y > 0)
