@@ -82,7 +82,8 @@ def _start_by_runs(
         start: dict[str, Any] = start_dynamics(
             own, old.n_states, summarize(own), (), old.diagonal, known
         )
-        systems[k] = replace(old, **start | known)
+        start.update(known)
+        systems[k] = replace(old, **start)
     return SwitchingModel(model.chain, Regimes(systems))
 
 

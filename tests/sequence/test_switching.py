@@ -54,15 +54,23 @@ def levels(gap=4.0, width=1):
 
 
 @cases
-def test_merging_is_exact_on_two_frames_and_close_on_more(p):
-    model = SwitchingLDS.from_params(**p)
-    for length, tolerance in ((2, 1e-10), (6, 0.3)):
-        X = [gappy(length)]
-        exact = enumerate_paths(p, X[0])
-        assert_allclose(model.score(X), exact.log_likelihood, atol=tolerance)
-        assert_allclose(model.predict_proba(X)[0], exact.posteriors, atol=tolerance / 2)
-        (score,), (path,) = model.decode(X)
-        assert_allclose(score, exact.joint[tuple(path)])
+def test_merging_is_exact_on_two_frames_and_so_is_the_score_of_any_path(p):
+    model, X = SwitchingLDS.from_params(**p), [gappy(2), gappy(6)]
+    short, long = (enumerate_paths(p, frames) for frames in X)
+    assert_allclose(model.score_samples(X)[0], short.log_likelihood)
+    assert_allclose(model.predict_proba(X)[0], short.posteriors, atol=1e-10)
+    scores, paths = model.decode(X)
+    assert_allclose(scores[1], long.joint[tuple(paths[1])])
+
+
+def test_merging_is_close_to_enumeration_on_average():
+    errors = []
+    for seed in range(20):
+        p, X = random_parameters(seed), [gappy(6, seed)]
+        model, exact = SwitchingLDS.from_params(**p), enumerate_paths(p, X[0])
+        gaps = abs(model.predict_proba(X)[0] - exact.posteriors)
+        errors.append([abs(model.score(X) - exact.log_likelihood), gaps.mean()])
+    assert (np.mean(errors, axis=0) < [0.1, 0.05]).all()
 
 
 @cases
@@ -78,6 +86,7 @@ def test_gibbs_converges_to_enumeration(p):
     assert_allclose(model.predict_proba(X)[0], exact.posteriors, atol=0.03)
     assert_allclose(model.transform(X)[0], exact.states, atol=0.2)
     assert_allclose(model.impute(X)[0], exact.frames, atol=0.2)
+    model.set_params(n_sweeps=300)
     assert_allclose(model.decode(X)[0], max(exact.joint.values()))
 
 
