@@ -185,6 +185,8 @@ class Regressions(Gaussians):
         table = kernels.whitened_scores(
             frames, centre, self._whiteners, shifts, -0.5 * (logs + size * LOG_2PI)
         )
+        table[:, incomplete] = 0.0
+        incomplete = incomplete[~np.isnan(frames[incomplete, :size]).all(axis=1)]
         if len(incomplete):
             holed = frames[incomplete]
             joint = missing.marginal_log_densities(
@@ -192,7 +194,7 @@ class Regressions(Gaussians):
             )
             terms = (holed[:, size:] - design.centre) ** 2 / design.spread
             joint += 0.5 * np.nansum(terms + np.log(design.spread) + LOG_2PI, axis=1)
-            table[:, incomplete] = joint * ~np.isnan(holed[:, :size]).all(axis=1)
+            table[:, incomplete] = joint
         return table, memo
 
     def statistics(
@@ -222,13 +224,30 @@ class Regressions(Gaussians):
         else:
             second = np.zeros((len(counts), n_gaussians, size, size))
             first = kernels.full_moments(frames, posteriors, segments, means, second)
-        if len(incomplete):
-            owners = np.searchsorted(segments, incomplete, "right") - 1
+        blank = np.isnan(holed[:, : self.shape[-1]]).all(axis=1) & pooled
+        if not blank.all():
+            owners = np.searchsorted(segments, incomplete[~blank], "right") - 1
+            shares = set_aside.compress(~blank, axis=1)
             missing.add_expected_moments(
-                holed, set_aside, owners, means, self._precisions, first, second
+                holed[~blank], shares, owners, means, self._precisions, first, second
             )
         to_residuals(self.coefs, first, second)
+        if blank.any():
+            self._add_blank(holed[blank], set_aside[:, blank], first[0], second[0])
         return {"counts": counts, "first": first, "second": second}
+
+    def _add_blank(
+        self, frames: Array, shares: Array, first: Array, second: Array
+    ) -> None:
+        """Add frames with no known target, whose residuals are the noise itself."""
+        size, design = self.shape[-1], self.design
+        gaps = np.nan_to_num(frames[:, size:] - design.centre)
+        unknown = shares @ np.isnan(frames[:, size:]) * design.spread
+        first[:, size:] += shares @ gaps
+        for moments, weights, variances in zip(second, shares, unknown):
+            moments[size:, size:] += gaps.T * weights @ gaps + np.diag(variances)
+        counts = shares.sum(axis=1)[:, None, None]
+        second[:, :size, :size] += counts * self.covariance.dense()
 
     # Training
 
