@@ -1,8 +1,8 @@
 """Gaussians with correlated features, on frames that have missing entries.
 
 With precision K and missing block m, the missing entries are Gaussian with precision
-K[m, m], so each frame costs one Cholesky factor of that block. `precisions` holds one
-matrix a Gaussian, or one for all.
+K[m, m]. Frames are visited in runs with the same holes, each of which costs one
+Cholesky factor of that block. `precisions` holds one matrix a Gaussian, or one for all.
 """
 
 import numpy as np
@@ -12,21 +12,47 @@ from ._compile import kernel
 
 
 @kernel
-def _complete(
-    frame: Array, mean: Array, precision: Array, gap: Array, holes: Array, factor: Array
-) -> int:
-    """Set `gap` to E[x - mean], and return the number of missing entries.
+def _runs(frames: Array) -> tuple[Array, Array]:
+    """Return an order of the frames, and the bounds of its runs with equal holes."""
+    n_frames, n_features = frames.shape
+    order, later = np.arange(n_frames), np.empty(n_frames, np.int64)
+    # A radix sort, which is stable, so a run's frames keep their order.
+    for j in range(n_features):
+        n_early = n_later = 0
+        for t in order:
+            if np.isnan(frames[t, j]):
+                later[n_later] = t
+                n_later += 1
+            else:
+                order[n_early] = t
+                n_early += 1
+        for i in range(n_later):
+            order[n_early + i] = later[i]
+    bounds, n_runs = np.empty(n_frames + 1, np.int64), 0
+    for i in range(n_frames):
+        differs = i == 0
+        for j in range(n_features):
+            differs |= np.isnan(frames[order[i], j]) != np.isnan(
+                frames[order[i - 1], j]
+            )
+        if differs:
+            bounds[n_runs] = i
+            n_runs += 1
+    bounds[n_runs] = n_frames
+    return order, bounds[: n_runs + 1]
+
+
+@kernel
+def _factorize(frame: Array, precision: Array, holes: Array, factor: Array) -> int:
+    """Return the number of missing entries.
 
     `holes` gets their indices, and `factor` the Cholesky factor of their precision.
     """
     n_holes = 0
     for j in range(len(frame)):
-        gap[j] = frame[j] - mean[j]
         if np.isnan(frame[j]):
-            gap[j] = 0.0
             holes[n_holes] = j
             n_holes += 1
-    solved = factor[len(frame)]  # The spare row.
     for a in range(n_holes):
         row = precision[holes[a]]
         for b in range(a + 1):
@@ -37,18 +63,45 @@ def _complete(
                 factor[a, a] = np.sqrt(max(value, 1e-15 * row[holes[a]]))
             else:
                 factor[a, b] = value / factor[b, b]
+    return n_holes
+
+
+@kernel
+def _complete(
+    frame: Array, mean: Array, precision: Array, gap: Array, holes: Array, factor: Array
+) -> None:
+    """Set `gap` to E[x - mean]."""
+    for j in range(len(frame)):
+        gap[j] = 0.0 if np.isnan(frame[j]) else frame[j] - mean[j]
+    solved = factor[len(frame)]  # The spare row.
+    for a in range(len(holes)):
+        row = precision[holes[a]]
         value = 0.0
         for j in range(len(frame)):
             value -= row[j] * gap[j]
         for c in range(a):
             value -= factor[a, c] * solved[c]
         solved[a] = value / factor[a, a]
-    for a in range(n_holes - 1, -1, -1):
-        value = solved[a]
-        for c in range(a + 1, n_holes):
-            value -= factor[c, a] * gap[holes[c]]
-        gap[holes[a]] = value / factor[a, a]
-    return n_holes
+    for a in range(len(holes) - 1, -1, -1):
+        solved[a] /= factor[a, a]
+        gap[holes[a]] = value = solved[a]
+        for c in range(a):
+            solved[c] -= factor[a, c] * value
+
+
+@kernel
+def _add_covariance(holes: Array, factor: Array, weight: float, out: Array) -> None:
+    """Add the holes' covariance: one term for each row of the factor's inverse."""
+    column = factor[len(out)]
+    for row in range(len(holes)):
+        for a in range(row, -1, -1):
+            value = 1.0 if a == row else 0.0
+            for c in range(a + 1, row + 1):
+                value -= factor[c, a] * column[c]
+            column[a] = value / factor[a, a]
+        for a in range(row + 1):
+            for b in range(row + 1):
+                out[holes[a], holes[b]] += weight * column[a] * column[b]
 
 
 @kernel
@@ -60,18 +113,24 @@ def marginal_log_densities(
     table = np.empty((len(means), len(frames)))
     gap, holes = np.empty(n_features), np.empty(n_features, np.int64)
     factor = np.empty((n_features + 1, n_features))
+    order, bounds = _runs(frames)
     for g in range(len(means)):
         precision = precisions[g % len(precisions)]
-        for t in range(len(frames)):
-            n_holes = _complete(frames[t], means[g], precision, gap, holes, factor)
-            total = log_determinants[g % len(precisions)]
-            total += (n_features - n_holes) * np.log(2 * np.pi)
+        for run in range(len(bounds) - 1):
+            n_holes = _factorize(frames[order[bounds[run]]], precision, holes, factor)
+            constant = log_determinants[g % len(precisions)]
+            constant += (n_features - n_holes) * np.log(2 * np.pi)
             for a in range(n_holes):
-                total += 2 * np.log(factor[a, a])
-            for i in range(n_features):
-                for j in range(n_features):
-                    total += gap[i] * precision[i, j] * gap[j]
-            table[g, t] = -0.5 * total if n_holes < n_features else 0.0
+                constant += 2 * np.log(factor[a, a])
+            for t in order[bounds[run] : bounds[run + 1]]:
+                _complete(frames[t], means[g], precision, gap, holes[:n_holes], factor)
+                total = constant
+                for i in range(n_features):
+                    # The precision times the gap is zero at the holes.
+                    if not np.isnan(frames[t, i]):
+                        for j in range(n_features):
+                            total += gap[i] * precision[i, j] * gap[j]
+                table[g, t] = -0.5 * total if n_holes < n_features else 0.0
     return table
 
 
@@ -83,11 +142,17 @@ def add_expected_gaps(
     n_features = frames.shape[1]
     gap, holes = np.empty(n_features), np.empty(n_features, np.int64)
     factor = np.empty((n_features + 1, n_features))
+    order, bounds = _runs(frames)
     for g in range(len(means)):
         precision = precisions[g % len(precisions)]
-        for t in range(len(frames)):
-            if posteriors[g, t] != 0.0:
-                _complete(frames[t], means[g], precision, gap, holes, factor)
+        for run in range(len(bounds) - 1):
+            n_holes = -1
+            for t in order[bounds[run] : bounds[run + 1]]:
+                if posteriors[g, t] == 0.0:
+                    continue
+                if n_holes < 0:
+                    n_holes = _factorize(frames[t], precision, holes, factor)
+                _complete(frames[t], means[g], precision, gap, holes[:n_holes], factor)
                 for j in range(n_features):
                     out[t, j] += posteriors[g, t] * gap[j]
 
@@ -106,26 +171,27 @@ def add_expected_moments(
     n_features = frames.shape[1]
     gap, holes = np.empty(n_features), np.empty(n_features, np.int64)
     factor = np.empty((n_features + 1, n_features))
-    column = np.empty(n_features)
+    order, bounds = _runs(frames)
     for g in range(len(means)):
         precision = precisions[g % len(precisions)]
-        for t in range(len(frames)):
-            weight = posteriors[g, t]
-            if weight == 0.0:
-                continue
-            n_holes = _complete(frames[t], means[g], precision, gap, holes, factor)
-            out = second[segment_of[t], g % second.shape[1]]
-            for i in range(n_features):
-                first[segment_of[t], g, i] += weight * gap[i]
-                for j in range(n_features):
-                    out[i, j] += weight * gap[i] * gap[j]
-            # Each row of the factor's inverse adds one term of the holes' covariance.
-            for row in range(n_holes):
-                for a in range(row, -1, -1):
-                    value = 1.0 if a == row else 0.0
-                    for c in range(a + 1, row + 1):
-                        value -= factor[c, a] * column[c]
-                    column[a] = value / factor[a, a]
-                for a in range(row + 1):
-                    for b in range(row + 1):
-                        out[holes[a], holes[b]] += weight * column[a] * column[b]
+        for run in range(len(bounds) - 1):
+            n_holes, owed = -1, 0.0
+            for place in range(bounds[run], bounds[run + 1]):
+                t = order[place]
+                weight, segment = posteriors[g, t], segment_of[t]
+                out = second[segment, g % second.shape[1]]
+                if weight != 0.0:
+                    if n_holes < 0:
+                        n_holes = _factorize(frames[t], precision, holes, factor)
+                    _complete(
+                        frames[t], means[g], precision, gap, holes[:n_holes], factor
+                    )
+                    for i in range(n_features):
+                        first[segment, g, i] += weight * gap[i]
+                        for j in range(n_features):
+                            out[i, j] += weight * gap[i] * gap[j]
+                    owed += weight
+                is_last = place + 1 == bounds[run + 1]
+                if owed != 0.0 and (is_last or segment_of[order[place + 1]] != segment):
+                    _add_covariance(holes[:n_holes], factor, owed, out)
+                    owed = 0.0
