@@ -14,7 +14,7 @@ from .._emissions._softmaxes import Softmaxes
 from .._training import pilot_data, run_em
 from ._driven_model import DrivenModel, DrivenRules
 from ._label_start import _tally
-from ._search import _CLEAR_LEAD, _RACE_FLOOR, _SMOOTHING, _standardize
+from ._search import _RACE_FLOOR, _SMOOTHING, _standardize, likeliest
 from ._start import kmeans
 
 _STEPS = 12
@@ -55,14 +55,11 @@ def search_driven(
     if at_random:
         points = views[rng.integers(len(views))]
         return start(points @ rng.standard_normal((points.shape[1], 1)))
-    best, *others = (
+    fits = (
         run_em(start(points), pilot, race, max_iter=_STEPS, tol=1e-4)
         for points in views
     )
-    for fit in others:
-        if fit.history[-1] > best.history[-1] + _CLEAR_LEAD * pilot.total_weight:
-            best = fit
-    return best.model
+    return likeliest(fits, pilot).model
 
 
 def _views(flat: DrivenModel, pilot: Sequences) -> Iterator[Array]:

@@ -7,17 +7,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from .._chains import is_left_right
 from .._chains._product import ProductChain
 from .._data import Array, Sequences
-from .._training import Rules, Summary, pilot_data, run_em
+from .._training import Fit, Rules, Summary, pilot_data, run_em
 from ._factorial import FactorialModel
+from ._search import _RACE_FLOOR, likeliest
 from ._start import kmeans
 
 _PILOT_FRAMES = 1500
-_N_RANDOM = 4
-_STEPS = 15
-# In nats a frame. A smaller lead is rounding, or the same optimum a step sooner.
-_CLEAR_LEAD = 1e-3
+_STEPS = 20
+_MIN_TRIALS, _MAX_TRIALS = 4, 32
+# The most numbers a frame, over all trials. It keeps large models to the fewest trials.
+_BUDGET = 10_000
 
 
 def _in_units(terms: list[Array], summary: Summary) -> Array:
@@ -56,7 +58,7 @@ def _segment_means(sizes: Array, pilot: Sequences, summary: Summary) -> Array:
 
 def race_starts(
     product: ProductChain,
-    build: Callable[[Array], FactorialModel],
+    build: Callable[[Array, ProductChain], FactorialModel],
     data: Sequences,
     rules: Rules,
     rng: np.random.Generator,
@@ -66,16 +68,29 @@ def race_starts(
     assert summary is not None
     pilot = pilot_data(data, summary, _PILOT_FRAMES)
     # Pieces say nothing of how sequences start, and a spike must not win the race.
-    floor = np.maximum(rules.floor, 1e-3 * summary.scale**2)
+    floor = np.maximum(rules.floor, _RACE_FLOOR * summary.scale**2)
     rules = replace(rules, frozen=rules.frozen | {"startprob"}, floor=floor)
-    starts = [
-        residual_means(sizes, summary, rng),
-        _segment_means(sizes, pilot, summary),
-    ]
-    starts += [random_means(sizes, summary, rng) for _ in range(_N_RANDOM)]
-    fits = (run_em(build(m), pilot, rules, max_iter=_STEPS, tol=1e-4) for m in starts)
-    best = next(fits)
-    for fit in fits:
-        if fit.history[-1] > best.history[-1] + _CLEAR_LEAD * pilot.total_weight:
-            best = fit
+    # Chains that persist part sooner, and more often along the true lines.
+    sticky = ProductChain(
+        [c if is_left_right(c.transmat > 0) else c.sticky() for c in product.chains]
+    )
+
+    def train(means: Array, chains: ProductChain) -> Fit[FactorialModel]:
+        return run_em(build(means, chains), pilot, rules, max_iter=_STEPS, tol=1e-3)
+
+    starts = residual_means(sizes, summary, rng), _segment_means(sizes, pilot, summary)
+    best = likeliest((train(means, product) for means in starts), pilot)
+    n_trials = min(6 * (sizes.sum() - len(sizes)) - 8, _BUDGET // best.model.width)
+    for trial in range(np.clip(n_trials, _MIN_TRIALS, _MAX_TRIALS)):
+        means = random_means(sizes, summary, rng)
+        if trial % 2 and len(sizes) > 2:
+            # A local maximum mostly confuses two chains, and has the others right.
+            kept = best.model.emission.means.copy()
+            for m in rng.choice(len(sizes), 2, replace=False):
+                units = product.units[m]
+                shift = (kept[units] - means[units]).mean(axis=0)
+                kept[units] = means[units] + shift
+            means = kept
+        chains = product if trial % 4 == 2 else sticky
+        best = likeliest([best, train(means, chains)], pilot)
     return best.model

@@ -22,7 +22,7 @@ from .._training import (
     summarize,
 )
 from ._chain_model import ChainModel
-from ._search import _CLEAR_LEAD, _RACE_FLOOR, _STEPS, _views
+from ._search import _RACE_FLOOR, _STEPS, _views, likeliest
 from ._start import kmeans, segmented_windows
 
 # Every state gets this share of every frame, so that none starts out certain.
@@ -83,10 +83,7 @@ def search_labels(
         labels = kmeans(points, pilot.frame_weights, n_states, 3, rng)[1]
         return run_em(start(labels, persists), pilot, race, max_iter=_STEPS, tol=1e-4)
 
-    best, *others = (train(*view) for view in views)
-    for fit in others:
-        if fit.history[-1] > best.history[-1] + _CLEAR_LEAD * pilot.total_weight:
-            best = fit
+    best = likeliest((train(*view) for view in views), pilot)
     # What the pieces lack may yet occur in the rest.
     chain = chain.blend(best.model.chain.transmat, 0.99 * learns)
     return ChainModel(chain, best.model.emission)

@@ -115,3 +115,19 @@ def lean_on_labels(model: ChainModel, data: Sequences, rules: Rules) -> ChainMod
         (model, fitted),
         key=lambda m: run_em(m, data, rules, max_iter=_TRIAL_STEPS, tol=0).history[-1],
     )
+
+
+def check_chain_states(states: Any, data: Sequences, sizes: list[int]) -> Array:
+    """Return the known states of several chains as (n_frames, n_chains), -1 if none."""
+    items = [None if item is None else np.asarray(item) for item in states]
+    if any(x is not None and x.shape[1:] != (len(sizes),) for x in items):
+        raise ValueError(
+            f"Each item of states needs shape (n_frames, {len(sizes)}), with a column "
+            "for each of n_chains."
+        )
+    known = np.full((data.n_frames, len(sizes)), -1)
+    for m, size in enumerate(sizes):
+        column = [None if item is None else item[:, m] for item in items]
+        if (checked := check_states(column, data, size)) is not None:
+            known[:, m] = checked
+    return known

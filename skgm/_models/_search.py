@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -54,12 +54,16 @@ def search_start(
         start = gaussians_by_labels(pilot, labels, n_clusters, covariance_type, rules)
         return run_em(build(*start, persists), pilot, rules, max_iter=_STEPS, tol=1e-4)
 
-    fits = (train(*view) for view in _views(pilot, summary))
-    best = next(fits)
-    for fit in fits:
-        if fit.history[-1] > best.history[-1] + _CLEAR_LEAD * pilot.total_weight:
+    return likeliest((train(*view) for view in _views(pilot, summary)), pilot).model
+
+
+def likeliest(fits: Iterable[Fit[M]], pilot: Sequences) -> Fit[M]:
+    """Return the winner of a race. A later fit must lead clearly."""
+    best, *others = fits
+    for fit in others:
+        if max(fit.history) > max(best.history) + _CLEAR_LEAD * pilot.total_weight:
             best = fit
-    return best.model
+    return best
 
 
 def _views(pilot: Sequences, summary: Summary) -> Iterator[tuple[Array, bool]]:

@@ -31,9 +31,10 @@ from .._data import (
 from .._emissions import covariance_structure
 from .._emissions._additive import Additive, SummedSources
 from .._emissions._structures import Full
-from .._models import check_paths_exist, check_states
+from .._models import check_paths_exist
 from .._models._factorial import FactorialModel, MeanFieldModel
 from .._models._factorial_start import race_starts, random_means, residual_means
+from .._models._labels import check_chain_states
 from .._training import Fit, Rules, collect
 from ._factorial_causal import FactorialCausalMixin
 from ._gaussian_hmm import GaussianHMM
@@ -72,7 +73,7 @@ class FactorialHMM(  # type: ignore[call-arg]
         The transitions that each chain allows, as in `GaussianHMM`.
     init : {"auto", "kmeans", "random"} or dict, default="auto"
         With "kmeans", each chain clusters what the earlier ones leave. "auto" trains
-        six starts briefly on part of the data, and keeps the likeliest. A dict gives
+        6 to 34 starts briefly on part of the data, and keeps the best. A dict gives
         any of "startprob", "transmat", "means" and "covariances".
     frozen : collection of str, default=()
         Names, as in `init`, of parameters that keep their starting values.
@@ -283,8 +284,8 @@ class FactorialHMM(  # type: ignore[call-arg]
         variances = np.maximum(summary.std**2 * summary.varies / 2, rules.floor)
         noise = structure.from_variances(variances[None], settings)
 
-        def build(means: Array) -> FactorialModel:
-            start = blank.arrays() | Additive(means, noise, blank).arrays()
+        def build(means: Array, chains: ProductChain = blank) -> FactorialModel:
+            start = chains.arrays() | Additive(means, noise, blank).arrays()
             return self._build(start | dict(given))
 
         method = self.init if isinstance(self.init, str) else "auto"
@@ -331,16 +332,7 @@ class FactorialHMM(  # type: ignore[call-arg]
         """
         data = self._weighted(X, sample_weight, reset=not self._is_warm())
         if states is not None:
-            sizes = self._sizes()
-            if any(s is not None and np.shape(s)[1:] != (len(sizes),) for s in states):
-                raise ValueError(
-                    "Each item of states needs shape (n_frames, n_chains)."
-                )
-            known = np.full((data.n_frames, len(sizes)), -1)
-            for m, size in enumerate(sizes):
-                column = [s if s is None else np.asarray(s)[:, m] for s in states]
-                if (checked := check_states(column, data, size)) is not None:
-                    known[:, m] = checked
+            known = check_chain_states(states, data, self._sizes())
             data = replace(data, states=known if known.max() >= 0 else None)
         return self._fit(data)
 

@@ -35,6 +35,7 @@ from .._emissions import (
 from .._emissions._autoregression import side_by_side
 from .._emissions._structures import check_variances
 from .._models import AutoregressiveModel, ChainModel, mix_up, search_labels
+from .._models._search import likeliest
 from .._training import Rules, parallel_map, pilot_data, run_em
 from ._clustered import ClusteredHMM
 from ._stream import StateStream, causal_tables, check_output
@@ -214,9 +215,8 @@ class LaggedHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # ty
         pilot = pilot_data(data, summary, max(8000, 50 * self.n_states))
         race = replace(rules, frozen=rules.frozen | set(chain.names))
         starts = by_level(), by_dynamics()
-        first, second = (run_em(m, pilot, race, max_iter=10, tol=1e-4) for m in starts)
-        lead = (second.history[-1] - first.history[-1]) / pilot.total_weight
-        return second.model if lead > 1e-3 else first.model
+        fits = (run_em(m, pilot, race, max_iter=10, tol=1e-4) for m in starts)
+        return likeliest(fits, pilot).model
 
     def _grow(self, model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
         return mix_up(model, self.n_mix, data, rules)

@@ -14,13 +14,13 @@ from .._base import atomic, by_partition
 from .._chains import allowed_transitions, uninformed_chain
 from .._chains._coupled import CoupledChains
 from .._data import Array, Sequences, check_integer, check_parameter, ragged
-from .._models import check_states
 from .._models._coupled_model import (
     ChainStreams,
     CoupledModel,
     chain_labels,
     join_labels,
 )
+from .._models._labels import check_chain_states
 from .._training import Rules, run_em
 from ._hmm import rarely_visited
 from ._multi_stream import MultiStreamHMM
@@ -297,21 +297,12 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         data = self._weighted(X, sample_weight, reset=not self._is_warm())
         if states is not None:
             self._parameter_names()
-            data = replace(data, states=self._joined(states, data))
+            sizes = [self.n_states] * len(self.columns_)
+            known = check_chain_states(states, data, sizes)
+            data = replace(data, states=join_labels(known.T, self.n_states))
             if self._is_warm():
                 self._check_labels(self._model(), data)
         return self._fit(data)
-
-    def _joined(self, states: Any, data: Sequences) -> Array:
-        n_chains, columns = len(self.columns_), []
-        items = [None if item is None else np.asarray(item) for item in states]
-        if any(x is not None and x.shape[1:] != (n_chains,) for x in items):
-            raise ValueError(f"Each item of states needs shape (n_frames, {n_chains}).")
-        for k in range(n_chains):
-            own = [None if item is None else item[:, k] for item in items]
-            known = check_states(own, data, self.n_states)
-            columns.append(np.full(data.n_frames, -1) if known is None else known)
-        return join_labels(np.array(columns, np.int64), self.n_states)
 
     def _chains(self) -> CoupledChains:
         chain = self._model().chain

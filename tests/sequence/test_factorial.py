@@ -328,3 +328,15 @@ def test_degenerate_data_give_a_finite_model(inference, topology, x):
     model = FactorialHMM((3, 2), inference=inference, topology=topology, random_state=0)
     assert np.isfinite(model.fit([x]).score([x, frames(5)]))
     assert_allclose(model.predict_proba([x])[0].sum(axis=2), 1)
+
+
+@pytest.mark.parametrize("seed", [0, 3])
+def test_default_start_parts_three_chains_of_three_states(seed):
+    truth = FactorialHMM.from_params(
+        startprob=np.full((3, 3), 1 / 3),
+        transmat=np.tile(0.85 * np.eye(3) + 0.05, (3, 1, 1)),
+        means=np.random.default_rng(2).normal(size=(3, 3, 4)),
+        covariances=0.1 * np.eye(4),
+    )
+    X, _ = truth.sample(8, 100, random_state=0)
+    assert FactorialHMM(3, 3, random_state=seed).fit(X).score(X) > truth.score(X)
