@@ -75,6 +75,8 @@ def kmeans(
 ) -> tuple[Array, Array]:
     """Return centres and labels. With too few distinct points, centres repeat."""
     seed = int(rng.integers(2**31))
+    # Noise in the last bits must not choose between clusterings that tie.
+    points = points.round(12)
     keys = (points * np.cos(np.arange(1, points.shape[1] + 1))).sum(axis=1).round(12)
     _, distinct, labels = np.unique(keys, return_index=True, return_inverse=True)
     if len(distinct) <= n_clusters:
