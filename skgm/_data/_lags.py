@@ -59,10 +59,12 @@ class LaggedFrames(StoredFrames):
         bounds = self.offsets[first - 1 : last + 1]
         lengths = np.diff(np.clip(bounds, start, stop))
         times = np.arange(start, stop) - np.repeat(bounds[:-1], lengths)
-        rows = np.empty((len(times), 1 + len(self.lags), self.plain.shape[1]))
-        for place, lag in enumerate((0, *self.lags)):
-            past = self.plain[max(start - lag, 0) : max(stop - lag, 0)]
-            rows[len(rows) - len(past) :, place] = past
+        lags, earliest = (0, *self.lags), max(start - max(self.lags), 0)
+        # Taking whole rows is several times faster than copying a lag at a time.
+        sources = np.stack([np.arange(start, stop) - lag for lag in lags], axis=1)
+        nearby = np.asarray(self.plain[earliest:stop])
+        rows = nearby.take(sources - earliest, axis=0, mode="clip")
+        for place, lag in enumerate(lags):
             rows[np.flatnonzero(times < (lag or self.n_hidden)), place] = np.nan
         return np.asarray(rows.reshape(self.shape), dtype)
 
