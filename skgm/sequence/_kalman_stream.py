@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 
-from .._data import Array, check_flag, check_parameter, ragged
+from .._data import Array, check_flag, check_parameter
 from .._models._linear_model import LinearModel
-from ._stream import StateStream, check_output
+from ._stream import BaseStream, check_output
 
 
 def check_inputs(model: LinearModel, inputs: Any, shape: tuple[int, ...]) -> Array:
@@ -26,7 +25,7 @@ def check_inputs(model: LinearModel, inputs: Any, shape: tuple[int, ...]) -> Arr
     return check_parameter(inputs, "inputs", (*shape, n_inputs))
 
 
-class KalmanStream:
+class KalmanStream(BaseStream):
     """The filtered state of one sequence as it arrives, in constant memory.
 
     `LinearDynamicalSystem.stream` makes one. It can be pickled at any point.
@@ -56,22 +55,12 @@ class KalmanStream:
     ((9, 2), (1, 2), 10)
     """
 
-    _as_chunk: Any = StateStream._as_chunk
-
     def __init__(self, estimator: Any) -> None:
-        self.estimator = deepcopy(estimator)
-        self._model: LinearModel = self.estimator._model()
+        super().__init__(estimator)
         self.mean_: Any = None
         self.covariance_: Any = None
         self._next_root: Any = None
         self.n_frames_, self.log_likelihood_, self.frame_scores_ = 0, 0.0, np.empty(0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_model"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._model = self.estimator._model()
 
     def update(self, frames: Any) -> Array:
         """Take the next frame or frames. If they are refused, nothing changes.
@@ -89,7 +78,7 @@ class KalmanStream:
         if not len(frames):
             self.frame_scores_ = np.empty(0)
             return np.empty((0, self._model.dynamics.n_states))
-        chunk = self.estimator._pack(ragged([frames]), reset=False)
+        chunk = self._take(frames)
         after = (self.mean_, self._next_root) if self.n_frames_ else None
         run = self._model.filter(chunk, False, after)
         self.mean_, self._next_root = run.means[-1].copy(), run.ends[0]

@@ -14,8 +14,8 @@ from .._data import Array, Sequences, check_integer, check_parameter, ragged
 from .._models._segment_model import SemiMarkovModel
 from ._causal import map_sequences
 from ._segment_base import _AUTO_DURATION, BaseSegmentModel, table_length
-from ._segment_stream import SegmentFilter, SegmentStream, chosen, forecast_after
-from ._stream import check_output
+from ._segment_stream import SegmentFilter, SegmentStream, forecast_after
+from ._stream import check_output, chosen
 
 
 class SegmentModel(BaseSegmentModel, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences, check_flag, ragged
+from .._data import Array, Sequences
 from .._models._segment_model import SemiMarkovModel, check_table
 from .._training import threads
-from ._stream import StateStream, check_output
+from ._stream import BaseStream, StateStream, check_output, chosen
 
 
 def _running(cells: Array, empty: float) -> Array:
@@ -117,16 +117,6 @@ def _ahead(
     return means, stds, probabilities
 
 
-def chosen(results: Any, return_std: bool, return_proba: bool) -> Any:
-    """Keep the means, and those of the deviations and probabilities asked for."""
-    flags = (
-        check_flag(return_std, "return_std"),
-        check_flag(return_proba, "return_proba"),
-    )
-    kept = [result for result, keep in zip(results, (True, *flags)) if keep]
-    return tuple(kept) if len(kept) > 1 else kept[0]
-
-
 class SegmentStream(StateStream):
     """The `StateStream` of a `SegmentModel`, which has no lag.
 
@@ -148,8 +138,7 @@ class SegmentStream(StateStream):
         self.log_likelihood_, self.frame_scores_ = 0.0, np.empty(0)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({k: v for k, v in state.items() if k != "filter"})
-        self._model = self.estimator._model()
+        BaseStream.__setstate__(self, {k: v for k, v in state.items() if k != "filter"})
         self._filter = SegmentFilter(self._model)
         vars(self._filter).update(state["filter"])
 
@@ -157,7 +146,7 @@ class SegmentStream(StateStream):
         """Take one frame or several, and return their state probabilities."""
         frames = self._as_chunk(frames)
         if len(frames):
-            frames = self.estimator._pack(ragged([frames]), reset=False).frames
+            frames = self._take(frames).frames
         with threads():
             rows, self.frame_scores_ = self._filter.advance(self._model, frames)
         self.log_likelihood_ += float(self.frame_scores_.sum())

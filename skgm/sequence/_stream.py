@@ -74,7 +74,56 @@ class Forecaster:
         return tuple(results) if len(results) > 1 else centre
 
 
-class StateStream:
+def chosen(results: Any, return_std: bool, return_proba: bool) -> Any:
+    """Keep the means, and those of the deviations and probabilities asked for."""
+    flags = (
+        check_flag(return_std, "return_std"),
+        check_flag(return_proba, "return_proba"),
+    )
+    kept = [result for result, keep in zip(results, (True, *flags)) if keep]
+    return tuple(kept) if len(kept) > 1 else kept[0]
+
+
+class BaseStream:
+    """Holds a copy of an estimator, and reads frames for it. Pickles omit the model."""
+
+    def __init__(self, estimator: Any) -> None:
+        self.estimator = deepcopy(estimator)
+        self._model = self.estimator._model()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_model"}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._model = self.estimator._model()
+
+    def _as_chunk(self, frames: Any) -> Any:
+        """Make a lone frame a sequence."""
+        if hasattr(self.estimator, "alphabet_"):
+            tokens = self.estimator.alphabet_
+            if isinstance(frames, str):
+                lone = any(isinstance(t, str) and len(t) > 1 for t in tokens)
+            elif isinstance(frames, tuple):
+                lone = any(isinstance(t, tuple) for t in tokens)
+            else:
+                lone = not hasattr(frames, "__len__")
+            return ragged([frames]) if lone else frames
+        n_dimensions = np.ndim(frames)
+        if n_dimensions == 1 and len(frames) and self.estimator.n_features_in_ > 1:
+            if hasattr(frames, "to_frame"):
+                return frames.to_frame().T
+            n_dimensions = 0
+        if n_dimensions:
+            return frames
+        # As objects, numbers beside a token do not turn into text.
+        return np.asanyarray(frames, None if hasattr(frames, "dtype") else object)[None]
+
+    def _take(self, frames: Any) -> Sequences:
+        return self.estimator._pack(ragged([frames]), reset=False)
+
+
+class StateStream(BaseStream):
     """State probabilities of one sequence as it arrives, in constant memory.
 
     An HMM's `stream` method makes one. It can be pickled at any point.
@@ -104,8 +153,8 @@ class StateStream:
     """
 
     def __init__(self, estimator: Any, lag: int = 0) -> None:
-        self.estimator, self.lag = deepcopy(estimator), check_integer(lag, "lag", 0)
-        self._model = self.estimator._model()
+        super().__init__(estimator)
+        self.lag = check_integer(lag, "lag", 0)
         self._restart()
 
     def _restart(self) -> None:
@@ -122,35 +171,10 @@ class StateStream:
         return public | {"filter": running}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update({k: v for k, v in state.items() if k != "filter"})
-        self._model = self.estimator._model()
+        super().__setstate__({k: v for k, v in state.items() if k != "filter"})
         self._filter = Filter(self._model.chain)
         # The filter writes to its arrays, which may come shared or read-only.
         vars(self._filter).update(deepcopy(state["filter"]))
-
-    def _as_chunk(self, frames: Any) -> Any:
-        """Make a lone frame a sequence."""
-        if hasattr(self.estimator, "alphabet_"):
-            tokens = self.estimator.alphabet_
-            if isinstance(frames, str):
-                lone = any(isinstance(t, str) and len(t) > 1 for t in tokens)
-            elif isinstance(frames, tuple):
-                lone = any(isinstance(t, tuple) for t in tokens)
-            else:
-                lone = not hasattr(frames, "__len__")
-            return ragged([frames]) if lone else frames
-        n_dimensions = np.ndim(frames)
-        if n_dimensions == 1 and len(frames) and self.estimator.n_features_in_ > 1:
-            if hasattr(frames, "to_frame"):
-                return frames.to_frame().T
-            n_dimensions = 0
-        if n_dimensions:
-            return frames
-        # As objects, numbers beside a token do not turn into text.
-        return np.asanyarray(frames, None if hasattr(frames, "dtype") else object)[None]
-
-    def _take(self, frames: Any) -> Sequences:
-        return self.estimator._pack(ragged([frames]), reset=False)
 
     def update(self, frames: Any) -> Array:
         """Take the next frame or frames. If they are refused, nothing changes.

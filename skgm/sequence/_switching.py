@@ -29,7 +29,7 @@ from .._models._switching_model import Sampler, SwitchingModel
 from .._training import Rules, summarize
 from ._gaussian_hmm import GaussianHMM
 from ._hmm import BaseHMM
-from ._stream import check_output
+from ._stream import check_output, chosen
 from ._switching_start import separate_regimes
 from ._switching_stream import SwitchingStream, forecast_from
 
@@ -361,8 +361,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
 
         lasts = [last for part in self._map(X, ends) for last in part]
         model = self._build(self._arrays())
-        results = forecast_from(model, lasts, n_steps, return_std, return_proba)
-        return tuple(results) if len(results) > 1 else results[0]
+        return chosen(forecast_from(model, lasts, n_steps), return_std, return_proba)
 
     def stream(self, lag: int = 0) -> SwitchingStream:
         """Make an object that takes one sequence a frame or a chunk at a time.

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._chains._switching import SwitchingPass
-from .._data import Array, Sequences, check_flag, ragged
+from .._data import Array, Sequences
 from .._models._switching_model import SwitchingModel
-from ._stream import StateStream, check_output
+from ._stream import BaseStream, StateStream, check_output, chosen
 
 
 def resume(model: SwitchingModel, last: list[Array], frames: Array) -> SwitchingPass:
@@ -20,21 +20,12 @@ def resume(model: SwitchingModel, last: list[Array], frames: Array) -> Switching
 
 
 def forecast_from(
-    model: SwitchingModel,
-    lasts: list[list[Array]],
-    n_steps: int,
-    return_std: bool,
-    return_proba: bool,
+    model: SwitchingModel, lasts: list[list[Array]], n_steps: int
 ) -> list[Array]:
-    """Return the means, and what else is asked for, after each of the beliefs."""
+    """Return the means, deviations and regime probabilities after each belief."""
     regimes = model.emission
     n_regimes, n_features, _ = regimes.loadings.shape
     check_output("n_steps", n_steps, len(lasts) * (n_regimes + n_features))
-    wanted = [
-        True,
-        check_flag(return_std, "return_std"),
-        check_flag(return_proba, "return_proba"),
-    ]
 
     def ahead(last: list[Array]) -> tuple[Array, Array, Array]:
         run = resume(model, last, np.full((n_steps, n_features), np.nan))
@@ -47,8 +38,7 @@ def forecast_from(
         variances += regimes.noises.diagonal(0, 1, 2) + (means - centre[:, None]) ** 2
         return centre, np.sqrt(np.einsum("tk,tki->ti", shares, variances)), shares
 
-    results = zip(*map(ahead, lasts))
-    return [np.array(result) for result, asked in zip(results, wanted) if asked]
+    return [np.array(result) for result in zip(*map(ahead, lasts))]
 
 
 class SwitchingStream(StateStream):
@@ -82,12 +72,8 @@ class SwitchingStream(StateStream):
     def n_frames_(self) -> int:
         return self._n_seen
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_model"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._model = self.estimator._model()
+    # There is no `Filter` to take apart.
+    __getstate__, __setstate__ = BaseStream.__getstate__, BaseStream.__setstate__
 
     def update(self, frames: Any) -> Array:
         """Take the next frame or frames. If they are refused, nothing changes.
@@ -104,7 +90,7 @@ class SwitchingStream(StateStream):
         frames, last = self._as_chunk(frames), self._last
         logs, scores = [np.empty((0, self._model.chain.n_states))], [np.empty(0)]
         if len(frames):
-            chunk = self.estimator._pack(ragged([frames]), reset=False)
+            chunk = self._take(frames)
             for window in chunk.windows(self._model.width):
                 run = resume(self._model, last, window.frames)
                 logs.append(run.beliefs.logs[-window.n_frames :])
@@ -141,7 +127,5 @@ class SwitchingStream(StateStream):
         stds : ndarray of shape (n_steps, n_features), if `return_std`
         probabilities : ndarray of shape (n_steps, n_states), if `return_proba`
         """
-        results = forecast_from(
-            self._model, [self._last], n_steps, return_std, return_proba
-        )
-        return tuple(r[0] for r in results) if len(results) > 1 else results[0][0]
+        results = forecast_from(self._model, [self._last], n_steps)
+        return chosen([result[0] for result in results], return_std, return_proba)
