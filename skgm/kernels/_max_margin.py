@@ -14,6 +14,8 @@ import numpy as np
 from .._data import Array, Sequences
 from .._emissions import Gaussians, Mixture
 from .._emissions._segments import SegmentEmission
+from .._models._dynamics import Dynamics
+from .._models._regimes import Regimes
 from .._training import parallel_map, threads
 from ._boundaries import Joint, Pairwise, Problem, Trained, before_metric
 
@@ -71,13 +73,22 @@ def maximise_margin(
     return best, history
 
 
+# Their frames depend on each other even when the states are known.
+_UNFIT_BASES = {
+    SegmentEmission: "SegmentModel",
+    Dynamics: "LinearDynamicalSystem",
+    Regimes: "SwitchingLDS",
+}
+
+
 def gaussians_of(model: Any) -> Gaussians:
     emission = model.emission
-    if isinstance(emission, SegmentEmission):
-        raise ValueError(
-            "A SegmentModel cannot be the base of AugmentedDensity, or be trained by "
-            "criterion='max-margin'."
-        )
+    for kind, name in _UNFIT_BASES.items():
+        if isinstance(emission, kind):
+            raise ValueError(
+                f"A {name} cannot be the base of AugmentedDensity, or be trained by "
+                "criterion='max-margin'."
+            )
     return emission.components if isinstance(emission, Mixture) else emission
 
 
