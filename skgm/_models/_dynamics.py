@@ -19,7 +19,7 @@ target, do not cancel when the data lie far from zero.
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -157,13 +157,59 @@ class Dynamics:
             return new
         change = np.hstack([np.eye(size), -step])
         scatter = change @ moments @ change.T
+        return new | {noise: self._floored(part, scatter, rules)}
+
+    def _floored(self, part: str, scatter: Array, rules: Rules) -> Array:
+        noise = f"{part}_covariance"
         # The state has no units of its own, and the outputs' floor bounds the density.
-        floor = 1e-12 * old.diagonal() + 1e-100
+        floor = 1e-12 * getattr(self, noise).diagonal() + 1e-100
         if part == "observation" and len(rules.floor):
             floor = rules.floor
         if noise in self.diagonal:
-            return new | {noise: np.diag(np.maximum(scatter.diagonal(), floor))}
-        return new | {noise: floor_matrices(scatter[None], floor)[0]}
+            return np.diag(np.maximum(scatter.diagonal(), floor))
+        return floor_matrices(scatter[None], floor)[0]
+
+    def chart(
+        self, trail: Sequence[Self], statistics: Statistics, rules: Rules
+    ) -> tuple[Array, Callable[[Array], Self]]:
+        """Give nearby parameters coordinates about these, as `Leaps` needs.
+
+        Distances are those of the Fisher information with the states known. Covariances
+        move by their logarithms, and so stay positive.
+        """
+        points, moves, logs = [np.zeros((len(trail), 1))], {}, {}
+        for part, names in COEFFICIENTS.items():
+            noise, moments = f"{part}_covariance", statistics[part][0]
+            try:
+                root = np.linalg.cholesky(getattr(self, noise))
+            except np.linalg.LinAlgError:
+                continue
+            whitener, size = np.linalg.inv(root), len(root)
+            for name in names:
+                moves[name] = [getattr(d, name) - getattr(self, name) for d in trail]
+            changes = [d.coefficients(part) - self.coefficients(part) for d in trail]
+            points.append(whitener @ changes @ square_root(moments[size:, size:]))
+            if noise not in rules.frozen:
+                ratios = whitener @ [getattr(d, noise) for d in trail] @ whitener.T
+                log = _of_spectrum(lambda v: np.log(np.maximum(v, 1e-12)), ratios)
+                logs[part] = root, log
+                points.append(log * np.sqrt(moments[-1, -1] / 2))
+
+        def combine(weights: Array) -> Any:
+            new: dict[str, Any] = {
+                name: getattr(self, name) + np.tensordot(weights, move, 1)
+                for name, move in moves.items()
+            }
+            for part, (root, log) in logs.items():
+                # EM is slow to raise a noise that a jump has made too small.
+                ratio = _of_spectrum(
+                    lambda v: np.exp(v.clip(-2, 2)), np.tensordot(weights, log, 1)
+                )
+                scatter = root @ ratio @ root.T
+                new[f"{part}_covariance"] = self._floored(part, scatter, rules)
+            return replace(self, **new)
+
+        return np.hstack([p.reshape(len(trail), -1) for p in points]), combine
 
     def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
         """Return the derivatives (n_segments, n_labels) by one of the arrays.
@@ -223,6 +269,11 @@ def _unit_diagonal(matrix: Array) -> tuple[Array, Array]:
     units = np.sqrt(abs(matrix.diagonal()))
     units[units == 0] = 1.0
     return matrix / units / units[:, None], units
+
+
+def _of_spectrum(function: Callable[[Array], Array], matrices: Array) -> Array:
+    values, vectors = np.linalg.eigh(matrices)
+    return vectors * function(values)[..., None, :] @ vectors.mT
 
 
 def square_root(covariance: Array) -> Array:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
@@ -95,8 +95,9 @@ class LinearModel(Model):
         most = len(frames) if keep else 1
         for room in (most if block.has_missing else min(most, _USUAL_STEPS), most):
             table = self._allocate(n_shared + room, 4)
-            predicted = np.empty((len(frames), n))
-            predicted[:] = self.shift("transition", inputs)
+            predicted = np.zeros((len(frames), n))
+            if (pushes := self.shift("transition", inputs)).any():
+                predicted[:] = pushes
             if after is None:
                 predicted[block.offsets[:-1]] = d.initial_mean
             else:
@@ -270,6 +271,14 @@ class LinearModel(Model):
 
     def update(self, statistics: Statistics, rules: Rules) -> Self:
         return type(self)(self.dynamics.update(statistics, rules), self.inputs.tolist())
+
+    def chart(
+        self, trail: Sequence[Self], statistics: Statistics, rules: Rules
+    ) -> tuple[Array, Callable[[Array], Self]]:
+        """Let the EM driver extrapolate."""
+        systems = [model.dynamics for model in trail]
+        points, combine = self.dynamics.chart(systems, statistics, rules)
+        return points, lambda w: type(self)(combine(w), self.inputs.tolist())
 
     def revive(self, statistics: Statistics, rules: Rules) -> None:
         return None

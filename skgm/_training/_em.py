@@ -8,6 +8,7 @@ from typing import Generic, Self, TypeVar
 from tqdm.auto import tqdm
 
 from .._data import Sequences
+from ._leaps import ROUND, Leaps
 from ._rules import Rules
 from ._statistics import Statistics, merge_statistics, sum_statistics
 from ._threads import parallel_map, threads
@@ -17,6 +18,9 @@ _MAX_FAILED_REVIVALS = 3
 
 class Trainable:
     """An immutable model that EM can train."""
+
+    # Above 1 if the objective can fall: how many iterations may pass with no new best.
+    patience = 1
 
     @property
     def width(self) -> int:
@@ -79,20 +83,32 @@ def run_em(
     tol: float,
     progress: str | None = None,
 ) -> Fit[M]:
-    """Iterate until the gain a frame is under `tol`; `progress` labels a bar."""
+    """Iterate until the gain a frame is under `tol`; `progress` labels a bar.
+
+    Unless `tol` is 0, a model that has a `chart` is extrapolated, as `Leaps` tells.
+    """
     history: list[float] = []
     converged, failures = False, 0
     statistics = ahead = None
     total_weight = data.total_weight
+    leaping = tol > 0 and hasattr(model, "chart")
+    leaps = Leaps(rules, lambda jumped: collect(jumped, data))
+    # Plain steps gain little between jumps, so the gain is taken over a whole round.
+    span = ROUND if leaping else model.patience
     with tqdm(total=max_iter, desc=progress, disable=progress is None) as bar:
         while len(history) < max_iter and not converged:
             statistics, ahead = ahead or collect(model, data), None
             history.append(_objective(statistics) + model.log_prior(rules))
+            if model.patience > 1 and history[-1] >= max(history):
+                best = model, statistics
             model = model.update(statistics, rules)
-            if tol > 0 and len(history) > 1:
-                converged = history[-1] - history[-2] < tol * total_weight
+            if tol > 0 and len(history) > span:
+                gain = max(history[-span:]) - max(history[:-span])
+                converged = gain < tol * total_weight
             elif tol > 0:
                 converged = model.is_solved_in_one_step(data)
+            if leaping and not converged and len(history) < max_iter:
+                model, ahead = leaps.follow(model, statistics, history[-1])
             if failures < _MAX_FAILED_REVIVALS and (
                 revived := model.revive(statistics, rules)
             ):
@@ -106,6 +122,8 @@ def run_em(
                     failures += 1
             bar.set_postfix(per_frame=history[-1] / total_weight, refresh=False)
             bar.update()
+    if model.patience > 1 and history and history[-1] < max(history):
+        model, statistics = best
     return Fit(model, history, converged, statistics)
 
 

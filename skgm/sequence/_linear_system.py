@@ -73,7 +73,8 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         sequences or fewer, where it would otherwise be held.
     max_iter : int, default=100
     tol : float, default=1e-4
-        The gain in log likelihood a frame at which EM stops. 0 runs `max_iter` times.
+        EM, which is extrapolated, stops when four iterations gain less than this in log
+        likelihood a frame. 0 runs exactly `max_iter` plain iterations.
     n_init : int, default=1
         Further starts are random changes to the first. The likeliest result is kept.
     warm_start : bool, default=False

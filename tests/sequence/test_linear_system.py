@@ -11,8 +11,9 @@ from scipy.linalg import block_diag
 from scipy.stats import multivariate_normal
 
 from skgm.discriminant import GenerativeClassifier
-from skgm.kernels import FisherScoreSpace, GenerativeScoreSpace
+from skgm.kernels import AugmentedDensity, FisherScoreSpace, GenerativeScoreSpace
 from skgm.sequence import LinearDynamicalSystem as LDS
+from skgm.sequence import SwitchingLDS
 
 LEVEL = {"transition_matrix": [[1.0]], "observation_matrix": [[1.0]]}
 
@@ -185,11 +186,34 @@ def test_exact_sensor_after_a_vague_start_keeps_its_variance():
 
 def test_nile(shared_data):
     flow = pd.read_csv(shared_data / "classics" / "nile.csv")["volume"]
-    model = LDS(1, init=LEVEL, frozen=list(LEVEL), diffuse=True, tol=1e-9, max_iter=999)
+    model = LDS(1, init=LEVEL, frozen=list(LEVEL), diffuse=True)
     assert model.fit([flow]).converged_
     assert_allclose(model.observation_covariance_, 15099, 0.005)
     assert_allclose(model.transition_covariance_, 1469.1, 0.005)
     assert_allclose(model.observation_offset_, 0, atol=1e-3)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("diagonal", [(), ("transition_matrix", "initial_covariance")])
+def test_jumps_beat_plain_em_and_keep_constraints(diagonal):
+    X = LDS.from_params(**random_arrays()).sample(6, 30, random_state=0)[0]
+    settings = {"diagonal": diagonal, "frozen": "observation_offset"}
+    plain = LDS(tol=0, max_iter=24, **settings).fit(X)
+    fast = LDS(tol=1e-12, max_iter=24, **settings).fit(X)
+    assert np.diff(fast.history_).min() > -1e-9
+    assert fast.score(X) > plain.score(X) + 1e-3
+    assert_array_equal(fast.observation_offset_, plain.observation_offset_)
+    stepwise = LDS(tol=0, max_iter=1, warm_start=True, **settings)
+    for _ in range(24):
+        stepwise.fit(X)
+    assert_allclose(stepwise.score(X), plain.score(X), 1e-9)
+
+
+@pytest.mark.parametrize("base", [LDS(1, tol=1), SwitchingLDS(2, 1, tol=1)])
+def test_augmented_density_refuses_dynamical_systems(base):
+    X = np.random.default_rng(0).normal(size=(4, 20, 1))
+    with pytest.raises(ValueError, match=f"{type(base).__name__} cannot be the base"):
+        AugmentedDensity(base).fit(X)
 
 
 @pytest.mark.parametrize("gaps", [False, True])
