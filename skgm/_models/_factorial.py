@@ -143,6 +143,9 @@ class MeanFieldModel(FactorialModel):
     The number of sweeps is fixed, so that no sequence's result depends on another.
     """
 
+    # Each E-step starts afresh and may find a worse posterior, so the bound can fall.
+    patience = 5
+
     def __init__(
         self, product: ProductChain, emission: Additive, n_sweeps: int
     ) -> None:

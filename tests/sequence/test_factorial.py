@@ -340,3 +340,13 @@ def test_default_start_parts_three_chains_of_three_states(seed):
     )
     X, _ = truth.sample(8, 100, random_state=0)
     assert FactorialHMM(3, 3, random_state=seed).fit(X).score(X) > truth.score(X)
+
+
+@pytest.mark.parametrize("seed", [8, 10])
+def test_a_falling_bound_neither_ends_training_nor_loses_the_best_model(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(60, 1)) * 0.2 + rng.integers(0, 5, (12, 1)).repeat(5, 0)
+    model = FactorialHMM(2, 4, inference="variational", init="random")
+    history = model.set_params(random_state=seed).fit([x]).history_
+    assert np.diff(history)[:-1].min() < -1
+    assert model.score([x]) >= max(history) - 1e-9
