@@ -18,6 +18,7 @@ from ._lags import check_lags, with_lags
 from ._packing import as_sequence_list, pack_sequences, pack_table
 from ._parts import Parts
 from ._sequences import Array, Sequences, ragged
+from ._side import frames_of, group_rows, has_frames, keeps_side, with_frames
 from ._tokens import check_alphabet, pack_tokens
 
 __all__ = [
@@ -36,8 +37,12 @@ __all__ = [
     "check_parameter",
     "check_real",
     "check_weights",
+    "frames_of",
     "gathered",
+    "group_rows",
+    "has_frames",
     "is_bag",
+    "keeps_side",
     "make_rng",
     "map_bag",
     "map_rows",
@@ -47,5 +52,6 @@ __all__ = [
     "pack_tokens",
     "ragged",
     "refuse_bag",
+    "with_frames",
     "with_lags",
 ]

@@ -11,6 +11,7 @@ from sklearn.utils.validation import validate_data
 
 from ._bags import is_bag, refuse_bag
 from ._sequences import Array, Sequences
+from ._side import frames_of
 from ._stored import MappedFrames, is_mapped
 
 # Squares and their sums must stay finite.
@@ -27,6 +28,7 @@ def as_sequence_list(X: Any) -> list[Any]:
     """Return the sequences of X, refusing containers that could mean two things."""
     if is_bag(X):
         refuse_bag()
+    X = frames_of(X)
     if issparse(X):
         raise TypeError("X is sparse, but sequences must be dense arrays.")
     if not isinstance(X, list | tuple):

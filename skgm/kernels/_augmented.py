@@ -15,7 +15,14 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic
-from .._data import Array, check_choice, check_integer, check_real, pack_sequences
+from .._data import (
+    Array,
+    check_choice,
+    check_integer,
+    check_real,
+    frames_of,
+    pack_sequences,
+)
 from ..discriminant._class_models import (
     Labels,
     as_samples,
@@ -35,7 +42,7 @@ from ._defaults import (
 from ._derivative_maps import to_plain_units
 from ._max_margin import check_movable, maximise_margin
 from ._score_space import GenerativeScoreSpace
-from ._side import frames_of, log_posteriors_of
+from ._side import log_posteriors_of
 
 
 class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):

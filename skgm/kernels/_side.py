@@ -7,22 +7,10 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from .._data import Array
+from .._data import Array, has_frames
 
 # Log odds that stand for certainty, so that no source has a veto.
 _CERTAIN = -np.log(np.finfo(float).eps)
-
-
-def _has_frames(X: Any) -> bool:
-    # pandas gives a column of strings a dtype of its own, whose kind is "O" too.
-    return "frames" in getattr(X, "columns", ()) and X["frames"].dtype.kind == "O"
-
-
-def frames_of(X: Any, takes_rows: bool) -> Any:
-    """Return the samples of X, with no side information."""
-    if not _has_frames(X):
-        return X
-    return np.stack(list(X["frames"])) if takes_rows else list(X["frames"])
 
 
 def log_posteriors_of(X: Any, names: Any, n_classes: int) -> Array | None:
@@ -30,7 +18,7 @@ def log_posteriors_of(X: Any, names: Any, n_classes: int) -> Array | None:
     if names is None:
         return None
     names = list(names) if isinstance(names, list | tuple | np.ndarray) else [names]
-    if not _has_frames(X) or any(name not in X.columns for name in names):
+    if not has_frames(X) or any(name not in X.columns for name in names):
         raise ValueError(
             f"log_posteriors needs X to be a DataFrame with the columns {names}, and "
             "with the samples in a column 'frames'."
