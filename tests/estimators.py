@@ -33,6 +33,7 @@ from skgm.kernels import (
 )
 from skgm.mixture import GaussianMixture, MixtureOfExperts
 from skgm.preprocessing import (
+    MFCC,
     DeltaFeatures,
     Framewise,
     MeanVarianceNormalizer,
@@ -71,7 +72,8 @@ METHODS = [
 class Row:
     """An estimator's role and abilities are read from its tags and methods.
 
-    `takes` is "table", "sequences", "symbols" (discrete sequences), "counts" or "bits".
+    `takes` is "table", "sequences", "symbols" (discrete sequences), "counts", "bits"
+    or "waveforms".
     `expected_failures` maps names of scikit-learn's checks to reasons.
     """
 
@@ -96,6 +98,8 @@ class Row:
                 rng.normal(level, size=(n, 3)) + 4 * (np.arange(n) > n / 2)[:, None]
                 for level, n in zip(levels, rng.integers(12, 25, len(y)))
             ]
+        if self.takes == "waveforms":
+            X = [f.ravel() / 10 for f in X]
         if self.takes == "symbols":
             X = [f.argmax(axis=1) + 3 * (f.mean(axis=1) > 3) for f in X]
         if self.takes in ("counts", "bits"):
@@ -204,6 +208,7 @@ TABLE = [
         )
     ),
     Row(DeltaFeatures()),
+    Row(MFCC(3, sample_rate=400, n_filters=4), "waveforms"),
     Row(MeanVarianceNormalizer()),
     Row(Framewise(StandardScaler())),
 ]

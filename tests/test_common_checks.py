@@ -30,12 +30,12 @@ def _on_tables(method, takes):
         if isinstance(X, _Lifted):
             return method(self, X, *args, **kwargs)
         table = check_array(X, ensure_all_finite="allow-nan", estimator=self)
-        if takes == "symbols":
+        if takes in ("symbols", "waveforms"):
             first = method.__name__ == "partial_fit" and not hasattr(self, "history_")
             fits = method.__name__.startswith("fit") or first
             if not fits:
                 validate_data(self, X, reset=False, skip_check_array=True)
-            sequences = (table > 0).astype(int)
+            sequences = (table > 0).astype(int) if takes == "symbols" else table
         elif takes in ("counts", "bits"):
             whole = (
                 np.floor(np.clip(4 * table + 10, 0, 1e3))
@@ -46,7 +46,7 @@ def _on_tables(method, takes):
         else:
             sequences = table[:, None] + np.array([[0.0], [0.5], [0.25]])
         result = method(self, _Lifted(sequences), *args, **kwargs)
-        if takes == "symbols" and fits:
+        if takes in ("symbols", "waveforms") and fits:
             validate_data(self, X, skip_check_array=True)
         if isinstance(result, np.ndarray) and result.dtype == object:
             # Of a result for each frame, keep the last frame's.

@@ -1,8 +1,9 @@
 """Data sets of sequences."""
 
 from .._base import publish
+from ._fsdd import load_fsdd
 from ._loaders import load_japanese_vowels, load_sequences
 
-__all__ = ["load_japanese_vowels", "load_sequences"]
+__all__ = ["load_fsdd", "load_japanese_vowels", "load_sequences"]
 
 publish(__name__)

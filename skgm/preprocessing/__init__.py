@@ -5,11 +5,13 @@ from ._channels import from_channels_first, to_channels_first
 from ._deltas import DeltaFeatures
 from ._framewise import Framewise
 from ._long import LongTable, to_long
+from ._mfcc import MFCC
 from ._normalizer import MeanVarianceNormalizer
 from ._splice import SpliceFrames
 from ._split import split_sequences
 
 __all__ = [
+    "MFCC",
     "DeltaFeatures",
     "Framewise",
     "LongTable",

@@ -1,0 +1,342 @@
+"""Mel-frequency cepstra of waveforms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from os import PathLike
+from typing import Any, Self
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import ArrayLike
+from scipy.fft import dct, rfft
+from scipy.signal import get_window, resample_poly
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.exceptions import NotFittedError
+from sklearn.utils import Tags
+
+from .._base import atomic
+from .._data import (
+    Array,
+    as_sequence_list,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_real,
+    frames_of,
+    ragged,
+    with_frames,
+)
+from .._data._audio import check_rate, read_waveform
+
+_FULL_SCALE = 32768.0
+_FLOOR = np.finfo(np.float64).eps
+_MAX_FFT = 2**16
+_KNEE = 0.85
+
+
+class MFCC(
+    TransformerMixin,
+    BaseEstimator,
+    auto_wrap_output_keys=None,  # type: ignore[call-arg]
+):
+    """Turn waveforms into mel-frequency cepstra, or log filterbank energies.
+
+    A waveform is the path of a sound file, an array of shape (n_samples,) or
+    (n_samples, n_channels), or a tuple `(array, rate)`. Channels are averaged. Full
+    scale is 1 for floats and the type's range for integers (int64 counts as 16-bit),
+    so bit depth does not matter. The last window is padded with zeros.
+
+    Parameters
+    ----------
+    n_components : int or None, default=13
+        How many cepstra to keep. None gives the log energies of the filters.
+    sample_rate : int, default=None
+        The rate of bare arrays, in Hz, to which all else is resampled. None takes
+        the lowest rate met in `fit`, and refuses bare arrays.
+    n_filters : int, default=26
+        Triangular filters, evenly spaced in mels; at most 512.
+    window_length, window_step : float, default=0.025 and 0.01
+        In seconds.
+    window : {"hamming", "hann", "boxcar"}, default="hamming"
+    n_fft : int, default=None
+        At most 65,536. None is the least power of two that holds a window and gives
+        each filter a bin of its own.
+    low_frequency, high_frequency : float, default=0 and None
+        The band of the filters, in Hz. None is half the sample rate.
+    preemphasis : float, default=0.97
+        How much of the previous sample is taken from each.
+    lifter : float, default=22
+        Cepstrum n is scaled by ``1 + lifter / 2 * sin(pi * n / lifter)``; 0 is off.
+    energy : bool, default=True
+        Whether the frame's log energy replaces cepstrum 0.
+    warp : float, default=1
+        From 0.5 to 2. Multiplies the filters' frequencies, so 1.1 undoes a voice
+        that is 10% higher. Near the top of the band it bends to keep that edge fixed.
+
+    Attributes
+    ----------
+    sample_rate_ : int
+        The rate of the analysis.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.preprocessing import MFCC
+    >>> tone = np.sin(2 * np.pi * 440 * np.arange(8000) / 8000)
+    >>> MFCC(sample_rate=8000).fit_transform([tone])[0].shape
+    (99, 13)
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = 13,
+        *,
+        sample_rate: int | None = None,
+        n_filters: int = 26,
+        window_length: float = 0.025,
+        window_step: float = 0.01,
+        window: str = "hamming",
+        n_fft: int | None = None,
+        low_frequency: float = 0.0,
+        high_frequency: float | None = None,
+        preemphasis: float = 0.97,
+        lifter: float = 22,
+        energy: bool = True,
+        warp: float = 1.0,
+    ) -> None:
+        self.n_components = n_components
+        self.sample_rate = sample_rate
+        self.n_filters = n_filters
+        self.window_length = window_length
+        self.window_step = window_step
+        self.window = window
+        self.n_fft = n_fft
+        self.low_frequency = low_frequency
+        self.high_frequency = high_frequency
+        self.preemphasis = preemphasis
+        self.lifter = lifter
+        self.energy = energy
+        self.warp = warp
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.three_d_array = True
+        tags.requires_fit = self.sample_rate is None
+        return tags
+
+    @atomic
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Check the settings and the waveforms, and settle the sample rate.
+
+        Parameters
+        ----------
+        X : n_sequences waveforms, or a DataFrame with them in a `frames` column
+        y : ignored
+
+        Returns
+        -------
+        self
+        """
+        rates = [self._read(item, i)[1] for i, item in enumerate(as_waveforms(X))]
+        self.sample_rate_ = min(rates) if self.sample_rate is None else self._rate()
+        self._analysis([self.warp])
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Compute the features.
+
+        Parameters
+        ----------
+        X : n_sequences waveforms, or a DataFrame with them in a `frames` column
+
+        Returns
+        -------
+        ndarray of shape (n_sequences,) and dtype object, or DataFrame
+            Sequences of shape (n_frames, n_components), or (n_frames, n_filters).
+            A DataFrame comes back with `frames` replaced.
+        """
+        analysis = self._analysis([self.warp])
+        items = enumerate(as_waveforms(X))
+        features = [analysis(self._samples(item, i))[0] for i, item in items]
+        return with_frames(X, ragged(features))
+
+    def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
+        """Name the output's columns: "energy", "mfcc1", ..., or "filter0", ...
+
+        Parameters
+        ----------
+        input_features : ignored
+
+        Returns
+        -------
+        ndarray of shape (n_components,) or (n_filters,)
+        """
+        self._rate()
+        if self.n_components is None:
+            return np.array([f"filter{n}" for n in range(self.n_filters)], object)
+        rest = [f"mfcc{n}" for n in range(1, self.n_components)]
+        return np.array(["energy" if self.energy else "mfcc0", *rest], object)
+
+    def _rate(self) -> int:
+        if self.sample_rate is not None:
+            return check_rate(self.sample_rate, "sample_rate")
+        if not hasattr(self, "sample_rate_"):
+            raise NotFittedError("This MFCC is not fitted: fit it, or set sample_rate.")
+        return self.sample_rate_
+
+    def _read(self, item: Any, index: int) -> tuple[Array, int]:
+        samples, rate = read_waveform(item, index)
+        if rate is None and self.sample_rate is None:
+            raise ValueError(
+                f"Waveform {index} is an array, whose rate is unknown. Use "
+                "MFCC(sample_rate=...), or pass a tuple (samples, rate)."
+            )
+        return samples, rate or self._rate()
+
+    def _samples(self, item: Any, index: int) -> Array:
+        """Return a waveform at the rate of the analysis."""
+        samples, rate = self._read(item, index)
+        target = self._rate()
+        return samples if rate == target else resample_poly(samples, target, rate)
+
+    def _analysis(self, warps: Sequence[float]) -> _Analysis:
+        """Check the settings, and build the analysis for several warps at once."""
+        rate = self._rate()
+        length = _in_samples(self.window_length, "window_length", rate)
+        check_choice(self.window, "window", ("hamming", "hann", "boxcar"))
+        n_fft, corners = self._corners(rate, length)
+        lifter = check_real(self.lifter, "lifter")
+        energy = check_flag(self.energy, "energy")
+        cosines = None
+        if self.n_components is not None:
+            orders = np.arange(self._n_cepstra())
+            cosines = dct(np.eye(self.n_filters), norm="ortho")[:, orders]
+            if lifter:
+                cosines *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
+        return _Analysis(
+            get_window(self.window, length, fftbins=False),
+            _in_samples(self.window_step, "window_step", rate),
+            n_fft,
+            check_real(self.preemphasis, "preemphasis", maximum=1),
+            np.stack([_filters(corners, n_fft, warp) for warp in warps]),
+            cosines,
+            energy and cosines is not None,
+        )
+
+    def _n_cepstra(self) -> int:
+        count = check_integer(self.n_components, "n_components")
+        if count > self.n_filters:
+            raise ValueError(
+                f"n_components={count} exceeds n_filters={self.n_filters}."
+            )
+        return count
+
+    def _corners(self, rate: int, length: int) -> tuple[int, Array]:
+        """Return the size of the FFT, and the bins at the corners of the filters."""
+        check_real(check_integer(self.n_filters, "n_filters"), "n_filters", maximum=512)
+        high = rate / 2
+        if self.high_frequency is not None:
+            high = check_real(self.high_frequency, "high_frequency", maximum=high)
+        low = check_real(self.low_frequency, "low_frequency")
+        if low >= high:
+            raise ValueError(f"low_frequency must be below {high:g}, not {low:g}.")
+        band = 2595 * np.log10(1 + np.array([low, high]) / 700)
+        hertz = 700 * (10 ** (np.linspace(*band, self.n_filters + 2) / 2595) - 1)
+        sizes = [2**n for n in range(1, _MAX_FFT.bit_length()) if 2**n >= length]
+        if self.n_fft is not None:
+            sizes = [check_integer(self.n_fft, "n_fft", length)]
+            check_real(self.n_fft, "n_fft", maximum=_MAX_FFT)
+        for n_fft in sizes:
+            corners = np.floor((n_fft + 1) * hertz / rate).clip(max=n_fft // 2)
+            if np.diff(corners).all():
+                return n_fft, corners
+        raise ValueError(
+            f"n_fft={sizes[-1]} is too coarse for n_filters={self.n_filters} between "
+            f"{low:g} and {high:g} Hz: some would share a bin."
+        )
+
+
+def as_waveforms(X: Any) -> list[Any]:
+    """Return the waveforms of X, refusing a single one."""
+    X = frames_of(X)
+    advice = "X must be a list of waveforms. For one waveform or path, pass [X]."
+    if isinstance(X, str | PathLike):
+        raise TypeError(advice)
+    if getattr(X, "ndim", 0) == 2:
+        raise ValueError(
+            f"X is 2-D, so it could be one waveform or many. {advice} For one in each "
+            "row, pass list(X)."
+        )
+    if isinstance(X, list | tuple | np.ndarray) and any(
+        isinstance(item, Real) for item in X[:2]
+    ):
+        raise ValueError(advice)
+    return as_sequence_list(X)
+
+
+def _in_samples(seconds: Any, name: str, rate: int) -> int:
+    count = int(check_real(seconds, name, maximum=_MAX_FFT / rate) * rate + 0.5)
+    if not count:
+        raise ValueError(f"{name}={seconds} seconds is under one sample at {rate} Hz.")
+    return count
+
+
+def _triangles(corners: Array, n_fft: int) -> Array:
+    bins = np.arange(n_fft // 2 + 1)[:, None]
+    widths = np.diff(corners)
+    rising, falling = bins - corners[:-2], corners[2:] - bins
+    return np.minimum(rising / widths[:-1], falling / widths[1:]).clip(0)
+
+
+def _filters(corners: Array, n_fft: int, warp: Any) -> Array:
+    """Return weights of shape (n_bins, n_filters)."""
+    if check_real(warp, "warp", maximum=2) < 0.5:
+        raise ValueError(f"warp must be at least 0.5, not {warp}.")
+    top = corners[-1]
+    knee = _KNEE * top / max(warp, 1)
+    # Warped corners are not rounded, so that features move smoothly with the warp.
+    moved = np.interp(corners, [0, knee, top], [0, warp * knee, top])
+    # A filter squeezed between two bins would be empty.
+    centres, bins = moved[1:-1], np.arange(n_fft // 2 + 1)[:, None]
+    weights = _triangles(moved, n_fft)
+    weights = np.where(weights.any(axis=0), weights, bins == centres.round())
+    # Each keeps its area, so a flat spectrum reads the same under every warp.
+    return weights * (_triangles(corners, n_fft).sum(axis=0) / weights.sum(axis=0))
+
+
+@dataclass(frozen=True, eq=False)
+class _Analysis:
+    """Maps samples to (n_warps, n_frames, n_features). The warps share one FFT."""
+
+    window: Array
+    step: int
+    n_fft: int
+    preemphasis: float
+    filters: Array
+    cosines: Array | None
+    energy: bool
+
+    def __call__(self, samples: Array) -> Array:
+        length = len(self.window)
+        n_steps = -(-max(len(samples) - length, 0) // self.step)
+        signal = np.zeros(n_steps * self.step + length)
+        signal[: len(samples)] = samples
+        signal[1 : len(samples)] -= self.preemphasis * samples[:-1]
+        frames = sliding_window_view(signal, length)[:: self.step]
+        size = 2**17 // self.n_fft
+        blocks = [frames[start : start + size] for start in range(0, len(frames), size)]
+        return np.concatenate([self._features(block) for block in blocks], axis=1)
+
+    def _features(self, frames: Array) -> Array:
+        spectra = rfft(frames * (_FULL_SCALE * self.window), self.n_fft)
+        power = (spectra.real**2 + spectra.imag**2) / self.n_fft
+        features = np.log(np.maximum(power @ self.filters, _FLOOR))
+        if self.cosines is not None:
+            features = features @ self.cosines
+        if self.energy:
+            features[:, :, 0] = np.log(np.maximum(power.sum(axis=1), _FLOOR))
+        return features
