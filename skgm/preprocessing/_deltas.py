@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, Sequences, check_integer, check_real
+from .._data import Array, Sequences, check_integer, check_real, keeps_side
 
 
 class DeltaFeatures(
@@ -79,7 +79,8 @@ class DeltaFeatures(
         self._pack(X, reset=True)
         return self
 
-    def transform(self, X: Any) -> Array:
+    @keeps_side
+    def transform(self, X: Any) -> Any:
         """Append the deltas.
 
         Parameters
@@ -91,6 +92,7 @@ class DeltaFeatures(
         ndarray of shape (n_sequences,) and dtype object
             Sequences of shape (n_frames, (order + 1) * n_features): the features,
             then their deltas, and so on.
+            If X is a DataFrame with a column "frames", a copy of it holds them.
         """
         self._check_parameters()
         data = self._pack(X, reset=False)

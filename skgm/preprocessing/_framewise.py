@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, Sequences, as_sequence_list, check_weights
+from .._data import Array, Sequences, as_sequence_list, check_weights, with_frames
 
 
 class Framewise(
@@ -94,7 +94,7 @@ class Framewise(
     @atomic
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> Array:
+    ) -> Any:
         """Fit and transform, by the transformer's own `fit_transform` if it has one.
 
         Parameters
@@ -106,12 +106,15 @@ class Framewise(
         -------
         ndarray of shape (n_sequences,) and dtype object
             Dense sequences of shape (n_frames, n_features_out).
+            If X is a DataFrame with a column "frames", a copy of it holds them.
         """
         if not hasattr(self.transformer, "fit_transform"):
             return self.fit(X, y, sample_weight).transform(X)
         data, labels, options = self._begin_fit(X, y, sample_weight)
         table = _table(X, data)
-        return _split(data, self.transformer_.fit_transform(table, labels, **options))
+        return _split(
+            X, data, self.transformer_.fit_transform(table, labels, **options)
+        )
 
     def _begin_fit(
         self, X: Any, y: Any, sample_weight: ArrayLike | None
@@ -165,7 +168,7 @@ class Framewise(
             self.aligners_.append(aligner)
         return classes
 
-    def transform(self, X: Any) -> Array:
+    def transform(self, X: Any) -> Any:
         """Transform each frame.
 
         Parameters
@@ -176,10 +179,11 @@ class Framewise(
         -------
         ndarray of shape (n_sequences,) and dtype object
             Dense sequences of shape (n_frames, n_features_out).
+            If X is a DataFrame with a column "frames", a copy of it holds them.
         """
         check_is_fitted(self)
         data = self._pack(X, reset=False)
-        return _split(data, self.transformer_.transform(_table(X, data)))
+        return _split(X, data, self.transformer_.transform(_table(X, data)))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the output's columns, as the transformer does.
@@ -205,14 +209,14 @@ def _table(X: Any, data: Sequences) -> Any:
     return frames
 
 
-def _split(data: Sequences, table: Any) -> Array:
+def _split(X: Any, data: Sequences, table: Any) -> Any:
     rows = table.toarray() if issparse(table) else np.asarray(table)
     if len(rows) != data.n_frames:
         raise ValueError(
             f"The transformer made {len(rows)} rows of {data.n_frames} frames, but "
             "must make one of each."
         )
-    return data.split(rows)
+    return with_frames(X, data.split(rows))
 
 
 def _entries(y: Any, n_sequences: int) -> list[Any]:

@@ -11,7 +11,15 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, Sequences, check_choice, check_flag, check_weights
+from .._data import (
+    Array,
+    Sequences,
+    check_choice,
+    check_flag,
+    check_weights,
+    group_rows,
+    keeps_side,
+)
 
 
 class MeanVarianceNormalizer(
@@ -28,9 +36,11 @@ class MeanVarianceNormalizer(
 
     Parameters
     ----------
-    per : {"sequence", "dataset"}, default="sequence"
+    per : {"sequence", "speaker", "dataset"}, default="sequence"
         Whether each sequence uses its own statistics, which removes a speaker's or a
-        channel's offset, or all use those of the training frames.
+        channel's offset, or all use those of the training frames. "speaker" pools each
+        speaker's sequences in the X being transformed, which must be a DataFrame with
+        the columns "frames" and "speaker".
     with_mean : bool, default=True
         Whether to subtract the mean.
     with_std : bool, default=True
@@ -66,7 +76,7 @@ class MeanVarianceNormalizer(
         return tags
 
     def _check_parameters(self) -> None:
-        check_choice(self.per, "per", ("sequence", "dataset"))
+        check_choice(self.per, "per", ("sequence", "speaker", "dataset"))
         check_flag(self.with_mean, "with_mean")
         check_flag(self.with_std, "with_std")
 
@@ -90,6 +100,8 @@ class MeanVarianceNormalizer(
         self._check_parameters()
         data = self._pack(X, reset=True)
         weights = check_weights(sample_weight, len(data))
+        if self.per == "speaker":
+            group_rows(X, "speaker")
         for name in ("mean_", "scale_"):
             self.__dict__.pop(name, None)
         if self.per == "dataset":
@@ -99,7 +111,8 @@ class MeanVarianceNormalizer(
             self.mean_, self.scale_ = origin[0] + mean[0], scale[0]
         return self
 
-    def transform(self, X: Any) -> Array:
+    @keeps_side
+    def transform(self, X: Any) -> Any:
         """Normalise the sequences.
 
         Parameters
@@ -110,24 +123,35 @@ class MeanVarianceNormalizer(
         -------
         ndarray of shape (n_sequences,) and dtype object
             Sequences of shape (n_frames, n_features).
+            If X is a DataFrame with a column "frames", a copy of it holds them.
         """
         self._check_parameters()
         if self.per == "dataset":
             check_is_fitted(self, "mean_")
         data = self._pack(X, reset=False)
-        blocks = data.blocks(4 * data.n_features)
-        return np.concatenate([b.split(self._normalize(b)) for b in blocks])
+        if self.per != "speaker":
+            blocks = data.blocks(4 * data.n_features)
+            return np.concatenate([self._normalize(b, b.offsets) for b in blocks])
+        sequences = data.split(data.frames)
+        for rows in group_rows(X, "speaker").values():
+            offsets = np.cumsum([0, *map(len, sequences[rows])])
+            own = Sequences(
+                np.concatenate(sequences[rows]), offsets, data.weights[rows]
+            )
+            sequences[rows] = self._normalize(own, own.segments(True))
+        return sequences
 
-    def _normalize(self, block: Sequences) -> Array:
+    def _normalize(self, block: Sequences, bounds: Array) -> Array:
+        """Return the sequences, given the runs of frames that share statistics."""
         if self.per == "dataset":
             origin, mean, scale = np.zeros(1), self.mean_, self.scale_
         else:
             origin, mean, scale = (
-                np.repeat(moment, block.lengths, axis=0)
-                for moment in _moments(block, block.offsets, 1.0)
+                np.repeat(moment, np.diff(bounds), axis=0)
+                for moment in _moments(block, bounds, 1.0)
             )
         frames = block.frames - origin - mean if self.with_mean else block.frames.copy()
-        return frames / scale if self.with_std else frames
+        return block.split(frames / scale if self.with_std else frames)
 
 
 def _moments(

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, check_integer, check_real
+from .._data import Array, check_integer, check_real, keeps_side
 
 
 class SpliceFrames(
@@ -79,7 +79,8 @@ class SpliceFrames(
         self._pack(X, reset=True)
         return self
 
-    def transform(self, X: Any) -> Array:
+    @keeps_side
+    def transform(self, X: Any) -> Any:
         """Splice the frames.
 
         Parameters
@@ -91,6 +92,7 @@ class SpliceFrames(
         ndarray of shape (n_sequences,) and dtype object
             Sequences of shape (n_frames, (before + 1 + after) * n_features), with the
             earliest frame's features first.
+            If X is a DataFrame with a column "frames", a copy of it holds them.
         """
         lags = self._lags()
         data = self._pack(X, reset=False)

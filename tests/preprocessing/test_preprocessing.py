@@ -146,7 +146,7 @@ def test_output_is_ragged_and_apart_from_the_input(transformer):
         (DeltaFeatures(order=-1), "order"),
         (DeltaFeatures(window=0), "window"),
         (DeltaFeatures(window=10**9), "window"),
-        (MeanVarianceNormalizer("speaker"), "per"),
+        (MeanVarianceNormalizer("frame"), "per"),
         (MeanVarianceNormalizer(with_std="no"), "with_std"),
         (Framewise("pca"), "transformer"),
     ],
