@@ -1,0 +1,284 @@
+"""Adapting a fitted model to new data."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy, deepcopy
+from dataclasses import replace
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import logsumexp
+from sklearn.utils.validation import check_is_fitted
+
+from .._chains import safe_log
+from .._data import (
+    Array,
+    check_choice,
+    check_flag,
+    check_integer,
+    check_real,
+    check_weights,
+)
+from .._training import threads
+from ..discriminant import GenerativeClassifier
+from ..discriminant._class_models import check_labels
+from ..discriminant._mmi import class_log_likelihoods
+from ..mixture import GaussianMixture
+from ..sequence import GMMHMM, GaussianHMM
+from ._adapt_bank import Bank, Moments
+from ._adapt_methods import (
+    TRANSFORMS,
+    Plan,
+    constrained,
+    feature_maps,
+    in_own_units,
+    map_estimate,
+    mllr,
+    regression_tree,
+    transform_shapes,
+)
+
+E = TypeVar("E")
+
+_PRIOR, _MAX_ITER, _TOL = 20.0, 10, 0.01
+# Keeps the equations solvable when no prior is wanted.
+_LEAST_PRIOR = 1e-6
+# A class less probable than this is not worth a pass over the sample.
+_LEAST_POSTERIOR = 0.01
+
+
+@threads()
+def adapt(
+    model: E,
+    X: Any,
+    y: ArrayLike | None = None,
+    *,
+    method: str = "mllr",
+    transform: str = "full",
+    variances: bool = False,
+    n_blocks: int = 3,
+    n_transforms: int = 1,
+    prior: float = _PRIOR,
+    max_iter: int = _MAX_ITER,
+    tol: float = _TOL,
+    sample_weight: ArrayLike | None = None,
+) -> E:
+    """Return a copy of a fitted model, adapted to one speaker, writer or sensor.
+
+    Parameters
+    ----------
+    model : GaussianMixture, GaussianHMM, GMMHMM, or a GenerativeClassifier of one
+        Fitted, with any covariance structure. It is left as it is.
+    X : n_samples sequences or rows, as `model` takes them
+        NaN marks a missing entry.
+    y : array-like of shape (n_samples,), default=None
+        The classes, for a classifier. Without them, each pass weighs the classes by
+        their posteriors under the model as adapted so far.
+    method : {"mllr", "cmllr", "map"}, default="mllr"
+        An affine map of the means; one of the frames (constrained MLLR); or a move of
+        each Gaussian towards its own frames, which needs far more data.
+    transform : {"full", "block", "diagonal", "bias"}, default="full"
+        The richest map allowed. Not for "map".
+    variances : bool, default=False
+        Whether "mllr" also scales each feature's deviations, and "map" also updates the
+        covariances. "cmllr" always moves them.
+    n_blocks : int, default=3
+        For "block": how many equal runs the features form, such as cepstra, deltas and
+        accelerations.
+    n_transforms : int, default=1
+        The leaves of a regression-class tree, in which nearby Gaussians share a map.
+    prior : float, default=20.0
+        Imagined frames that resist change, for each parameter in a row of a map or, for
+        "map", for each Gaussian. They make a map fall back on a simpler one, and a leaf
+        on its parent, as the data shrink. 0 gives maximum likelihood.
+    max_iter : int, default=10
+        The most passes.
+    tol : float, default=0.01
+        Stop once a pass gains less log likelihood a frame. 0 runs all the passes.
+    sample_weight : array-like of shape (n_samples,), default=None
+
+    Returns
+    -------
+    estimator
+        Of the class of `model`. Where the new covariances do not fit the old structure,
+        `covariance_type` changes: "cmllr" turns "diag" into "semi-tied".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.adaptation import adapt
+    >>> from skgm.mixture import GaussianMixture
+    >>> model = GaussianMixture.from_params(
+    ...     weights=[0.5, 0.5], means=[[0], [10]], covariances=[[1], [1]],
+    ...     covariance_type="diag",
+    ... )
+    >>> X = 2 + model.sample(5000, random_state=0)[0]
+    >>> adapt(model, X).means_.round().tolist()
+    [[2.0], [12.0]]
+    """
+    check_choice(method, "method", ("mllr", "cmllr", "map"))
+    check_flag(variances, "variances")
+    bank = _bank(model)
+    plan = _plan(bank, transform, n_blocks, n_transforms, prior)
+    if method == "map" and (transform != "full" or n_transforms != 1):
+        raise ValueError("method='map' takes neither transform nor n_transforms.")
+
+    def update(moments: Moments) -> tuple[list[Any], None]:
+        if method == "mllr":
+            return mllr(bank, moments, plan, variances), None
+        if method == "map":
+            return map_estimate(bank, moments, plan.prior, variances), None
+        maps = feature_maps(bank, moments, plan, bank.standard_means)
+        return constrained(bank, *maps), None
+
+    products = variances and not bank.is_diagonal
+    if method == "cmllr":
+        products = _needs_products(bank, transform)
+    passes = _Passes(model, bank, X, y, sample_weight)
+    estimators, _ = passes.run(update, products, max_iter, tol)
+    if not isinstance(model, GenerativeClassifier):
+        return deepcopy(estimators[0])
+    adapted = copy(model)
+    adapted.estimators_ = estimators
+    return deepcopy(adapted)
+
+
+class FeatureTransform(NamedTuple):
+    """``frames @ matrix.T + bias``, which adds `log_jacobian` to each frame's score."""
+
+    matrix: Array
+    bias: Array
+    log_jacobian: float
+
+
+@threads()
+def feature_transform(
+    model: Any,
+    X: Any,
+    y: ArrayLike | None = None,
+    *,
+    transform: str = "full",
+    n_blocks: int = 3,
+    prior: float = _PRIOR,
+    max_iter: int = _MAX_ITER,
+    tol: float = _TOL,
+    sample_weight: ArrayLike | None = None,
+) -> FeatureTransform:
+    """Estimate one speaker's constrained MLLR, as a map of the frames.
+
+    The arguments are those of `adapt`. Scoring the mapped frames with `model`, and
+    adding the log Jacobian for each, equals scoring X with
+    ``adapt(model, X, y, method="cmllr")``. The matrix has shape (n_features,
+    n_features). The result is a private class: store its arrays, not itself.
+    """
+    bank = _bank(model)
+    plan = _plan(bank, transform, n_blocks, 1, prior)
+
+    def update(moments: Moments) -> tuple[list[Any], Array]:
+        maps, assignments = feature_maps(bank, moments, plan, bank.standard_means)
+        return constrained(bank, maps, assignments), maps
+
+    passes = _Passes(model, bank, X, y, sample_weight)
+    _, maps = passes.run(update, _needs_products(bank, transform), max_iter, tol)
+    if maps is None:
+        maps = np.eye(len(bank.scale) + 1)[None]
+    (matrix,), (bias,) = in_own_units(bank, maps)
+    return FeatureTransform(matrix, bias, float(np.linalg.slogdet(maps[0])[1]))
+
+
+def _bank(model: Any) -> Bank:
+    is_classifier = isinstance(model, GenerativeClassifier)
+    density = model.estimator if is_classifier else model
+    if not isinstance(density, GaussianMixture | GaussianHMM | GMMHMM):
+        raise TypeError(
+            "Only skgm's GaussianMixture, GaussianHMM and GMMHMM can be adapted, alone "
+            f"or in a GenerativeClassifier; not {type(density).__module__}."
+            f"{type(density).__name__}."
+        )
+    check_is_fitted(model)
+    return Bank(model.estimators_ if is_classifier else [model])
+
+
+def _plan(
+    bank: Bank, transform: str, n_blocks: int, n_transforms: int, prior: float
+) -> Plan:
+    check_choice(transform, "transform", TRANSFORMS)
+    check_integer(n_blocks, "n_blocks")
+    check_integer(n_transforms, "n_transforms")
+    return Plan(
+        transform_shapes(transform, len(bank.scale), n_blocks),
+        regression_tree(bank.standard_means, n_transforms),
+        max(check_real(prior, "prior"), _LEAST_PRIOR),
+    )
+
+
+def _needs_products(bank: Bank, transform: str) -> bool:
+    return transform in ("block", "full") or not bank.is_diagonal
+
+
+class _Passes:
+    """EM on one speaker's data, in which the classes may be hidden too."""
+
+    def __init__(self, model: Any, bank: Bank, X: Any, y: Any, weights: Any) -> None:
+        self.model, self.bank = model, bank
+        data = bank.estimators[0]._pack(X, reset=False)
+        self.data = replace(data, weights=check_weights(weights, len(data)))
+        self.known: Array | None = None
+        if not isinstance(model, GenerativeClassifier):
+            if y is not None:
+                raise ValueError(
+                    f"y was given, but a {type(model).__name__} has no classes."
+                )
+            self.known = self.data.weights[:, None]
+        elif y is not None:
+            labels, classes = (
+                check_labels(y, weights, len(data)),
+                model.classes_.tolist(),
+            )
+            if unseen := [c for c in labels.classes.tolist() if c not in classes]:
+                raise ValueError(f"y has classes that the model lacks: {unseen[:10]}.")
+            codes = np.array([classes.index(c) for c in labels.classes.tolist()])
+            self.known = np.eye(len(classes))[codes[labels.codes]]
+            self.known *= labels.weights[:, None]
+
+    def _hypotheses(self, models: list[Any]) -> Array:
+        scores = self.model.likelihood_scale_ * class_log_likelihoods(models, self.data)
+        joint = scores + safe_log(self.model.priors_)
+        # A sample that no class can produce teaches nothing.
+        totals = np.nan_to_num(logsumexp(joint, axis=1, keepdims=True), neginf=0.0)
+        posteriors = np.exp(joint - totals)
+        faint = posteriors < _LEAST_POSTERIOR * posteriors.max(axis=1, keepdims=True)
+        return np.where(faint, 0.0, posteriors) * self.data.weights[:, None]
+
+    def run(
+        self,
+        update: Callable[[Moments], tuple[list[Any], Any]],
+        products: bool,
+        max_iter: int,
+        tol: float,
+    ) -> tuple[list[Any], Any]:
+        """Return the last of the updates, each of which starts from the original."""
+        check_integer(max_iter, "max_iter")
+        least_gain = check_real(tol, "tol") * self.data.total_weight
+        result = best = (list(self.bank.estimators), None)
+        models, history = self.bank.models, list[float]()
+        for index in range(max_iter + 1):
+            if self.known is None and index == max_iter:
+                return result
+            shares = self._hypotheses(models) if self.known is None else self.known
+            moments, total = self.bank.gather(models, self.data, shares, products)
+            # Mean per frame, since the hypotheses' total weight varies a little.
+            total *= self.data.total_weight / (moments.counts.sum() or 1.0)
+            history.append(total)
+            # The prior follows the data, so only the first pass is sure to gain.
+            if self.known is None or total >= history[0]:
+                best = result
+            if index == max_iter or (
+                tol and index and total - history[-2] < least_gain
+            ):
+                break
+            result = update(moments)
+            models = [estimator._model() for estimator in result[0]]
+        return best

@@ -1,0 +1,190 @@
+"""From the moments of a speaker's frames to adapted Gaussians.
+
+Every prior is imagined data, drawn from the model as adapted so far. So a transform
+leans on the simpler one before it, and a node of the tree on its parent.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .._data import Array
+from .._training import Rules
+from ._adapt_bank import Bank, Moments, Warps
+from ._adapt_solve import best_step
+
+TRANSFORMS = ("bias", "diagonal", "block", "full")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The steps of an estimate.
+
+    `shapes` holds the free columns of each row, for ever richer transforms. `nodes`
+    holds the Gaussians of each node of the tree, parents first.
+    """
+
+    shapes: list[Array]
+    nodes: list[Array]
+    prior: float
+
+    def steps(self, counts: Array) -> Iterator[tuple[Array, Array, float]]:
+        """Yield Gaussians, free columns, and the imagined frames of each Gaussian."""
+        for index, members in enumerate(self.nodes):
+            if counts[members].any():
+                for free in self.shapes[-1:] if index else self.shapes:
+                    yield members, free, self.prior * free.shape[1] / len(members)
+
+
+def transform_shapes(transform: str, n_features: int, n_blocks: int) -> list[Array]:
+    """List the free columns up to `transform`. The last column is the bias."""
+    if transform == "block" and n_features % n_blocks:
+        raise ValueError(
+            f"n_blocks={n_blocks} does not divide the model's {n_features} features."
+        )
+    widths = {"bias": 0, "diagonal": 1, "block": n_features // n_blocks}
+    last, rows = widths.get(transform, n_features), np.arange(n_features)[:, None]
+    bias = np.full_like(rows, n_features)
+    return [
+        np.hstack([rows - rows % max(width, 1) + np.arange(width), bias])
+        for width in sorted({0, min(1, last), last})
+    ]
+
+
+def regression_tree(points: Array, n_leaves: int) -> list[Array]:
+    """Halve the widest leaf by 2-means until there are enough; list all the nodes."""
+    nodes = [np.arange(len(points))]
+    spreads = [points.var(axis=0).sum() * len(points)]
+    while len(nodes) < 2 * n_leaves - 1 and max(spreads) > 1e-12:
+        widest = int(np.argmax(spreads))
+        members, spreads[widest] = nodes[widest], 0.0
+        own = points[members] - points[members].mean(axis=0)
+        side = own @ np.linalg.svd(own, full_matrices=False)[2][0] > 0
+        for _ in range(10):
+            one, other = own[side].mean(axis=0), own[~side].mean(axis=0)
+            side = (own - (one + other) / 2) @ (one - other) > 0
+        for half in (members[side], members[~side]):
+            nodes.append(half)
+            spreads.append(points[half].var(axis=0).sum() * len(half))
+    return nodes
+
+
+def _times(precisions: Array, vectors: Array) -> Array:
+    if precisions.ndim == 2:
+        return precisions * vectors
+    return np.einsum("gij,gj->gi", precisions, vectors)
+
+
+def _with_ones(rows: Array) -> Array:
+    return np.column_stack([rows, np.ones(len(rows))])
+
+
+def mllr_means(bank: Bank, moments: Moments, plan: Plan) -> Array:
+    """Return the means after an affine map."""
+    inputs, shifts = _with_ones(bank.standard_means), np.zeros_like(bank.means)
+    outer = inputs[:, :, None] * inputs[:, None]
+    for members, free, imagined in plan.steps(moments.counts):
+        counts, precisions = moments.counts[members], bank.standard_precisions[members]
+        gaps = moments.first[members] / bank.scale - counts[:, None] * shifts[members]
+        slope = _times(precisions, gaps).T @ inputs[members]
+        products = outer[members]
+        products *= (counts + imagined)[:, None, None]
+        step = best_step(products, precisions, slope, free)
+        shifts[members] += inputs[members] @ step.T
+    return bank.means + shifts * bank.scale
+
+
+def _products(counts: Array, first: Array, second: Array, means: Array) -> Array:
+    """Return the sums of [x, 1] [x, 1].T, from moments about `means`."""
+    size = means.shape[1]
+    products = np.empty((len(counts), size + 1, size + 1))
+    products[:, :-1, :-1] = Moments(counts, first, second).moved(-means).second
+    products[:, -1, :-1] = products[:, :-1, -1] = first + counts[:, None] * means
+    products[:, -1, -1] = counts
+    return products
+
+
+def feature_maps(
+    bank: Bank, moments: Moments, plan: Plan, means: Array
+) -> tuple[Array, Array]:
+    """Find the maps of the frames that best fit the Gaussians, placed at `means`.
+
+    All is in the bank's standard units. Returns matrices that act on [x, 1], and the
+    index of each Gaussian's.
+    """
+    (counts, first, second), size = moments, means.shape[1]
+    if second.ndim == 2:
+        second = second[:, :, None] * np.eye(size)
+    second = second / np.outer(bank.scale, bank.scale)
+    real = _products(counts, first / bank.scale, second, means)
+    own = _products(np.ones(len(means)), 0 * means, bank.standard_covariances, means)
+    maps, assignments = [np.eye(size + 1)], np.zeros(len(means), int)
+    for members, free, imagined in plan.steps(counts):
+        parent, precisions = maps[assignments[members[0]]], bank.standard_precisions
+        products = parent @ real[members] @ parent.T + imagined * own[members]
+        gaps = means[members, :, None] * products[:, -1:] - products[:, :-1]
+        if bank.is_diagonal:
+            slope = np.einsum("gi,gij->ij", precisions[members], gaps)
+        else:
+            slope = (precisions[members] @ gaps).sum(axis=0)
+        n_frames = products[:, -1, -1].sum() if (free < size).any() else 0.0
+        step = best_step(products, precisions[members], slope, free, n_frames)
+        assignments[members] = len(maps)
+        maps.append(parent + np.vstack([step @ parent, np.zeros(size + 1)]))
+    used, assignments = np.unique(assignments, return_inverse=True)
+    return np.array(maps)[used], assignments
+
+
+def in_own_units(bank: Bank, maps: Array) -> tuple[Array, Array]:
+    """Return the matrices and biases that standard maps stand for."""
+    matrices = maps[:, :-1, :-1] * (bank.scale[:, None] / bank.scale)
+    return matrices, bank.centre + maps[
+        :, :-1, -1
+    ] * bank.scale - matrices @ bank.centre
+
+
+def mllr(bank: Bank, moments: Moments, plan: Plan, variances: bool) -> list[Any]:
+    means = mllr_means(bank, moments, plan)
+    if not variances:
+        return bank.rewritten(means)
+    # Scaling the deviations is a diagonal map of what the new means leave over.
+    scales = Plan([np.arange(means.shape[1])[:, None]], plan.nodes, plan.prior)
+    rest = moments.moved(means - bank.means)
+    maps, assignments = feature_maps(bank, rest, scales, np.zeros_like(means))
+    return bank.rewritten(means, Warps(maps[:, :-1, :-1], assignments))
+
+
+def constrained(bank: Bank, maps: Array, assignments: Array) -> list[Any]:
+    """Fold maps of the frames into the Gaussians, whose norms are the Jacobians."""
+    standard = _with_ones(bank.standard_means)
+    for index, inverse in enumerate(np.linalg.inv(maps)):
+        standard[assignments == index] = standard[assignments == index] @ inverse.T
+    means = bank.centre + standard[:, :-1] * bank.scale
+    return bank.rewritten(means, Warps(in_own_units(bank, maps)[0], assignments))
+
+
+def map_estimate(
+    bank: Bank, moments: Moments, prior: float, variances: bool
+) -> list[Any]:
+    """Give each Gaussian `prior` frames of its own beside the real ones."""
+    step = moments.first / (moments.counts + prior)[:, None]
+    estimators = bank.rewritten(bank.means + step)
+    if not variances:
+        return estimators
+    floor = 1e-6 * bank.variances.min(axis=0)
+    for estimator, part, counts, first, second in zip(
+        estimators, bank.parts, *map(bank.split, moments)
+    ):
+        if not counts.any():
+            continue
+        if part.covariance.moments == "pooled":
+            second = second.sum(axis=0, keepdims=True)
+        real = {"counts": counts, "first": first, "second": second}
+        imagined = part.own_statistics({"counts": np.full((1, len(counts)), prior)})
+        both = {name: imagined[name] + real[name] for name in real}
+        estimator._set_arrays(part.update(both, Rules(floor=floor)).arrays())
+    return estimators
