@@ -1,8 +1,23 @@
-"""Models from other libraries."""
+"""HTK's files, and models from other libraries."""
 
 from .._base import publish
 from ._hmmlearn import from_hmmlearn
+from ._htk_features import HTKFeatures, read_htk_features, write_htk_features
+from ._htk_labels import Label, read_htk_labels, read_mlf, write_htk_labels, write_mlf
+from ._htk_models import read_htk_models, write_htk_models
 
-__all__ = ["from_hmmlearn"]
+__all__ = [
+    "HTKFeatures",
+    "Label",
+    "from_hmmlearn",
+    "read_htk_features",
+    "read_htk_labels",
+    "read_htk_models",
+    "read_mlf",
+    "write_htk_features",
+    "write_htk_labels",
+    "write_htk_models",
+    "write_mlf",
+]
 
 publish(__name__)
