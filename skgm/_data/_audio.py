@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from io import BytesIO
 from os import PathLike
 from pathlib import Path
@@ -36,6 +37,7 @@ def decode_sound(content: bytes, name: str) -> tuple[Array, int]:
     try:
         with soundfile.SoundFile(BytesIO(content)) as sound:
             rate = check_rate(sound.samplerate, f"The sample rate of {name}")
+            _check_whole(sound.extra_info, name)
             # In blocks, since a header may claim more than the file holds.
             while len(block := sound.read(2**16, always_2d=True)):
                 blocks.append(block.mean(axis=1))
@@ -44,6 +46,17 @@ def decode_sound(content: bytes, name: str) -> tuple[Array, int]:
     except soundfile.LibsndfileError as error:
         raise ValueError(f"Cannot read {name}: {error.error_string}") from error
     return _as_mono(np.concatenate(blocks), name), rate
+
+
+def _check_whole(log: str, name: str) -> None:
+    """Refuse a cut WAV or AIFF file, which libsndfile only mentions in its log."""
+    if found := re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", log):
+        claimed, held = map(int, found.groups())
+        # Programs that write to a pipe put about 2 or 4 GiB for an unknown length.
+        if held < claimed < 0x7F000000:
+            raise ValueError(
+                f"{name} is truncated: it ends after {held} of {claimed} bytes of sound."
+            )
 
 
 def read_waveform(item: Any, index: int) -> tuple[Array, int | None]:

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import lzma
 import re
 import tarfile
 import zlib
 from collections.abc import Iterator
 from functools import partial
+from gzip import BadGzipFile
+from lzma import LZMAError
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ from .._data._audio import decode_sound
 
 _NAME = re.compile(r"(?:.*[/\\])?((\d)_([^/\\]+)_(\d+)\.wav)", re.IGNORECASE)
 _MAX_BYTES = 2**30
-_DAMAGE = (tarfile.TarError, BadZipFile, EOFError, lzma.LZMAError, zlib.error)
+_DAMAGE = tarfile.TarError, BadZipFile, BadGzipFile, EOFError, LZMAError, zlib.error
 
 
 def load_fsdd(
@@ -124,3 +125,6 @@ def _members(path: Path) -> Iterator[tuple[str, int, Any]]:
         with tarfile.open(path) as tar:
             for entry in filter(tarfile.TarInfo.isfile, tar):
                 yield entry.name, entry.size, partial(tar.extractfile, entry)
+            # tarfile takes a cut or spoiled header for the end, which should be zeros.
+            if not tar.fileobj or set(tar.fileobj.read(2**20)) != {0}:
+                raise tarfile.ReadError("it stops before its end marker")

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from numbers import Real
 from os import PathLike
 from typing import Any, Self
@@ -203,7 +203,7 @@ class MFCC(
         target = self._rate()
         return samples if rate == target else resample_poly(samples, target, rate)
 
-    def _analysis(self, warps: Sequence[float]) -> _Analysis:
+    def _analysis(self, warps: Iterable[float]) -> _Analysis:
         """Check the settings, and build the analysis for several warps at once."""
         rate = self._rate()
         length = _in_samples(self.window_length, "window_length", rate)
@@ -319,6 +319,9 @@ class _Analysis:
     filters: Array
     cosines: Array | None
     energy: bool
+
+    def only(self, warps: slice | list[int]) -> _Analysis:
+        return replace(self, filters=self.filters[warps])
 
     def __call__(self, samples: Array) -> Array:
         length = len(self.window)

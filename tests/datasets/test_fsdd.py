@@ -40,7 +40,7 @@ def test_folders_and_archives_read_alike(folder, form):
 def test_cut_archive_is_refused(folder, form):
     with open(shutil.make_archive(folder, form, folder), "r+b") as file:
         content = file.read()
-        # A plain tar that ends between two files looks whole to tarfile.
+        # tarfile itself is silent when a plain tar ends between two files.
         plain = content.find(b"RIFF") + 2048
         file.truncate(plain if form == "tar" else len(content) * 3 // 4)
     with pytest.raises(ValueError, match=r"digits\..* intact"):

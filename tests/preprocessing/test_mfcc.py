@@ -99,7 +99,7 @@ def test_warp_undoes_a_scaled_spectrum(warp):
         tone = np.sin(2 * np.pi * hertz * np.arange(800) / 8000)
         return features(tone, n_components=None, warp=warp)[0].argmax()
 
-    for hertz in (660, 1300, 2280):
+    for hertz in (930, 1300, 2280):
         assert peak(warp * hertz, warp) == peak(hertz, 1) != peak(warp * hertz, 1)
 
 
@@ -140,3 +140,21 @@ def test_many_filters_get_a_finer_fft():
     assert features(NOISE, n_components=None, n_filters=128).min() > 0
     with pytest.raises(ValueError, match="n_fft=256 is too coarse"):
         features(NOISE, n_filters=128, n_fft=256)
+
+
+@pytest.mark.parametrize("suffix", ["wav", "aiff", "flac"])
+def test_truncated_file_is_refused(tmp_path, suffix):
+    path = tmp_path / f"cut.{suffix}"
+    soundfile.write(path, NOISE, 8000)
+    path.write_bytes(path.read_bytes()[:9000])
+    with pytest.raises(ValueError, match=f"cut.{suffix}"):
+        features(path)
+
+
+def test_file_written_to_a_pipe_is_read_whole(tmp_path):
+    path = tmp_path / "piped.wav"
+    soundfile.write(path, NOISE, 8000)
+    content = bytearray(path.read_bytes())
+    content[4:8] = content[40:44] = b"\xff" * 4
+    path.write_bytes(content)
+    assert_equal(features(path), features(NOISE))
