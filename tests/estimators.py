@@ -9,6 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
+from skgm.adaptation import VTLN
 from skgm.covariance import SparseDirectedGaussian
 from skgm.decomposition import (
     FactorAnalysis,
@@ -209,6 +210,7 @@ TABLE = [
     ),
     Row(DeltaFeatures()),
     Row(MFCC(3, sample_rate=400, n_filters=4), "waveforms"),
+    Row(VTLN(MFCC(3, sample_rate=400, n_filters=4), warps=[0.9, 1.1]), "waveforms"),
     Row(MeanVarianceNormalizer()),
     Row(Framewise(StandardScaler())),
 ]

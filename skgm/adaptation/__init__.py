@@ -2,7 +2,8 @@
 
 from .._base import publish
 from ._adapt import adapt
+from ._vtln import VTLN
 
-__all__ = ["adapt"]
+__all__ = ["VTLN", "adapt"]
 
 publish(__name__)
