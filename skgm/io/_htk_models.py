@@ -171,11 +171,13 @@ def write_htk_models(
     if len(sizes) > 1:
         raise ValueError(f"The models differ in their features: {sorted(sizes)}.")
     if kind is None:
-        kinds = {_origin(model).get("kind") for model in models.values()} - {None}
+        kinds = {k for model in models.values() if (k := _origin(model).get("kind"))}
         if len(kinds) > 1:
             raise ValueError(f"The models differ in kind: {sorted(kinds)}. Pass kind.")
         kind = kinds.pop() if kinds else "USER"
-    write_lines(path, _file(models, sizes.pop(), kind_name(kind_code(kind))))
+    # Compression and checksums describe a feature file, not the frames in it.
+    kind = kind_name(kind_code(kind)).replace("_C", "").replace("_K", "")
+    write_lines(path, _file(models, sizes.pop(), kind))
 
 
 def _origin(model: Any) -> dict[str, Any]:

@@ -124,8 +124,9 @@ def test_fitted_models_keep_their_scores(structure, tmp_path):
     models = {"a": GaussianHMM(2, **settings), "b": GMMHMM(2, 2, **settings)}
     for model in models.values():
         model.set_params(topology="left-right").fit([FRAMES])
-    io.write_htk_models(tmp_path / "m.xz", models)
+    io.write_htk_models(tmp_path / "m.xz", models, kind="mfcc_0_k_c")
     for name, model in io.read_htk_models(tmp_path / "m.xz").items():
+        assert model.htk_["kind"] == "MFCC_0"
         assert_allclose(model.score([FRAMES]), models[name].score([FRAMES]))
 
 
