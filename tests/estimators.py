@@ -9,7 +9,7 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.validation import has_fit_parameter
 
-from skgm.adaptation import VTLN
+from skgm.adaptation import VTLN, SpeakerAdaptiveClassifier
 from skgm.covariance import SparseDirectedGaussian
 from skgm.decomposition import (
     FactorAnalysis,
@@ -198,6 +198,14 @@ TABLE = [
     Row(HeteroscedasticDiscriminantAnalysis(), "table"),
     Row(HeteroscedasticDiscriminantAnalysis(covariance_type="diag"), "table"),
     Row(SemiTiedTransform(), "table"),
+    Row(
+        SpeakerAdaptiveClassifier(
+            GenerativeClassifier(GaussianHMM(1), likelihood_scale=1),
+            n_iter=1,
+            transform_type="bias",
+            max_iter=1,
+        )
+    ),
     Row(SpliceFrames()),
     Row(FactorAnalysis(1), "table"),
     Row(ProbabilisticPCA(2), "table"),

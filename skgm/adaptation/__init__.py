@@ -2,8 +2,9 @@
 
 from .._base import publish
 from ._adapt import adapt
+from ._speaker_adaptive import SpeakerAdaptiveClassifier
 from ._vtln import VTLN
 
-__all__ = ["VTLN", "adapt"]
+__all__ = ["VTLN", "SpeakerAdaptiveClassifier", "adapt"]
 
 publish(__name__)

@@ -1,0 +1,108 @@
+"""Errors on FSDD with each speaker held out, with and without adaptation.
+
+No setting here was searched for: each is a default, or the usual one for digits.
+"""
+
+from __future__ import annotations
+
+import argparse
+import sys
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from sklearn.pipeline import make_pipeline
+
+from skgm.adaptation import VTLN, SpeakerAdaptiveClassifier, adapt
+from skgm.datasets import load_fsdd, load_sequences
+from skgm.discriminant import GenerativeClassifier
+from skgm.kernels import AugmentedClassifier
+from skgm.preprocessing import MFCC, DeltaFeatures, MeanVarianceNormalizer
+from skgm.sequence import GMMHMM
+
+BASE = GMMHMM(8, 2, topology="left-right", tol=0.01, random_state=0)
+
+
+def from_cepstra(
+    X: pd.DataFrame, y: np.ndarray, test: np.ndarray
+) -> dict[str, np.ndarray]:
+    train = a_third(test)
+    normalised = make_pipeline(
+        MeanVarianceNormalizer("speaker"),
+        DeltaFeatures(),
+        GenerativeClassifier(BASE, likelihood_scale=1),
+    ).fit(X[train], y[train])
+    known, new = (DeltaFeatures().fit_transform(X[rows]) for rows in (train, test))
+    # The augmented model holds the plainer ones, so one fit serves five rows.
+    model = SpeakerAdaptiveClassifier(AugmentedClassifier(BASE)).fit(known, y[train])
+    plain, mapped = model.independent_, model.map_frames(new)
+    return {
+        "None": plain.predict(new),
+        "Per-speaker normalisation": normalised.predict(X[test]),
+        "MLLR": adapt(plain, new).predict(new),
+        "Constrained MLLR": adapt(plain, new, method="cmllr").predict(new),
+        "SAT": model.canonical_.predict(mapped),
+        "SAT, augmented": model.estimator_.predict(mapped),
+    }
+
+
+def from_waveforms(
+    X: pd.DataFrame, y: np.ndarray, test: np.ndarray
+) -> dict[str, np.ndarray]:
+    train = a_third(test)
+    X = VTLN(MFCC(sample_rate=8000), random_state=0).fit(X[train]).transform(X)
+    plain = make_pipeline(
+        DeltaFeatures(), GenerativeClassifier(BASE, likelihood_scale=1)
+    ).fit(X[train], y[train])
+    everything = make_pipeline(
+        MeanVarianceNormalizer("speaker"),
+        DeltaFeatures(),
+        SpeakerAdaptiveClassifier(AugmentedClassifier(BASE)),
+    ).fit(X[~test], y[~test])
+    return {
+        "VTLN": plain.predict(X[test]),
+        "VTLN, normalisation, SAT, augmented": everything.predict(X[test]),
+    }
+
+
+def a_third(test: np.ndarray) -> np.ndarray:
+    """Choose every third recording of the other speakers, to save time."""
+    return ~test & (np.arange(len(test)) % 3 == 0)
+
+
+def held_out(systems: Any, data: Any, speaker: str) -> dict[tuple[str, str], float]:
+    X = pd.DataFrame({"frames": data.data, "speaker": data.groups})
+    test = data.groups == speaker
+    errors = {
+        (name, speaker): float(np.mean(guesses != data.target[test]))
+        for name, guesses in systems(X, data.target, test).items()
+    }
+    print(errors, file=sys.stderr, flush=True)
+    return errors
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks.adaptation", description=__doc__
+    )
+    parser.add_argument("fsdd", help="the path of fsdd_mfcc.npz")
+    parser.add_argument("wav", nargs="?", help="a folder or archive of the recordings")
+    arguments = parser.parse_args()
+    tasks = [(from_cepstra, load_sequences(arguments.fsdd))]
+    if arguments.wav:
+        tasks.append((from_waveforms, load_fsdd(arguments.wav)))
+    speakers = np.unique(tasks[0][1].groups).tolist()
+    folds = Parallel(-1)(
+        delayed(held_out)(*task, speaker) for task in tasks for speaker in speakers
+    )
+    errors = {key: error for fold in folds for key, error in fold.items()}
+    print("| Adaptation |", " | ".join(speakers), "| Mean |")
+    print("|---" * (len(speakers) + 2) + "|")
+    for name in dict.fromkeys(name for name, _ in errors):
+        row = [errors[name, speaker] for speaker in speakers]
+        print(f"| {name} |", *(f"{error:.1%} |" for error in [*row, np.mean(row)]))
+
+
+if __name__ == "__main__":
+    main()

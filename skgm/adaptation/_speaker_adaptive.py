@@ -1,0 +1,307 @@
+"""Speaker-adaptive training, and decoding that adapts to each speaker."""
+
+from __future__ import annotations
+
+from copy import deepcopy
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, column_or_1d, get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import atomic
+from .._data import (
+    Array,
+    check_choice,
+    check_integer,
+    check_real,
+    frames_of,
+    group_rows,
+    has_frames,
+    pack_sequences,
+    pack_table,
+    with_frames,
+)
+from .._training import threads
+from ..discriminant import GenerativeClassifier
+from ..discriminant._class_models import check_labels
+from ..kernels import AugmentedClassifier
+from ..preprocessing import DeltaFeatures
+from ._adapt import _bank, adapt, feature_transform
+from ._adapt_methods import TRANSFORMS
+
+# The most times that a speaker's transform is estimated again from better guesses.
+_N_DECODINGS = 2
+# With the true classes known, a transform needs only the alignment to settle.
+_TRAINING_PASSES = 2
+
+
+class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+    """Classify after mapping each speaker's frames into one shared space.
+
+    `fit` alternates between a constrained MLLR transform for each speaker and class
+    models of the transformed frames. Prediction estimates a transform, without labels,
+    from all of a speaker's rows in X, so pass them together. Nothing of it is kept.
+
+    X is a DataFrame with the columns "frames" and "speaker". In a plain list of
+    sequences each is a speaker of its own, which is slower and gains much less.
+
+    Parameters
+    ----------
+    estimator : GenerativeClassifier or AugmentedClassifier
+        Of a `GaussianHMM`, a `GMMHMM` or a `GaussianMixture`. For a mixture, each cell
+        of "frames" is one row of features.
+    n_iter : int, default=2
+        Rounds of speaker-adaptive training. 0 adapts only in prediction.
+    transform_type : {"full", "block", "diagonal", "bias"}, default="full"
+        The richest transform allowed: `transform` in `adapt`.
+    n_blocks, prior, max_iter
+        As in `adapt`, with the same defaults.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+    independent_ : GenerativeClassifier
+        Fitted to the frames as they are; it makes the first guesses.
+    canonical_ : GenerativeClassifier
+        The maximum-likelihood models of the shared space, at which transforms aim.
+    estimator_ : GenerativeClassifier or AugmentedClassifier
+        Fitted to the transformed frames; it makes the decisions. For a
+        maximum-likelihood `GenerativeClassifier`, this is `canonical_`.
+    deltas_ : DeltaFeatures or None
+        Those that an `AugmentedClassifier` asks for, appended before the transform.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the sequences had column names.
+
+    Examples
+    --------
+    >>> import numpy as np, pandas as pd
+    >>> from skgm.adaptation import SpeakerAdaptiveClassifier
+    >>> from skgm.discriminant import GenerativeClassifier
+    >>> from skgm.sequence import GaussianHMM
+    >>> rng, y = np.random.default_rng(0), np.arange(60) % 2
+    >>> speaker = np.arange(60) // 20
+    >>> frames = [rng.normal(mean, size=(30, 1)) for mean in 3 * y + speaker]
+    >>> X = pd.DataFrame({"frames": frames, "speaker": speaker})
+    >>> model = SpeakerAdaptiveClassifier(GenerativeClassifier(GaussianHMM(1)))
+    >>> model.fit(X[:40], y[:40]).score(X[40:], y[40:])
+    1.0
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        n_iter: int = 2,
+        transform_type: str = "full",
+        n_blocks: int = 3,
+        prior: float = 20.0,
+        max_iter: int = 10,
+    ) -> None:
+        self.estimator = estimator
+        self.n_iter = n_iter
+        self.transform_type = transform_type
+        self.n_blocks = n_blocks
+        self.prior = prior
+        self.max_iter = max_iter
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if hasattr(self.estimator, "__sklearn_tags__"):
+            tags.input_tags = deepcopy(get_tags(self.estimator).input_tags)
+        return tags
+
+    def _settings(self) -> dict[str, Any]:
+        return {
+            "transform": check_choice(
+                self.transform_type, "transform_type", TRANSFORMS
+            ),
+            "n_blocks": check_integer(self.n_blocks, "n_blocks"),
+            "prior": check_real(self.prior, "prior"),
+            "max_iter": check_integer(self.max_iter, "max_iter"),
+        }
+
+    def _read(self, X: Any, reset: bool) -> tuple[Array, list[Array]]:
+        """Return the samples as plain arrays, and the rows of each speaker."""
+        if get_tags(self.estimator).input_tags.two_d_array:
+            speakers = list(group_rows(X, "speaker").values())
+            return pack_table(self, frames_of(X, True), reset=reset).frames, speakers
+        data = pack_sequences(self, X, reset=reset)
+        if has_frames(X):
+            return data.split(data.frames), list(group_rows(X, "speaker").values())
+        return data.split(data.frames), list(np.arange(len(data))[:, None])
+
+    @atomic
+    @threads()
+    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+        """Train the class models together with a transform for each speaker.
+
+        Parameters
+        ----------
+        X : DataFrame of n_samples rows, with the columns "frames" and "speaker"
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        self
+        """
+        if not isinstance(self.estimator, GenerativeClassifier | AugmentedClassifier):
+            raise TypeError(
+                "estimator must be a GenerativeClassifier or an AugmentedClassifier, "
+                f"not {self.estimator!r}."
+            )
+        n_iter, settings = check_integer(self.n_iter, "n_iter", 0), self._settings()
+        samples, speakers = self._read(X, reset=True)
+        classes, codes, weights = check_labels(y, sample_weight, len(samples))
+        y, used = column_or_1d(y), codes >= 0
+        first, final = self._classifiers(samples, y, weights)
+        if self.deltas_ is not None:
+            samples = self.deltas_.transform(samples)
+        self.classes_, self.independent_ = classes, first.fit(samples, y, weights)
+        _bank(first)  # Refuses models that cannot be adapted, even if n_iter is 0.
+        self.canonical_ = deepcopy(first)
+        # Two copies of a lone sequence are two speakers, not one who says more.
+        counts = weights if has_frames(X) else np.ones(len(y))
+        speakers = [rows[used[rows]] for rows in speakers if used[rows].any()]
+        settings["max_iter"] = min(settings["max_iter"], _TRAINING_PASSES)
+        mapped = samples.copy()
+        for _ in range(n_iter):
+            for rows in speakers:
+                mapped[rows] = _map_speaker(
+                    self.canonical_,
+                    first,
+                    samples[rows],
+                    y[rows],
+                    counts[rows],
+                    settings,
+                )
+            for k, model in enumerate(self.canonical_.estimators_):
+                own = codes == k
+                model.set_params(warm_start=True)
+                model.fit(mapped[own], sample_weight=weights[own])
+        if isinstance(final, GenerativeClassifier) and final.criterion == "ml":
+            self.estimator_ = self.canonical_
+        else:
+            self.estimator_ = final.fit(_for_estimator(final, X, mapped), y, weights)
+        return self
+
+    def _classifiers(self, samples: Array, y: Array, weights: Array) -> tuple[Any, Any]:
+        """Set `deltas_`, and return the unfitted first and final classifiers."""
+        final = clone(self.estimator)
+        if isinstance(final, GenerativeClassifier):
+            self.deltas_ = None
+            return clone(final).set_params(criterion="ml"), final
+        final._check_parameters()
+        base, order = clone(final)._resolve(samples, y, weights)
+        self.deltas_ = DeltaFeatures(order).fit(samples) if order else None
+        first = GenerativeClassifier(base, n_jobs=final.n_jobs)
+        return first, final.set_params(estimator=base, deltas=0)
+
+    @threads()
+    def map_frames(self, X: Any) -> Array:
+        """Adapt to each speaker, and map their frames into the shared space.
+
+        Parameters
+        ----------
+        X : DataFrame of n_samples rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of n_samples sequences or rows
+            With the deltas of `deltas_`, if any. `canonical_` can score them.
+        """
+        check_is_fitted(self)
+        settings = self._settings()
+        samples, speakers = self._read(X, reset=False)
+        if self.deltas_ is not None:
+            samples = self.deltas_.transform(samples)
+        mapped = samples.copy()
+        for rows in speakers:
+            # The canonical models are too narrow to judge frames not yet transformed.
+            own = samples[rows]
+            guide = adapt(self.independent_, own, method="cmllr", **settings)
+            posteriors = guide.predict_proba(own)
+            for _ in range(_N_DECODINGS):
+                best = posteriors.argmax(axis=1)
+                guesses, trust = self.classes_[best], posteriors.max(axis=1)
+                mapped[rows] = _map_speaker(
+                    self.canonical_, guide, own, guesses, trust, settings
+                )
+                posteriors = self.canonical_.predict_proba(mapped[rows])
+                if (posteriors.argmax(axis=1) == best).all():
+                    break
+        return mapped
+
+    def _ask(self, method: str, X: Any) -> Array:
+        mapped = self.map_frames(X)
+        return getattr(self.estimator_, method)(
+            _for_estimator(self.estimator_, X, mapped)
+        )
+
+    def predict(self, X: Any) -> Array:
+        """Adapt to each speaker, and find each sample's class.
+
+        Parameters
+        ----------
+        X : DataFrame of n_samples rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        return self._ask("predict", X)
+
+    def predict_proba(self, X: Any) -> Array:
+        """Adapt to each speaker, and compute the class probabilities.
+
+        Parameters
+        ----------
+        X : DataFrame of n_samples rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        return self._ask("predict_proba", X)
+
+    def decision_function(self, X: Any) -> Array:
+        """Adapt to each speaker, and compute the decision function of `estimator_`.
+
+        Parameters
+        ----------
+        X : DataFrame of n_samples rows, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
+        """
+        return self._ask("decision_function", X)
+
+
+def _map_speaker(
+    target: Any, guide: Any, samples: Array, y: Array, weights: Array, settings: Any
+) -> Array:
+    """Transform one speaker's samples to suit `target`; `guide` fills their gaps."""
+    matrix, bias, _ = feature_transform(
+        target, samples, y, sample_weight=weights, **settings
+    )
+    mapped = samples.copy()
+    for index, sample in enumerate(samples):
+        missing = np.isnan(sample)
+        if missing.any():
+            # The matrix would spread one gap over its whole frame.
+            model = guide.estimators_[np.searchsorted(guide.classes_, y[index])]
+            filled = model.impute(samples[index : index + 1])[0]
+            sample = np.where(missing.all(axis=-1, keepdims=True), np.nan, filled)
+        mapped[index] = sample @ matrix.T + bias
+    return mapped
+
+
+def _for_estimator(estimator: Any, X: Any, samples: Array) -> Any:
+    """Keep X's other columns for the one classifier that may read them."""
+    reads_them = isinstance(estimator, AugmentedClassifier)
+    return with_frames(X, samples) if reads_them else samples
