@@ -29,6 +29,7 @@ from ..mixture import GaussianMixture
 from ..sequence import GMMHMM, GaussianHMM
 from ._adapt_bank import Bank, Moments
 from ._adapt_methods import (
+    LEAST_PRIOR,
     TRANSFORMS,
     Plan,
     constrained,
@@ -43,8 +44,6 @@ from ._adapt_methods import (
 E = TypeVar("E")
 
 _PRIOR, _MAX_ITER, _TOL = 20.0, 10, 0.01
-# Keeps the equations solvable when no prior is wanted.
-_LEAST_PRIOR = 1e-6
 # A class less probable than this is not worth a pass over the sample.
 _LEAST_POSTERIOR = 0.01
 
@@ -57,7 +56,7 @@ def adapt(
     *,
     method: str = "mllr",
     transform: str = "full",
-    variances: bool = False,
+    variances: bool = True,
     n_blocks: int = 3,
     n_transforms: int = 1,
     prior: float = _PRIOR,
@@ -81,7 +80,7 @@ def adapt(
         each Gaussian towards its own frames, which needs far more data.
     transform : {"full", "block", "diagonal", "bias"}, default="full"
         The richest map allowed. Not for "map".
-    variances : bool, default=False
+    variances : bool, default=True
         Whether "mllr" also scales each feature's deviations, and "map" also updates the
         covariances. "cmllr" always moves them.
     n_blocks : int, default=3
@@ -125,19 +124,19 @@ def adapt(
     if method == "map" and (transform != "full" or n_transforms != 1):
         raise ValueError("method='map' takes neither transform nor n_transforms.")
 
-    def update(moments: Moments) -> tuple[list[Any], None]:
+    def update(moments: Moments, now: Plan) -> tuple[list[Any], None]:
         if method == "mllr":
-            return mllr(bank, moments, plan, variances), None
+            return mllr(bank, moments, now, variances), None
         if method == "map":
             return map_estimate(bank, moments, plan.prior, variances), None
-        maps = feature_maps(bank, moments, plan, bank.standard_means)
+        maps = feature_maps(bank, moments, now, bank.standard_means)
         return constrained(bank, *maps), None
 
     products = variances and not bank.is_diagonal
     if method == "cmllr":
         products = _needs_products(bank, transform)
     passes = _Passes(model, bank, X, y, sample_weight)
-    estimators, _ = passes.run(update, products, max_iter, tol)
+    estimators, _ = passes.run(update, plan, products, max_iter, tol)
     if not isinstance(model, GenerativeClassifier):
         return deepcopy(estimators[0])
     adapted = copy(model)
@@ -176,12 +175,12 @@ def feature_transform(
     bank = _bank(model)
     plan = _plan(bank, transform, n_blocks, 1, prior)
 
-    def update(moments: Moments) -> tuple[list[Any], Array]:
-        maps, assignments = feature_maps(bank, moments, plan, bank.standard_means)
+    def update(moments: Moments, now: Plan) -> tuple[list[Any], Array]:
+        maps, assignments = feature_maps(bank, moments, now, bank.standard_means)
         return constrained(bank, maps, assignments), maps
 
     passes = _Passes(model, bank, X, y, sample_weight)
-    _, maps = passes.run(update, _needs_products(bank, transform), max_iter, tol)
+    _, maps = passes.run(update, plan, _needs_products(bank, transform), max_iter, tol)
     if maps is None:
         maps = np.eye(len(bank.scale) + 1)[None]
     (matrix,), (bias,) = in_own_units(bank, maps)
@@ -210,7 +209,7 @@ def _plan(
     return Plan(
         transform_shapes(transform, len(bank.scale), n_blocks),
         regression_tree(bank.standard_means, n_transforms),
-        max(check_real(prior, "prior"), _LEAST_PRIOR),
+        max(check_real(prior, "prior"), LEAST_PRIOR),
     )
 
 
@@ -254,7 +253,8 @@ class _Passes:
 
     def run(
         self,
-        update: Callable[[Moments], tuple[list[Any], Any]],
+        update: Callable[[Moments, Plan], tuple[list[Any], Any]],
+        plan: Plan,
         products: bool,
         max_iter: int,
         tol: float,
@@ -279,6 +279,8 @@ class _Passes:
                 tol and index and total - history[-2] < least_gain
             ):
                 break
-            result = update(moments)
+            seen = np.array([own.sum() for own in self.bank.split(moments.counts)])
+            expected = getattr(self.model, "priors_", np.ones(1))
+            result = update(moments, plan.for_coverage(seen, expected))
             models = [estimator._model() for estimator in result[0]]
         return best

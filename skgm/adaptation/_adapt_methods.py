@@ -7,7 +7,7 @@ leans on the simpler one before it, and a node of the tree on its parent.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ from ._adapt_bank import Bank, Moments, Warps
 from ._adapt_solve import best_step
 
 TRANSFORMS = ("bias", "diagonal", "block", "full")
+# Keeps the equations solvable when no prior is wanted.
+LEAST_PRIOR = 1e-6
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,18 @@ class Plan:
     shapes: list[Array]
     nodes: list[Array]
     prior: float
+
+    def for_coverage(self, seen: Array, expected: Array) -> Plan:
+        """Strengthen the prior if the classes' frame counts, `seen`, leave some out.
+
+        More of the same few classes says no more about the rest. The cube lets one
+        absent class in ten pass, and holds a map back when most are absent.
+        """
+        total = seen.sum()
+        if self.prior <= LEAST_PRIOR or not total:
+            return self
+        absent = np.maximum(expected - 2 * seen / total, 0).sum()
+        return replace(self, prior=self.prior + total * absent**3)
 
     def steps(self, counts: Array) -> Iterator[tuple[Array, Array, float]]:
         """Yield Gaussians, free columns, and the imagined frames of each Gaussian."""

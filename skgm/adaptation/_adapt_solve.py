@@ -43,7 +43,10 @@ def best_step(
     if not coupled and not n_frames:
         return spread(np.linalg.solve(curvature, slope[rows, free, None]))
     # In these coordinates each row's own curvature is the identity.
-    roots = np.linalg.inv(np.linalg.cholesky(curvature)).mT
+    try:
+        roots = np.linalg.inv(np.linalg.cholesky(curvature)).mT
+    except np.linalg.LinAlgError:  # Rounding has swamped the likelihood's only peak.
+        return np.zeros_like(slope)
 
     def loss(point: Array) -> tuple[float, Array]:
         step = spread(roots @ point.reshape(size, -1, 1))
