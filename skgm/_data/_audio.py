@@ -55,7 +55,7 @@ def _check_whole(log: str, name: str) -> None:
         # Programs that write to a pipe put about 2 or 4 GiB for an unknown length.
         if held < claimed < 0x7F000000:
             raise ValueError(
-                f"{name} is truncated: it ends after {held} of {claimed} bytes of sound."
+                f"{name} is truncated: it has {held} of {claimed} bytes of sound."
             )
 
 

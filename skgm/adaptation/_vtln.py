@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
@@ -32,6 +32,8 @@ from ..preprocessing._mfcc import as_waveforms
 
 # A group's covariance borrows this many frames from training, so one frame is enough.
 _BORROWED_FRAMES = 50
+# Far narrower than real voices, since densities overstate what one word tells.
+_PRIOR_WIDTH = 0.008
 # How many warped frames are held at once.
 _BATCH_FRAMES = 500_000
 
@@ -47,7 +49,7 @@ class VTLN(
     density of normalised cepstra. A speaker's warp is the one under which that density
     finds their speech most probable, with the warp's Jacobian counted. The density
     sees cepstra less the speaker's mean, so that a microphone is not taken for a
-    vocal tract. The output keeps its mean.
+    vocal tract; per utterance, only loudness is removed. The output keeps its mean.
 
     Parameters
     ----------
@@ -57,8 +59,9 @@ class VTLN(
         None is a mixture of up to 16 diagonal Gaussians.
     warps : array-like of shape (n_warps,), default=None
         At most 1,000 candidates, from 0.5 to 2. None is 0.8 to 1.2 in steps of 0.02.
-    prior : array-like of shape (n_warps,), default=None
-        Their probabilities. None is uniform, which gives maximum likelihood.
+    prior : array-like of shape (n_warps,) or "uniform", default=None
+        Their probabilities. "uniform" gives maximum likelihood. None is a narrow
+        bell about 1, which holds a single word back and yields to longer speech.
     per : {"auto", "speaker", "utterance"}, default="auto"
         What shares a warp. "speaker" needs a DataFrame with `frames` and `speaker`
         columns. "auto" is "speaker" if `fit` got those, and "utterance" otherwise.
@@ -93,7 +96,7 @@ class VTLN(
         estimator: Any = None,
         *,
         warps: ArrayLike | None = None,
-        prior: ArrayLike | None = None,
+        prior: ArrayLike | str | None = None,
         per: str = "auto",
         n_passes: int = 1,
         random_state: Any = None,
@@ -133,8 +136,8 @@ class VTLN(
         analysis = self.mfcc_._analysis([1.0, *self.warps_])
         for _, samples in self._groups(X):
             scatters = []
-            for batch, cepstra, bounds in _centred(analysis, samples):
-                scatters.append(cepstra.mT @ cepstra)
+            for batch, cepstra, own, bounds in self._centred(analysis, samples):
+                scatters.append(own)
                 if not batch.start:
                     plain += np.split(cepstra[0].copy(), bounds[1:-1])
             scatter += np.concatenate(scatters)
@@ -145,7 +148,7 @@ class VTLN(
             warped = []
             for _, samples, scores in self._scored(X):
                 chosen = analysis.only([1 + self._best(scores)])
-                _, cepstra, bounds = next(_centred(chosen, samples))
+                _, cepstra, _, bounds = next(self._centred(chosen, samples))
                 warped += np.split(cepstra[0], bounds[1:-1])
             self._train(warped, seed)
         return self
@@ -247,7 +250,7 @@ class VTLN(
             raise TypeError(f"mfcc must be an MFCC, not {self.mfcc!r}.")
         if not (self.estimator is None or hasattr(self.estimator, "score_samples")):
             raise TypeError(
-                f"estimator must be a density with score_samples, not {self.estimator!r}."
+                f"estimator must have score_samples, which {self.estimator!r} lacks."
             )
         default = np.arange(40, 61) / 50
         warps = check_parameter(default if self.warps is None else self.warps, "warps")
@@ -256,9 +259,12 @@ class VTLN(
             raise ValueError(
                 "warps must be a list of 1 to 1,000 numbers from 0.5 to 2."
             )
-        prior = (
-            np.full(len(warps), 1 / len(warps)) if self.prior is None else self.prior
-        )
+        prior: Any = self.prior
+        if prior is None:
+            prior = softmax(np.maximum(-(((warps - 1) / _PRIOR_WIDTH) ** 2) / 2, -600))
+        elif isinstance(prior, str):
+            check_choice(prior, "prior", ("uniform",))
+            prior = np.full(len(warps), 1 / len(warps))
         self.warps_ = warps
         self.prior_ = check_distribution(prior, "prior", warps.shape)
         self.per_ = check_choice(self.per, "per", ("auto", "speaker", "utterance"))
@@ -273,6 +279,30 @@ class VTLN(
             groups = group_rows(X, "speaker").values()
         for rows in groups:
             yield rows, [self.mfcc_._samples(items[row], row) for row in rows]
+
+    def _centred(
+        self, analysis: Any, samples: list[Array]
+    ) -> Iterator[tuple[slice, Array, Array, Array]]:
+        """Yield what the density sees of a group, for a batch of warps at a time.
+
+        Each item is the batch, cepstra of shape (n_warps, n_frames, n_features),
+        their scatter about the mean, and the bounds of the utterances.
+        """
+        n_frames = sum(len(item) // analysis.step + 1 for item in samples)
+        size = max(_BATCH_FRAMES // n_frames, 1)
+        for start in range(0, len(analysis.filters), size):
+            batch = slice(start, start + size)
+            parts = list(map(analysis.only(batch), samples))
+            cepstra = np.concatenate(parts, axis=1)
+            means = cepstra.mean(axis=1, keepdims=True)
+            cepstra -= means
+            scatter = cepstra.mT @ cepstra
+            # One word's mean is mostly its vowel, so only its loudness is removed.
+            if self.per_ == "utterance" and analysis.cosines is None:
+                cepstra += means - means.mean(axis=2, keepdims=True)
+            elif self.per_ == "utterance":
+                cepstra[:, :, 1:] += means[:, :, 1:]
+            yield batch, cepstra, scatter, np.cumsum([0, *(p.shape[1] for p in parts)])
 
     def _train(self, sequences: list[Array], seed: int) -> None:
         frames = np.concatenate(sequences)
@@ -294,12 +324,14 @@ class VTLN(
         borrowed = _BORROWED_FRAMES * self.covariances_ + ridge
         for rows, samples in self._groups(X):
             scores, volumes = [], []
-            for batch, cepstra, bounds in _centred(analysis, samples):
+            for batch, cepstra, own, bounds in self._centred(analysis, samples):
                 scores.append(self._log_densities(cepstra, bounds))
-                scatter = cepstra.mT @ cepstra + borrowed[batch]
+                scatter = own + borrowed[batch]
                 volumes.extend(np.linalg.slogdet(scatter).logabsdet / 2)
             # A linear map A multiplies the covariance's determinant by det(A) ** 2.
             jacobians = np.outer(np.subtract(volumes, volumes[0]), np.diff(bounds))
+            # Silence or a single frame is all mean, and no warp stretches it.
+            jacobians *= own.max() > 1e-12
             yield rows, samples, (np.concatenate(scores) + jacobians)[1:]
 
     def _log_densities(self, cepstra: Array, bounds: Array) -> Array:
@@ -326,21 +358,3 @@ def _possible(scores: Array) -> Array:
 
 def _takes_rows(density: Any) -> bool:
     return get_tags(density).input_tags.two_d_array
-
-
-def _centred(
-    analysis: Any, samples: list[Array]
-) -> Iterator[tuple[slice, Array, Array]]:
-    """Yield a group's cepstra less their mean, for a batch of warps at a time.
-
-    Each item is the batch, an array of shape (n_warps, n_frames, n_features), and
-    the bounds of the utterances.
-    """
-    n_frames = sum(len(item) // analysis.step + 1 for item in samples)
-    size = max(_BATCH_FRAMES // n_frames, 1)
-    for start in range(0, len(analysis.filters), size):
-        batch = slice(start, start + size)
-        parts = list(map(analysis.only(batch), samples))
-        cepstra = np.concatenate(parts, axis=1)
-        cepstra -= cepstra.mean(axis=1, keepdims=True)
-        yield batch, cepstra, np.cumsum([0, *(part.shape[1] for part in parts)])

@@ -44,7 +44,7 @@ def training():
 @pytest.mark.parametrize("per", ["speaker", "utterance"])
 @pytest.mark.parametrize("density", [None, GaussianHMM(3, random_state=0)])
 def test_planted_warps_are_recovered(training, per, density):
-    vtln = VTLN(FRONT, density, per=per, random_state=0).fit(training)
+    vtln = VTLN(FRONT, density, prior="uniform", per=per, random_state=0).fit(training)
     X = table(low=voice(0.88, 2), same=voice(1, 3), high=voice(1.12, 4))
     X = X.assign(warp=np.repeat([0.88, 1, 1.12], 6)).sample(frac=1, random_state=0)
     found = vtln.estimate_warps(X)
@@ -83,7 +83,7 @@ def test_likelihood_is_the_sum_over_the_prior_with_jacobians(training):
     new, terms, volumes = voice(1, 5, 2), [], []
     for warp in warps:
         frames = centred(new, warp)
-        old = [centred(rows, warp) for _, rows in training.groupby("speaker")]
+        old = [centred(s, warp) for _, s in training.groupby("speaker")["frames"]]
         scatter = frames.T @ frames + 50 * np.cov(np.vstack(old).T, bias=True)
         volumes.append(len(frames) / 2 * np.log(np.linalg.det(scatter)))
         terms.append(density.logpdf(frames).sum())
@@ -93,9 +93,15 @@ def test_likelihood_is_the_sum_over_the_prior_with_jacobians(training):
 
 def test_prior_can_rule_out_a_warp(training):
     X = table(high=voice(1.1, 2))
-    for prior, expected in ((None, 1.1), ([0.5, 0.5, 0], 1)):
+    for prior, expected in (("uniform", 1.1), ([0.5, 0.5, 0], 1)):
         vtln = VTLN(FRONT, warps=[0.9, 1, 1.1], prior=prior, random_state=0)
         assert_equal(vtln.fit(training).estimate_warps(X), expected)
+
+
+def test_default_prior_yields_as_speech_grows(training):
+    vtln, speech = VTLN(FRONT, random_state=0).fit(training), voice(1.1, 2, 12)
+    X = table(brief=[speech[0][800:1600]], long=speech)
+    assert_allclose(vtln.estimate_warps(X)[:2], [1, 1.1], atol=0.021)
 
 
 def test_batches_and_loudness_change_nothing(training, monkeypatch):
@@ -113,12 +119,12 @@ def test_degenerate_clips(training, per):
         vtln = VTLN(FRONT, per=per, random_state=0).fit(data)
         assert np.isfinite(np.vstack(vtln.transform(X)["frames"])).all()
         assert np.isfinite(vtln.score_samples(X)).all()
-    assert_equal(VTLN(FRONT, per=per).fit(training).estimate_warps(X[:1]), 1)
+    assert_equal(VTLN(FRONT, per=per).fit(training).estimate_warps(X[:2]), 1)
 
 
 def test_utterance_too_short_for_the_chain_is_left_out(training):
     chain = GaussianHMM(3, topology="left-right", end="last", random_state=0)
-    vtln = VTLN(FRONT, chain).fit(training[::2])
+    vtln = VTLN(FRONT, chain, prior="uniform").fit(training[::2])
     speech = voice(1.1, 2)[::2]
     X = table(high=[speech[0][:100], *speech])
     assert_allclose(vtln.estimate_warps(X), 1.1, atol=0.021)
