@@ -353,7 +353,7 @@ class VTLN(
 
 def _possible(scores: Array) -> Array:
     """An utterance too short for the density's chain says nothing of the warp."""
-    return np.isfinite(scores).any(axis=0)
+    return np.isfinite(scores.max(axis=0))
 
 
 def _takes_rows(density: Any) -> bool:

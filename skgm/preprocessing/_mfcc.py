@@ -244,8 +244,8 @@ class MFCC(
         low = check_real(self.low_frequency, "low_frequency")
         if low >= high:
             raise ValueError(f"low_frequency must be below {high:g}, not {low:g}.")
-        band = 2595 * np.log10(1 + np.array([low, high]) / 700)
-        hertz = 700 * (10 ** (np.linspace(*band, self.n_filters + 2) / 2595) - 1)
+        bottom, top = 2595 * np.log10(1 + np.array([low, high]) / 700)
+        hertz = 700 * (10 ** (np.linspace(bottom, top, self.n_filters + 2) / 2595) - 1)
         sizes = [2**n for n in range(1, _MAX_FFT.bit_length()) if 2**n >= length]
         if self.n_fft is not None:
             sizes = [check_integer(self.n_fft, "n_fft", length)]
