@@ -58,7 +58,7 @@ def adapt(
     transform: str = "full",
     variances: bool = True,
     n_blocks: int = 3,
-    n_transforms: int = 1,
+    n_transforms: int | None = None,
     prior: float = _PRIOR,
     max_iter: int = _MAX_ITER,
     tol: float = _TOL,
@@ -86,8 +86,9 @@ def adapt(
     n_blocks : int, default=3
         For "block": how many equal runs the features form, such as cepstra, deltas and
         accelerations.
-    n_transforms : int, default=1
-        The leaves of a regression-class tree, in which nearby Gaussians share a map.
+    n_transforms : int, default=None
+        The most leaves of a regression-class tree, in which nearby Gaussians share a
+        map. None means 4 for "mllr", and 1 for "cmllr", where each map slows scoring.
     prior : float, default=20.0
         Imagined frames that resist change, for each parameter in a row of a map or, for
         "map", for each Gaussian. They make a map fall back on a simpler one, and a leaf
@@ -119,6 +120,8 @@ def adapt(
     """
     check_choice(method, "method", ("mllr", "cmllr", "map"))
     check_flag(variances, "variances")
+    if n_transforms is None:
+        n_transforms = 4 if method == "mllr" else 1
     bank = _bank(model)
     plan = _plan(bank, transform, n_blocks, n_transforms, prior)
     if method == "map" and (transform != "full" or n_transforms != 1):

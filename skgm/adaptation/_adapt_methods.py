@@ -49,7 +49,9 @@ class Plan:
     def steps(self, counts: Array) -> Iterator[tuple[Array, Array, float]]:
         """Yield Gaussians, free columns, and the imagined frames of each Gaussian."""
         for index, members in enumerate(self.nodes):
-            if counts[members].any():
+            # A node needs more real frames than imagined ones to leave its parent.
+            needed = self.prior * self.shapes[-1].shape[1] if index else 0
+            if counts[members].sum() > needed:
                 for free in self.shapes[-1:] if index else self.shapes:
                     yield members, free, self.prior * free.shape[1] / len(members)
 

@@ -59,7 +59,8 @@ def classifier(kind="diag", units=1.0):
 def test_planted_transforms_are_recovered(transform, kind):
     model, matrix = mixture(kind=kind), MATRICES[transform]
     moved = MEANS @ matrix.T + BIAS
-    found = adapt(model, draw(mixture(moved, kind)), transform=transform, **EXACT)
+    X = draw(mixture(moved, kind))
+    found = adapt(model, X, transform=transform, n_transforms=1, **EXACT)
     assert_allclose(found.means_, moved, atol=0.1)
 
     X = (draw(model) - BIAS) @ np.linalg.inv(matrix).T
