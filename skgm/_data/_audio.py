@@ -15,6 +15,10 @@ from ._sequences import Array
 
 _MAX_CHANNELS = 64
 _MAX_SAMPLES = 2**30
+# The size that WAV, AIFF, AU, Wave64 and RF64 headers claim, and the true one.
+_SIZES = re.compile(
+    r"(?:data|SSND|Data Size|riff|Riff size) +: (\d+) \(should be (\d+)\)"
+)
 
 
 def check_rate(rate: Any, name: str) -> int:
@@ -38,6 +42,8 @@ def decode_sound(content: bytes, name: str) -> tuple[Array, int]:
         with soundfile.SoundFile(BytesIO(content)) as sound:
             rate = check_rate(sound.samplerate, f"The sample rate of {name}")
             _check_whole(sound.extra_info, name)
+            if sound.format == "NIST":
+                _check_count(content[:1024], sound.frames, name)
             # In blocks, since a header may claim more than the file holds.
             while len(block := sound.read(2**16, always_2d=True)):
                 blocks.append(block.mean(axis=1))
@@ -49,14 +55,21 @@ def decode_sound(content: bytes, name: str) -> tuple[Array, int]:
 
 
 def _check_whole(log: str, name: str) -> None:
-    """Refuse a cut WAV or AIFF file, which libsndfile only mentions in its log."""
-    if found := re.search(r"(?:data|SSND) : (\d+) \(should be (\d+)\)", log):
+    """Refuse a cut file, which libsndfile only mentions in its log."""
+    if found := _SIZES.search(log):
         claimed, held = map(int, found.groups())
         # Programs that write to a pipe put about 2 or 4 GiB for an unknown length.
         if held < claimed < 0x7F000000:
             raise ValueError(
                 f"{name} is truncated: it has {held} of {claimed} bytes of sound."
             )
+
+
+def _check_count(header: bytes, held: int, name: str) -> None:
+    """Refuse a cut NIST SPHERE file, whose count of samples libsndfile ignores."""
+    found = re.search(rb"sample_count -i (\d+)", header)
+    if found and held < (claimed := int(found[1])):
+        raise ValueError(f"{name} is truncated: it has {held} of {claimed} samples.")
 
 
 def read_waveform(item: Any, index: int) -> tuple[Array, int | None]:

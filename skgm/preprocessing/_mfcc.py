@@ -25,7 +25,7 @@ from .._data import (
     check_flag,
     check_integer,
     check_real,
-    frames_of,
+    has_frames,
     ragged,
     with_frames,
 )
@@ -47,7 +47,8 @@ class MFCC(
     A waveform is the path of a sound file, an array of shape (n_samples,) or
     (n_samples, n_channels), or a tuple `(array, rate)`. Channels are averaged. Full
     scale is 1 for floats and the type's range for integers (int64 counts as 16-bit),
-    so bit depth does not matter. The last window is padded with zeros.
+    so bit depth does not matter. The last window is padded with zeros. A truncated
+    file is refused, except that Ogg and MP3 streams are read as far as they go.
 
     Parameters
     ----------
@@ -262,7 +263,13 @@ class MFCC(
 
 def as_waveforms(X: Any) -> list[Any]:
     """Return the waveforms of X, refusing a single one."""
-    X = frames_of(X)
+    if has_frames(X):
+        return as_sequence_list(list(X["frames"]))
+    if hasattr(X, "columns"):
+        raise ValueError(
+            "A DataFrame must hold its waveforms or paths in a column 'frames', but X "
+            f"has the columns {list(X.columns)[:10]}."
+        )
     advice = "X must be a list of waveforms. For one waveform or path, pass [X]."
     if isinstance(X, str | PathLike):
         raise TypeError(advice)

@@ -124,6 +124,8 @@ def test_side_information_is_kept():
         ((NOISE, 8000), r"\[X\]"),
         ("a.wav", r"\[X\]"),
         (np.zeros((800, 2)), "2-D"),
+        (pd.DataFrame({"path": ["a.wav"]}), "column .frames."),
+        (pd.DataFrame({"frames": [NOISE, np.nan]}), "Waveform 1 must be"),
     ],
 )
 def test_bad_input_is_named(X, message):
@@ -142,10 +144,11 @@ def test_many_filters_get_a_finer_fft():
         features(NOISE, n_filters=128, n_fft=256)
 
 
-@pytest.mark.parametrize("suffix", ["wav", "aiff", "flac"])
+@pytest.mark.parametrize("suffix", ["wav", "aiff", "flac", "nist", "au", "w64", "rf64"])
 def test_truncated_file_is_refused(tmp_path, suffix):
     path = tmp_path / f"cut.{suffix}"
     soundfile.write(path, NOISE, 8000)
+    assert_equal(features(path), features(NOISE))
     path.write_bytes(path.read_bytes()[:9000])
     with pytest.raises(ValueError, match=f"cut.{suffix}"):
         features(path)
