@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
+from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from .._chains import safe_log
@@ -69,7 +70,8 @@ def adapt(
     Parameters
     ----------
     model : GaussianMixture, GaussianHMM, GMMHMM, or a GenerativeClassifier of one
-        Fitted, with any covariance structure. It is left as it is.
+        Fitted, with any covariance structure. It is left as it is. Of a Pipeline that
+        ends in one of these, the last step is adapted.
     X : n_samples sequences or rows, as `model` takes them
         NaN marks a missing entry.
     y : array-like of shape (n_samples,), default=None
@@ -82,7 +84,7 @@ def adapt(
         The richest map allowed. Not for "map".
     variances : bool, default=True
         Whether "mllr" also scales each feature's deviations, and "map" also updates the
-        covariances. "cmllr" always moves them.
+        covariances. "cmllr" always moves them, and refuses False.
     n_blocks : int, default=3
         For "block": how many equal runs the features form, such as cepstra, deltas and
         accelerations.
@@ -120,6 +122,12 @@ def adapt(
     """
     check_choice(method, "method", ("mllr", "cmllr", "map"))
     check_flag(variances, "variances")
+    if method == "cmllr" and not variances:
+        raise ValueError("method='cmllr' moves the covariances: drop variances=False.")
+    whole = model
+    while isinstance(model, Pipeline):
+        X = model[:-1].transform(X) if len(model) > 1 else X
+        model = model[-1]
     if n_transforms is None:
         n_transforms = 4 if method == "mllr" else 1
     bank = _bank(model)
@@ -127,24 +135,42 @@ def adapt(
     if method == "map" and (transform != "full" or n_transforms != 1):
         raise ValueError("method='map' takes neither transform nor n_transforms.")
 
-    def update(moments: Moments, now: Plan) -> tuple[list[Any], None]:
+    def estimate(moments: Moments, now: Plan) -> list[Any]:
         if method == "mllr":
-            return mllr(bank, moments, now, variances), None
+            return mllr(bank, moments, now, variances)
         if method == "map":
-            return map_estimate(bank, moments, plan.prior, variances), None
-        maps = feature_maps(bank, moments, now, bank.standard_means)
-        return constrained(bank, *maps), None
+            return map_estimate(bank, moments, plan.prior, variances)
+        return constrained(bank, *feature_maps(bank, moments, now, bank.standard_means))
+
+    def update(moments: Moments, now: Plan) -> tuple[list[Any], None]:
+        # One map of the frames treats all the Gaussians alike as it is.
+        if method == "cmllr" and n_transforms == 1:
+            return estimate(moments, now), None
+        moments, shift = bank.without_constants(moments)
+        estimators = estimate(moments, now)
+        for estimator in estimators:
+            estimator.means_ = estimator.means_ + shift
+        return estimators, None
 
     products = variances and not bank.is_diagonal
     if method == "cmllr":
         products = _needs_products(bank, transform)
     passes = _Passes(model, bank, X, y, sample_weight)
     estimators, _ = passes.run(update, plan, products, max_iter, tol)
-    if not isinstance(model, GenerativeClassifier):
-        return deepcopy(estimators[0])
-    adapted = copy(model)
-    adapted.estimators_ = estimators
-    return deepcopy(adapted)
+    return deepcopy(_holding(whole, estimators))
+
+
+def _holding(model: Any, estimators: list[Any]) -> Any:
+    """Return a shallow copy of `model` with other densities."""
+    model = copy(model)
+    if isinstance(model, Pipeline):
+        name, last = model.steps[-1]
+        model.steps = [*model.steps[:-1], (name, _holding(last, estimators))]
+    elif isinstance(model, GenerativeClassifier):
+        model.estimators_ = estimators
+    else:
+        (model,) = estimators
+    return model
 
 
 class FeatureTransform(NamedTuple):

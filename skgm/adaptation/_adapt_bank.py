@@ -84,6 +84,32 @@ class Bank:
         self.scale = np.sqrt(self.variances.mean(axis=0) + self.means.var(axis=0))
         self.standard_means = (self.means - self.centre) / self.scale
 
+    @cached_property
+    def constant(self) -> Array:
+        """Mark the features that never varied in training: one mean, at the floor."""
+        floor = max(1e-12, *(e.variance_floor for e in self.estimators))
+        alike = np.ptp(self.means, axis=0) <= 1e-6 * self.scale
+        alike &= np.ptp(self.variances, axis=0) <= 1e-6 * self.scale**2
+        return alike & (self.variances[0] <= 2 * floor) & (len(self.means) > 1)
+
+    def without_constants(self, moments: Moments) -> tuple[Moments, Array]:
+        """Make constant features look as the model expects; return their real shift.
+
+        Their variances are so small that maps which differ a little between Gaussians
+        would let them decide the class.
+        """
+        (counts, first, second), varied = moments, ~self.constant
+        if varied.all():
+            return moments, np.zeros(len(varied))
+        shift = self.constant * first.sum(axis=0) / (counts.sum() or 1.0)
+        expected = counts[:, None] * self.variances * self.constant
+        if second.ndim == 2:
+            second = second * varied + expected
+        else:
+            second = second * np.outer(varied, varied)
+            second += expected[:, :, None] * np.eye(len(varied))
+        return Moments(counts, first * varied, second), shift
+
     def split(self, rows: Array) -> list[Array]:
         """Cut an array with one row a Gaussian into one array an estimator."""
         return np.split(rows, np.cumsum([len(part.means) for part in self.parts[:-1]]))

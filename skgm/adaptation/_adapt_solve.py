@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize
 
@@ -50,7 +52,8 @@ def best_step(
 
     def loss(point: Array) -> tuple[float, Array]:
         step = spread(roots @ point.reshape(size, -1, 1))
-        value, gradient = np.vdot(slope, step), slope.copy()
+        value: Any = np.vdot(slope, step)
+        gradient = slope.copy()
         if coupled:
             pull = (precisions @ step @ products).sum(axis=0)
             value, gradient = value - np.vdot(pull, step) / 2, gradient - pull

@@ -6,11 +6,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from scipy.linalg import block_diag
+from sklearn.datasets import load_iris
+from sklearn.pipeline import make_pipeline
 
 from skgm.adaptation import adapt
 from skgm.adaptation._adapt import feature_transform
 from skgm.discriminant import GenerativeClassifier
 from skgm.mixture import GaussianMixture
+from skgm.preprocessing import DeltaFeatures
 from skgm.sequence import GMMHMM, GaussianHMM
 
 RNG = np.random.default_rng(0)
@@ -145,8 +148,60 @@ def test_degenerate_data_give_a_finite_model(method, prior):
         assert np.isfinite(adapted.score_samples(X)).all()
 
 
+@pytest.mark.parametrize("kind", ["diag", "full", "tied", "semi-tied", "factor"])
+@pytest.mark.parametrize("method", METHODS)
+def test_a_constant_column_decides_nothing(method, kind):
+    def padded(X, level):
+        return np.column_stack([X, np.full(len(X), level)])
+
+    X, y = load_iris(return_X_y=True)
+    density = GaussianMixture(2, covariance_type=kind, tol=0.01, random_state=0)
+    model = GenerativeClassifier(density).fit(padded(X, 5.0), y)
+    new, rows = 1.05 * X + 0.1, np.r_[:150, 100:150, 100:150, 100:150]
+    tree = {} if method == "map" else {"n_transforms": 4, "prior": 5}
+    for level in (5.0, 6.0):
+        found = adapt(model, padded(new, level)[rows], y[rows], method=method, **tree)
+        # A step of ten deviations in that column favours no class.
+        one, two = (found.predict_proba(padded(new, level + s)) for s in (0, 0.01))
+        assert_allclose(one, two, atol=1e-4)
+        for each in found.estimators_:
+            assert_allclose(each.means_[:, -1], level)
+
+
+@pytest.mark.parametrize("kind", ["diag", "full"])
+def test_a_planted_transform_is_recovered_through_gaps(kind):
+    model = mixture(kind=kind)
+    X = (draw(model, 4000) - BIAS) @ np.linalg.inv(FULL).T
+    X[np.random.default_rng(0).random(X.shape) < 0.2] = np.nan
+    assert_allclose(feature_transform(model, X, **EXACT).matrix, FULL, atol=0.01)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_offsets_do_not_matter(method):
+    X, y = load_iris(return_X_y=True)
+    found = []
+    for offset in (0, 1e8):
+        model = GenerativeClassifier(GaussianMixture(1)).fit(X + offset, y)
+        new = 1.05 * X + offset
+        found.append(adapt(model, new, method=method).predict_proba(new))
+    assert_allclose(*found, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["mllr", "cmllr"])
+def test_a_pipeline_corrects_its_own_guesses(method):
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    X, new = rng.normal(y[:, None, None], size=(2, 90, 30, 1))
+    new += 0.4
+    pipe = make_pipeline(DeltaFeatures(1), GenerativeClassifier(GaussianHMM(1)))
+    before = pickle.dumps(pipe.fit(X, y))
+    assert adapt(pipe, new, method=method).score(new, y) > 0.95 > pipe.score(new, y)
+    assert pickle.dumps(pipe) == before
+
+
 def test_bad_arguments_are_named():
     model, (X, y) = classifier(), words(3)
+    with pytest.raises(ValueError, match="variances=False"):
+        adapt(model, X, method="cmllr", variances=False)
     with pytest.raises(ValueError, match=r"lacks: \[3\]"):
         adapt(model, X, y + 1)
     with pytest.raises(ValueError, match="n_blocks=3 does not divide"):
