@@ -1,12 +1,16 @@
 """Errors on FSDD with each speaker held out, with and without adaptation.
 
-No setting here was searched for: each is a default, or the usual one for digits.
+Each setting is a default, or the usual one for digits. Some of the defaults were
+chosen after looking at these speakers.
 """
 
 from __future__ import annotations
 
 import argparse
 import sys
+import time
+from functools import partial
+from timeit import repeat
 from typing import Any
 
 import numpy as np
@@ -27,7 +31,7 @@ BASE = GMMHMM(8, 2, topology="left-right", tol=0.01, random_state=0)
 def from_cepstra(
     X: pd.DataFrame, y: np.ndarray, test: np.ndarray
 ) -> dict[str, np.ndarray]:
-    train = a_third(test)
+    train = ~test
     normalised = make_pipeline(
         MeanVarianceNormalizer("speaker"),
         DeltaFeatures(),
@@ -50,7 +54,7 @@ def from_cepstra(
 def from_waveforms(
     X: pd.DataFrame, y: np.ndarray, test: np.ndarray
 ) -> dict[str, np.ndarray]:
-    train = a_third(test)
+    train = ~test
     X = VTLN(MFCC(sample_rate=8000), random_state=0).fit(X[train]).transform(X)
     plain = make_pipeline(
         DeltaFeatures(), GenerativeClassifier(BASE, likelihood_scale=1)
@@ -59,16 +63,11 @@ def from_waveforms(
         MeanVarianceNormalizer("speaker"),
         DeltaFeatures(),
         SpeakerAdaptiveClassifier(AugmentedClassifier(BASE)),
-    ).fit(X[~test], y[~test])
+    ).fit(X[train], y[train])
     return {
         "VTLN": plain.predict(X[test]),
         "VTLN, normalisation, SAT, augmented": everything.predict(X[test]),
     }
-
-
-def a_third(test: np.ndarray) -> np.ndarray:
-    """Choose every third recording of the other speakers, to save time."""
-    return ~test & (np.arange(len(test)) % 3 == 0)
 
 
 def held_out(systems: Any, data: Any, speaker: str) -> dict[tuple[str, str], float]:
@@ -82,13 +81,36 @@ def held_out(systems: Any, data: Any, speaker: str) -> dict[tuple[str, str], flo
     return errors
 
 
+def cost(data: Any, n_passes: int = 3) -> None:
+    """Time adapting to the first speaker, against as many scoring passes."""
+    X, y = DeltaFeatures().fit_transform(data.data), data.target
+    own = np.flatnonzero(data.groups == data.groups[0])
+    model = GenerativeClassifier(BASE).fit(np.delete(X, own), np.delete(y, own))
+
+    def seconds(job: Any) -> float:
+        return min(repeat(job, timer=time.process_time, number=1, repeat=5))
+
+    print("| Recordings | Scoring (ms) | mllr | cmllr | map |")
+    print("|---" * 5 + "|")
+    for rows in (own, own[::10], own[:1]):
+        scoring = n_passes * seconds(partial(model.predict, X[rows]))
+        job = partial(adapt, model, X[rows], max_iter=n_passes, tol=0)
+        times = [seconds(partial(job, method=m)) for m in ("mllr", "cmllr", "map")]
+        ratios = (f"{each / scoring:.1f} |" for each in times)
+        print(f"| {len(rows)} | {1000 * scoring:.0f} |", *ratios)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m benchmarks.adaptation", description=__doc__
     )
     parser.add_argument("fsdd", help="the path of fsdd_mfcc.npz")
     parser.add_argument("wav", nargs="?", help="a folder or archive of the recordings")
+    parser.add_argument("--cost", action="store_true", help="time `adapt` instead")
     arguments = parser.parse_args()
+    if arguments.cost:
+        cost(load_sequences(arguments.fsdd))
+        return
     tasks = [(from_cepstra, load_sequences(arguments.fsdd))]
     if arguments.wav:
         tasks.append((from_waveforms, load_fsdd(arguments.wav)))

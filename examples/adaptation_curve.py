@@ -16,7 +16,7 @@ from skgm.preprocessing import DeltaFeatures, split_sequences
 from skgm.sequence import GMMHMM
 
 # For each number of recordings, how many random sets a speaker are drawn.
-DRAWS = {1: 8, 3: 4, 10: 2, 40: 1, 200: 1}
+DRAWS = {1: 40, 3: 20, 10: 10, 40: 4, 200: 2}
 N_OTHERS = 100
 
 data = np.load(sys.argv[1])
