@@ -10,16 +10,18 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._jit import gaussian as kernels
-from .._jit import missing
+from .._jit import missing, regression
 from .._training import ExtendedStep, Rules, Statistics, segment_sums
 from ._covariance import Covariance, per_frame
 from ._gaussians import Gaussians, index_labels
-from ._scoring import LOG_2PI, centre_of, expands_safely
+from ._scoring import LOG_2PI, centre_of
 
 # Added to a unit diagonal, so that collinear regressors have a solution.
 _DAMPING = 1e-11
 # The share of an uncentred moment that may be rounding error.
 _ROUNDING = 1e-14
+# With more columns than this, products are better left to BLAS.
+_THIN = 128
 
 
 def solve_regression(
@@ -182,7 +184,7 @@ class Regressions(Gaussians):
         logs = np.resize(self.covariance.log_determinants, len(means))
         centre = centre_of(means)
         shifts = _times(self._whiteners, means - centre)
-        table = kernels.whitened_scores(
+        table = (regression if len(centre) <= _THIN else kernels).whitened_scores(
             frames, centre, self._whiteners, shifts, -0.5 * (logs + size * LOG_2PI)
         )
         table[:, incomplete] = 0.0
@@ -208,21 +210,13 @@ class Regressions(Gaussians):
         if len(incomplete):
             posteriors = posteriors.copy()
             posteriors[:, incomplete] = 0.0
-        # Forming all products of columns pays only when many Gaussians share them.
-        pays = pooled and size <= min(12 + n_gaussians, 6 * n_gaussians, 48)
-        centre = centre_of(means)
-        if pays and expands_safely(
-            self.means - centre[: self.shape[-1]], self.covariance.variances
-        ):
-            if len(incomplete):
-                frames = frames.copy()
-                frames[incomplete] = centre
-            _, first, second = kernels.expanded_moments(
-                frames, centre, True, posteriors, segments, means - centre
-            )
-            second = second.reshape(*first.shape, size)
+        second = np.zeros((len(counts), n_gaussians, size, size))
+        # Skipping a Gaussian's frames of no weight pays only if they are most frames.
+        some = posteriors[:, ::7]
+        if pooled and size <= _THIN and 4 * np.count_nonzero(some) > some.size:
+            first = np.zeros(second.shape[:-1])
+            regression.dense_moments(frames, posteriors, means, first[0], second[0])
         else:
-            second = np.zeros((len(counts), n_gaussians, size, size))
             first = kernels.full_moments(frames, posteriors, segments, means, second)
         blank = np.isnan(holed[:, : self.shape[-1]]).all(axis=1) & pooled
         if not blank.all():
@@ -241,11 +235,12 @@ class Regressions(Gaussians):
     ) -> None:
         """Add frames with no known target, whose residuals are the noise itself."""
         size, design = self.shape[-1], self.design
-        gaps = np.nan_to_num(frames[:, size:] - design.centre)
-        unknown = shares @ np.isnan(frames[:, size:]) * design.spread
+        holes = np.isnan(frames[:, size:])
+        gaps = np.where(holes, 0.0, frames[:, size:] - design.centre)
         first[:, size:] += shares @ gaps
-        for moments, weights, variances in zip(second, shares, unknown):
-            moments[size:, size:] += gaps.T * weights @ gaps + np.diag(variances)
+        for moments, weights in zip(second[:, size:, size:], shares):
+            moments += gaps.T * weights @ gaps
+        np.einsum("gii->gi", second)[:, size:] += shares @ holes * design.spread
         counts = shares.sum(axis=1)[:, None, None]
         second[:, :size, :size] += counts * self.covariance.dense()
 

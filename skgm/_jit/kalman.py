@@ -19,8 +19,9 @@ from ._compile import inline, kernel
 FILTERED, PREDICTED, SLOPE, REST = range(4)
 
 # A relative change that is only rounding.
-_STEADY = 1e-13
-_TILE = 256
+STEADY = 1e-13
+# Steady runs of at least `_SHORTEST` frames go to BLAS, `_TILE` frames at a time.
+_SHORTEST, _TILE = 32, 512
 _LOG_2PI = math.log(2 * math.pi)
 
 
@@ -161,9 +162,109 @@ def _is_steady(before: Array, table: Array, step: int) -> bool:
         for j in range(len(before)):
             size += abs(before[i, j])
             change += abs(table[step, PREDICTED, i, j] - before[i, j])
-        if not change <= _STEADY * size:
+        if not change <= STEADY * size:
             return False
     return True
+
+
+@kernel
+def _recur(matrix: Array, values: Array, start: int, stop: int, way: int) -> None:
+    """Add matrix @ values[t - way] to values[t], for t in range(start, stop, way)."""
+    n = len(matrix)
+    if n > 4:
+        for t in range(start, stop, way):
+            for i in range(n):
+                value = values[t, i]
+                for j in range(n):
+                    value += matrix[i, j] * values[t - way, j]
+                values[t, i] = value
+        return
+    # A small state stays in registers. Its spare entries repeat the last one.
+    m, first = np.zeros((4, 4)), start - way
+    for i in range(4):
+        for j in range(n):
+            m[i, j] = matrix[min(i, n - 1), j]
+    i, j, k = min(1, n - 1), min(2, n - 1), n - 1
+    a, b, c, d = values[first, 0], values[first, i], values[first, j], values[first, k]
+    for t in range(start, stop, way):
+        a, b, c, d = (
+            values[t, 0] + m[0, 0] * a + m[0, 1] * b + m[0, 2] * c + m[0, 3] * d,
+            values[t, i] + m[1, 0] * a + m[1, 1] * b + m[1, 2] * c + m[1, 3] * d,
+            values[t, j] + m[2, 0] * a + m[2, 1] * b + m[2, 2] * c + m[2, 3] * d,
+            values[t, k] + m[3, 0] * a + m[3, 1] * b + m[3, 2] * c + m[3, 3] * d,
+        )
+        values[t, 0], values[t, i], values[t, j], values[t, k] = a, b, c, d
+
+
+@kernel
+def _add(target: Array, source: Array, sign: float) -> None:
+    out, added = target.ravel(), source.ravel()
+    for i in range(len(out)):
+        out[i] += sign * added[i]
+
+
+@kernel
+def _count_complete(frames: Array) -> int:
+    """Count the frames before the first gap."""
+    flat = frames.ravel()
+    for i in range(len(flat)):
+        if math.isnan(flat[i]):
+            return i // frames.shape[1]
+    return len(frames)
+
+
+@kernel
+def _as_matrices(slopes: Array, rows: Array, gains: Array) -> tuple[Array, Array]:
+    """Return what a row of errors is multiplied by, to move the mean and to whiten."""
+    p, n = rows.shape
+    moves, white = np.zeros((p, n)), np.zeros((p, p))
+    for unit in range(p):
+        white[unit, unit] = 1.0
+        for k in range(unit, p):
+            error = own = white[unit, k]
+            for j in range(k + 1, p):
+                white[unit, j] -= slopes[k, j] * own
+            for i in range(n):
+                error -= rows[k, i] * moves[unit, i]
+            for i in range(n):
+                moves[unit, i] += gains[k, i] * error
+            white[unit, k] = error * math.sqrt(gains[k, n])
+    return moves, white
+
+
+@kernel
+def _filter_steadily(
+    frames: Array,
+    system: tuple[Array, Array, Array, Array],
+    predicted: Array,
+    filtered: Array,
+    scores: Array,
+) -> None:
+    """Filter complete frames by one gain, and subtract half their squared errors.
+
+    `filtered` has one more row, which comes first and is given.
+    """
+    transition, loadings, moves, white = system
+    onward, outward = transition.T.copy(), loadings.T.copy()
+    kept = np.eye(len(onward))
+    _add(kept, np.dot(outward, moves), -1.0)
+    closed, ones = np.dot(onward, kept).T.copy(), np.ones(len(white))
+    for start in range(0, len(frames), _TILE):
+        part, prior = frames[start : start + _TILE], predicted[start : start + _TILE]
+        means = filtered[start : start + _TILE + 1]
+        np.dot(part, moves, means[1:])
+        _add(means[1:], np.dot(prior, kept), 1.0)
+        _recur(closed, means, 1, len(means), 1)
+        _add(prior, np.dot(means[:-1], onward), 1.0)
+        errors = np.dot(prior, outward)
+        _add(errors, part, -1.0)
+        errors = np.dot(errors, white)
+        flat = errors.ravel()
+        for i in range(len(flat)):
+            flat[i] *= flat[i]
+        squares = np.dot(errors, ones)
+        for t in range(len(part)):
+            scores[start + t] -= 0.5 * squares[t]
 
 
 @kernel
@@ -193,8 +294,9 @@ def forward(
     steady = np.zeros(n_shared + 1, np.bool_)
     n_known, n_used, step, slot = 0, n_shared, 0, 0
     for sequence in range(len(offsets) - 1):
-        shared = True
-        for t in range(offsets[sequence], offsets[sequence + 1]):
+        shared, t, stop = True, offsets[sequence], offsets[sequence + 1]
+        gap = t
+        while t < stop:
             time = t - offsets[sequence]
             count, changed = _note_gaps(frames, t, seen)
             if changed:
@@ -244,6 +346,21 @@ def forward(
             for i in range(n):
                 filtered[t, i] = mean[i]
             scores[t], steps[t] = score, step
+            t += 1
+            if steady[slot] and count == p and t > gap:
+                gap = t + _count_complete(frames[t:stop])
+                if gap - t >= max(_SHORTEST, p):
+                    for u in range(t, gap):
+                        scores[u], steps[u] = constants[slot], step
+                    moves, white = _as_matrices(slopes, rows, gains[slot])
+                    _filter_steadily(
+                        frames[t:gap],
+                        (transition, loadings, moves, white),
+                        predicted[t:gap],
+                        filtered[t - 1 : gap],
+                        scores[t:gap],
+                    )
+                    t = gap
         for i in range(n):
             for j in range(n):
                 ends[sequence, i, j] = table[step, PREDICTED, i, j]
@@ -257,111 +374,25 @@ def smooth_means(
     """Turn filtered means into smoothed ones."""
     n = means.shape[1]
     for sequence in range(len(offsets) - 1):
-        for t in range(offsets[sequence + 1] - 2, offsets[sequence] - 1, -1):
-            for i in range(n):
-                value = 0.0
-                for j in range(n):
-                    surprise = means[t + 1, j] - predicted[t + 1, j]
-                    value += table[steps[t], SLOPE, i, j] * surprise
-                means[t, i] += value
-
-
-@kernel
-def smooth_covariances(
-    offsets: Array, table: Array, steps: Array, counted: Array, sums: Array, each: Array
-) -> None:
-    """Add up each sequence's smoothed covariances, and fill `each` unless it is empty.
-
-    The five sums are: of the first frame; of all but the first; of all but the last; of
-    each state with the one before; and of the frames that `counted` marks.
-    """
-    n = table.shape[2]
-    later, own, cross = np.zeros((n, n)), np.zeros((n, n)), np.zeros((n, n))
-    for sequence in range(len(offsets) - 1):
-        first, last = offsets[sequence], offsets[sequence + 1] - 1
-        t = last
-        while t >= first:
-            step, stop = steps[t], t + 1
-            if t == last:
-                for i in range(n):
-                    for j in range(n):
-                        value = 0.0
-                        for k in range(n):
-                            value += (
-                                table[step, FILTERED, i, k]
-                                * table[step, FILTERED, j, k]
-                            )
-                        own[i, j] = value
+        t = offsets[sequence + 1] - 2
+        while t >= offsets[sequence]:
+            first = t
+            while first > offsets[sequence] and steps[first - 1] == steps[t]:
+                first -= 1
+            if t - first >= _SHORTEST:
+                # Less their predictions, the means follow a plain recursion.
+                _add(means[first : t + 2], predicted[first : t + 2], -1.0)
+                _recur(table[steps[t], SLOPE], means, t, first - 1, -1)
+                _add(means[first : t + 2], predicted[first : t + 2], 1.0)
             else:
-                for i in range(n):
-                    for j in range(n):
+                for u in range(t, first - 1, -1):
+                    for i in range(n):
                         value = 0.0
-                        for k in range(n):
-                            value += own[i, k] * table[step, SLOPE, j, k]
-                        later[i, j], cross[i, j] = own[i, j], value
-                steady = True
-                for i in range(n):
-                    for j in range(i, -1, -1):
-                        value = table[step, REST, i, j]
-                        for k in range(n):
-                            value += table[step, SLOPE, i, k] * cross[k, j]
-                        own[i, j] = own[j, i] = value
-                        change = (value - later[i, j]) ** 2
-                        steady &= change <= _STEADY**2 * own[i, i] * own[j, j]
-                while steady and t > first and steps[t - 1] == step:
-                    t -= 1
-            count, linked = stop - t, (stop - t) * (t < last)
-            for i in range(n):
-                for j in range(n):
-                    sums[sequence, 0, i, j] = own[i, j]
-                    sums[sequence, 1, i, j] += linked * later[i, j]
-                    sums[sequence, 2, i, j] += linked * own[i, j]
-                    sums[sequence, 3, i, j] += linked * cross[i, j]
-                    sums[sequence, 4, i, j] += count * counted[t] * own[i, j]
-            for frame in range(t, min(stop, len(each))):
-                for i in range(n):
-                    for j in range(n):
-                        each[frame, i, j] = own[i, j]
-            t -= 1
-
-
-@kernel
-def add_moments(
-    targets: Array,
-    states: Array,
-    inputs: Array,
-    coefficients: Array,
-    roots: Array,
-    bounds: Array,
-    sums: Array,
-) -> None:
-    """Add each segment's squares of [residual, state, input, 1], scaled by `roots`."""
-    p, n, size = targets.shape[1], states.shape[1], sums.shape[1]
-    tile = np.empty((size, _TILE))
-    for segment in range(len(bounds) - 1):
-        for start in range(bounds[segment], bounds[segment + 1], _TILE):
-            count = min(_TILE, bounds[segment + 1] - start)
-            for t in range(count):
-                tile[size - 1, t] = root = roots[start + t]
-                for i in range(p):
-                    tile[i, t] = root * targets[start + t, i]
-                for i in range(n):
-                    tile[p + i, t] = root * states[start + t, i]
-                for i in range(inputs.shape[1]):
-                    tile[p + n + i, t] = root * inputs[start + t, i]
-            for i in range(p):
-                for j in range(size - p):
-                    slope = coefficients[i, j]
-                    for t in range(count):
-                        tile[i, t] -= slope * tile[p + j, t]
-            for i in range(size):
-                for j in range(i + 1):
-                    value = 0.0
-                    for t in range(count):
-                        value += tile[i, t] * tile[j, t]
-                    sums[segment, i, j] += value
-                    if j < i:
-                        sums[segment, j, i] += value
+                        for j in range(n):
+                            surprise = means[u + 1, j] - predicted[u + 1, j]
+                            value += table[steps[u], SLOPE, i, j] * surprise
+                        means[u, i] += value
+            t = first - 1
 
 
 @kernel

@@ -11,6 +11,8 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._jit import kalman as kernels
+from .._jit.kalman_covariances import smooth_covariances
+from .._jit.regression import add_residual_moments
 from .._training import ExtendedStep, Rules, Statistics
 from ._dynamics import COEFFICIENTS, Dynamics, square_root
 from ._model import Model
@@ -64,6 +66,11 @@ class LinearModel(Model):
         _, slopes, offset = (getattr(self.dynamics, n) for n in COEFFICIENTS[part])
         return inputs @ slopes.T + offset if len(self.inputs) else offset
 
+    def _shifts(self, part: str, inputs: Array) -> Array:
+        """Return `shift` with a row a frame, as short rows broadcast slowly."""
+        shift = self.shift(part, inputs)
+        return shift if len(self.inputs) else shift[None].repeat(len(inputs), axis=0)
+
     def _allocate(self, n_steps: int, *shape: int) -> Array:
         n = self.dynamics.n_states
         if (size := n_steps * n * n * int(np.prod(shape))) > _MAX_CELLS:
@@ -86,7 +93,8 @@ class LinearModel(Model):
         if np.isnan(inputs).any():
             raise ValueError("X has NaN in input_columns; only outputs may be missing.")
         outputs = frames.take(self.outputs, axis=1) if len(self.inputs) else frames
-        targets = outputs - self.shift("observation", inputs)
+        targets = self._shifts("observation", inputs)
+        np.subtract(outputs, targets, out=targets)
         matrices = d.transition_matrix, self._roots["transition"], d.observation_matrix
         first_root = self._roots["initial"] if after is None else after[1].copy()
         system = (*matrices, d.observation_covariance, first_root)
@@ -95,9 +103,7 @@ class LinearModel(Model):
         most = len(frames) if keep else 1
         for room in (most if block.has_missing else min(most, _USUAL_STEPS), most):
             table = self._allocate(n_shared + room, 4)
-            predicted = np.zeros((len(frames), n))
-            if (pushes := self.shift("transition", inputs)).any():
-                predicted[:] = pushes
+            predicted = self._shifts("transition", inputs)
             if after is None:
                 predicted[block.offsets[:-1]] = d.initial_mean
             else:
@@ -150,9 +156,7 @@ class LinearModel(Model):
         )
         if block.has_missing:
             complete[:] = ~np.isnan(run.targets).any(axis=1)
-        kernels.smooth_covariances(
-            offsets, run.table, steps, complete, sums, covariances
-        )
+        smooth_covariances(offsets, run.table, steps, complete, sums, covariances)
         return covariances, sums[places]
 
     def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
@@ -230,7 +234,7 @@ class LinearModel(Model):
 
         # Each moment is a posterior covariance, plus the square of a posterior mean.
         _, later, earlier, cross, complete = weigh(sums).swapaxes(0, 1)
-        pairs = np.block([[later, cross], [cross.mT, earlier]])
+        pairs = np.hstack([np.dstack([later, cross]), np.dstack([cross.mT, earlier])])
         moves = np.eye(2 * n + d.n_inputs + 1, 2 * n)
         moves[:n, n:] = -d.transition_matrix
         views = np.vstack([-d.observation_matrix, np.eye(n + d.n_inputs + 1, n)])
@@ -251,9 +255,9 @@ class LinearModel(Model):
             seen = roots * observed
         else:
             slopes[:, :n] = d.observation_matrix
-        kernels.add_moments(targets, means, inputs, slopes, seen, bounds, observation)
+        add_residual_moments(targets, means, inputs, slopes, seen, bounds, observation)
         roots[starts] = 0.0
-        kernels.add_moments(
+        add_residual_moments(
             means[1:],
             means[:-1],
             inputs[1:],

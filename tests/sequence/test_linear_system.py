@@ -133,11 +133,11 @@ def test_draws_follow_the_dense_gaussian():
     assert_allclose(np.cov(white), np.eye(15), atol=0.04)
 
 
-@pytest.mark.parametrize("noise", [1.0, 1e-7])
-def test_long_sequences_equal_statsmodels(noise):
+@pytest.mark.parametrize(("n", "noise"), [(1, 1), (3, 1), (4, 1), (6, 1), (3, 1e-7)])
+def test_long_sequences_equal_statsmodels(n, noise):
     """One filter is soon steady between the gaps, and the other never is."""
     smoother = pytest.importorskip("statsmodels.tsa.statespace.kalman_smoother")
-    a = random_arrays(3, 4)
+    a = random_arrays(n, 4)
     a["transition_matrix"] /= 0.9
     a["transition_covariance"] *= noise
     X = list(build(a).sample(3, 1500, random_state=0)[0])
@@ -145,7 +145,7 @@ def test_long_sequences_equal_statsmodels(noise):
     for data in (X, X[:1]):
         means, covariances = build(a).predict(data, return_cov=True)
         for i, score in enumerate(build(a).score_samples(data)):
-            peer = smoother.KalmanSmoother(4, 3, tolerance=0, selection=np.eye(3))
+            peer = smoother.KalmanSmoother(4, n, tolerance=0, selection=np.eye(n))
             peer.bind(np.ascontiguousarray(data[i]))
             for theirs, ours in {
                 "design": "observation_matrix",
@@ -161,6 +161,13 @@ def test_long_sequences_equal_statsmodels(noise):
             assert_allclose(score, result.llf_obs.sum(), 1e-10)
             assert_allclose(means[i], result.smoothed_state.T, atol=1e-7)
             assert_allclose(covariances[i], result.smoothed_state_cov.T, atol=1e-8)
+
+
+def test_a_steady_filter_follows_its_inputs():
+    a, frames = random_arrays(2, 3, 2), np.random.default_rng(0).normal(size=(120, 5))
+    score, mean, _ = condition(a, frames)
+    assert_allclose(build(a).score([frames]), score, 1e-10)
+    assert_allclose(build(a).predict([frames])[0].ravel(), mean[:240], atol=1e-9)
 
 
 def local_level(n_sensors=1, noise=1.0, start=1.0):

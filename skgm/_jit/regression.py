@@ -1,0 +1,181 @@
+"""Scores and moments of regressions with few columns.
+
+BLAS does poorly on such thin matrices, and cannot skip half of a symmetric product. The
+loops work on tiles with a column a frame, four rows at a time, which share their loads.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from .._data import Array
+from ._compile import inline, kernel, wide_vectors
+
+# An odd number of cache lines, so that the rows of a tile don't evict each other.
+_TILE = 232
+
+
+@kernel
+def _new_tile(n_rows: int) -> Array:
+    """Return zeros that start on a cache line, with rows to a multiple of four."""
+    size = -(-n_rows // 4) * 4 * _TILE
+    buffer = np.zeros(size + 8)
+    start = -np.int64(buffer.ctypes.data) % 64 // 8
+    return buffer[start : start + size].reshape(-1, _TILE)
+
+
+@kernel
+def _load(frames: Array, tile: Array, row: int) -> None:
+    """Write frames into the first columns of a tile, from `row` down."""
+    for j in range(frames.shape[1]):
+        for t in range(len(frames)):
+            tile[row + j, t] = frames[t, j]
+
+
+@inline
+def _four(matrix: Array, i: int, j: int) -> tuple[float, ...]:
+    return matrix[i, j], matrix[i + 1, j], matrix[i + 2, j], matrix[i + 3, j]
+
+
+@inline
+def _plus(a: tuple[float, ...], x: float, b: tuple[float, ...]) -> tuple[float, ...]:
+    return a[0] + x * b[0], a[1] + x * b[1], a[2] + x * b[2], a[3] + x * b[3]
+
+
+@kernel
+def _add_squares(tile: Array, count: int, sums: Array) -> None:
+    """Add tile @ tile.T, over `count` columns, to the lower triangle of `sums`."""
+    wide_vectors()
+    for i in range(0, len(tile) // 4 * 4, 4):
+        for j in range(0, i + 1, 4):
+            a = b = c = d = (0.0, 0.0, 0.0, 0.0)
+            for t in range(count):
+                x, y = _four(tile, i, t), _four(tile, j, t)
+                a, b = _plus(a, y[0], x), _plus(b, y[1], x)
+                c, d = _plus(c, y[2], x), _plus(d, y[3], x)
+            for k in range(4):
+                sums[i + k, j] += a[k]
+                sums[i + k, j + 1] += b[k]
+                sums[i + k, j + 2] += c[k]
+                sums[i + k, j + 3] += d[k]
+
+
+@kernel
+def _add_product(matrix: Array, tile: Array, out: Array) -> None:
+    """Add matrix @ tile to `out`. The matrix's sides are multiples of four."""
+    wide_vectors()
+    for i in range(0, matrix.shape[0], 4):
+        for j in range(0, matrix.shape[1], 4):
+            a, b = _four(matrix, i, j), _four(matrix, i, j + 1)
+            c, d = _four(matrix, i, j + 2), _four(matrix, i, j + 3)
+            for t in range(_TILE):
+                x = _four(tile, j, t)
+                y = _plus(_plus(_four(out, i, t), x[0], a), x[1], b)
+                y = _plus(_plus(y, x[2], c), x[3], d)
+                out[i, t], out[i + 1, t], out[i + 2, t], out[i + 3, t] = y
+
+
+@kernel
+def _add_symmetric(lower: Array, sums: Array) -> None:
+    for i in range(len(sums)):
+        for j in range(len(sums)):
+            sums[i, j] += lower[max(i, j), min(i, j)]
+
+
+@kernel
+def whitened_scores(
+    frames: Array, centre: Array, whiteners: Array, shifts: Array, constants: Array
+) -> Array:
+    """Return constants[g] - |whiteners[g] @ (x - centre) - shifts[g]|^2 / 2."""
+    wide_vectors()
+    n_gaussians, n_rows, size = whiteners.shape
+    table = np.empty((n_gaussians, len(frames)))
+    tile, white = _new_tile(size), _new_tile(n_rows)
+    padded = np.zeros((n_gaussians, len(white), len(tile)))
+    for g, i, j in np.ndindex(whiteners.shape):
+        padded[g, i, j] = whiteners[g, i, j]
+    for start in range(0, len(frames), _TILE):
+        _load(frames[start : start + _TILE], tile, 0)
+        for j in range(size):
+            middle = centre[j]
+            for t in range(_TILE):
+                tile[j, t] -= middle
+        for g in range(n_gaussians):
+            for i in range(n_rows):
+                shift = shifts[g, i]
+                for t in range(_TILE):
+                    white[i, t] = -shift
+            _add_product(padded[g], tile, white)
+            out, constant = table[g, start : start + _TILE], constants[g]
+            for t in range(len(out)):
+                out[t] = constant
+            for i in range(n_rows):
+                for t in range(len(out)):
+                    out[t] -= 0.5 * white[i, t] * white[i, t]
+    return table
+
+
+@kernel
+def dense_moments(
+    frames: Array, posteriors: Array, means: Array, first: Array, second: Array
+) -> None:
+    """Add weighted sums of x - mean and of its outer product; NaN must weigh 0."""
+    wide_vectors()
+    n_gaussians, size = means.shape
+    tile, gaps, roots = _new_tile(size), _new_tile(size), np.empty(_TILE)
+    lower = np.zeros((n_gaussians, len(tile), len(tile)))
+    for start in range(0, len(frames), _TILE):
+        count = min(_TILE, len(frames) - start)
+        _load(frames[start : start + count], tile, 0)
+        for g in range(n_gaussians):
+            shares = posteriors[g, start:]
+            for t in range(count):
+                roots[t] = math.sqrt(shares[t])
+            for j in range(size):
+                total, mean = 0.0, means[g, j]
+                for t in range(count):
+                    gap = roots[t] * (tile[j, t] - mean)
+                    gaps[j, t] = gap = gap if roots[t] else 0.0
+                    total += roots[t] * gap
+                first[g, j] += total
+            _add_squares(gaps, count, lower[g])
+    for g in range(n_gaussians):
+        _add_symmetric(lower[g], second[g])
+
+
+@kernel
+def add_residual_moments(
+    targets: Array,
+    states: Array,
+    inputs: Array,
+    coefficients: Array,
+    roots: Array,
+    bounds: Array,
+    sums: Array,
+) -> None:
+    """Add each segment's squares of [residual, state, input, 1], scaled by `roots`."""
+    wide_vectors()
+    p, n, size = targets.shape[1], states.shape[1], sums.shape[1]
+    tile = _new_tile(size)
+    for segment in range(len(bounds) - 1):
+        lower = np.zeros((len(tile), len(tile)))
+        for start in range(bounds[segment], bounds[segment + 1], _TILE):
+            stop = min(start + _TILE, bounds[segment + 1])
+            _load(targets[start:stop], tile, 0)
+            _load(states[start:stop], tile, p)
+            _load(inputs[start:stop], tile, p + n)
+            scales = roots[start:stop]
+            for t in range(len(scales)):
+                tile[size - 1, t] = scales[t]
+            for i in range(size - 1):
+                for t in range(len(scales)):
+                    tile[i, t] *= scales[t]
+            for i in range(p):
+                for j in range(size - p):
+                    out, source, slope = tile[i], tile[p + j], coefficients[i, j]
+                    for t in range(len(scales)):
+                        out[t] -= slope * source[t]
+            _add_squares(tile, len(scales), lower)
+        _add_symmetric(lower, sums[segment])
