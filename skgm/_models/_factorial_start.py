@@ -20,6 +20,8 @@ _STEPS = 20
 _MIN_TRIALS, _MAX_TRIALS = 4, 32
 # The most numbers a frame, over all trials. It keeps large models to the fewest trials.
 _BUDGET = 10_000
+# The race ends once this many fresh starts have tied with the leader.
+_AGREEMENTS = 3
 
 
 def _in_units(terms: list[Array], summary: Summary) -> Array:
@@ -70,20 +72,22 @@ def race_starts(
     # Pieces say nothing of how sequences start, and a spike must not win the race.
     floor = np.maximum(rules.floor, _RACE_FLOOR * summary.scale**2)
     rules = replace(rules, frozen=rules.frozen | {"startprob"}, floor=floor)
-    # Chains that persist part sooner, and more often along the true lines.
-    sticky = ProductChain(
-        [c if is_left_right(c.transmat > 0) else c.sticky() for c in product.chains]
-    )
 
     def train(means: Array, chains: ProductChain) -> Fit[FactorialModel]:
         return run_em(build(means, chains), pilot, rules, max_iter=_STEPS, tol=1e-3)
 
     starts = residual_means(sizes, summary, rng), _segment_means(sizes, pilot, summary)
     best = likeliest((train(means, product) for means in starts), pilot)
+    if all(is_left_right(chain.transmat > 0) for chain in product.chains):
+        # Random means ignore the order of the states, which training cannot change.
+        return best.model
+    # Chains that persist part sooner, and more often along the true lines.
+    sticky = ProductChain([chain.sticky() for chain in product.chains])
+    n_agreed = 0
     n_trials = min(6 * (sizes.sum() - len(sizes)) - 8, _BUDGET // best.model.width)
     for trial in range(np.clip(n_trials, _MIN_TRIALS, _MAX_TRIALS)):
         means = random_means(sizes, summary, rng)
-        if trial % 2 and len(sizes) > 2:
+        if partial := trial % 2 and len(sizes) > 2:
             # A local maximum mostly confuses two chains, and has the others right.
             kept = best.model.emission.means.copy()
             for m in rng.choice(len(sizes), 2, replace=False):
@@ -91,6 +95,11 @@ def race_starts(
                 shift = (kept[units] - means[units]).mean(axis=0)
                 kept[units] = means[units] + shift
             means = kept
-        chains = product if trial % 4 == 2 else sticky
-        best = likeliest([best, train(means, chains)], pilot)
+        fit = train(means, product if trial % 4 == 2 else sticky)
+        if likeliest([best, fit], pilot) is fit:
+            best, n_agreed = fit, 0
+        elif not partial:
+            n_agreed += likeliest([fit, best], pilot) is fit
+        if n_agreed == _AGREEMENTS:
+            break
     return best.model

@@ -73,7 +73,7 @@ class FactorialHMM(  # type: ignore[call-arg]
         The transitions that each chain allows, as in `GaussianHMM`.
     init : {"auto", "kmeans", "random"} or dict, default="auto"
         With "kmeans", each chain clusters what the earlier ones leave. "auto" trains
-        6 to 34 starts briefly on part of the data, and keeps the best. A dict gives
+        2 to 34 starts briefly on part of the data, and keeps the best. A dict gives
         any of "startprob", "transmat", "means" and "covariances".
     frozen : collection of str, default=()
         Names, as in `init`, of parameters that keep their starting values.
