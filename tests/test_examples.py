@@ -8,6 +8,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+from skgm import datasets
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 
 
@@ -44,3 +46,14 @@ def test_a_short_eruption_never_follows_another(run):
 def test_tagging(run, capsys):
     run("tagging.py", "text/ewt_pos.train.tsv.xz", "text/ewt_pos.test.tsv.xz")
     assert float(re.search(r"([\d.]+)%", capsys.readouterr().out)[1]) >= 90
+
+
+@pytest.mark.slow
+def test_every_family_tells_two_digits_apart(run, monkeypatch, shared_data):
+    data = datasets.load_sequences(shared_data / "fsdd_mfcc.npz", "train")
+    chosen = (data.target < 2).nonzero()[0][::2]
+    data.update({name: data[name][chosen] for name in ("data", "target", "groups")})
+    monkeypatch.setattr(datasets, "load_sequences", lambda *_: data)
+    errors = run("model_families.py", "fsdd_mfcc.npz")["errors"]
+    assert errors.shape == (10, 2)
+    assert (errors.to_numpy() < 35).all()

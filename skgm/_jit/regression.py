@@ -16,6 +16,8 @@ from ._compile import inline, kernel, wide_vectors
 # An odd number of cache lines, so that the rows of a tile don't evict each other.
 _TILE = 232
 
+_Four = tuple[float, float, float, float]
+
 
 @kernel
 def _new_tile(n_rows: int) -> Array:
@@ -35,12 +37,12 @@ def _load(frames: Array, tile: Array, row: int) -> None:
 
 
 @inline
-def _four(matrix: Array, i: int, j: int) -> tuple[float, ...]:
+def _four(matrix: Array, i: int, j: int) -> _Four:
     return matrix[i, j], matrix[i + 1, j], matrix[i + 2, j], matrix[i + 3, j]
 
 
 @inline
-def _plus(a: tuple[float, ...], x: float, b: tuple[float, ...]) -> tuple[float, ...]:
+def _plus(a: _Four, x: float, b: _Four) -> _Four:
     return a[0] + x * b[0], a[1] + x * b[1], a[2] + x * b[2], a[3] + x * b[3]
 
 
