@@ -157,7 +157,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         n_iter, settings = check_integer(self.n_iter, "n_iter", 0), self._settings()
         samples, speakers = self._read(X, reset=True)
         classes, codes, weights = check_labels(y, sample_weight, len(samples))
-        y, used = column_or_1d(y), codes >= 0
+        y, used = np.asarray(column_or_1d(y)), codes >= 0
         first, final = self._classifiers(samples, y, weights)
         if self.deltas_ is not None:
             samples = self.deltas_.transform(samples)
