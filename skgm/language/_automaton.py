@@ -1,0 +1,25 @@
+"""The form in which a search sees a language model or a word network."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from .._data import Array
+
+
+class Automaton(NamedTuple):
+    """A weighted acceptor of word numbers, with scores as natural logarithms.
+
+    State s has the arcs `offsets[s]:offsets[s + 1]`, sorted by word; a word may have
+    several. Only a word that has none is sought in `backoff_targets[s]` (-1 for
+    nowhere), at the price `backoff_scores[s]`. `final_scores` include any backing off.
+    """
+
+    start: int
+    offsets: Array
+    arc_words: Array
+    arc_targets: Array
+    arc_scores: Array
+    backoff_targets: Array
+    backoff_scores: Array
+    final_scores: Array
