@@ -10,12 +10,14 @@ import argparse
 import sys
 import time
 from functools import partial
+from itertools import combinations
 from timeit import repeat
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from sklearn.model_selection import ParameterGrid
 from sklearn.pipeline import make_pipeline
 
 from skgm.adaptation import VTLN, SpeakerAdaptiveClassifier, adapt
@@ -81,6 +83,43 @@ def held_out(systems: Any, data: Any, speaker: str) -> dict[tuple[str, str], flo
     return errors
 
 
+def chosen_blind(data: Any) -> None:
+    """Choose a pipeline for each speaker by holding out each of the other five too."""
+    cepstra = MFCC(sample_rate=data.sample_rate).fit_transform(data.data)
+    X, y = pd.DataFrame({"frames": cepstra, "speaker": data.groups}), data.target
+    fronts = {
+        "plain": DeltaFeatures().fit_transform(X),
+        "normalised": make_pipeline(
+            MeanVarianceNormalizer("speaker"), DeltaFeatures()
+        ).fit_transform(X),
+    }
+    settings = list(ParameterGrid({"variances": [False, True], "n_transforms": [1, 4]}))
+
+    def errors(front: str, out: Any, step: int, tried: Any) -> np.ndarray:
+        """Train without the speakers `out`; give a row of errors for each of them."""
+        Z, kept = fronts[front], np.arange(len(y)) % step == 0
+        train = kept & ~np.isin(data.groups, out)
+        model = GenerativeClassifier(BASE).fit(Z[train], y[train])
+        tests = [kept & (data.groups == speaker) for speaker in out]
+        return 1 - np.array(
+            [[adapt(model, Z[t], **s).score(Z[t], y[t]) for s in tried] for t in tests]
+        )
+
+    speakers = np.unique(data.groups).tolist()
+    inner = np.zeros((len(speakers), len(fronts), len(settings)))
+    for i, j in combinations(range(len(speakers)), 2):
+        for k, front in enumerate(fronts):
+            # Each speaker's errors inform the choice for the other.
+            inner[[j, i], k] += errors(front, [speakers[i], speakers[j]], 3, settings)
+    outer = []
+    for speaker, table in zip(speakers, inner):
+        k, m = np.unravel_index(table.argmin(), table.shape)
+        front = list(fronts)[k]
+        outer.append(errors(front, [speaker], 1, [settings[m]]).item())
+        print(f"{speaker}: {outer[-1]:.1%} with {front} cepstra and {settings[m]}")
+    print(f"mean: {np.mean(outer):.2%}")
+
+
 def cost(data: Any, n_passes: int = 3) -> None:
     """Time adapting to the first speaker, against as many scoring passes."""
     X, y = DeltaFeatures().fit_transform(data.data), data.target
@@ -107,7 +146,11 @@ def main() -> None:
     parser.add_argument("fsdd", help="the path of fsdd_mfcc.npz")
     parser.add_argument("wav", nargs="?", help="a folder or archive of the recordings")
     parser.add_argument("--cost", action="store_true", help="time `adapt` instead")
+    parser.add_argument("--blind", action="store_true", help="nested choice instead")
     arguments = parser.parse_args()
+    if arguments.blind:
+        chosen_blind(load_fsdd(arguments.wav))
+        return
     if arguments.cost:
         cost(load_sequences(arguments.fsdd))
         return

@@ -163,6 +163,19 @@ def in_own_units(bank: Bank, maps: Array) -> tuple[Array, Array]:
     ] * bank.scale - matrices @ bank.centre
 
 
+def _separate_scales(bank: Bank, moments: Moments, plan: Plan) -> Warps:
+    """Solve for diagonal Gaussians, where each feature's scale has a closed form."""
+    counts, squares = moments.counts, np.maximum(moments.second, 0) / bank.variances
+    gains, assignments = [np.ones(len(bank.scale))], np.zeros(len(counts), int)
+    for members, _, imagined in plan.steps(counts):
+        parent, n_imagined = gains[assignments[members[0]]], imagined * len(members)
+        spread = parent**2 * squares[members].sum(axis=0) + n_imagined
+        assignments[members] = len(gains)
+        gains.append(parent * np.sqrt((counts[members].sum() + n_imagined) / spread))
+    used, assignments = np.unique(assignments, return_inverse=True)
+    return Warps(np.array([np.diag(gains[index]) for index in used]), assignments)
+
+
 def mllr(bank: Bank, moments: Moments, plan: Plan, variances: bool) -> list[Any]:
     means = mllr_means(bank, moments, plan)
     if not variances:
@@ -170,6 +183,8 @@ def mllr(bank: Bank, moments: Moments, plan: Plan, variances: bool) -> list[Any]
     # Scaling the deviations is a diagonal map of what the new means leave over.
     scales = Plan([np.arange(means.shape[1])[:, None]], plan.nodes, plan.prior)
     rest = moments.moved(means - bank.means)
+    if bank.is_diagonal:
+        return bank.rewritten(means, _separate_scales(bank, rest, scales))
     maps, assignments = feature_maps(bank, rest, scales, np.zeros_like(means))
     return bank.rewritten(means, Warps(maps[:, :-1, :-1], assignments))
 

@@ -181,8 +181,10 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
                 )
             for k, model in enumerate(self.canonical_.estimators_):
                 own = codes == k
+                asked = model.warm_start
                 model.set_params(warm_start=True)
                 model.fit(mapped[own], sample_weight=weights[own])
+                model.set_params(warm_start=asked)
         if isinstance(final, GenerativeClassifier) and final.criterion == "ml":
             self.estimator_ = self.canonical_
         else:
@@ -223,7 +225,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         for rows in speakers:
             # The canonical models are too narrow to judge frames not yet transformed.
             own = samples[rows]
-            guide = adapt(self.independent_, own, method="cmllr", **settings)
+            guide = adapt(self.independent_, own, **settings)
             posteriors = guide.predict_proba(own)
             for _ in range(_N_DECODINGS):
                 best = posteriors.argmax(axis=1)
