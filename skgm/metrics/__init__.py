@@ -1,4 +1,4 @@
-"""Measures of state paths, and scorers made from them."""
+"""Measures of state paths and of recognised words, and scorers made from them."""
 
 from .._base import publish
 from ._frames import (
@@ -8,6 +8,7 @@ from ._frames import (
     matched_frame_accuracy_scorer,
 )
 from ._information import conditional_mutual_information, explaining_away_residual
+from ._words import word_error_rate, word_error_scorer
 
 __all__ = [
     "conditional_mutual_information",
@@ -16,6 +17,8 @@ __all__ = [
     "frame_accuracy_scorer",
     "matched_frame_accuracy",
     "matched_frame_accuracy_scorer",
+    "word_error_rate",
+    "word_error_scorer",
 ]
 
 publish(__name__)

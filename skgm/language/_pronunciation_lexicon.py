@@ -1,0 +1,53 @@
+"""Lexicons as plain dicts."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from numbers import Real
+from typing import Any
+
+Phones = tuple[str, ...]
+
+
+def as_phones(phones: Any, word: Any) -> Phones:
+    """Return a pronunciation as a tuple. Text is split at white space."""
+    if isinstance(phones, str):
+        return tuple(phones.split())
+    if isinstance(phones, Iterable) and not isinstance(phones, set | Mapping):
+        result = tuple(phones)
+        if all(isinstance(phone, str) and phone for phone in result):
+            return tuple(map(str, result))
+    raise TypeError(
+        f"A pronunciation of {word!r} must be a list of phone names, not {phones!r}."
+    )
+
+
+def entry_of(lexicon: Mapping[Any, Any], word: Any) -> dict[Phones, float]:
+    """Return a word's distinct variants, with probabilities that sum to 1."""
+    if word not in lexicon:
+        raise ValueError(f"The word {word!r} is not in the lexicon.")
+    entry = lexicon[word]
+    if isinstance(entry, str):
+        entry = [entry]
+    if not isinstance(entry, Mapping):
+        if isinstance(entry, set) or not isinstance(entry, Iterable):
+            raise TypeError(f"{word!r} needs a list of pronunciations, not {entry!r}.")
+        entry = list(entry)
+        if len(entry) > 1 and all(
+            isinstance(each, str) and len(each.split()) == 1 for each in entry
+        ):
+            raise ValueError(
+                f"{word!r} has {entry}, which could be one pronunciation or several. "
+                f"Give a list of lists of phones, such as {[entry]}."
+            )
+        entry = dict.fromkeys((as_phones(each, word) for each in entry), 1.0)
+    weights: dict[Phones, float] = {}
+    for each, weight in entry.items():
+        if not isinstance(weight, Real) or not 0 <= float(weight) < math.inf:
+            raise ValueError(f"A variant of {word!r} has the probability {weight!r}.")
+        phones = as_phones(each, word)
+        weights[phones] = weights.get(phones, 0.0) + float(weight)
+    if not (total := sum(weights.values())):
+        raise ValueError(f"{word!r} has no pronunciation with a probability above 0.")
+    return {phones: weight / total for phones, weight in weights.items()}

@@ -1,0 +1,87 @@
+"""How well recognised words agree with transcripts."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from .._data import check_weights
+from ..language._edit import align, token_lists
+
+
+def word_error_rate(
+    y_true: Any, y_pred: Any, *, sample_weight: ArrayLike | None = None
+) -> float:
+    """Compute the fewest substitutions, deletions and insertions for each true word.
+
+    Errors and words are summed over all samples before dividing. Insertions can take
+    the rate above 1. Words are compared exactly, case included.
+
+    Parameters
+    ----------
+    y_true, y_pred : n_samples lists of words
+        A string in place of a list is split at white space.
+    sample_weight : array-like of shape (n_samples,), default=None
+
+    Returns
+    -------
+    float
+
+    Examples
+    --------
+    >>> from skgm.metrics import word_error_rate
+    >>> word_error_rate([["one", "two", "six"], ["ten"]], [["one", "six"], ["ten"]])
+    0.25
+    """
+    truths = token_lists(y_true, "y_true", "word")
+    guesses = token_lists(y_pred, "y_pred", "word")
+    if len(truths) != len(guesses):
+        raise ValueError(
+            f"y_true has {len(truths)} transcripts, but y_pred has {len(guesses)}."
+        )
+    kinds = [
+        {isinstance(word, str) for words in y for word in words}
+        for y in (truths, guesses)
+    ]
+    if all(kinds) and not kinds[0] & kinds[1]:
+        raise ValueError("y_true and y_pred mix text and numbers, which never agree.")
+    weights = check_weights(sample_weight, len(truths)) if truths else []
+    n_words = sum(weight * len(truth) for weight, truth in zip(weights, truths))
+    if not n_words:
+        raise ValueError("y_true has no word.")
+    n_errors = sum(
+        weight
+        for weight, truth, guess in zip(weights, truths, guesses)
+        for i, j in align(truth, guess).tolist()
+        if i < 0 or j < 0 or truth[i] != guess[j]
+    )
+    return float(n_errors / n_words)
+
+
+def word_error_scorer(
+    estimator: Any, X: Any, y: Any, sample_weight: ArrayLike | None = None
+) -> float:
+    """Score a recogniser by minus its `word_error_rate`; pass it as `scoring`.
+
+    Parameters
+    ----------
+    estimator : fitted estimator whose `predict` gives lists of words
+    X : n_samples sequences
+    y : n_samples lists of words
+    sample_weight : array-like of shape (n_samples,), default=None
+
+    Returns
+    -------
+    float
+        Negated, since scikit-learn takes higher scores to be better.
+
+    Examples
+    --------
+    >>> from sklearn.dummy import DummyClassifier
+    >>> from skgm.metrics import word_error_scorer
+    >>> always_yes = DummyClassifier().fit([[0]], ["yes"])
+    >>> word_error_scorer(always_yes, [[0], [1]], [["yes"], ["no"]])
+    -0.5
+    """
+    return 0.0 - word_error_rate(y, estimator.predict(X), sample_weight=sample_weight)
