@@ -5,6 +5,7 @@ from ._hmmlearn import from_hmmlearn
 from ._htk_features import HTKFeatures, read_htk_features, write_htk_features
 from ._htk_labels import Label, read_htk_labels, read_mlf, write_htk_labels, write_mlf
 from ._htk_models import read_htk_models, write_htk_models
+from ._slf import read_slf, read_word_network, write_slf
 
 __all__ = [
     "HTKFeatures",
@@ -14,10 +15,13 @@ __all__ = [
     "read_htk_labels",
     "read_htk_models",
     "read_mlf",
+    "read_slf",
+    "read_word_network",
     "write_htk_features",
     "write_htk_labels",
     "write_htk_models",
     "write_mlf",
+    "write_slf",
 ]
 
 publish(__name__)

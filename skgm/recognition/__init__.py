@@ -1,7 +1,10 @@
 """Connected recognition, lattices and confusion networks."""
 
 from .._base import publish
+from ._confusion import ConfusionNetwork
+from ._lattice import Lattice
+from ._word_network import WordNetwork
 
-__all__: list[str] = []
+__all__ = ["ConfusionNetwork", "Lattice", "WordNetwork"]
 
 publish(__name__)

@@ -1,0 +1,365 @@
+"""HTK's standard lattice format (SLF), for lattices and word networks."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data import Array, check_real
+from .._data._files import (
+    HTK_STRING,
+    FilePath,
+    file_error,
+    quote,
+    read_text,
+    unquote,
+    write_lines,
+)
+from ..recognition import Lattice, WordNetwork
+from ..recognition._arcs import on_paths, only_end, sorted_arcs
+
+_NULL = "!NULL"
+_NAME = re.compile(r"(\w++)=", re.ASCII)
+_BLANKS = re.compile(r"\s*+", re.ASCII)
+_SHORT = {
+    "NODES": "N",
+    "LINKS": "L",
+    "SUBLAT": "S",
+    "START": "S",
+    "END": "E",
+    "WORD": "W",
+    "time": "t",
+    "acoustic": "a",
+    "language": "l",
+}
+_SCALES = ("base", "tscale", "acscale", "lmscale", "prscale", "wdpenalty")
+_INTEGERS = {"N", "L", "I", "J", "S", "E", "start", "end"}
+_REALS = {"t", "a", "l", "r", *_SCALES}
+
+Fields = dict[str, Any]
+
+
+class _Graph(NamedTuple):
+    """A file's arcs, with their words, and with natural logarithms and seconds."""
+
+    sources: Array
+    targets: Array
+    words: Array
+    acoustic: Array
+    language: Array
+    times: Array | None
+    start: int
+    end: int
+    lm_scale: float
+    insertion_penalty: float
+
+
+def read_slf(
+    path: FilePath,
+    *,
+    frame_period: float = 0.01,
+    null_words: Collection[str] = (),
+    encoding: str = "utf-8",
+) -> Lattice:
+    """Read a lattice in HTK's standard lattice format.
+
+    Words may be on nodes or on links. Scores become natural logarithms. `acoustic`
+    takes in the file's `acscale` and its scaled pronunciation scores, and
+    `insertion_penalty` is minus its `wdpenalty`.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A name that ends in .gz or .xz is decompressed.
+    frame_period : float, default=0.01
+        The seconds in a frame, which is the unit of the lattice's times.
+    null_words : collection of str, default=()
+        What to read as no word besides !NULL, such as "<s>". These still pay the
+        file's word penalty, as part of `acoustic`.
+    encoding : str, default="utf-8"
+
+    Returns
+    -------
+    Lattice
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from skgm.io import read_slf, write_slf
+    >>> from skgm.recognition import Lattice
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_slf(f"{folder}/a.lat", Lattice([0, 1], [1, 2], ["no", "way"]))
+    ...     read_slf(f"{folder}/a.lat").best_path()
+    ['no', 'way']
+    """
+    check_real(frame_period, "frame_period", positive=True)
+    nulls = {null_words} if isinstance(null_words, str) else set(null_words)
+    graph = _read(path, encoding)
+    muted = np.array([word in nulls - {None} for word in graph.words], dtype=bool)
+    times = graph.times
+    with np.errstate(over="ignore", invalid="ignore"):
+        acoustic = graph.acoustic - graph.insertion_penalty * muted
+        if times is not None:
+            times = (times / frame_period).round(6)
+            if (times.astype(np.int64) == times).all():
+                times = times.astype(np.int64)
+    # Only a header that names the start and the end can leave any arc off the paths.
+    arcs = on_paths(graph.sources, graph.targets, graph.start, graph.end)
+    try:
+        if not arcs.any() and graph.start != graph.end:
+            raise ValueError(f"No path leads from node {graph.start} to {graph.end}.")
+        return Lattice(
+            graph.sources[arcs],
+            graph.targets[arcs],
+            np.where(muted, None, graph.words)[arcs],  # type: ignore[call-overload]
+            times=times,
+            acoustic=acoustic[arcs],
+            language=graph.language[arcs],
+            lm_scale=graph.lm_scale,
+            insertion_penalty=graph.insertion_penalty,
+        )
+    except ValueError as error:
+        raise file_error(path, "as a whole", str(error)) from None
+
+
+def read_word_network(path: FilePath, *, encoding: str = "utf-8") -> WordNetwork:
+    """Read a grammar in the standard lattice format, as HParse and HBuild write it.
+
+    Parameters
+    ----------
+    path : str or path-like
+    encoding : str, default="utf-8"
+
+    Returns
+    -------
+    WordNetwork
+        Its scores are the file's unscaled language scores.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from skgm.io import read_word_network, write_slf
+    >>> from skgm.recognition import WordNetwork
+    >>> loop = WordNetwork([0, 1, 1], [1, 1, 2], [None, "la", None])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_slf(f"{folder}/net.slf", loop)
+    ...     read_word_network(f"{folder}/net.slf").words
+    array([None, 'la', None], dtype=object)
+    """
+    graph = _read(path, encoding, cyclic=True)
+    try:
+        return WordNetwork(
+            *graph[:3], scores=graph.language, start=graph.start, end=graph.end
+        )
+    except ValueError as error:
+        raise file_error(path, "as a whole", str(error)) from None
+
+
+def write_slf(
+    path: FilePath, lattice: Lattice | WordNetwork, *, frame_period: float = 0.01
+) -> None:
+    """Write a lattice or a word network in the standard lattice format.
+
+    Words go on the links, and scores are natural logarithms.
+
+    Parameters
+    ----------
+    path : str or path-like
+        A name that ends in .gz or .xz is compressed.
+    lattice : Lattice or WordNetwork
+        Its words must be strings.
+    frame_period : float, default=0.01
+        The seconds in a frame.
+
+    Examples
+    --------
+    >>> import pathlib, tempfile
+    >>> from skgm.io import write_slf
+    >>> from skgm.recognition import Lattice
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     write_slf(f"{folder}/a.lat", Lattice([0], [1], ["yes"], acoustic=[-7.5]))
+    ...     pathlib.Path(f"{folder}/a.lat").read_text().splitlines()[-1]
+    'J=0 S=0 E=1 W=yes a=-7.5 l=0.0'
+    """
+    check_real(frame_period, "frame_period", positive=True)
+    if not isinstance(lattice, Lattice | WordNetwork):
+        raise TypeError(
+            f"Expected a Lattice or a WordNetwork, not {type(lattice).__name__}."
+        )
+    write_lines(path, _lines(lattice, frame_period))
+
+
+def _lines(graph: Lattice | WordNetwork, frame_period: float) -> Iterator[str]:
+    yield "VERSION=1.0"
+    if isinstance(graph, Lattice):
+        times, columns = graph.times, {"a": graph.acoustic, "l": graph.language}
+        penalty = 0.0 - float(graph.insertion_penalty)
+        yield f"lmscale={float(graph.lm_scale)} wdpenalty={penalty}"
+    else:
+        times, columns = None, {"l": graph.scores}
+    # HTK finds the ends by their want of arcs, which they need not show in a network.
+    if graph.n_nodes > 1 or len(graph.words):
+        yield f"start={graph.start} end={graph.end}"
+    yield f"N={graph.n_nodes} L={len(graph.words)}"
+    for node in range(graph.n_nodes):
+        time = "" if times is None else f" t={times[node] * frame_period:.12g}"
+        yield f"I={node}{time}"
+    for arc, word in enumerate(graph.words):
+        if word == _NULL:
+            raise ValueError(
+                f"Arc {arc} has the word {_NULL}, which SLF reads as none."
+            )
+        name = _NULL if word is None else quote(word)
+        scores = " ".join(f"{k}={float(values[arc])}" for k, values in columns.items())
+        yield f"J={arc} S={graph.sources[arc]} E={graph.targets[arc]} W={name} {scores}"
+
+
+def _fields(line: str, encoding: str) -> Fields:
+    """Split a line into names, in their short form, and values."""
+    fields: Fields = {}
+    at = 0
+    while (at := _BLANKS.match(line, at).end()) < len(line) and line[at] != "#":  # type: ignore[union-attr]
+        name = _NAME.match(line, at)
+        value = name and HTK_STRING.match(line, name.end())
+        if not (name and value):
+            raise ValueError(f"expected name=value, not {line[at : at + 40]!r}.")
+        key, text, at = _SHORT.get(name[1], name[1]), value[0], value.end()
+        if key in fields:
+            raise ValueError(f"{name[0]} comes twice.")
+        if key == "W":
+            fields[key] = unquote(value, encoding)
+        elif key in ("S", "L") and "J" not in fields and ("I" in fields or key == "S"):
+            raise ValueError("sub-lattices are not supported. HBuild -x expands them.")
+        else:
+            fields[key] = _value(key, text)
+    return fields
+
+
+def _value(key: str, text: str) -> Any:
+    if key in _INTEGERS:
+        if not re.fullmatch(r"[0-9]{1,9}", text):
+            raise ValueError(f"{key}= needs a whole number, not {text[:40]!r}.")
+        return int(text)
+    if key not in _REALS:
+        return text
+    try:
+        number = float(text)
+    except ValueError:
+        number = math.nan
+    if not (math.isfinite(number) or (number < 0 and key in "alr")):
+        raise ValueError(f"{key}= needs a number, not {text[:40]!r}.")
+    return number
+
+
+def _parse(path: FilePath, encoding: str) -> tuple[Fields, list[Fields], list[Fields]]:
+    """Return the header, the nodes and the links."""
+    header: Fields = {}
+    items: dict[str, dict[int, Fields]] = {"I": {}, "J": {}}
+    number = 1
+    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+        try:
+            fields = _fields(line, encoding)
+            kind = "J" if "J" in fields else "I" if "I" in fields else None
+            if kind:
+                _check_item(kind, fields, header, items[kind])
+                items[kind][fields[kind]] = fields
+            elif fields and (items["I"] or items["J"]):
+                raise ValueError("expected I= or J=. A file holds one lattice.")
+            else:
+                header |= fields
+                if (base := header.get("base", 0)) < 0 or base == 1:
+                    raise ValueError(f"{base:g} is no base for logarithms.")
+        except ValueError as error:
+            raise file_error(path, number, str(error)) from None
+    if not header.get("N") or "L" not in header:
+        raise file_error(path, number, "no N= and L= count the nodes and the links.")
+    for kind, size, name in ("I", "N", "nodes"), ("J", "L", "links"):
+        if (found := len(items[kind])) != header[size]:
+            cause = f"the file ends after {found} of its {header[size]} {name}."
+            raise file_error(path, number, cause)
+    nodes, links = ([found[k] for k in range(len(found))] for found in items.values())
+    return header, nodes, links
+
+
+def _check_item(kind: str, fields: Fields, header: Fields, seen: Collection) -> None:
+    if "N" not in header or "L" not in header:
+        raise ValueError("N= and L= must come before the nodes and the links.")
+    for key, size in ("JL", "SN", "EN") if kind == "J" else ("IN",):  # type: ignore[misc]
+        if key not in fields:
+            raise ValueError(f"the link has no {key}=.")
+        if fields[key] >= header[size]:
+            raise ValueError(f"{key}={fields[key]} is not below {size}={header[size]}.")
+    if fields[kind] in seen:
+        raise ValueError(f"{kind}={fields[kind]} comes twice.")
+    if header.get("base") == 0 and min(fields.get(key, 0) for key in "alr") < 0:
+        raise ValueError("base=0 declares plain probabilities, but one is negative.")
+
+
+def _read(path: FilePath, encoding: str, *, cyclic: bool = False) -> _Graph:
+    header, nodes, links = _parse(path, encoding)
+    try:
+        with np.errstate(all="ignore"):
+            return _graph(header, nodes, links, cyclic)
+    except ValueError as error:
+        raise file_error(path, "as a whole", str(error)) from None
+
+
+def _graph(
+    header: Fields, nodes: list[Fields], links: list[Fields], cyclic: bool
+) -> _Graph:
+    def ends() -> Any:
+        return (np.array([link[k] for link in links], dtype=np.int64) for k in "SE")
+
+    sources, targets = ends()
+    if not cyclic:
+        sorted_arcs(sources, targets)
+    start = (
+        header["start"] if "start" in header else only_end(sources, targets, "start")
+    )
+    end = header["end"] if "end" in header else only_end(targets, sources, "end")
+    if max(start, end) >= len(nodes):
+        raise ValueError(f"Node {max(start, end)} is not below N={len(nodes)}.")
+    # A node's word ends at the node, so it belongs to the links that enter. The start
+    # needs a link for that.
+    if nodes[start].get("W", _NULL) != _NULL:
+        links = [*links, {"S": len(nodes), "E": start}]
+        first = {"t": min(nodes[start]["t"], 0.0)} if "t" in nodes[start] else {}
+        nodes, start = [*nodes, first], len(nodes)
+        sources, targets = ends()
+    words = np.full(len(links), None)
+    for arc, link in enumerate(links):
+        names = {link.get("W", _NULL), nodes[link["E"]].get("W", _NULL)} - {_NULL}
+        if len(names) > 1:
+            raise ValueError(f"Link {arc} and the node it enters have different words.")
+        words[arc] = names.pop() if names else None
+
+    base = header.get("base", math.e)
+
+    def logs(items: list[Fields], key: str, scale: float = 1.0) -> Array:
+        values = np.array([item.get(key, float(base == 0)) for item in items], float)
+        values = values * math.log(base) if base else np.log(values)
+        return scale * values if scale else np.zeros(len(items))
+
+    timed = ["t" in node for node in nodes]
+    if any(timed) and not all(timed) and not cyclic:
+        raise ValueError(f"Node {timed.index(False)} has no time, though others do.")
+    seconds = np.array([node.get("t", 0.0) for node in nodes]) * header.get("tscale", 1)
+    # Writers put wdpenalty=0 for no penalty, whatever the base.
+    bonus = logs([header], "wdpenalty")[0] if header.get("wdpenalty") else 0.0
+    return _Graph(
+        sources,
+        targets,
+        words,
+        logs(links, "a", header.get("acscale", 1.0))
+        + logs(links, "r", header.get("prscale", 1.0)),
+        logs(links, "l"),
+        seconds if all(timed) else None,
+        start,
+        end,
+        header.get("lmscale", 1.0),
+        0.0 - float(bonus),
+    )
