@@ -1,0 +1,115 @@
+"""The methods by which a recogniser decodes."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable
+from itertools import pairwise
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._data import Array, Sequences, check_real, ragged
+from .._emissions import Emission
+from .._training import parallel_map
+from ._search import Search, free_loop
+from ._word_models import WordModels
+
+# Searching costs far more a frame than scoring, so threads get small blocks.
+_BLOCK_UTTERANCES = 4
+
+
+def check_beam(value: Any, name: str) -> float:
+    """Accept a positive number. Infinity and None mean no pruning."""
+    if value is None or (isinstance(value, Real) and value == np.inf):
+        return np.inf
+    return check_real(value, name, positive=True)
+
+
+def check_search(estimator: Any) -> tuple[float, float, float]:
+    """Return the language-model scale, the insertion penalty and the beam."""
+    penalty = estimator.insertion_penalty
+    if isinstance(penalty, bool) or not isinstance(penalty, Real):
+        raise TypeError(f"insertion_penalty must be a number, not {penalty!r}.")
+    if not np.isfinite(float(penalty)):
+        raise ValueError(f"insertion_penalty must be finite, not {penalty}.")
+    scale = check_real(estimator.lm_scale, "lm_scale")
+    return scale, float(penalty), check_beam(estimator.beam, "beam")
+
+
+def _warn_of_failures(failed: list[bool]) -> None:
+    indices = np.flatnonzero(failed)
+    if len(indices):
+        named = ", ".join(map(str, indices[:10])) + ", ..." * (len(indices) > 10)
+        warnings.warn(
+            f"No allowed word sequence fits {len(indices)} of {len(failed)} utterances "
+            f"(index {named}), as happens when they are too short. They get no words.",
+            stacklevel=3,
+        )
+
+
+class DecodingMixin:
+    """Beam search, for an estimator with word models and a `language_model_`."""
+
+    if TYPE_CHECKING:
+
+        def _word_models(self) -> WordModels: ...
+        def _emission(self) -> Emission: ...
+        def _pack(self, X: Any, *, reset: bool) -> Sequences: ...
+
+    def _search(self, X: Any, function: Callable[[Search, Array], Any]) -> list[Any]:
+        check_is_fitted(self)
+        settings = check_search(self)
+        data = self._pack(X, reset=False)
+        models, emission = self._word_models(), self._emission()
+        language = getattr(self, "language_model_", None)
+        if language is None:
+            automaton = free_loop(len(models.words))
+        else:
+            automaton = language._automaton(models.words)
+        search = Search(automaton, models, *settings)
+
+        def run(block: Sequences) -> list[Any]:
+            table = emission.score(block)[0]
+            return [function(search, table[:, a:b]) for a, b in pairwise(block.offsets)]
+
+        blocks = parallel_map(run, data.blocks(emission.width, _BLOCK_UTTERANCES))
+        return [result for block in blocks for result in block]
+
+    def predict(self, X: Any) -> Array:
+        """Find the best words for each utterance.
+
+        Parameters
+        ----------
+        X : sequences
+
+        Returns
+        -------
+        words : object ndarray of shape (n_sequences,)
+            A list of words for each. An utterance that no allowed word sequence fits
+            gets an empty list, and a warning names it.
+        """
+        results = self._search(X, Search.best)
+        _warn_of_failures([score == -np.inf for score, _ in results])
+        return ragged([words for _, words in results])
+
+    def decode(self, X: Any) -> tuple[Array, Array]:
+        """Find the best words for each utterance, with their score.
+
+        Parameters
+        ----------
+        X : sequences
+
+        Returns
+        -------
+        scores : ndarray of shape (n_sequences,)
+            The best path's acoustic log likelihood, plus `lm_scale` times its words'
+            log probability, less `insertion_penalty` a word; -inf if there is none.
+        words : object ndarray of shape (n_sequences,)
+            As from `predict`.
+        """
+        scores, words = zip(*self._search(X, Search.best), strict=True)
+        _warn_of_failures([score == -np.inf for score in scores])
+        return np.array(scores), ragged(words)
