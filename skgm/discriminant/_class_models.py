@@ -162,10 +162,13 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
                 f"sample_weight was given, but {type(self.estimator).__name__}.fit "
                 "does not take it."
             )
+        template = self.estimator
+        if hasattr(template, "_for_classes"):
+            template = template._for_classes(X, labels.weights)
 
         def fit(chosen: Array) -> Any:
             extra = {"sample_weight": labels.weights[chosen]} if weighted else {}
-            estimator = clone(self.estimator)
+            estimator = clone(template)
             estimator.fit(_safe_indexing(X, np.flatnonzero(chosen)), **extra)
             return estimator
 

@@ -1,0 +1,257 @@
+"""What follows from the probability of a word given its history."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, DensityMixin, clone
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import atomic
+from .._data import Array, check_integer, check_weights, make_rng, ragged
+from ._automaton import Automaton
+from ._vocabulary import Corpus, code_sentences, code_words, make_vocabulary
+
+_BLOCK = 2**17
+_MAX_ARCS = 2 * 10**7
+
+
+class BaseLanguageModel(DensityMixin, BaseEstimator):
+    """A distribution over sentences, in which a word depends on a few before it.
+
+    A subclass has the parameter `vocabulary`, and gives `_fit` and
+    `_log_probabilities`. Its histories hold `order - 1` words, unless it overrides
+    `_history_length`. Codes are places in `vocabulary_`; see `_vocabulary.py`.
+    """
+
+    order: Any
+    vocabulary: Any
+    vocabulary_: Array
+
+    def _fit(self, corpus: Corpus) -> None:
+        """Check the parameters and set the fitted attributes; `vocabulary_` is set."""
+        raise NotImplementedError
+
+    def _log_probabilities(self, histories: Array, words: Array) -> Array:
+        """Give log p(words[i] | histories[i]), with histories as `Corpus` makes them."""
+        raise NotImplementedError
+
+    def _history_length(self) -> int:
+        return self.order - 1
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.two_d_array = False
+        tags.input_tags.allow_nan = True
+        return tags
+
+    @atomic
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> Self:
+        """Estimate the model.
+
+        Parameters
+        ----------
+        X : n_samples sentences
+            Each is a list or array of tokens, or a string, whose tokens are its
+            characters. None or NaN is a missing token: it is not counted or scored,
+            and is "<unk>" in the histories of the words after it.
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each sentence counts.
+
+        Returns
+        -------
+        self
+        """
+        corpus = code_sentences(X, self._declared_vocabulary(), sample_weight)
+        self.vocabulary_ = corpus.vocabulary
+        self._fit(corpus)
+        return self
+
+    def _declared_vocabulary(self) -> Array | None:
+        return None if self.vocabulary is None else make_vocabulary(self.vocabulary)
+
+    def _for_classes(self, X: Any, weights: Array) -> Self:
+        """Give a clone whose fits to parts of X are distributions over one set.
+
+        With its own vocabulary, the class that knows the fewest words would score the
+        most of them as "<unk>", which is far more probable than any one rare word.
+        """
+        vocabulary = code_sentences(X, self._declared_vocabulary(), weights).vocabulary
+        return clone(self).set_params(vocabulary=vocabulary)
+
+    def _code(self, X: Any, sample_weight: ArrayLike | None = None) -> Corpus:
+        check_is_fitted(self)
+        return code_sentences(X, self.vocabulary_, sample_weight)
+
+    def _token_scores(self, corpus: Corpus) -> Array:
+        """Give the log probability of each token, and 0 where its weight is 0."""
+        scores = np.zeros(len(corpus.words))
+        used = np.flatnonzero(corpus.weights)
+        for at in np.split(used, range(_BLOCK, len(used), _BLOCK)):
+            histories = corpus.histories(self._history_length(), at)
+            scores[at] = self._log_probabilities(histories, corpus.words[at])
+        return scores
+
+    def _table(self, histories: Array, words: Array) -> Array:
+        """Give the log probability of every one of `words` after every history."""
+        table = np.empty((len(histories), len(words)))
+        step = max(_BLOCK // len(words), 1)
+        for first in range(0, len(histories), step):
+            part = histories[first : first + step]
+            table[first : first + step] = self._log_probabilities(
+                part.repeat(len(words), axis=0), np.tile(words, len(part))
+            ).reshape(len(part), -1)
+        return table
+
+    def _distributions(self, histories: Array) -> Array:
+        return np.exp(self._table(histories, np.arange(len(self.vocabulary_))))
+
+    def score_samples(self, X: Any) -> Array:
+        """Compute the natural log probability of each sentence, with its end.
+
+        Parameters
+        ----------
+        X : n_samples sentences, as in `fit`
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        corpus = self._code(X)
+        return np.add.reduceat(self._token_scores(corpus), corpus.offsets[:-1])
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Compute the mean log probability of a sentence.
+
+        Parameters
+        ----------
+        X : n_samples sentences, as in `fit`
+        y : ignored
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
+        values = self.score_samples(X)
+        weights = check_weights(sample_weight, len(values))
+        return float(np.average(values[weights > 0], weights=weights[weights > 0]))
+
+    def perplexity(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Compute exp(-mean log probability of a token); lower is better.
+
+        Unknown words and the end of each sentence count as tokens.
+
+        Parameters
+        ----------
+        X : n_samples sentences, as in `fit`
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
+        corpus = self._code(X, sample_weight)
+        mean = np.average(self._token_scores(corpus), weights=corpus.weights)
+        return float(np.exp(-mean))
+
+    def next_word_proba(self, X: Any) -> Array:
+        """Compute the distribution of the token that follows each beginning.
+
+        Parameters
+        ----------
+        X : n_samples beginnings of sentences, as in `fit`
+            An empty one asks for the first word.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, len(vocabulary_))
+            The last column is the end of the sentence.
+        """
+        corpus = self._code(X)
+        ends = corpus.offsets[1:] - 1
+        return self._distributions(corpus.histories(self._history_length(), ends))
+
+    def sample(
+        self, n_samples: int = 1, *, max_length: int = 10_000, random_state: Any = None
+    ) -> Array:
+        """Draw sentences.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+        max_length : int, default=10000
+            A sentence is cut off at this many words.
+        random_state : int, RandomState, Generator or None, default=None
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Lists of words, which may be empty or hold "<unk>".
+        """
+        check_is_fitted(self)
+        check_integer(n_samples, "n_samples")
+        check_integer(max_length, "max_length")
+        rng, size = make_rng(random_state), len(self.vocabulary_)
+        sentences: list[list[Any]] = [[] for _ in range(n_samples)]
+        step = max(8 * _BLOCK // size, 1)
+        for active in np.split(np.arange(n_samples), range(step, n_samples, step)):
+            histories = np.full((len(active), self._history_length()), size)
+            for _ in range(max_length):
+                sums = self._distributions(histories).cumsum(axis=1)
+                draws = rng.random((len(active), 1)) * sums[:, -1:]
+                words = (sums <= draws).sum(axis=1)
+                going = words < size - 1
+                active, words = active[going], words[going]
+                if not len(active):
+                    break
+                histories = np.column_stack([histories[going], words])[:, 1:]
+                for index, word in zip(active, self.vocabulary_[words]):
+                    sentences[index].append(word)
+        return ragged(sentences)
+
+    def _automaton(self, words: Sequence[Any]) -> Automaton:
+        """Give an acceptor of `words`, with one state for every possible history."""
+        check_is_fitted(self)
+        codes = code_words(self.vocabulary_, words)
+        distinct, digits = np.unique(codes, return_inverse=True)
+        base, length = len(distinct), self._history_length()
+        n_states = sum(base**depth for depth in range(length + 1))
+        if n_states * len(codes) > _MAX_ARCS:
+            raise ValueError(
+                f"A search over {len(codes)} words under this {type(self).__name__} "
+                f"needs {n_states * len(codes):,} arcs, and the limit is "
+                f"{_MAX_ARCS:,}. Lower its order, or use an NGramModel."
+            )
+        # Histories of each depth are numbered as numbers in base `base`.
+        size, first = len(self.vocabulary_), 0
+        levels, targets = [np.full((1, length), size)], []
+        for depth in range(length + 1):
+            following = np.arange(base**depth)[:, None] * base + digits
+            if depth == length:
+                targets.append(first + following % base**length)
+                break
+            first += base**depth
+            targets.append(first + following)
+            older = levels[-1][:, 1:].repeat(base, axis=0)
+            levels.append(np.column_stack([older, np.tile(distinct, base**depth)]))
+        table = self._table(np.concatenate(levels), np.append(codes, size - 1))
+        return Automaton(
+            start=0,
+            offsets=np.arange(n_states + 1) * len(codes),
+            arc_words=np.tile(np.arange(len(codes)), n_states),
+            arc_targets=np.concatenate(targets).ravel(),
+            arc_scores=table[:, :-1].flatten(),
+            backoff_targets=np.full(n_states, -1),
+            backoff_scores=np.zeros(n_states),
+            final_scores=table[:, -1].copy(),
+        )

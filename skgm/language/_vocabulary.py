@@ -1,0 +1,128 @@
+"""From sentences of tokens to their places in a vocabulary.
+
+A vocabulary lists all that a model predicts: the words, then UNKNOWN if it is open,
+then END. START is only ever a history, and has the code len(vocabulary).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sized
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .._data import (
+    Array,
+    as_sequence_list,
+    check_alphabet,
+    check_weights,
+    pack_tokens,
+    ragged,
+)
+
+START, END, UNKNOWN = "<s>", "</s>", "<unk>"
+
+
+class Corpus(NamedTuple):
+    """Coded sentences, each followed by END, and the weight of each token.
+
+    Sentence k is `words[offsets[k]:offsets[k + 1]]`. A missing token (None or NaN) is
+    UNKNOWN with weight 0: it stands in histories, but is neither counted nor scored.
+    """
+
+    words: Array
+    offsets: Array
+    weights: Array
+    vocabulary: Array
+
+    @property
+    def positions(self) -> Array:
+        """How many tokens of its sentence precede each token."""
+        firsts = np.repeat(self.offsets[:-1], np.diff(self.offsets))
+        return np.arange(len(self.words)) - firsts
+
+    def histories(self, length: int, at: Array | None = None) -> Array:
+        """Give the `length` codes before each token, oldest first, padded by START."""
+        at = np.arange(len(self.words)) if at is None else at
+        firsts = self.offsets[np.searchsorted(self.offsets, at, "right") - 1]
+        places = at[:, None] + np.arange(-length, 0)
+        found = self.words.take(places, mode="clip")
+        return np.where(places < firsts[:, None], len(self.vocabulary), found)
+
+
+def is_open(vocabulary: Array) -> bool:
+    """Tell whether the vocabulary has UNKNOWN, whose code is then len - 2."""
+    return len(vocabulary) > 1 and vocabulary[-2] == UNKNOWN
+
+
+def make_vocabulary(words: Any) -> Array:
+    """Check a collection of words, and put the markers in their places."""
+    try:
+        words = check_alphabet(words).tolist()
+    except (TypeError, ValueError) as error:
+        raise type(error)(str(error).replace("alphabet", "vocabulary", 1)) from None
+    plain = [word for word in words if word not in (START, END, UNKNOWN)]
+    return ragged([*plain, *[UNKNOWN] * (UNKNOWN in words), END])
+
+
+def code_words(vocabulary: Array, words: Iterable[Any]) -> Array:
+    """Give each word's code. One that a closed vocabulary lacks is an error."""
+    words = list(words)
+    codes = _look_up(vocabulary, words)
+    if (codes < 0).any():
+        raise ValueError(
+            f"{words[np.argmin(codes)]!r} is not in the language model's vocabulary, "
+            f"which has no {UNKNOWN!r}."
+        )
+    return codes
+
+
+def code_sentences(X: Any, vocabulary: Any, sample_weight: Any = None) -> Corpus:
+    """Code X by a checked vocabulary. None learns an open one from the weighted X."""
+    items = as_sequence_list(X)
+    weights = check_weights(sample_weight, len(items))
+    empty = np.array([_is_empty(item) for item in items])
+    # pack_tokens wants a token in each sequence, and one in all that is not missing.
+    filled = [[None] if blank else item for item, blank in zip(items, empty)]
+    packed, alphabet = pack_tokens([*filled, [UNKNOWN]], None, closed=False)
+    owners = np.repeat(np.arange(len(items)), np.diff(packed.offsets)[:-1])
+    values = packed.values[:-1, 0][~empty[owners]]
+    owners, tokens = owners[~empty[owners]], alphabet.tolist()
+    missing = np.isnan(values)
+    places = np.where(missing, tokens.index(UNKNOWN), values).astype(np.int64)
+    token_weights = np.where(missing, 0.0, weights[owners])
+    if vocabulary is None:
+        used = np.bincount(places, token_weights, len(tokens)) > 0
+        words = set(alphabet[used]) - {UNKNOWN}
+        # Sorted apart from the marker, numbers keep their natural order.
+        vocabulary = make_vocabulary(
+            [*(check_alphabet(words) if words else ()), UNKNOWN]
+        )
+    codes = _look_up(vocabulary, tokens)
+
+    def refuse(bad: Array, reason: str) -> None:
+        if bad[places].any():
+            at = np.argmax(bad[places])
+            name = "a missing token" if missing[at] else repr(tokens[places[at]])
+            raise ValueError(f"Sequence {owners[at]} of X holds {name}, {reason}.")
+
+    markers = np.array([token in (START, END) for token in tokens])
+    refuse(markers, "but the model marks the ends of sentences itself; leave it out")
+    refuse(codes < 0, f"which is not in the vocabulary, and nor is {UNKNOWN!r}")
+    ends = np.cumsum(np.bincount(owners, minlength=len(items)))
+    return Corpus(
+        np.insert(codes[places], ends, len(vocabulary) - 1),
+        np.r_[0, ends + np.arange(1, len(items) + 1)],
+        np.insert(token_weights, ends, weights),
+        vocabulary,
+    )
+
+
+def _is_empty(item: Any) -> bool:
+    return isinstance(item, Sized) and getattr(item, "ndim", 1) > 0 and not len(item)
+
+
+def _look_up(vocabulary: Array, words: list[Any]) -> Array:
+    known = {word: code for code, word in enumerate(vocabulary.tolist())}
+    default = known.get(UNKNOWN, -1)
+    return np.array([known.get(word, default) for word in words], np.int64)
