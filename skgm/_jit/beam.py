@@ -1,4 +1,4 @@
-"""Viterbi beam search over words, and the lattice that it leaves behind.
+"""Viterbi beam search over words.
 
 A copy is a word on its way to one state of the automaton. A token is a node of a
 copy, and exists only while it is within the beam. A joint is a state at a boundary
@@ -16,19 +16,17 @@ from .._data import Array
 from ._compile import inline, kernel
 
 NO_WORD = -1
-_ROUNDING = 1e-6
 
 
-def _record(integers: str, reals: str) -> np.dtype[Any]:
+def record(integers: str, reals: str) -> np.dtype[Any]:
     fields = [(name, "i4") for name in integers.split()]
     return np.dtype(fields + [(name, "f8") for name in reals.split()], align=True)
 
 
-_TOKEN = _record("copy node origin", "score")
-_VISIT = _record("state origin next", "score")
-_JOINT = _record("frame state open origin word endings", "score")
-_ENDING = _record("word next", "score")
-_ARC = _record("source target word", "acoustic language score")
+_TOKEN = record("copy node origin", "score")
+_VISIT = record("state origin next", "score")
+_JOINT = record("frame state open origin word endings", "score")
+_ENDING = record("word next", "score")
 
 
 class Network(NamedTuple):

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import Array, Sequences, check_real, ragged
 from .._emissions import Emission
 from .._training import parallel_map
+from ._lattice import Lattice
 from ._search import Search, free_loop
 from ._word_models import WordModels
 
@@ -113,3 +114,31 @@ class DecodingMixin:
         scores, words = zip(*self._search(X, Search.best), strict=True)
         _warn_of_failures([score == -np.inf for score in scores])
         return np.array(scores), ragged(words)
+
+    def predict_lattices(self, X: Any, *, lattice_beam: float = 100.0) -> Array:
+        """Find the best words for each utterance, and their close rivals.
+
+        Parameters
+        ----------
+        X : sequences
+        lattice_beam : float, default=100.0
+            An arc needs a path that scores within this of the best. Only words that
+            survive the search's own `beam` are candidates.
+
+        Returns
+        -------
+        lattices : object ndarray of shape (n_sequences,)
+            A `Lattice` for each, whose best path is that of `decode`. An utterance
+            that no allowed word sequence fits gets one null arc, and a warning.
+        """
+        beam = check_beam(lattice_beam, "lattice_beam")
+
+        def trace(search: Search, table: Array) -> tuple[Lattice, bool]:
+            lattice = search.lattice(table, beam)
+            if lattice is None:
+                return Lattice([0], [1], [None], times=[0, table.shape[1]]), True
+            return lattice, False
+
+        lattices, failed = zip(*self._search(X, trace), strict=True)
+        _warn_of_failures(list(failed))
+        return ragged(lattices)

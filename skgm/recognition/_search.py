@@ -6,13 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array
+from .._data import Array, ragged
 from .._jit import beam as kernels
 from .._jit.beam import NO_WORD, Network
+from .._jit.beam_lattice import ARC, trace_lattice
 from ..language._automaton import Automaton
+from ._lattice import Lattice
 from ._word_models import WordModels
 
 _WIDENINGS = (1, 2, 4, 16, 64, np.inf)
+_MAX_ARCS = 4**11
 
 
 def free_loop(n_words: int) -> Automaton:
@@ -129,3 +132,48 @@ class Search:
             if word not in (NO_WORD, self.net.silence):
                 words.append(self.words[word])
         return float(totals.max()), words[::-1]
+
+    def lattice(self, table: Array, beam: float) -> Lattice | None:
+        """Return the paths within `beam` of the best, or None if there is no path."""
+        rows = np.array(table.T, np.float64, order="C")
+        found = self._forward(rows, True)
+        if found is None:
+            return None
+        joints, endings, peaks, finals = found
+        totals = joints["score"] + finals
+        cutoff, slack = totals.max() - beam, 1e-8 + 1e-12 * np.abs(peaks).max()
+        size, count = 4**7, -1
+        while count < 0:
+            if size > _MAX_ARCS:
+                raise ValueError(
+                    f"A lattice has more than {_MAX_ARCS} arcs. Lower lattice_beam."
+                )
+            arcs, size = np.empty(size, ARC), 4 * size
+            count = trace_lattice(
+                self.net,
+                rows,
+                joints,
+                endings,
+                peaks,
+                finals.copy(),
+                cutoff,
+                slack,
+                arcs,
+            )
+        arcs, last = arcs[:count][::-1], np.flatnonzero(totals > cutoff - slack)
+        sources = np.append(arcs["source"], last)
+        targets = np.append(arcs["target"], np.full(len(last), len(joints)))
+        nodes = np.union1d(sources, targets)
+        names = ragged([*self.words, None])  # Both silence and NO_WORD index the last.
+        return Lattice(
+            np.searchsorted(nodes, sources),
+            np.searchsorted(nodes, targets),
+            names[np.append(arcs["word"], np.full(len(last), NO_WORD))],
+            times=np.append(joints["frame"][nodes[:-1]], len(rows)),
+            acoustic=np.append(arcs["acoustic"], np.zeros(len(last))),
+            language=np.append(
+                arcs["language"], self.final_scores[joints["state"][last]]
+            ),
+            lm_scale=self.lm_scale,
+            insertion_penalty=self.insertion_penalty,
+        )

@@ -1,5 +1,7 @@
 """The beam search against dense Viterbi on the flattened model."""
 
+from itertools import product
+
 import numpy as np
 import pytest
 
@@ -159,6 +161,13 @@ class Case:
         language = self.arcs, self.finals, self.scale, self.penalty
         return dense_viterbi(self.graphs, self.prices, *language, self.table)
 
+    def forced(self, words):
+        """Return the score of the best path that says these words."""
+        arcs = [[(word, at + 1, 0.0)] for at, word in enumerate(words)] + [[]]
+        finals = np.append(np.full(len(words), -np.inf), string_score(self, words))
+        language = arcs, finals, self.scale, self.penalty
+        return dense_viterbi(self.graphs, self.prices, *language, self.table)[0]
+
 
 @pytest.mark.parametrize("silence", [False, True])
 @pytest.mark.parametrize("kind", KINDS)
@@ -180,3 +189,79 @@ def test_a_narrow_beam_still_ends_and_never_beats_viterbi(kind):
     assert np.isfinite(losses).all()
     assert min(losses) > -1e-9
     assert max(losses) > 1
+
+
+def segment_score(graph, table):
+    states, entry, moves, leave = graph
+    scores = entry + table[states, 0]
+    for column in table.T[1:]:
+        scores = (scores[:, None] + moves).max(axis=0) + column[states]
+    return (scores + leave).max()
+
+
+def string_score(case, words):
+    """Return the language score of the best way to say the words."""
+    reached = [(0, 0.0)]
+    for word in words:
+        reached = [
+            (target, total + score)
+            for state, total in reached
+            for said, target, score in case.arcs[state]
+            if said == word
+        ]
+    return max((total + case.finals[at] for at, total in reached), default=-np.inf)
+
+
+@pytest.mark.parametrize("beam", [np.inf, 3.0])
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_lattice_has_the_best_path_and_exact_acoustic_scores(kind, beam):
+    for seed in range(12):
+        case = Case(seed, kind, seed % 2)
+        search = case.search(beam)
+        score, words = search.best(case.table)
+        lattice = search.lattice(case.table, 4.0)
+        assert lattice.n_best(1) == [(pytest.approx(score), words)]
+        assert len(lattice.prune(4.001).words) == len(lattice.words)
+        starts, stops = lattice.times[lattice.sources], lattice.times[lattice.targets]
+        for arc, word in enumerate(lattice.words):
+            frames = case.table[:, starts[arc] : stops[arc]]
+            if word is not None:
+                expected = segment_score(case.graphs[word], frames)
+            elif frames.size:
+                expected = segment_score(case.graphs[-1], frames) + case.prices[1]
+            else:
+                expected = 0 if lattice.targets[arc] == lattice.end else case.prices[0]
+            # With pruning, an arc may miss an alignment that the search never saw.
+            assert lattice.acoustic[arc] <= expected + 1e-9
+            if beam == np.inf:
+                assert lattice.acoustic[arc] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("kind", ["unigram", "trigram"])
+def test_language_scores_add_up_along_every_path(kind):
+    for seed in range(8):
+        case = Case(seed, kind, seed % 2)
+        lattice = case.search().lattice(case.table, 6.0)
+        lattice.acoustic[:], lattice.lm_scale, lattice.insertion_penalty = 0, 1, 0
+        for score, words in lattice.n_best(20):
+            assert score == pytest.approx(string_score(case, words))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_lattice_holds_the_runner_up(kind):
+    for seed in range(4):
+        case = Case(seed, kind, seed % 2, n_frames=4)
+        strings = [s for n in range(1, 5) for s in product(range(N_WORDS), repeat=n)]
+        scores = [case.forced(string) for string in strings]
+        if case.prices:
+            scores.append(case.forced(()))
+        expected = [score for score in sorted(scores)[:-3:-1] if score > -np.inf]
+        found = case.search().lattice(case.table, np.inf).n_best(2)
+        assert [score for score, _ in found] == pytest.approx(expected)
+
+
+def test_a_lattice_past_the_size_limit_is_refused(monkeypatch):
+    monkeypatch.setattr("skgm.recognition._search._MAX_ARCS", 4**7)
+    case = Case(0, "trigram", True, n_frames=2000)
+    with pytest.raises(ValueError, match="Lower lattice_beam"):
+        case.search().lattice(case.table, np.inf)
