@@ -1,10 +1,19 @@
 """Connected recognition, lattices and confusion networks."""
 
 from .._base import publish
+from ._alignment import Alignment, Span
 from ._confusion import ConfusionNetwork
 from ._lattice import Lattice
+from ._recognizer import Recognizer
 from ._word_network import WordNetwork
 
-__all__ = ["ConfusionNetwork", "Lattice", "WordNetwork"]
+__all__ = [
+    "Alignment",
+    "ConfusionNetwork",
+    "Lattice",
+    "Recognizer",
+    "Span",
+    "WordNetwork",
+]
 
 publish(__name__)

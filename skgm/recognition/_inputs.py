@@ -1,0 +1,149 @@
+"""Checks of what a `Recognizer` is given: transcripts, lexicons and units."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Collection, Iterable, Mapping
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from .._data import Array, check_choice, check_integer
+from ..language._edit import token_lists
+from ..language._pronunciation import variants_of
+
+Transcripts = list[tuple[Any, ...]]
+
+# A lexicon with more words than this is a general dictionary, not a task's vocabulary.
+_LARGEST_TASK = 5000
+_MAX_STATES = 1000
+_PHONE_STATES, _WORD_STATES = 3, 8
+
+
+def listed(items: Iterable[Any]) -> str:
+    texts = list(map(str, items))
+    return ", ".join(texts[:10]) + f" and {len(texts) - 10} more" * (len(texts) > 10)
+
+
+def check_transcripts(y: Any, n_sequences: int) -> Transcripts:
+    if y is None:
+        raise ValueError(
+            "Recognizer requires y to be passed, but the target y is None."
+        )
+    transcripts = token_lists(y, "y", "word")
+    if len(transcripts) != n_sequences:
+        raise ValueError(
+            f"X has {n_sequences} utterances, but y has {len(transcripts)} transcripts."
+        )
+    for index, words in enumerate(transcripts):
+        for word in words:
+            if not isinstance(word, str | int | np.integer):
+                raise TypeError(
+                    f"Transcript {index} has {word!r}, not text or an integer."
+                )
+    return [
+        tuple(w.item() if isinstance(w, np.generic) else w for w in words)
+        for words in transcripts
+    ]
+
+
+def check_known(transcripts: Transcripts, known: Any, source: str) -> None:
+    missing: dict[Any, int] = {}
+    for index, words in enumerate(transcripts):
+        for word in words:
+            if word not in known:
+                missing.setdefault(word, index)
+    if missing:
+        names = listed(f"{word!r} (transcript {i})" for word, i in missing.items())
+        raise ValueError(f"{len(missing)} word(s) are not in {source}: {names}.")
+
+
+def words_of(transcripts: Iterable[Iterable[Any]]) -> list[Any]:
+    words = set(chain.from_iterable(transcripts))
+    return sorted(words, key=lambda word: (isinstance(word, str), word))
+
+
+def encode(transcripts: Transcripts, words: Iterable[Any]) -> list[Array]:
+    numbers = {word: number for number, word in enumerate(words)}
+    return [np.array([numbers[w] for w in each], np.int64) for each in transcripts]
+
+
+def pronounce(lexicon: Any, words: Iterable[Any]) -> dict[Any, dict[Any, float]]:
+    """Return the words' variants. With no lexicon, each word is its own unit."""
+    if lexicon is None:
+        return {word: {(word,): 1.0} for word in words}
+    entries = {word: dict(variants_of(lexicon, word)) for word in words}
+    if empty := [repr(word) for word, variants in entries.items() if () in variants]:
+        raise ValueError(f"A pronunciation has no phones: see {listed(empty)}.")
+    return entries
+
+
+def check_lexicon(lexicon: Any) -> None:
+    if lexicon is not None and not hasattr(lexicon, "keys"):
+        raise TypeError(
+            "lexicon must be a dict of pronunciations, a PronunciationModel or None, "
+            f"not {type(lexicon).__name__}."
+        )
+
+
+def choose_vocabulary(vocabulary: Any, lexicon: Any, spoken: list[Any]) -> list[Any]:
+    """Return the words to recognise, which always include the `spoken` ones."""
+    if isinstance(vocabulary, str):
+        check_choice(vocabulary, "vocabulary", ("auto", "lexicon", "transcripts"))
+        small = lexicon is not None and len(lexicon) <= _LARGEST_TASK
+        whole = vocabulary == "lexicon" or (vocabulary == "auto" and small)
+        vocabulary = lexicon.keys() if whole and lexicon is not None else ()
+    if not isinstance(vocabulary, Iterable):
+        raise TypeError(f"vocabulary must be a name or words, not {vocabulary!r}.")
+    return words_of([spoken, vocabulary])
+
+
+def keep_trained(entries: dict[Any, Any], units: Collection[Any]) -> dict[Any, Any]:
+    """Drop, with a warning, the variants that need units which had no training."""
+    kept, lacking = {}, []
+    for word, variants in entries.items():
+        usable = {v: p for v, p in variants.items() if all(u in units for u in v)}
+        if len(usable) < len(variants):
+            lacking.append(repr(word))
+        if total := sum(usable.values()):
+            kept[word] = {variant: p / total for variant, p in usable.items()}
+    if lacking:
+        warnings.warn(
+            f"Pronunciations of {len(lacking)} word(s) need units that no training "
+            f"utterance has, and will not be recognised: {listed(lacking)}.",
+            stacklevel=4,
+        )
+    return kept
+
+
+def unit_sizes(
+    n_states: Any, entries: dict[Any, Any], silence: Any, are_words: bool
+) -> dict[Any, int]:
+    """Return the number of states of each unit that the entries use."""
+    units = words_of(variant for variants in entries.values() for variant in variants)
+    sizes = dict.fromkeys(units, _WORD_STATES if are_words else _PHONE_STATES)
+    if isinstance(n_states, Mapping):
+        if lacking := [repr(unit) for unit in units if unit not in n_states]:
+            raise ValueError(f"n_states has no number for {listed(lacking)}.")
+        sizes = {unit: n_states[unit] for unit in units}
+    elif n_states is not None:
+        sizes = dict.fromkeys(units, n_states)
+    if silence is not None:
+        if not isinstance(silence, str):
+            raise TypeError(f"silence must be a name or None, not {silence!r}.")
+        given = n_states if isinstance(n_states, Mapping) else {}
+        sizes[silence] = given.get(silence, _PHONE_STATES)
+    if max(check_integer(size, "n_states") for size in sizes.values()) > _MAX_STATES:
+        raise ValueError(f"n_states must be at most {_MAX_STATES}.")
+    return sizes
+
+
+def check_questions(questions: Any) -> list[tuple[Any, ...]] | None:
+    if questions is None:
+        return None
+    if isinstance(questions, Mapping):
+        questions = list(questions.values())
+    if isinstance(questions, list | tuple):
+        questions = [sorted(q) if isinstance(q, set) else q for q in questions]
+    return token_lists(questions, "questions", "phone")
