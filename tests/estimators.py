@@ -32,6 +32,7 @@ from skgm.kernels import (
     GenerativeScoreSpace,
     MarginalizedCountSpace,
 )
+from skgm.language import NGramModel
 from skgm.mixture import GaussianMixture, MixtureOfExperts
 from skgm.preprocessing import (
     MFCC,
@@ -156,6 +157,10 @@ TABLE = [
         CustomHMM(2, Normal()),
         expected_failures={"check_estimators_pickle": "its frames are partly missing"},
     ),
+    Row(NGramModel(), "symbols"),
+    Row(NGramModel(smoothing="katz"), "symbols"),
+    Row(NGramModel(smoothing="deleted-interpolation"), "symbols"),
+    Row(GenerativeClassifier(NGramModel(2)), "symbols"),
     Row(CategoricalHMM(2), "symbols"),
     Row(CategoricalHMM(2, alphabet=range(12), topology="left-right"), "symbols"),
     Row(GenerativeClassifier(CategoricalHMM(2, topology="left-right")), "symbols"),

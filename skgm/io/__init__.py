@@ -1,6 +1,7 @@
 """HTK's files, and models from other libraries."""
 
 from .._base import publish
+from ._arpa import read_arpa, write_arpa
 from ._hmmlearn import from_hmmlearn
 from ._htk_features import HTKFeatures, read_htk_features, write_htk_features
 from ._htk_labels import Label, read_htk_labels, read_mlf, write_htk_labels, write_mlf
@@ -11,12 +12,14 @@ __all__ = [
     "HTKFeatures",
     "Label",
     "from_hmmlearn",
+    "read_arpa",
     "read_htk_features",
     "read_htk_labels",
     "read_htk_models",
     "read_mlf",
     "read_slf",
     "read_word_network",
+    "write_arpa",
     "write_htk_features",
     "write_htk_labels",
     "write_htk_models",

@@ -1,7 +1,8 @@
 """Language models and pronunciations."""
 
 from .._base import publish
+from ._ngram import NGramModel
 
-__all__: list[str] = []
+__all__ = ["NGramModel"]
 
 publish(__name__)

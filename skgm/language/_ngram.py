@@ -1,0 +1,145 @@
+"""The n-gram language model."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._data import Array, check_choice, check_integer, check_real
+from ._automaton import Automaton
+from ._base import BaseLanguageModel
+from ._ngram_smoothing import deleted_interpolation, katz, kneser_ney
+from ._ngram_table import MAX_ORDER, BackoffTable, index_ngrams
+from ._vocabulary import Corpus, code_words
+
+_SMOOTHERS = {
+    "kneser-ney": kneser_ney,
+    "katz": katz,
+    "deleted-interpolation": deleted_interpolation,
+}
+# What ARPA files write for log 0.
+LOG_ZERO = -99 * np.log(10)
+
+
+class NGramModel(BaseLanguageModel):
+    """A language model in which each word depends on the `order - 1` before it.
+
+    Parameters
+    ----------
+    order : int, default=3
+        From 1 to 32.
+    smoothing : {"kneser-ney", "katz", "deleted-interpolation"}, default="kneser-ney"
+        Interpolated, modified Kneser-Ney; back-off with Good-Turing discounts; or a
+        mixture of all orders, whose weights depend on the history and are found by EM.
+    vocabulary : collection of tokens, default=None
+        None takes the words of the training data, and "<unk>", which stands for every
+        other word. In a vocabulary without "<unk>", any other word is an error.
+    singleton_share : float, default=0.5
+        The share, below 1, of their unigram probability that words seen once give up to
+        the words never seen, such as "<unk>".
+
+    Attributes
+    ----------
+    vocabulary_ : object ndarray of shape (n_tokens,)
+        The words, then "<unk>" if there is one, then the end of a sentence, "</s>".
+    ngram_keys_ : list of `order` sorted integer ndarrays
+        An n-gram's key is `suffix * (n_tokens + 1) + word`. `word` is the place of its
+        first word in `vocabulary_`, or n_tokens for the start of a sentence, and
+        `suffix` is the place of the rest among the keys of the order below.
+    counts_, log_probabilities_ : lists of `order` ndarrays
+        One value a key. A model read from a file has no counts.
+    log_backoffs_ : list of `order - 1` ndarrays
+    discounts_ : ndarray of shape (order, 3) for Kneser-Ney, or (order, 6) for Katz
+        What is taken from counts of 1, 2, ...; the last is for all larger ones.
+    interpolation_weights_ : ndarray of shape (order - 1, 16, 12)
+        For deleted interpolation: the weight of each order from 2 up against all those
+        below, by log2 of a history's count and 3 log2 of its count for each follower.
+    history_ : ndarray
+        For deleted interpolation: EM's objective for a token, at each iteration.
+
+    Examples
+    --------
+    >>> from skgm.language import NGramModel
+    >>> text = ["the cat sat", "the cat ran", "a dog sat"]
+    >>> model = NGramModel(2).fit([line.split() for line in text])
+    >>> model.vocabulary_[model.next_word_proba([["the"]]).argmax()]
+    'cat'
+    >>> model.perplexity([["the", "emu", "sat"]]) < 10
+    True
+    """
+
+    def __init__(
+        self,
+        order: int = 3,
+        *,
+        smoothing: str = "kneser-ney",
+        vocabulary: Any = None,
+        singleton_share: float = 0.5,
+    ) -> None:
+        self.order = order
+        self.smoothing = smoothing
+        self.vocabulary = vocabulary
+        self.singleton_share = singleton_share
+
+    def _fit(self, corpus: Corpus) -> None:
+        order = check_integer(self.order, "order")
+        if order > MAX_ORDER:
+            raise ValueError(f"order must be at most {MAX_ORDER}, not {order}.")
+        smooth = _SMOOTHERS[check_choice(self.smoothing, "smoothing", _SMOOTHERS)]
+        share = check_real(self.singleton_share, "singleton_share")
+        if share >= 1:
+            raise ValueError(f"singleton_share must be below 1, not {share}.")
+        keys, self.counts_ = _count(corpus, order)
+        probabilities, backoffs, attributes = smooth(keys, self.counts_, share)
+        self._set_table(BackoffTable(keys, _logs(probabilities), _logs(backoffs)))
+        for name in ("discounts_", "interpolation_weights_", "history_"):
+            vars(self).pop(name, None)
+        vars(self).update(attributes)
+
+    @classmethod
+    def _from_table(cls, vocabulary: Array, table: BackoffTable) -> Self:
+        model = cls(len(table.keys))
+        model.vocabulary_ = vocabulary
+        model._set_table(table)
+        return model
+
+    def _set_table(self, table: BackoffTable) -> None:
+        self.ngram_keys_, self.log_probabilities_, self.log_backoffs_ = table
+
+    def _backoff_table(self) -> BackoffTable:
+        check_is_fitted(self)
+        return BackoffTable(
+            self.ngram_keys_, self.log_probabilities_, self.log_backoffs_
+        )
+
+    def _history_length(self) -> int:
+        return len(self.ngram_keys_) - 1
+
+    def _log_probabilities(self, histories: Array, words: Array) -> Array:
+        return self._backoff_table().log_probabilities(histories, words)
+
+    def _automaton(self, words: Sequence[Any]) -> Automaton:
+        return self._backoff_table().automaton(code_words(self.vocabulary_, words))
+
+
+def _count(corpus: Corpus, order: int) -> tuple[list[Array], list[Array]]:
+    """Give the keys and the weighted counts of each level."""
+    start, firsts = len(corpus.vocabulary), corpus.offsets[:-1]
+    used = np.repeat(
+        corpus.weights[corpus.offsets[1:] - 1] > 0, np.diff(corpus.offsets) + 1
+    )
+    words = np.insert(corpus.words, firsts, start)[used]
+    positions = np.insert(corpus.positions + 1, firsts, 0)[used]
+    weights = np.insert(corpus.weights, firsts, 0)[used]
+    all_keys, counts = [], []
+    for keys, ends, places in index_ngrams(words, positions, order, start + 1):
+        all_keys.append(keys)
+        counts.append(np.bincount(places, weights[ends], len(keys)).astype(np.float64))
+    return all_keys, counts
+
+
+def _logs(levels: list[Array]) -> list[Array]:
+    return [np.log(p, np.full(len(p), LOG_ZERO), where=p > 0) for p in levels]
