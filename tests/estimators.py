@@ -32,7 +32,12 @@ from skgm.kernels import (
     GenerativeScoreSpace,
     MarginalizedCountSpace,
 )
-from skgm.language import NGramModel
+from skgm.language import (
+    ClassNGramModel,
+    InterpolatedLanguageModel,
+    MaxEntLanguageModel,
+    NGramModel,
+)
 from skgm.mixture import GaussianMixture, MixtureOfExperts
 from skgm.preprocessing import (
     MFCC,
@@ -158,6 +163,12 @@ TABLE = [
         expected_failures={"check_estimators_pickle": "its frames are partly missing"},
     ),
     Row(NGramModel(), "symbols"),
+    Row(ClassNGramModel(n_classes=3), "symbols"),
+    Row(MaxEntLanguageModel(), "symbols"),
+    Row(
+        InterpolatedLanguageModel([("a", NGramModel()), ("b", ClassNGramModel(2))]),
+        "symbols",
+    ),
     Row(NGramModel(smoothing="katz"), "symbols"),
     Row(NGramModel(smoothing="deleted-interpolation"), "symbols"),
     Row(GenerativeClassifier(NGramModel(2)), "symbols"),

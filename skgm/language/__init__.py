@@ -1,8 +1,16 @@
 """Language models and pronunciations."""
 
 from .._base import publish
+from ._class_model import ClassNGramModel
+from ._interpolated import InterpolatedLanguageModel
+from ._maxent import MaxEntLanguageModel
 from ._ngram import NGramModel
 
-__all__ = ["NGramModel"]
+__all__ = [
+    "ClassNGramModel",
+    "InterpolatedLanguageModel",
+    "MaxEntLanguageModel",
+    "NGramModel",
+]
 
 publish(__name__)

@@ -1,0 +1,133 @@
+"""A conditional exponential model of the next word."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import warn_not_converged
+from .._data import Array, check_integer, check_real
+from .._training import threads
+from ._automaton import Automaton
+from ._base import BaseLanguageModel
+from ._maxent_features import NestedFeatures
+from ._ngram import LOG_ZERO, NGramModel, _count
+from ._ngram_table import MAX_ORDER
+from ._vocabulary import Corpus
+
+# One step of L-BFGS may gain little by chance, so the gain is taken over several.
+_SPAN = 5
+
+
+class MaxEntLanguageModel(BaseLanguageModel):
+    """A maximum entropy language model, with a feature for each n-gram seen.
+
+    p(w | h) is proportional to the exponential of the summed weights of the n-grams
+    that end h, w. A Gaussian prior on the weights does the smoothing.
+
+    Parameters
+    ----------
+    order : int, default=3
+        The length of the longest n-grams, from 1 to 32.
+    alpha : float, default=0.4
+        The precision of the prior: the penalty is alpha / 2 times the squared weights.
+    vocabulary : collection of tokens, default=None
+        The words. With "<unk>" among them, any other word is read as that; without,
+        it is an error. None takes the training words and "<unk>".
+    max_iter : int, default=200
+        The most iterations of L-BFGS.
+    tol : float, default=1e-3
+        Training stops once five iterations gain less than this for each token.
+
+    Attributes
+    ----------
+    vocabulary_ : object ndarray of shape (n_words,)
+    ngram_model_ : NGramModel
+        The same distribution in back-off form, which `io.write_arpa` can write.
+    coef_ : list of `order` ndarrays
+        The weight of each of `ngram_model_.ngram_keys_`.
+    history_ : ndarray of shape (n_iter_,)
+        The penalised log likelihood after each iteration.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from skgm.language import MaxEntLanguageModel
+    >>> X = [["call", "home"], ["call", "home"], ["go", "away"]]
+    >>> model = MaxEntLanguageModel(2).fit(X)
+    >>> model.vocabulary_[model.next_word_proba([["call"], ["go"]]).argmax(axis=1)]
+    array(['home', 'away'], dtype=object)
+    """
+
+    def __init__(
+        self,
+        order: int = 3,
+        *,
+        alpha: float = 0.4,
+        vocabulary: Any = None,
+        max_iter: int = 200,
+        tol: float = 1e-3,
+    ) -> None:
+        self.order = order
+        self.alpha = alpha
+        self.vocabulary = vocabulary
+        self.max_iter = max_iter
+        self.tol = tol
+
+    @threads()
+    def _fit(self, corpus: Corpus) -> None:
+        order = check_integer(self.order, "order")
+        if order > MAX_ORDER:
+            raise ValueError(f"order must be at most {MAX_ORDER}, not {order}.")
+        alpha = check_real(self.alpha, "alpha", positive=True)
+        max_iter = check_integer(self.max_iter, "max_iter")
+        least_gain = check_real(self.tol, "tol") * corpus.weights.sum()
+        features = NestedFeatures(*_count(corpus, order))
+        # The curvature along a weight is about its count, which evens the steps out.
+        scales = (features.counts + alpha) ** -0.5
+        history: list[float] = []
+
+        def loss(point: Array) -> tuple[float, Array]:
+            value, gradient = features.loss(point * scales, alpha)
+            return value, gradient * scales
+
+        def settled() -> bool:
+            recent = history[-_SPAN - 1 :]
+            return len(recent) > _SPAN and recent[-1] - recent[0] < least_gain
+
+        def record(intermediate_result: Any) -> None:
+            history.append(-float(intermediate_result.fun))
+            if settled():
+                raise StopIteration
+
+        options = {"maxiter": max_iter, "maxcor": 5, "ftol": 0, "gtol": 1e-10}
+        start = np.zeros(len(scales))
+        result = minimize(
+            loss, start, jac=True, method="L-BFGS-B", callback=record, options=options
+        )
+        weights = result.x * scales
+        table = features.table(weights)
+        table.scores[0][-1] = LOG_ZERO
+        self.ngram_model_ = NGramModel._from_table(self.vocabulary_, table)
+        self.coef_ = [weights[level] for level in features.levels]
+        self.history_ = np.array(history or [-result.fun])
+        self.n_iter_ = len(self.history_)
+        # Short of max_iter, L-BFGS stops only where rounding hides any further gain.
+        self.converged_ = bool(settled() or len(history) < max_iter)
+        if not self.converged_ and self.tol > 0:
+            warn_not_converged(self, "token", 5)
+
+    def _history_length(self) -> int:
+        return self.ngram_model_._history_length()
+
+    def _log_probabilities(self, histories: Array, words: Array) -> Array:
+        return self.ngram_model_._log_probabilities(histories, words)
+
+    def _automaton(self, words: Sequence[Any]) -> Automaton:
+        check_is_fitted(self)
+        return self.ngram_model_._automaton(words)
