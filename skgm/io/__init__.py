@@ -6,6 +6,7 @@ from ._hmmlearn import from_hmmlearn
 from ._htk_features import HTKFeatures, read_htk_features, write_htk_features
 from ._htk_labels import Label, read_htk_labels, read_mlf, write_htk_labels, write_mlf
 from ._htk_models import read_htk_models, write_htk_models
+from ._lexicon import read_lexicon, write_lexicon
 from ._slf import read_slf, read_word_network, write_slf
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "read_htk_features",
     "read_htk_labels",
     "read_htk_models",
+    "read_lexicon",
     "read_mlf",
     "read_slf",
     "read_word_network",
@@ -23,6 +25,7 @@ __all__ = [
     "write_htk_features",
     "write_htk_labels",
     "write_htk_models",
+    "write_lexicon",
     "write_mlf",
     "write_slf",
 ]

@@ -23,17 +23,12 @@ def align(reference: Iterable[Hashable], hypothesis: Iterable[Hashable]) -> Arra
         np.array([codes.setdefault(token, len(codes)) for token in tokens], np.int64)
         for tokens in (reference, hypothesis)
     )
-    return align_codes(first, second, np.empty((0, 0)))
-
-
-def align_codes(reference: Array, hypothesis: Array, costs: Array) -> Array:
-    """Align as `edit_path` does, if the table of moves fits in a gigabyte."""
-    if len(reference) * len(hypothesis) > _MAX_CELLS:
+    if len(first) * len(second) > _MAX_CELLS:
         raise ValueError(
-            f"Aligning {len(reference)} tokens with {len(hypothesis)} takes over "
+            f"Aligning {len(first)} tokens with {len(second)} takes over "
             f"{_MAX_CELLS:.0e} steps. Split them into shorter pieces."
         )
-    return edit_path(reference, hypothesis, costs)
+    return edit_path(first, second)
 
 
 def token_lists(items: Any, name: str, unit: str) -> list[tuple[Any, ...]]:

@@ -23,10 +23,17 @@ def as_phones(phones: Any, word: Any) -> Phones:
     )
 
 
+def check_words(lexicon: Mapping[Any, Any], words: Iterable[Any]) -> None:
+    if missing := list(dict.fromkeys(word for word in words if word not in lexicon)):
+        more = f" Nor are {len(missing) - 1} more, such as {missing[1:6]}."
+        raise ValueError(
+            f"The word {missing[0]!r} is not in the lexicon.{more * (len(missing) > 1)}"
+        )
+
+
 def entry_of(lexicon: Mapping[Any, Any], word: Any) -> dict[Phones, float]:
     """Return a word's distinct variants, with probabilities that sum to 1."""
-    if word not in lexicon:
-        raise ValueError(f"The word {word!r} is not in the lexicon.")
+    check_words(lexicon, [word])
     entry = lexicon[word]
     if isinstance(entry, str):
         entry = [entry]
