@@ -16,6 +16,8 @@ from ._word_models import WordModels
 
 _WIDENINGS = (1, 2, 4, 16, 64, np.inf)
 _MAX_ARCS = 4**11
+# Up to this many nodes in all, pruning could cost words and would save little time.
+_EXACT_NODES = 2000
 
 
 def free_loop(n_words: int) -> Automaton:
@@ -106,7 +108,11 @@ class Search:
         self.words = np.asarray(models.words).tolist()
         self.final_scores = automaton.final_scores
         self.lm_scale, self.insertion_penalty = lm_scale, insertion_penalty
-        self.beam = float(beam)
+        # A word pays on entry, so a penalty wider than the beam would bar all words.
+        self.beam = float(beam) + abs(insertion_penalty)
+        copied = self.net.copy_words[self.net.copy_words != NO_WORD]
+        if np.diff(models.offsets)[copied].sum() <= _EXACT_NODES:
+            self.beam = np.inf
 
     def _forward(self, rows: Array, keep_endings: bool) -> tuple[Array, ...] | None:
         """Widen the beam until a path ends. Add each joint's price of ending."""

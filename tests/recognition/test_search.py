@@ -13,6 +13,11 @@ N_WORDS, N_TIED = 3, 6
 KINDS = ["loop", "unigram", "trigram", "network"]
 
 
+@pytest.fixture(autouse=True)
+def prune_small_models(monkeypatch):
+    monkeypatch.setattr("skgm.recognition._search._EXACT_NODES", 0)
+
+
 def some_scores(rng, shape, share):
     return np.where(rng.random(shape) < share, -3 * rng.random(shape), -np.inf)
 
