@@ -5,11 +5,13 @@ from ._alignment import Alignment, Span
 from ._confusion import ConfusionNetwork
 from ._lattice import Lattice
 from ._recognizer import Recognizer
+from ._rescorer import ConfusionPairRescorer
 from ._word_network import WordNetwork
 
 __all__ = [
     "Alignment",
     "ConfusionNetwork",
+    "ConfusionPairRescorer",
     "Lattice",
     "Recognizer",
     "Span",
