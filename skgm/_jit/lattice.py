@@ -78,7 +78,7 @@ def assign_slots(
     `onward` and `backward` hold the whole lattice's neighbours, as (offsets, nodes).
     """
     n_arcs, n_nodes = len(sources), len(times)
-    # Slots 0 and 1 are the two ends. `line` lists slots in order, and `ranks` undoes it.
+    # Slots 0 and 1 are the two ends. `line` has the slots in order; `ranks` undoes it.
     line, ranks = np.arange(n_arcs + 2), np.arange(n_arcs + 2)
     n_slots = 2
     after, before = np.zeros(n_nodes, np.int64), np.ones(n_nodes, np.int64)

@@ -24,7 +24,7 @@ from ..recognition._arcs import on_paths, only_end, sorted_arcs
 
 _NULL = "!NULL"
 _NAME = re.compile(r"(\w++)=", re.ASCII)
-_BLANKS = re.compile(r"\s*+", re.ASCII)
+_NOT_BLANK = re.compile(r"\S", re.ASCII)
 _SHORT = {
     "NODES": "N",
     "LINKS": "L",
@@ -99,7 +99,7 @@ def read_slf(
     check_real(frame_period, "frame_period", positive=True)
     nulls = {null_words} if isinstance(null_words, str) else set(null_words)
     graph = _read(path, encoding)
-    muted = np.array([word in nulls - {None} for word in graph.words], dtype=bool)
+    muted = np.array([word in nulls for word in graph.words], dtype=bool)
     times = graph.times
     with np.errstate(over="ignore", invalid="ignore"):
         acoustic = graph.acoustic - graph.insertion_penalty * muted
@@ -112,10 +112,11 @@ def read_slf(
     try:
         if not arcs.any() and graph.start != graph.end:
             raise ValueError(f"No path leads from node {graph.start} to {graph.end}.")
+        graph.words[muted] = None
         return Lattice(
             graph.sources[arcs],
             graph.targets[arcs],
-            np.where(muted, None, graph.words)[arcs],  # type: ignore[call-overload]
+            graph.words[arcs],
             times=times,
             acoustic=acoustic[arcs],
             language=graph.language[arcs],
@@ -201,8 +202,7 @@ def _lines(graph: Lattice | WordNetwork, frame_period: float) -> Iterator[str]:
         yield f"lmscale={float(graph.lm_scale)} wdpenalty={penalty}"
     else:
         times, columns = None, {"l": graph.scores}
-    # HTK finds the ends by their want of arcs, which they need not show in a network.
-    if graph.n_nodes > 1 or len(graph.words):
+        # With cycles, the arcs alone may not show which nodes these are.
         yield f"start={graph.start} end={graph.end}"
     yield f"N={graph.n_nodes} L={len(graph.words)}"
     for node in range(graph.n_nodes):
@@ -222,7 +222,8 @@ def _fields(line: str, encoding: str) -> Fields:
     """Split a line into names, in their short form, and values."""
     fields: Fields = {}
     at = 0
-    while (at := _BLANKS.match(line, at).end()) < len(line) and line[at] != "#":  # type: ignore[union-attr]
+    while (first := _NOT_BLANK.search(line, at)) and first[0] != "#":
+        at = first.start()
         name = _NAME.match(line, at)
         value = name and HTK_STRING.match(line, name.end())
         if not (name and value):
@@ -288,7 +289,8 @@ def _parse(path: FilePath, encoding: str) -> tuple[Fields, list[Fields], list[Fi
 def _check_item(kind: str, fields: Fields, header: Fields, seen: Collection) -> None:
     if "N" not in header or "L" not in header:
         raise ValueError("N= and L= must come before the nodes and the links.")
-    for key, size in ("JL", "SN", "EN") if kind == "J" else ("IN",):  # type: ignore[misc]
+    for key in "JSE" if kind == "J" else "I":
+        size = "L" if key == "J" else "N"
         if key not in fields:
             raise ValueError(f"the link has no {key}=.")
         if fields[key] >= header[size]:

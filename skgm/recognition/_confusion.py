@@ -35,6 +35,8 @@ class ConfusionNetwork:
 
     Examples
     --------
+    The likeliest string starts with "a", but "b" is the likelier word:
+
     >>> import numpy as np
     >>> from skgm.recognition import ConfusionNetwork, Lattice
     >>> lattice = Lattice(
@@ -131,7 +133,7 @@ class ConfusionNetwork:
         return [word for word in firsts if word is not None]
 
     def prune(self, n_words: int = 2, *, min_posterior: float = 0.0) -> Self:
-        """Keep each slot's likeliest entries: by default a pair, of which one may be None.
+        """Keep each slot's likeliest entries, of which one may be None.
 
         Parameters
         ----------

@@ -52,9 +52,9 @@ class Lattice:
     Examples
     --------
     >>> from skgm.recognition import Lattice
-    >>> lattice = Lattice([0, 0, 1], [1, 1, 2], ["no", "oh", "way"], acoustic=[0, -1, 0])
+    >>> lattice = Lattice([0, 0, 1], [1, 1, 2], ["no", "a", "way"], acoustic=[0, -1, 0])
     >>> lattice.n_best(2)
-    [(0.0, ['no', 'way']), (-1.0, ['oh', 'way'])]
+    [(0.0, ['no', 'way']), (-1.0, ['a', 'way'])]
     >>> lattice.posteriors().round(2)
     array([0.73, 0.27, 1.  ])
     """
@@ -88,7 +88,7 @@ class Lattice:
     def _check_times(self, times: Array) -> Array:
         if times.ndim != 1 or len(times) < self.n_nodes:
             raise ValueError(
-                f"times has the shape {times.shape}, but there are {self.n_nodes} nodes."
+                f"times has the shape {times.shape}, for {self.n_nodes} nodes."
             )
         if times.dtype.kind not in "iuf" or not np.isfinite(times).all():
             raise ValueError("times must be finite numbers.")

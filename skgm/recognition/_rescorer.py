@@ -175,7 +175,7 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
                 groups[rows] = code
         if groups is not None and np.shape(groups) != (n_samples,):
             raise ValueError(
-                f"groups has the shape {np.shape(groups)}, but X has {n_samples} samples."
+                f"groups has the shape {np.shape(groups)}, for {n_samples} samples."
             )
         if hasattr(self.cv, "get_n_splits"):
             splitter = self.cv
@@ -237,7 +237,7 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
         return model.fit(_samples(model, examples, pair), labels)
 
     def _best_beta(self, segments: Sequence[Segment]) -> float:
-        """Count errors in each fold's contested slots, with classifiers from the rest."""
+        """Count errors in each fold's contested slots, after training on the rest."""
         errors = np.zeros(len(_BETAS))
         for pair in self.pairs_:
             examples = [segment for segment in segments if segment.word in pair]
