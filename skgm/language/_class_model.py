@@ -187,8 +187,8 @@ class ClassNGramModel(BaseLanguageModel):
         if n_states * len(codes) > _MAX_ARCS:
             raise ValueError(
                 f"A search over {len(codes)} words in {len(firsts)} classes needs "
-                f"{n_states * len(codes):,} arcs, and the limit is {_MAX_ARCS:,}. Lower "
-                "the order or n_classes of the ClassNGramModel."
+                f"{n_states * len(codes):,} arcs, and the limit is {_MAX_ARCS:,}. "
+                "Lower the order or n_classes of the ClassNGramModel."
             )
         small = super()._automaton(self.vocabulary_[codes[firsts]].tolist())
         logs = np.log(np.where(emissions > 0, emissions, 1))

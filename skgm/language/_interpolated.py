@@ -45,7 +45,7 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
     estimators_ : list of n_estimators language models
     weights_ : ndarray of shape (n_estimators,)
     member_codes_ : ndarray of shape (n_estimators, n_tokens + 1)
-        Each token's place in each member's vocabulary, and last the start of a sentence.
+        Each token's place in each member's vocabulary, and last that of "<s>".
 
     Examples
     --------

@@ -89,7 +89,9 @@ class MaxEntLanguageModel(BaseLanguageModel):
         least_gain = check_real(self.tol, "tol") * corpus.weights.sum()
         features = NestedFeatures(*_count(corpus, order))
         # The curvature along a weight is about its count, which evens the steps out.
-        scales = (features.counts + alpha) ** -0.5
+        # An unseen word starts as probable as any, so it is treated as the rarest one.
+        counts = features.counts
+        scales = (np.maximum(counts, counts[counts > 0].min()) + alpha) ** -0.5
         history: list[float] = []
 
         def loss(point: Array) -> tuple[float, Array]:

@@ -1,4 +1,4 @@
-"""Class, maximum entropy and interpolated models, against slow and obvious references."""
+"""Class, maximum entropy and interpolated models, against obvious references."""
 
 from collections import Counter
 from itertools import pairwise, product
@@ -57,7 +57,7 @@ every_model = pytest.mark.parametrize(
 @pytest.mark.parametrize("X", [text(), [*text(), "ayz", ["a", None, "b"]], [""], ["a"]])
 def test_distributions_sum_to_one(model, vocabulary, X):
     if X == [""] and getattr(model, "classes", None):
-        X = ["a", ""]
+        X = ["a", ""]  # Given classes must name some word of the vocabulary.
     model = clone(model).set_params(vocabulary=vocabulary).fit(X)
     histories = [h for n in range(4) for h in product("adfy?", repeat=n)]
     table = model.next_word_proba(histories)
@@ -199,6 +199,14 @@ def test_maxent_is_a_softmax_that_meets_its_constraints():
 def test_running_out_of_iterations_is_reported(model):
     with pytest.warns(ConvergenceWarning, match="max_iter=1"):
         assert not model.set_params(max_iter=1).fit(text()).converged_
+
+
+@pytest.mark.parametrize("weight", [1e4, 1e9])
+def test_maxent_reaches_the_frequencies_when_counts_are_huge(weight):
+    model = MaxEntLanguageModel().fit(
+        ["abc", "abd"], sample_weight=[3 * weight, weight]
+    )
+    assert_allclose(np.exp(model.score_samples(["abc", "abd"])), [0.75, 0.25], 0.02)
 
 
 def test_given_weights_average_the_members():
