@@ -253,7 +253,7 @@ def _htk_lines(word: str, variants: dict[Phones, float], output: str) -> Iterato
 def _cmu_lines(word: str, variants: dict[Phones, float], output: str) -> Iterator[str]:
     if output != word or len(set(variants.values())) > 1:
         raise ValueError(
-            f"CMUdict's format cannot hold the output or the probabilities of {word!r}. "
+            f"CMUdict's format cannot hold the output or probabilities of {word!r}. "
             'Use format="htk", or pass plain lists of variants.'
         )
     for number, phones in enumerate(variants, 1):

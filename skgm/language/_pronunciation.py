@@ -108,6 +108,16 @@ class PronunciationModel(BaseEstimator):
         tags.input_tags.one_d_array = tags.input_tags.string = True
         return tags
 
+    def keys(self) -> Collection[Any]:
+        """Return the words, as a plain lexicon does."""
+        return getattr(self, "lexicon_", self.lexicon or {}).keys()
+
+    def __contains__(self, word: Any) -> bool:
+        return word in self.keys()
+
+    def __len__(self) -> int:
+        return len(self.keys())
+
     @atomic
     def fit(
         self, X: Any = None, y: Any = None, sample_weight: ArrayLike | None = None
@@ -420,7 +430,7 @@ def variants_of(lexicon: Any, word: Any) -> list[tuple[Phones, float]]:
         check_is_fitted(
             lexicon,
             msg="The lexicon is a %(name)s that is not fitted. Fit it and, since "
-            "cloning forgets a fit, pass its to_lexicon() or a FrozenEstimator of it.",
+            "cloning forgets a fit, pass its to_lexicon().",
         )
         lexicon = lexicon.to_lexicon([word])
     elif not isinstance(lexicon, Mapping):

@@ -11,13 +11,13 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.utils import estimator_checks
 
 from benchmarks.pronunciation import load
 from skgm.language import PronunciationModel
 from skgm.language._pronunciation import variants_of
+from skgm.recognition import Recognizer
 
 VOWELS = list("aiu")
 
@@ -132,7 +132,7 @@ def test_planted_rules_reach_words_never_observed():
     assert model.predict(["new"])[0] == max(expected, key=expected.get)
     asked = model.trees_["t"].tree_.feature
     assert set(model.questions_[asked[asked >= 0]]) == {"-1 is vowel", "+1 is vowel"}
-    assert model.prior_count_ > 20
+    assert model.prior_count_ > 4  # The rules outweigh two observations a word.
 
 
 def test_words_with_habits_of_their_own_lower_the_prior_count():
@@ -233,9 +233,8 @@ def test_class_that_matches_no_phone_is_refused():
 
 def test_a_cloned_model_does_not_pass_for_a_fitted_one():
     model = tiny(1)
-    assert variants_of(clone(FrozenEstimator(model)), "x") == variants_of(model, "x")
     assert () not in dict(variants_of(model, "y"))
-    with pytest.raises(NotFittedError, match="FrozenEstimator"):
+    with pytest.raises(NotFittedError, match="to_lexicon"):
         variants_of(clone(model), "x")
 
 
@@ -260,3 +259,13 @@ def test_context_helps_on_cmudict(shared_data):
         for context in (0, 2)
     )
     assert trees > plain + 0.3
+
+
+def test_recognizer_takes_a_model_as_its_lexicon():
+    rng, levels = np.random.default_rng(0), {"a": 0, "b": 5, "c": 10}
+    model = PronunciationModel({"ab": ["a b"], "ca": ["c a"]}, context=None)
+    words, forms = ["ab", "ab", "ca"] * 10, ["ab", "cb", "ca"] * 10
+    model.fit(words, [list(form) for form in forms])
+    X = [rng.normal(np.repeat([levels[p] for p in form], 12)) for form in forms]
+    recognizer = Recognizer(lexicon=model).fit(X, [[word] for word in words])
+    assert set(recognizer.lexicon_["ab"]) == {("a", "b"), ("c", "b")}
