@@ -46,6 +46,7 @@ from skgm.preprocessing import (
     MeanVarianceNormalizer,
     SpliceFrames,
 )
+from skgm.recognition import Recognizer
 from skgm.sequence import (
     GMMHMM,
     AutoregressiveHMM,
@@ -232,6 +233,7 @@ TABLE = [
             GaussianHMM(2, topology="left-right"), criterion=MMI(max_iter=2)
         )
     ),
+    Row(Recognizer(1, silence=False, tol=0.01)),
     Row(DeltaFeatures()),
     Row(MFCC(3, sample_rate=400, n_filters=4), "waveforms"),
     Row(VTLN(MFCC(3, sample_rate=400, n_filters=4), warps=[0.9, 1.1]), "waveforms"),

@@ -98,4 +98,4 @@ class EmbeddedModel(Trainable):
 
     def revive(self, statistics: Statistics, rules: Rules) -> EmbeddedModel | None:
         emission = self.emission.revive(statistics, rules)
-        return emission and self.with_emission(emission)
+        return None if emission is None else self.with_emission(emission)

@@ -30,7 +30,8 @@ def pool_states(
     n_mix = max(mixture.weights.shape[1] for mixture in mixtures.values())
     diagonal = all(m.components.covariance.moments == "diag" for m in mixtures.values())
     numbers: dict[bytes, int] = {}
-    rows, states = [], {}
+    rows: list[tuple[Array, ...]] = []
+    states = {}
     for name, mixture in mixtures.items():
         means, covariance = mixture.components.means, mixture.components.covariance
         spreads = covariance.variances if diagonal else covariance.dense()

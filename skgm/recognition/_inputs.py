@@ -5,6 +5,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -31,6 +32,10 @@ def check_transcripts(y: Any, n_sequences: int) -> Transcripts:
         raise ValueError(
             "Recognizer requires y to be passed, but the target y is None."
         )
+    if hasattr(y, "__array__"):
+        y = np.asarray(y).tolist()
+    if isinstance(y, list | tuple):
+        y = [[item] if isinstance(item, Real) else item for item in y]
     transcripts = token_lists(y, "y", "word")
     if len(transcripts) != n_sequences:
         raise ValueError(
@@ -38,7 +43,7 @@ def check_transcripts(y: Any, n_sequences: int) -> Transcripts:
         )
     for index, words in enumerate(transcripts):
         for word in words:
-            if not isinstance(word, str | int | np.integer):
+            if not (isinstance(word, str) or _is_whole(word)):
                 raise TypeError(
                     f"Transcript {index} has {word!r}, not text or an integer."
                 )
@@ -46,6 +51,10 @@ def check_transcripts(y: Any, n_sequences: int) -> Transcripts:
         tuple(w.item() if isinstance(w, np.generic) else w for w in words)
         for words in transcripts
     ]
+
+
+def _is_whole(word: Any) -> bool:
+    return isinstance(word, Real) and float(word).is_integer()
 
 
 def check_known(transcripts: Transcripts, known: Any, source: str) -> None:
@@ -79,21 +88,23 @@ def pronounce(lexicon: Any, words: Iterable[Any]) -> dict[Any, dict[Any, float]]
     return entries
 
 
-def check_lexicon(lexicon: Any) -> None:
-    if lexicon is not None and not hasattr(lexicon, "keys"):
-        raise TypeError(
-            "lexicon must be a dict of pronunciations, a PronunciationModel or None, "
-            f"not {type(lexicon).__name__}."
-        )
+def listed_words(lexicon: Any) -> Collection[Any]:
+    """Check a lexicon, and return its words."""
+    if lexicon is None or isinstance(lexicon, Mapping):
+        return lexicon or ()
+    if hasattr(lexicon, "lexicon_"):
+        return lexicon.lexicon_
+    # This says what is wrong with any other kind of lexicon.
+    return variants_of(lexicon, None)
 
 
 def choose_vocabulary(vocabulary: Any, lexicon: Any, spoken: list[Any]) -> list[Any]:
     """Return the words to recognise, which always include the `spoken` ones."""
     if isinstance(vocabulary, str):
         check_choice(vocabulary, "vocabulary", ("auto", "lexicon", "transcripts"))
-        small = lexicon is not None and len(lexicon) <= _LARGEST_TASK
-        whole = vocabulary == "lexicon" or (vocabulary == "auto" and small)
-        vocabulary = lexicon.keys() if whole and lexicon is not None else ()
+        words = listed_words(lexicon)
+        small = vocabulary == "auto" and len(words) <= _LARGEST_TASK
+        vocabulary = words if small or vocabulary == "lexicon" else ()
     if not isinstance(vocabulary, Iterable):
         raise TypeError(f"vocabulary must be a name or words, not {vocabulary!r}.")
     return words_of([spoken, vocabulary])
@@ -130,8 +141,6 @@ def unit_sizes(
     elif n_states is not None:
         sizes = dict.fromkeys(units, n_states)
     if silence is not None:
-        if not isinstance(silence, str):
-            raise TypeError(f"silence must be a name or None, not {silence!r}.")
         given = n_states if isinstance(n_states, Mapping) else {}
         sizes[silence] = given.get(silence, _PHONE_STATES)
     if max(check_integer(size, "n_states") for size in sizes.values()) > _MAX_STATES:

@@ -57,8 +57,8 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
     vocabulary : {"auto", "lexicon", "transcripts"} or list, default="auto"
         The words to recognise besides those of the transcripts. "auto" takes all of
         a lexicon of up to 5,000 words, and nothing from a larger one.
-    silence : str or None, default="sil"
-        The name of a unit that may come before, between and after the words.
+    silence : bool, default=True
+        Whether a unit "sil" may come before, between and after the words.
     triphones : bool, default=False
         Whether a state depends on its phone's neighbours within the word. A decision
         tree ties the contexts, and gives states to unseen ones.
@@ -108,6 +108,7 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
     weights_, means_, covariances_ : ndarray
         As in `GMMHMM`, with one row for each tied state.
     silence_ : str or None
+        The unit of optional silence.
     silence_prob_ : float
         The probability of silence where it may come.
     language_model_ : language model, WordNetwork or None
@@ -131,7 +132,7 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
     ...     levels = [tunes[word] for word in text.split()]
     ...     return rng.normal(np.repeat(levels, 6), 0.3)
     >>> y = ["up down", "down down up", "up up", "down up down"]
-    >>> model = Recognizer(2, silence=None).fit([say(text) for text in y], y)
+    >>> model = Recognizer(2, silence=False).fit([say(text) for text in y], y)
     >>> model.predict([say("down up up")])[0]
     ['down', 'up', 'up']
     """
@@ -143,7 +144,7 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
         *,
         lexicon: Any = None,
         vocabulary: Any = "auto",
-        silence: str | None = "sil",
+        silence: bool = True,
         triphones: bool = False,
         questions: Any = None,
         max_tied_states: int | None = None,
@@ -213,10 +214,9 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
         Recognizer
         """
         transitions, states, arrays = pool_states(models)
-        inputs.check_lexicon(lexicon)
         words = [name for name in models if name != silence]
         entries = inputs.pronounce(
-            lexicon, words if lexicon is None else lexicon.keys()
+            lexicon, words if lexicon is None else inputs.listed_words(lexicon)
         )
         if not entries:
             raise ValueError("There is no word to recognise.")
@@ -232,7 +232,7 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
             None,
             n_mix,
             lexicon=lexicon,
-            silence=silence,
+            silence=silence is not None,
             covariance_type=kind,
             **params,
         )
@@ -251,7 +251,7 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
         X : n_samples sequences
             NaN marks a missing entry.
         y : n_samples lists of words
-            A string in place of a list is split at white space.
+            A string in place of a list is split at white space. A number is one word.
         sample_weight : array-like of shape (n_samples,), default=None
 
         Returns
@@ -263,7 +263,9 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
         transcripts = inputs.check_transcripts(y, len(data))
         weights = check_weights(sample_weight, len(data))
         if self.lexicon is not None:
-            inputs.check_known(transcripts, self.lexicon, "the lexicon")
+            inputs.check_known(
+                transcripts, inputs.listed_words(self.lexicon), "the lexicon"
+            )
         self.language_model_ = self._fit_language(transcripts, weights)
         plan, codes = self._plan(transcripts)
         short = too_short(plan.library, codes, data.lengths)
@@ -297,7 +299,9 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
 
     def _check_parameters(self) -> None:
         check_search(self)
-        inputs.check_lexicon(self.lexicon)
+        check_flag(False if self.silence is None else self.silence, "silence")
+        if not isinstance(self.verbose, bool):
+            check_integer(self.verbose, "verbose", 0)
         inputs.check_questions(self.questions)
         covariance_structure(self.covariance_type)
         for name in ("n_mix", "max_iter"):
@@ -326,9 +330,9 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
         if not (words := inputs.words_of(transcripts)):
             raise ValueError("The transcripts that can be used have no word.")
         entries = inputs.pronounce(self.lexicon, words)
-        whole = self.lexicon is None
-        sizes = inputs.unit_sizes(self.n_states, entries, self.silence, whole)
-        plan = Plan(entries, sizes, self.silence, ragged(words))
+        whole, silence = self.lexicon is None, "sil" if self.silence else None
+        sizes = inputs.unit_sizes(self.n_states, entries, silence, whole)
+        plan = Plan(entries, sizes, silence, ragged(words))
         return plan, inputs.encode(transcripts, words)
 
     @threads()
@@ -344,7 +348,7 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
         self.weights_ = np.empty((plan.n_roots, self.n_mix))
         rules = self._rules(data, Rules(one_frame=min(data.weights.min(), 1.0)))
         fit, units = train(plan.flat_start(codes, rules), "flat start"), plan.units
-        model = fit.model
+        model: Any = fit.model
         if self.triphones:
             questions = inputs.check_questions(self.questions)
             limits = self.min_occupancy, self.max_tied_states

@@ -81,12 +81,13 @@ class Plan:
                     if unit != self.units.silence
                 }
             )
+        varies = rules.summary.varies | ~rules.summary.varies.any()
         asked = (*questions, (None,))
         entries, tree, parents = grow_trees(
             list(numbers),
             roots,
-            moments[..., rules.summary.varies | ~rules.summary.varies.any()],
-            rules.floor[rules.summary.varies | ~rules.summary.varies.any()],
+            moments[..., varies],
+            rules.floor[varies],
             asked,
             min_occupancy,
             max_states,

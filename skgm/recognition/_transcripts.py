@@ -127,7 +127,8 @@ class Library:
         length = len(table)
         size = min(max(_STORED_CELLS // len(nodes), math.isqrt(length)), length)
         runs = list(pairwise([*range(0, length, size), length]))
-        beta, checkpoints = np.empty((size + 1, len(nodes))), {}
+        beta = np.empty((size + 1, len(nodes)))
+        checkpoints: dict[int, Array] = {}
 
         def fill(a: int, b: int) -> None:
             if b < length:

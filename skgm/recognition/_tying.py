@@ -57,7 +57,8 @@ def grow_trees(
         + [[place.right in s for place in places] for s in sets]
     )
     parents = list(range(roots.max() + 1))
-    entries, tree = parents.copy(), []
+    entries = parents.copy()
+    tree: list[list[int]] = []
     # Without a limit, a split must pay for its Gaussian by the description length.
     price = len(floor) * np.log(max(moments[:, 0, 0].sum(), 2.0))
     least_gain = price if max_states is None else 0.0

@@ -1,0 +1,224 @@
+"""Embedded training, tying and alignment."""
+
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import norm
+from sklearn.frozen import FrozenEstimator
+from sklearn.model_selection import GridSearchCV
+
+from skgm._data import Sequences, ragged
+from skgm._emissions import Diagonal, Gaussians, Mixture
+from skgm._training import Rules, summarize
+from skgm.language import NGramModel, PronunciationModel
+from skgm.metrics import word_error_rate
+from skgm.recognition import Recognizer, _transcripts
+from skgm.recognition._stages import Plan
+from skgm.sequence import GMMHMM, GaussianHMM
+
+# No word ends as another starts, so that strings of phones are never ambiguous.
+LEXICON = {"ab": [["a", "b"]], "cb": [["c", "b"]], "ad": [["a", "d"], ["a", "c", "d"]]}
+LEVELS = {"a": [6, 0], "b": [0, 6], "c": [-6, 0], "d": [0, -6], "sil": [0, 0]}
+
+
+def speak(n, lexicon=LEXICON, level=lambda phones, i: LEVELS[phones[i]], seed=0):
+    """Return frames, transcripts and the (name, start, end) of each phone."""
+    rng, X, y, marks = np.random.default_rng(seed), [], [], []
+    for _ in range(n):
+        y.append(rng.choice(list(lexicon), rng.integers(1, 4)).tolist())
+        frames, own = [], []
+        for word in y[-1]:
+            variant = lexicon[word][rng.integers(len(lexicon[word]))]
+            for phones in [variant] + [["sil"]] * (rng.random() < 0.5):
+                for i, phone in enumerate(phones):
+                    start = len(frames)
+                    frames += [level(phones, i)] * rng.integers(4, 9)
+                    own.append((phone, start, len(frames)))
+        X.append(rng.normal(frames, 0.5))
+        marks.append(own)
+    return X, y, marks
+
+
+def make(**params):
+    sizes = dict.fromkeys(LEVELS, 1)
+    return Recognizer(sizes, **{"lexicon": LEXICON, "tol": 0.01} | params)
+
+
+def all_paths(words, lexicon, stays, silence, length):
+    """Yield the states, stays, silences and prior of each way to say the words."""
+    n_gaps = len(words) + 1
+    for variants in product(*(lexicon[word].items() for word in words)):
+        for pauses in product([0, 1], repeat=n_gaps):
+            chain = [2] * pauses[0]
+            for (units, _), pause in zip(variants, pauses[1:]):
+                chain += ["ab".index(unit) for unit in units] + [2] * pause
+            prior = np.prod([p for _, p in variants]) * np.prod(1 - stays[chain])
+            prior *= silence ** sum(pauses) * (1 - silence) ** (n_gaps - sum(pauses))
+            for extra in product(range(length - len(chain) + 1), repeat=len(chain)):
+                if sum(extra) + len(chain) == length:
+                    states = np.repeat(chain, np.add(extra, 1))
+                    chance = prior * np.prod(stays[chain] ** extra)
+                    yield states, np.bincount(chain, extra, 3), sum(pauses), chance
+
+
+@pytest.mark.parametrize("stored", [10**6, 1])
+def test_e_step_and_best_path_equal_enumeration(stored, monkeypatch):
+    monkeypatch.setattr(_transcripts, "_STORED_CELLS", stored)
+    lexicon = {"x": {("a", "b"): 0.7, ("a",): 0.3}, "y": {("b",): 1.0}}
+    x, means = np.random.default_rng(0).normal(size=(7, 1)), np.array([-1, 0.5, 0.1])
+    data = Sequences(x, np.array([0, 7]), np.array([2.0]), states=np.zeros(7, int))
+    plan = Plan(lexicon, {"a": 1, "b": 1, "sil": 1}, "sil", ragged(["x", "y"]))
+    rules, codes = (
+        Rules(floor=np.zeros(1), summary=summarize(data)),
+        np.array([0, 1, 0]),
+    )
+    stays = np.array([0.6, 0.2, 0.7, 0.35])
+    bank = Gaussians(means[:, None], Diagonal.from_variances(np.ones((3, 1)), None))
+    model = replace(
+        plan.flat_start([codes], rules),
+        emission=Mixture(np.ones((3, 1)), bank),
+        chances=np.column_stack([stays, 1 - stays]),
+    )
+    paths = all_paths("xyx", lexicon, stays, 0.35, 7)
+    states, loops, pauses, priors = map(np.array, zip(*paths))
+    joint = priors * norm.pdf(x[:, 0], means[states]).prod(axis=1)
+    shares = 2 * joint / joint.sum()
+    posteriors = np.tensordot(shares, np.eye(3)[states], 1)
+    found = {name: value[0] for name, value in model.statistics(data).items()}
+    assert_allclose(found["log_likelihood"], 2 * np.log(joint.sum()))
+    assert_allclose(found["counts"], posteriors.sum(axis=0))
+    assert_allclose(found["first"][:, 0], (posteriors * (x - means)).sum(axis=0))
+    assert_allclose(found["choices"][:, 0], [*shares @ loops, shares @ pauses])
+    assert_allclose(found["choices"].sum(axis=1), [*posteriors.sum(axis=0), 2 * 4])
+    nodes = plan.library.nodes(codes)
+    score, path = model._scored.best_path(norm.logpdf(x, means), nodes)
+    assert_allclose(score, np.log(joint.max()))
+    assert list(plan.library.states[nodes[path]]) == list(states[joint.argmax()])
+
+
+def test_flat_start_recovers_phones_variants_and_times():
+    X, y, marks = speak(60)
+    model = make(tol=1e-4).fit(X, y)
+    assert (np.diff(model.history_) > -1e-6).all()
+    for unit, (state,) in model.states_.items():
+        assert_allclose(model.means_[state, 0], LEVELS[unit], atol=0.15)
+    X, y, marks = speak(20, seed=1)
+    assert list(model.predict(X)) == y
+    for found, words, own in zip(model.align(X, y), y, marks):
+        assert [span.name for span in found.words] == words
+        assert [span[:3] for span in found.phones] == own
+        spoken = [span for span in found.phones if span.name != "sil"]
+        assert_allclose(*(sum(s.score for s in v) for v in (found.words, spoken)))
+        assert found.states[-1].end == own[-1][2]
+
+
+@pytest.mark.parametrize(
+    "kind", ["diag", "spherical", "full", "tied", "semi-tied", "factor", "directed"]
+)
+def test_every_covariance_with_mixtures_and_gaps(kind):
+    X, y, _ = speak(40)
+    X[0][2], X[1][::3, 0] = np.nan, np.nan
+    model = make(n_mix=2, covariance_type=kind, triphones=True).fit(X, y)
+    assert model.weights_.shape[1] == 2
+    assert model.score(X, y) == 1
+
+
+@pytest.mark.parametrize("questions", [None, {"near": {"a", "d"}}])
+def test_tree_finds_the_context_and_serves_an_unseen_one(questions):
+    def level(phones, i):
+        shifted = phones[i] == "b" and i and phones[i - 1] in "ad"
+        return [3, 9] if shifted else LEVELS[phones[i]]
+
+    seen = {word: [list(word)] for word in ["ab", "cb", "db", "ac", "dc", "ba", "cd"]}
+    X, y, _ = speak(150, seen, level)
+    lexicon = seen | {"dbc": [list("dbc")], "cbd": [list("cbd")]}
+    model = make(lexicon=lexicon, triphones=True, questions=questions, min_occupancy=30)
+    model.fit(X, y)
+    for word, mean in [("dbc", [3, 9]), ("cbd", [0, 6])]:
+        X_new, y_new, _ = speak(1, {word: lexicon[word]}, level)
+        assert list(model.predict(X_new)) == y_new
+        state = model.align(X_new, y_new)[0].states[1].name
+        assert_allclose(model.means_[state, 0], mean, atol=0.2)
+    assert [unit for unit, (entry,) in model.states_.items() if entry < 0] == ["b"]
+    assert len(model.set_params(max_tied_states=9).fit(X, y).means_) == 9
+    assert len(model.set_params(min_occupancy=1e6).fit(X, y).means_) == 5
+
+
+def test_long_utterance_is_read_in_windows(monkeypatch):
+    X, y, _ = speak(40)
+    X, y = [*X, np.concatenate(X[:15])], [*y, [w for words in y[:15] for w in words]]
+    whole = make(n_mix=2).fit(X, y)
+    monkeypatch.setattr("skgm._data._sequences._BLOCK_CELLS", 1)
+    monkeypatch.setattr(_transcripts, "_STORED_CELLS", 1)
+    assert len(X[-1]) > 250
+    assert_allclose(make(n_mix=2).fit(X, y).means_, whole.means_, atol=1e-7)
+    monkeypatch.setattr(_transcripts, "MAX_CELLS", 10_000)
+    with pytest.raises(ValueError, match=r"Utterance 40 .* limit"):
+        make().fit(X, y)
+
+
+@pytest.mark.parametrize("scale", [1e-8, 1e8])
+def test_units_and_constant_columns_decide_nothing(scale):
+    X, y, _ = speak(40)
+    moved = [np.column_stack([scale * (x + 100), np.ones(len(x))]) for x in X]
+    first, second = (make(triphones=True).fit(each, y) for each in (X, moved))
+    assert_allclose(first.state_occupancy_, second.state_occupancy_, 1e-5)
+
+
+def test_missing_words_and_short_utterances_are_named():
+    X, y, _ = speak(30)
+    with pytest.raises(ValueError, match=r"'zz' \(transcript 29\)"):
+        make().fit(X, [*y[:29], ["zz"]])
+    X[4], y[4] = X[4][:3], ["ab", "ad"]
+    with pytest.warns(UserWarning, match=r"1 of 30 .* 4 \(3 frames, needs 4\)"):
+        model = make().fit(X, y)
+    assert list(model.skipped_) == [4]
+    with pytest.raises(ValueError, match=r"4 \(3 frames"):
+        model.align(X, y)
+    with pytest.raises(ValueError, match="zz"):
+        model.align(X[:1], ["zz"])
+    with pytest.raises(ValueError, match="too short"):
+        Recognizer(200).fit(X, y)
+    with pytest.warns(UserWarning, match="will not be recognised: 'ae'"):
+        make(lexicon=LEXICON | {"ae": ["a e"]}).fit(X[5:], y[5:])
+
+
+def test_empty_transcript_is_silence():
+    X, y, _ = speak(30)
+    X, y = [*X, np.zeros((5, 2))], [*y, []]
+    found = make().fit(X, y).align(X[-1:], y[-1:])[0]
+    assert (found.words, found.phones[0][:3]) == ([], ("sil", 0, 5))
+    with pytest.raises(ValueError, match="Transcript 30 is empty"):
+        make(silence=False).fit(X, y)
+
+
+def test_grid_search_over_a_dataframe_with_a_language_model():
+    X, y, _ = speak(40)
+    table = pd.DataFrame({"frames": ragged(X), "speaker": 1})
+    lexicon = FrozenEstimator(PronunciationModel(LEXICON).fit())
+    model = make(lexicon=lexicon, language_model=NGramModel(2))
+    grid = {"insertion_penalty": [1e5, 0], "language_model__order": [1]}
+    search = GridSearchCV(model, grid, cv=2).fit(table, y)
+    assert (search.best_score_, search.best_params_["insertion_penalty"]) == (1, 0)
+    best = search.best_estimator_.set_params(insertion_penalty=1e5, beam=None)
+    assert_allclose(best.score(X, y), 1 - word_error_rate(y, best.predict(X)))
+
+
+def test_given_hmms_with_a_tee():
+    chain = {"startprob": [1], "transmat": [[0.75]], "end": "last"}
+    a = GaussianHMM.from_params(means=[[0]], covariances=[[1]], **chain)
+    tee = GMMHMM.from_params(
+        weights=[[0.5, 0.5]], means=[[[9], [9]]], covariances=[[[1], [1]]], **chain
+    )
+    tee.skipprob_ = 0.4
+    model = Recognizer.from_hmms({"a": a, "t": tee}, {"w": ["a t a"]})
+    skipped, taken = model.align([np.zeros(2), np.array([0, 9, 0])], ["w", "w"])
+    assert_allclose(skipped.score, np.log(0.4 * (0.25 * norm.pdf(0)) ** 2))
+    assert_allclose(taken.score, np.log(0.6 * (0.25 * norm.pdf(0)) ** 3))
+    assert [span.name for span in skipped.phones] == ["a", "a"]
+    with pytest.raises(ValueError, match="no model for 't'"):
+        Recognizer.from_hmms({"a": a}, {"w": ["a t a"]})
