@@ -16,6 +16,8 @@ from .._data import Array
 from ._compile import inline, kernel
 
 NO_WORD = -1
+_BINS = 128
+_REGROWTH = 1.05
 
 
 def record(integers: str, reals: str) -> np.dtype[Any]:
@@ -86,6 +88,18 @@ def _find(offsets: Array, words: Array, state: int, word: int) -> int:
 
 
 @kernel
+def _thresholds(net: Network, row: Array, floor: float, needed: Array) -> None:
+    """Find the score that a path needs to enter each word and stay above `floor`."""
+    offsets, states = net.entry_offsets, net.states
+    targets, scores = net.edge_targets, net.edge_scores
+    for word in range(len(needed)):
+        onset = -np.inf
+        for edge in range(offsets[word], offsets[word + 1]):
+            onset = max(onset, scores[edge] + row[states[targets[edge]]])
+        needed[word] = floor - onset if onset > -np.inf else np.inf
+
+
+@kernel
 def _back_off(
     net: Network, joints: Array, first: int, stop: int, visits: Array, heads: Array
 ) -> tuple[Array, int]:
@@ -126,6 +140,7 @@ def _offer(
     So a state's arcs are read once a frame, however many histories back off to it.
     """
     offsets, words, weights = net.arc_offsets, net.arc_words, net.arc_weights
+    backoff_targets, arc_copies = net.backoff_targets, net.arc_copies
     count = 0
     for head in range(len(visits)):
         state = visits[head]["state"]
@@ -141,11 +156,11 @@ def _offer(
                 origin = visits[index]["origin"]
                 above = joints[origin]["state"]
                 while above != state and _find(offsets, words, above, word) < 0:
-                    above = net.backoff_targets[above]
+                    above = backoff_targets[above]
                 if above != state:
                     index = visits[index]["next"]
                     continue
-                copy = net.arc_copies[arc]
+                copy = arc_copies[arc]
                 if places[copy] < 0:
                     places[copy] = count
                     offers[count]["copy"], offers[count]["score"] = copy, -np.inf
@@ -171,6 +186,9 @@ def _advance(
     beam: float,
 ) -> tuple[int, float]:
     """Move the tokens, which lie grouped by copy, and the offers on by one frame."""
+    edge_offsets, entry_offsets = net.edge_offsets, net.entry_offsets
+    edge_targets, edge_scores = net.edge_targets, net.edge_scores
+    states, copy_words = net.states, net.copy_words
     count, index, waiting = 0, 0, 0
     while index < len(old) or waiting < len(offers):
         if index < len(old):
@@ -185,20 +203,18 @@ def _advance(
                 index += 1
                 if source["score"] < old_floor:
                     continue
-                low, high = (
-                    net.edge_offsets[source["node"]],
-                    net.edge_offsets[source["node"] + 1],
-                )
+                node = source["node"]
+                low, high = edge_offsets[node], edge_offsets[node + 1]
             elif places[copy] >= 0:
                 source = offers[places[copy]]
                 places[copy] = -1
-                word = net.copy_words[copy]
-                low, high = net.entry_offsets[word], net.entry_offsets[word + 1]
+                word = copy_words[copy]
+                low, high = entry_offsets[word], entry_offsets[word + 1]
             else:
                 break
             for edge in range(low, high):
-                node = net.edge_targets[edge]
-                score = source["score"] + net.edge_scores[edge] + row[net.states[node]]
+                node = edge_targets[edge]
+                score = source["score"] + edge_scores[edge] + row[states[node]]
                 if not score > peak - beam:
                     continue
                 peak = max(peak, score)
@@ -273,8 +289,22 @@ def _leave(
 
 
 @kernel
+def _narrow(tokens: Array, peak: float, beam: float, max_tokens: float) -> float:
+    """Return a beam that holds about `max_tokens`, by a histogram of the scores."""
+    counts = np.zeros(_BINS + 1, np.int64)
+    for token in tokens:
+        counts[int(min((peak - token["score"]) / beam, 1.0) * _BINS)] += 1
+    total = 0
+    for index in range(_BINS):
+        total += counts[index]
+        if total > max_tokens:
+            return beam * (index + 1) / _BINS
+    return beam
+
+
+@kernel
 def search(
-    net: Network, table: Array, beam: float, keep_endings: bool
+    net: Network, table: Array, max_beam: float, max_tokens: float, keep_endings: bool
 ) -> tuple[Array, Array, Array]:
     """Return the joints in order of time, their endings and each frame's best score.
 
@@ -291,6 +321,7 @@ def search(
 
     _join(joints, 0, joint_slots, 0, net.start, net.silence < 0, -1, NO_WORD, 0.0)
     first, n_joints, n_endings, n_old, floor = 0, 1, 0, 0, -np.inf
+    beam = max_beam
     for frame in range(len(table) + 1):
         for joint in range(first, n_joints):
             score = joints[joint]["score"] + net.skip_score
@@ -317,14 +348,7 @@ def search(
 
         n_offers = 0
         if n_joints > first:
-            for word in range(len(needed)):
-                onset = -np.inf
-                for edge in range(net.entry_offsets[word], net.entry_offsets[word + 1]):
-                    step = (
-                        net.edge_scores[edge] + row[net.states[net.edge_targets[edge]]]
-                    )
-                    onset = max(onset, step)
-                needed[word] = peak - beam - onset if onset > -np.inf else np.inf
+            _thresholds(net, row, peak - beam, needed)
             visits, n_visits = _back_off(net, joints, first, n_joints, visits, heads)
             n_offers = _offer(
                 net, joints, visits[:n_visits], heads, needed, offers, places
@@ -351,7 +375,11 @@ def search(
             beam,
         )
         old, new = new, old
+        if n_old > max_tokens:
+            beam = _narrow(old[:n_old], peak, beam, max_tokens)
         peaks[frame], floor, first = peak, peak - beam, n_joints
+        # A narrowed beam recovers slowly, or it would flood the next frame.
+        beam = min(max(beam * _REGROWTH, max_beam / _BINS), max_beam)
 
         n_endings = n_endings if keep_endings else 0
         joints = _room(joints, n_joints, n_joints + 2 * n_old)

@@ -18,6 +18,7 @@ _WIDENINGS = (1, 2, 4, 16, 64, np.inf)
 _MAX_ARCS = 4**11
 # Up to this many nodes in all, pruning could cost words and would save little time.
 _EXACT_NODES = 2000
+_TOKENS_PER_BEAM = 20
 
 
 def free_loop(n_words: int) -> Automaton:
@@ -117,7 +118,10 @@ class Search:
     def _forward(self, rows: Array, keep_endings: bool) -> tuple[Array, ...] | None:
         """Widen the beam until a path ends. Add each joint's price of ending."""
         for beam in sorted({self.beam * factor for factor in _WIDENINGS}):
-            joints, endings, peaks = kernels.search(self.net, rows, beam, keep_endings)
+            max_tokens = max(_TOKENS_PER_BEAM * beam, float(_EXACT_NODES))
+            joints, endings, peaks = kernels.search(
+                self.net, rows, beam, max_tokens, keep_endings
+            )
             last = np.flatnonzero((joints["frame"] == len(rows)) & (joints["open"] > 0))
             finals = np.full(len(joints), -np.inf)
             finals[last] = self.net.final_weights[joints["state"][last]]

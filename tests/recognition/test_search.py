@@ -5,6 +5,7 @@ from itertools import product
 import numpy as np
 import pytest
 
+from skgm._jit.beam import search
 from skgm.language._automaton import Automaton
 from skgm.recognition._search import Search, free_loop
 from skgm.recognition._word_models import WordModels
@@ -270,3 +271,11 @@ def test_a_lattice_past_the_size_limit_is_refused(monkeypatch):
     case = Case(0, "trigram", True, n_frames=2000)
     with pytest.raises(ValueError, match="Lower lattice_beam"):
         case.search().lattice(case.table, np.inf)
+
+
+def test_a_cap_on_tokens_narrows_the_search():
+    case = Case(0, "trigram", True, n_frames=200)
+    net, rows = case.search().net, case.table.T.copy()
+    capped, free = (search(net, rows, 50.0, cap, False)[0] for cap in (6.0, np.inf))
+    assert capped["frame"][-1] > 190
+    assert len(capped) < len(free) / 2
