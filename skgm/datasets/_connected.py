@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from sklearn.utils import Bunch, check_consistent_length, column_or_1d
 
 from .._data import (
@@ -18,8 +17,8 @@ from .._data import (
 
 def join_sequences(
     X: Any,
-    y: ArrayLike,
-    groups: ArrayLike | None = None,
+    y: Any,
+    groups: Any = None,
     *,
     lengths: tuple[int, int] = (2, 7),
     random_state: Any = None,

@@ -39,7 +39,9 @@ def token_lists(items: Any, name: str, unit: str) -> list[tuple[Any, ...]]:
             f"{type(items).__name__}."
         )
     result = []
-    for index, item in enumerate(items.to_numpy() if hasattr(items, "iloc") else items):
+    for index, item in enumerate(
+        np.asarray(items) if hasattr(items, "iloc") else items
+    ):
         if isinstance(item, bytes | dict | set) or not isinstance(item, Iterable):
             raise TypeError(
                 f"{name}[{index}] must be a list of {unit}s or text, not {item!r}."

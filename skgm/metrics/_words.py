@@ -46,7 +46,7 @@ def word_error_rate(
     ]
     if all(kinds) and not kinds[0] & kinds[1]:
         raise ValueError("y_true and y_pred mix text and numbers, which never agree.")
-    weights = check_weights(sample_weight, len(truths)) if truths else []
+    weights = check_weights(sample_weight, len(truths))
     n_words = sum(weight * len(truth) for weight, truth in zip(weights, truths))
     if not n_words:
         raise ValueError("y_true has no word.")
