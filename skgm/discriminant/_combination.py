@@ -9,14 +9,15 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
-from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from .._base import atomic
-from .._data import Array, Sequences, check_choice, check_n_jobs
-from .._training import Rules, Statistics, Trainable, reestimate, run_em
+from .._base._members import NamedMembers
+from .._data import Array, check_choice, check_n_jobs
+from .._training._shares import fit_shares
 from ._class_models import Labels, as_samples, check_labels, copy_input_attributes
 from ._generative import BayesRuleMixin
 
@@ -24,38 +25,11 @@ from ._generative import BayesRuleMixin
 _LEAST_LOG = float(np.log(1e-15))
 
 
-class _Shares(Trainable):
-    """The weights of a mixture, when each row holds its components' likelihoods."""
-
-    def __init__(self, shares: Array) -> None:
-        self.shares = shares
-
-    @property
-    def width(self) -> int:
-        return len(self.shares)
-
-    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
-        totals = block.frames @ self.shares
-        return {
-            "counts": (block.weights / totals)[None] @ block.frames * self.shares,
-            "log_likelihood": np.log(totals)[None] @ block.weights,
-        }
-
-    def update(self, statistics: Statistics, rules: Rules) -> _Shares:
-        return _Shares(reestimate(statistics["counts"][0], self.shares))
-
-
 def _fit_shares(logs: Array, weights: Array) -> Array:
-    """Return the likeliest weights, with one imagined row spread over them all."""
-    size = logs.shape[1]
-    rows = np.vstack([np.exp(logs - logs.max(axis=1, keepdims=True)), np.eye(size)])
-    weights = np.append(weights, np.full(size, weights.min(initial=1.0) / size))
-    data = Sequences(rows, np.arange(len(rows) + 1), weights)
-    start = _Shares(np.full(size, 1 / size))
-    return run_em(start, data, Rules(), max_iter=300, tol=1e-8).model.shares
+    return fit_shares(logs, weights, weights.min(initial=1.0))
 
 
-class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, BaseEstimator):
+class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):
     """Combine classifiers by the product rule, the sum rule or a noisy-class model.
 
     With members' posteriors p_i(c | x) and priors p_i(c), the rules are:
@@ -119,28 +93,6 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, BaseEstimator):
         self.cv = cv
         self.n_jobs = n_jobs
 
-    def _members(self) -> dict[str, Any]:
-        """Return the members by name, or none if `estimators` is malformed."""
-        try:
-            return {name: m for name, m in self.estimators if hasattr(m, "get_params")}
-        except (TypeError, ValueError):
-            return {}
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Get the parameters, with each member and its own if `deep`."""
-        params = super().get_params(deep=False)
-        for name, member in self._members().items() if deep else ():
-            params[name] = member
-            params |= {f"{name}__{k}": v for k, v in member.get_params().items()}
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters; a member's name replaces that member."""
-        self.estimators = params.pop("estimators", self.estimators)
-        if params.keys() & self._members().keys():
-            self.estimators = [(n, params.pop(n, m)) for n, m in self.estimators]
-        return super().set_params(**params)
-
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs = [get_tags(member).input_tags for member in self._members().values()]
@@ -151,18 +103,8 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, BaseEstimator):
         return tags
 
     def _check_members(self, weighted: bool) -> list[Any]:
-        members = self._members()
-        if not members or len(members) != len(self.estimators):
-            raise ValueError(
-                "estimators must be a list of (name, classifier) with distinct names."
-            )
+        members = self._named_members("classifier")
         for name, member in members.items():
-            if (
-                not isinstance(name, str)
-                or "__" in name
-                or name in self.get_params(False)
-            ):
-                raise ValueError(f"estimators cannot use the name {name!r}.")
             if self.rule != "noisy-class" and not hasattr(member, "predict_proba"):
                 raise TypeError(
                     f"rule={self.rule!r} needs predict_proba, which {name!r} lacks."
