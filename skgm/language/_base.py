@@ -37,7 +37,7 @@ class BaseLanguageModel(DensityMixin, BaseEstimator):
         raise NotImplementedError
 
     def _log_probabilities(self, histories: Array, words: Array) -> Array:
-        """Give log p(words[i] | histories[i]), with histories as `Corpus` makes them."""
+        """Give log p(words[i] | histories[i]), for histories from a `Corpus`."""
         raise NotImplementedError
 
     def _history_length(self) -> int:

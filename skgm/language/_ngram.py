@@ -96,8 +96,8 @@ class NGramModel(BaseLanguageModel):
         probabilities, backoffs, attributes = smooth(keys, self.counts_, share)
         self._set_table(BackoffTable(keys, _logs(probabilities), _logs(backoffs)))
         for name in ("discounts_", "interpolation_weights_", "history_"):
-            vars(self).pop(name, None)
-        vars(self).update(attributes)
+            self.__dict__.pop(name, None)
+        self.__dict__.update(attributes)
 
     @classmethod
     def _from_table(cls, vocabulary: Array, table: BackoffTable) -> Self:

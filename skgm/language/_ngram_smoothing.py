@@ -126,8 +126,11 @@ def deleted_interpolation(
         deleted.append((_ratio(own - one, totals[at] - one), bins))
         events = suffixes[events]
     # No order predicts a deleted singleton, so its positive floor is immaterial.
-    rest = np.maximum(counts[0][events] - np.minimum(event_counts, 1), 1e-9)
-    weights, history = _fit_weights(rest / counts[0].sum(), deleted[::-1], event_counts)
+    one = np.minimum(event_counts, 1)
+    unigrams = _ratio(
+        np.maximum(counts[0][events] - one, 1e-9), counts[0].sum() - one, 1
+    )
+    weights, history = _fit_weights(unigrams, deleted[::-1], event_counts)
     for level, (prefixes, suffixes) in enumerate(links, 1):
         totals, kinds = histories[-level]
         trust = weights[level - 1, _bins(totals, kinds)]

@@ -9,6 +9,7 @@ every n-gram are present too.
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -40,14 +41,14 @@ def link_ngrams(keys: list[Array]) -> Iterator[tuple[Array, Array]]:
     """Yield the places of the prefixes and the suffixes of each level from 1 up."""
     base = len(keys[0])
     prefixes = np.zeros(base, np.int64)
-    for lower, level in zip(keys, keys[1:]):
+    for lower, level in pairwise(keys):
         suffixes, oldest = np.divmod(level, base)
         prefixes = np.searchsorted(lower, prefixes[suffixes] * base + oldest)
         yield prefixes, suffixes
 
 
 class BackoffTable(NamedTuple):
-    """For each level: its keys, log p(last word | the rest), and log back-off weights."""
+    """By level: keys, log p(last word | the rest), and log back-off weights."""
 
     keys: list[Array]
     scores: list[Array]
@@ -64,7 +65,7 @@ class BackoffTable(NamedTuple):
     def _matches(
         self, older: Array, newest: Array
     ) -> Iterator[tuple[int, Array, Array]]:
-        """Yield each level, the rows whose ending it holds, and those endings' places."""
+        """Yield each level, the rows whose endings it holds, and their places."""
         base = len(self.keys[0])
         rows, places, oldest = np.arange(len(newest)), newest, newest
         yield 0, rows, places

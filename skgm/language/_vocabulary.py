@@ -42,7 +42,7 @@ class Corpus(NamedTuple):
         return np.arange(len(self.words)) - firsts
 
     def histories(self, length: int, at: Array | None = None) -> Array:
-        """Give the `length` codes before each token, oldest first, padded by START."""
+        """Give the `length` codes before each token, oldest first, after STARTs."""
         at = np.arange(len(self.words)) if at is None else at
         firsts = self.offsets[np.searchsorted(self.offsets, at, "right") - 1]
         places = at[:, None] + np.arange(-length, 0)
