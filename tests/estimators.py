@@ -46,7 +46,7 @@ from skgm.preprocessing import (
     MeanVarianceNormalizer,
     SpliceFrames,
 )
-from skgm.recognition import Recognizer
+from skgm.recognition import ConfusionPairRescorer, Recognizer
 from skgm.sequence import (
     GMMHMM,
     AutoregressiveHMM,
@@ -234,6 +234,11 @@ TABLE = [
         )
     ),
     Row(Recognizer(1, silence=False, tol=0.01)),
+    Row(
+        ConfusionPairRescorer(
+            Recognizer(1, silence=False, tol=0.1), acoustic_scale=0.1, cv=2
+        )
+    ),
     Row(DeltaFeatures()),
     Row(MFCC(3, sample_rate=400, n_filters=4), "waveforms"),
     Row(VTLN(MFCC(3, sample_rate=400, n_filters=4), warps=[0.9, 1.1]), "waveforms"),

@@ -91,7 +91,7 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
     >>> tunes = {"up": [0, 2], "down": [2, 0], "high": [9, 9]}
     >>> y = [["high", word, "high"] for word in ["up", "down"] * 30]
     >>> X = [rng.normal(np.repeat([tunes[w] for w in s], 6), 0.3) for s in y]
-    >>> model = ConfusionPairRescorer(Recognizer(1, silence=None), cv=3)
+    >>> model = ConfusionPairRescorer(Recognizer(1, silence=False), cv=3)
     >>> model.fit(X[:48], y[:48]).pairs_
     [('down', 'up')]
     >>> model.recognizer_.score(X[48:], y[48:]) < model.score(X[48:], y[48:]) == 1

@@ -21,7 +21,7 @@ def speech(n, seed=0):
 
 
 def make(**parameters):
-    recognizer = Recognizer(1, silence=None, tol=0.01)
+    recognizer = Recognizer(1, silence=False, tol=0.01)
     return ConfusionPairRescorer(recognizer, cv=2, min_examples=5).set_params(
         **parameters
     )
@@ -79,7 +79,7 @@ def test_folds_follow_the_speakers():
         (table.assign(speaker="a"), None, 2, [9, 9, 18]),
     ]:
         Spy.sizes = []
-        model = ConfusionPairRescorer(Spy(1, silence=None, tol=0.1), cv=cv)
+        model = ConfusionPairRescorer(Spy(1, silence=False, tol=0.1), cv=cv)
         assert len(model.set_params(acoustic_scale=1).fit(data, y, groups).pairs_) == 0
         assert sorted(Spy.sizes) == sizes
     with pytest.raises(ValueError, match="groups"):
@@ -87,7 +87,7 @@ def test_folds_follow_the_speakers():
 
 
 def test_frozen_recognizer_and_utterance_with_no_path():
-    given = Recognizer(2, silence=None, tol=0.1).fit(*speech(10))
+    given = Recognizer(2, silence=False, tol=0.1).fit(*speech(10))
     means = given.means_.copy()
     model = make(recognizer=FrozenEstimator(given)).fit(*speech(10, seed=1))
     assert (model.recognizer_.means_ == means).all()
