@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -10,6 +11,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
 from sklearn.utils import (
     Tags,
     _safe_indexing,
@@ -92,6 +94,29 @@ def copy_input_attributes(source: Any, target: Any) -> None:
             setattr(target, name, getattr(source, name))
 
 
+def _for_classes(estimator: Any, data: Callable[[], Any], weights: Array) -> Any:
+    """Let a model, bare or wrapped, settle what its classes must share.
+
+    `data` is called only if there is such a model, since it may fit transformers.
+    """
+    if isinstance(estimator, FrozenEstimator):
+        return estimator
+    if hasattr(estimator, "_for_classes"):
+        return estimator._for_classes(data(), weights)
+    if isinstance(estimator, Pipeline):
+        (name, inner), front, given = estimator.steps[-1], estimator[:-1], data
+        if len(front):
+            data = lambda: clone(front).fit_transform(given())  # noqa: E731
+    elif hasattr(estimator, "get_params") and hasattr(estimator, "estimator"):
+        name, inner = "estimator", estimator.estimator
+    else:
+        return estimator
+    shared = _for_classes(inner, data, weights)
+    if shared is inner:
+        return estimator
+    return clone(estimator).set_params(**{name: shared})
+
+
 class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
     """Fits `estimators_`, a clone of `estimator` for each of `classes_`."""
 
@@ -162,9 +187,7 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
                 f"sample_weight was given, but {type(self.estimator).__name__}.fit "
                 "does not take it."
             )
-        template = self.estimator
-        if hasattr(template, "_for_classes"):
-            template = template._for_classes(X, labels.weights)
+        template = _for_classes(self.estimator, lambda: X, labels.weights)
 
         def fit(chosen: Array) -> Any:
             extra = {"sample_weight": labels.weights[chosen]} if weighted else {}

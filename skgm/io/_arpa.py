@@ -193,6 +193,13 @@ def _tabulate(
         backed_off = table.backoffs[below][prefixes] + table.scores[below][suffixes]
         scores = table.scores[below + 1]
         np.copyto(scores, backed_off, where=np.isnan(scores))
+    # END in a history is a missing word. Where no word ever follows it, its back-off
+    # weights are other toolkits' filler, or leave the mass to START.
+    following = np.arange(base - 1) * base + base - 2
+    if table.backoffs and not np.isin(following, table.keys[1]).any():
+        for depth, backoffs in enumerate(table.backoffs):
+            lasts = table.spell(depth, np.arange(len(backoffs)))[:, -1]
+            backoffs[lasts == base - 2] = 0
     return table
 
 

@@ -60,7 +60,7 @@ class BaseLanguageModel(DensityMixin, BaseEstimator):
         X : n_samples sentences
             Each is a list or array of tokens, or a string, whose tokens are its
             characters. None or NaN is a missing token: it is not counted or scored,
-            and is "<unk>" in the histories of the words after it.
+            and the words after it are predicted from histories with a gap.
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
             How many times each sentence counts.

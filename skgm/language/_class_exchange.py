@@ -24,7 +24,7 @@ def find_classes(
     size = len(corpus.vocabulary)
     # Each sentence follows an END, which so serves as START too.
     before, after = np.roll(corpus.words, 1), corpus.words
-    weights = corpus.weights * ((np.roll(corpus.weights, 1) > 0) | (before == size - 1))
+    weights = corpus.weights * ((before < size - 1) | (corpus.positions == 0))
     bigrams = csr_array((weights, (before, after)), (size, size))
     neighbours = vstack([bigrams, bigrams.T], format="csr")
     counts = np.bincount(after, corpus.weights, size)

@@ -16,7 +16,6 @@ from ._automaton import Automaton
 from ._base import BaseLanguageModel
 from ._maxent_features import NestedFeatures
 from ._ngram import LOG_ZERO, NGramModel, _count
-from ._ngram_table import MAX_ORDER
 from ._vocabulary import Corpus
 
 # One step of L-BFGS may gain little by chance, so the gain is taken over several.
@@ -81,13 +80,10 @@ class MaxEntLanguageModel(BaseLanguageModel):
 
     @threads()
     def _fit(self, corpus: Corpus) -> None:
-        order = check_integer(self.order, "order")
-        if order > MAX_ORDER:
-            raise ValueError(f"order must be at most {MAX_ORDER}, not {order}.")
         alpha = check_real(self.alpha, "alpha", positive=True)
         max_iter = check_integer(self.max_iter, "max_iter")
         least_gain = check_real(self.tol, "tol") * corpus.weights.sum()
-        features = NestedFeatures(*_count(corpus, order))
+        features = NestedFeatures(*_count(corpus, self.order))
         # The curvature along a weight is about its count, which evens the steps out.
         # An unseen word starts as probable as any, so it is treated as the rarest one.
         counts = features.counts

@@ -85,14 +85,11 @@ class NGramModel(BaseLanguageModel):
         self.singleton_share = singleton_share
 
     def _fit(self, corpus: Corpus) -> None:
-        order = check_integer(self.order, "order")
-        if order > MAX_ORDER:
-            raise ValueError(f"order must be at most {MAX_ORDER}, not {order}.")
         smooth = _SMOOTHERS[check_choice(self.smoothing, "smoothing", _SMOOTHERS)]
         share = check_real(self.singleton_share, "singleton_share")
         if share >= 1:
             raise ValueError(f"singleton_share must be below 1, not {share}.")
-        keys, self.counts_ = _count(corpus, order)
+        keys, self.counts_ = _count(corpus, self.order)
         probabilities, backoffs, attributes = smooth(keys, self.counts_, share)
         self._set_table(BackoffTable(keys, _logs(probabilities), _logs(backoffs)))
         for name in ("discounts_", "interpolation_weights_", "history_"):
@@ -126,7 +123,9 @@ class NGramModel(BaseLanguageModel):
 
 
 def _count(corpus: Corpus, order: int) -> tuple[list[Array], list[Array]]:
-    """Give the keys and the weighted counts of each level."""
+    """Check `order`, and give the keys and the weighted counts of each level."""
+    if check_integer(order, "order") > MAX_ORDER:
+        raise ValueError(f"order must be at most {MAX_ORDER}, not {order}.")
     start, firsts = len(corpus.vocabulary), corpus.offsets[:-1]
     used = np.repeat(
         corpus.weights[corpus.offsets[1:] - 1] > 0, np.diff(corpus.offsets) + 1

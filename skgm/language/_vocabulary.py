@@ -27,7 +27,8 @@ class Corpus(NamedTuple):
     """Coded sentences, each followed by END, and the weight of each token.
 
     Sentence k is `words[offsets[k]:offsets[k + 1]]`. A missing token (None or NaN) is
-    UNKNOWN with weight 0: it stands in histories, but is neither counted nor scored.
+    neither counted nor scored. It is END with weight 0, since every vocabulary has that
+    code and no history holds it otherwise.
     """
 
     words: Array
@@ -50,11 +51,6 @@ class Corpus(NamedTuple):
         return np.where(places < firsts[:, None], len(self.vocabulary), found)
 
 
-def is_open(vocabulary: Array) -> bool:
-    """Tell whether the vocabulary has UNKNOWN, whose code is then len - 2."""
-    return len(vocabulary) > 1 and vocabulary[-2] == UNKNOWN
-
-
 def make_vocabulary(words: Any) -> Array:
     """Check a collection of words, and put the markers in their places."""
     try:
@@ -69,6 +65,11 @@ def code_words(vocabulary: Array, words: Iterable[Any]) -> Array:
     """Give each word's code. One that a closed vocabulary lacks is an error."""
     words = list(words)
     codes = _look_up(vocabulary, words)
+    if set(vocabulary).isdisjoint(words):
+        raise ValueError(
+            f"The language model knows none of the words, such as {words[:3]}; it has "
+            f"{vocabulary[:3].tolist()}. Fit it to lists of words, in the same case."
+        )
     if (codes < 0).any():
         raise ValueError(
             f"{words[np.argmin(codes)]!r} is not in the language model's vocabulary, "
@@ -101,21 +102,36 @@ def code_sentences(X: Any, vocabulary: Any, sample_weight: Any = None) -> Corpus
     codes = _look_up(vocabulary, tokens)
 
     def refuse(bad: Array, reason: str) -> None:
-        if bad[places].any():
-            at = np.argmax(bad[places])
-            name = "a missing token" if missing[at] else repr(tokens[places[at]])
-            raise ValueError(f"Sequence {owners[at]} of X holds {name}, {reason}.")
+        if (found := bad[places] & ~missing).any():
+            at = np.argmax(found)
+            token = tokens[places[at]]
+            raise ValueError(f"Sequence {owners[at]} of X holds {token!r}, {reason}.")
 
+    if any(isinstance(item, str) for item in items):
+        _refuse_unsplit_text(items, vocabulary)
     markers = np.array([token in (START, END) for token in tokens])
     refuse(markers, "but the model marks the ends of sentences itself; leave it out")
     refuse(codes < 0, f"which is not in the vocabulary, and nor is {UNKNOWN!r}")
     ends = np.cumsum(np.bincount(owners, minlength=len(items)))
+    end = len(vocabulary) - 1
     return Corpus(
-        np.insert(codes[places], ends, len(vocabulary) - 1),
+        np.insert(np.where(missing, end, codes[places]), ends, end),
         np.r_[0, ends + np.arange(1, len(items) + 1)],
         np.insert(token_weights, ends, weights),
         vocabulary,
     )
+
+
+def _refuse_unsplit_text(items: list[Any], vocabulary: Array) -> None:
+    """A model of words would score a string as a run of unknown characters."""
+    known = set(vocabulary) - {UNKNOWN, END}
+    if any(isinstance(word, str) and len(word) > 1 for word in known):
+        for index, item in enumerate(items):
+            if isinstance(item, str) and not known.issuperset(item):
+                raise ValueError(
+                    f"Sequence {index} of X is a string, whose tokens are characters, "
+                    "but the vocabulary holds words. Pass text.split(), or list(text)."
+                )
 
 
 def _is_empty(item: Any) -> bool:

@@ -104,6 +104,13 @@ def test_files_of_other_toolkits(shared_data, name, n_words):
     assert_allclose(actual, model.score_samples(X))
 
 
+def test_a_gap_backs_off_in_a_model_of_running_text(path):
+    lines = ["\\data\\", "ngram 1=3", "ngram 2=1", "\\1-grams:", "-99 <s>", "-0.3 a"]
+    lines += ["-0.3 </s> -2", "\\2-grams:", "-0.004 </s> <s>", "\\end\\"]
+    path.write_text("\n".join(lines))
+    assert_allclose(read_arpa(path).next_word_proba([[None]]), 10**-0.3)
+
+
 def test_odd_words_survive(tmp_path):
     words = ["\\end\\", "\\data\\", "-1.5", "#", '"', "naïve", "語", "<UNK>", "ngram"]
     words += ["a\xa0b", "\u3000", "\u2028", "\x85", "\x1c", "\ufeff"]

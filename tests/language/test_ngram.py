@@ -10,6 +10,8 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
 from benchmarks.language import SMOOTHINGS, load_ptb
 from skgm.discriminant import GenerativeClassifier
@@ -228,6 +230,40 @@ def test_class_that_knows_few_words_does_not_win_by_unknown_ones(smoothing):
     assert base.vocabulary is None
     apart = base.fit(small).score_samples(large[100:])
     assert (apart > base.fit(large[:100]).score_samples(large[100:])).mean() > 0.9
+
+
+@pytest.mark.parametrize("search", [False, True])
+def test_wrapped_models_share_a_vocabulary(search):
+    X, y = zipf_text(40), [0] * 34 + [1] * 6
+    lines = [" ".join(x) for x in X]
+    split = FunctionTransformer(lambda lines: [line.split() for line in lines])
+    base = make_pipeline(split, NGramModel(2))
+    if search:
+        base = GridSearchCV(base, {"ngrammodel__order": [2]}, cv=2)
+    expected = GenerativeClassifier(NGramModel(2)).fit(X, y).predict_log_proba(X)
+    actual = GenerativeClassifier(base).fit(lines, y).predict_log_proba(lines)
+    assert_allclose(actual, expected)
+
+
+@every_smoothing
+@pytest.mark.parametrize("vocabulary", [None, "ab"])
+def test_words_after_a_gap_back_off(smoothing, vocabulary):
+    X = ["abab", "aab", ["<unk>" if vocabulary is None else "b", "a"]]
+    model = NGramModel(2, smoothing=smoothing, vocabulary=vocabulary).fit(X)
+    unigrams = np.exp(model.log_probabilities_[0][:-1])
+    assert_allclose(model.next_word_proba([["a", None]])[0], unigrams)
+    model.fit([*X, *[["a", np.nan, "b"]] * 9])
+    assert model.counts_[0][-2] == 12  # Gaps are not ends of sentences.
+    after = model.next_word_proba([[None]])[0]
+    assert after.sum() == pytest.approx(1)
+    assert after[1] > 0.8
+
+
+def test_words_and_characters_are_not_mistaken_for_each_other():
+    with pytest.raises(ValueError, match="Sequence 1 of X is a string"):
+        NGramModel().fit([["a", "cat"]]).score([["a"], "a cat"])
+    with pytest.raises(ValueError, match="knows none of the words"):
+        NGramModel().fit(["one two"])._automaton(["one", "two"])
 
 
 def test_declared_vocabulary():
