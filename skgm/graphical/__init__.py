@@ -1,0 +1,7 @@
+"""Bayesian networks, Markov networks and dynamic networks."""
+
+from .._base import publish
+
+__all__: list[str] = []
+
+publish(__name__)
