@@ -1,0 +1,449 @@
+"""The questions that Bayesian and Markov networks both answer."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
+from importlib.util import find_spec
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+from sklearn.metrics import accuracy_score
+from sklearn.utils import ClassifierTags, Tags, assert_all_finite, column_or_1d
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from .._base import LikelihoodMixin
+from .._data import Array, ragged
+from .._training import parallel_map
+from ._columns import (
+    Column,
+    Evidence,
+    States,
+    as_table,
+    brief,
+    check_node,
+    encode,
+    read_columns,
+    stack,
+    state_array,
+)
+
+_BLOCK_CELLS = 2_000_000
+
+
+class Network(Protocol):
+    """An immutable model. Its variables are numbered as `states`, then `continuous`.
+
+    Each method returns first the log probability of each row, -inf if it is impossible.
+    """
+
+    @property
+    def states(self) -> States: ...
+
+    @property
+    def continuous(self) -> Sequence[Hashable]: ...
+
+    @property
+    def width(self) -> int:
+        """Roughly how many numbers a row needs."""
+
+    def log_likelihoods(self, evidence: Evidence) -> Array: ...
+
+    def marginals(self, evidence: Evidence) -> tuple[Array, list[Array]]:
+        """Give each variable (n_rows, n_states), or its mean and variance (n_rows, 2)."""
+
+    def most_probable(self, evidence: Evidence) -> tuple[Array, Evidence]: ...
+
+
+def _has_target(estimator: BaseNetwork) -> bool:
+    if estimator.target is None:
+        raise AttributeError("Set target to the node that is to be predicted.")
+    return True
+
+
+class BaseNetwork(LikelihoodMixin, BaseEstimator):
+    """A subclass gives `_network`, `_n_parameters` and `fit`.
+
+    `fit` reads X and y with `_training_columns`, and sets `states_`. If it learns
+    states from the data, it lists those nodes in `open_nodes_`, and sets
+    `n_samples_seen_`. `from_params` sets `states_` and `columns_`.
+    """
+
+    target: Any = None
+    states_: dict[Hashable, Any]
+    columns_: list[Hashable]
+    n_samples_seen_: float
+
+    def _network(self) -> Network:
+        """Build the model from the fitted attributes."""
+        raise NotImplementedError
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.string = True
+        if self.target is not None:
+            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+            tags.target_tags.required = True
+        return tags
+
+    # Reading tables
+
+    def _training_columns(self, X: Any, y: Any) -> tuple[dict[Hashable, Column], int]:
+        """Return the columns, with y as the target's, and the number of rows."""
+        table = as_table(X)
+        validate_data(self, table, skip_check_array=True)
+        columns = read_columns(table, range(table.shape[1]))
+        self.columns_ = list(columns)
+        if self.target is None:
+            return columns, len(table)
+        if not isinstance(self.target, Hashable):
+            raise TypeError(f"target must be the name of a node, not {self.target!r}.")
+        if y is None and self.target not in columns:
+            raise ValueError(
+                f"target={self.target!r} is no column of X, so fit requires y to be "
+                "passed, but the target y is None."
+            )
+        if y is not None:
+            labels = column_or_1d(y, warn=True)
+            if len(labels) != len(table):
+                raise ValueError(
+                    "X and y have inconsistent numbers of samples: "
+                    f"{len(table)} and {len(labels)}."
+                )
+            column = columns[self.target] = Column(self.target, labels)
+            if not (known := column.distinct[0] >= 0).any():
+                raise ValueError("Input y contains NaN alone, so there are no classes.")
+            assert_all_finite(np.array(column.distinct[1]), input_name="y")
+            check_classification_targets(state_array(labels[known].tolist()))
+        return columns, len(table)
+
+    def _read(
+        self, X: Any, soft: Any = None, without: Any = None
+    ) -> tuple[Network, Evidence, dict[Hashable, Array]]:
+        """Return the model, the evidence, and the rows of each node's unseen states."""
+        check_is_fitted(self)
+        network, table = self._network(), as_table(X)
+        columns = read_columns(table, self._array_columns(table, network))
+        columns.pop(without, None)
+        open_nodes = getattr(self, "open_nodes_", ())
+        return network, *encode(
+            columns, len(table), network.states, network.continuous, soft, open_nodes
+        )
+
+    def _array_columns(self, table: Any, network: Network) -> list[Hashable]:
+        if hasattr(table, "columns"):
+            return []
+        if table.shape[1] != len(self.columns_):
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
+                f"{len(self.columns_)} features as input: {brief(self.columns_)}."
+            )
+        return self.columns_
+
+    def _read_one(self, evidence: Any) -> tuple[Network, Evidence]:
+        check_is_fitted(self)
+        network = self._network()
+        if not hasattr(evidence, "items") or hasattr(evidence, "columns"):
+            raise TypeError(
+                "evidence must be a dict from nodes to their values, not "
+                f"{type(evidence).__name__}. For many rows, use marginals."
+            )
+        soft = {k: v for k, v in evidence.items() if isinstance(v, Mapping)}
+        hard = {k: Column(k, ragged([v])) for k, v in evidence.items() if k not in soft}
+        states, continuous = network.states, network.continuous
+        return network, encode(hard, 1, states, continuous, soft, where="evidence")[0]
+
+    def _decode(self, network: Network, complete: Evidence) -> dict[Hashable, Array]:
+        """Return a column for each node: those of X first."""
+        columns = {
+            name: state_array(states)[codes]
+            for (name, states), codes in zip(network.states.items(), complete.codes.T)
+        } | dict(zip(network.continuous, complete.values.T))
+        return {name: columns[name] for name in self.columns_} | columns
+
+    def _as_output(self, columns: dict[Hashable, Array], like: Any = None) -> Any:
+        """Return a DataFrame if the nodes have names and pandas is there."""
+        if like is None:
+            unnamed = self.columns_ == list(range(len(self.columns_)))
+            framed = not unnamed and find_spec("pandas")
+        else:
+            framed = hasattr(like, "iloc")
+        if not framed:
+            return stack(list(columns.values()))
+        import pandas as pd
+
+        return pd.DataFrame(columns, index=getattr(like, "index", None))
+
+    # Inference
+
+    def _marginals(self, network: Network, evidence: Evidence) -> dict[Hashable, Array]:
+        logs, parts = zip(*map_blocks(network.marginals, network, evidence))
+        check_possible(network, evidence, np.concatenate(logs))
+        names = [*network.states, *network.continuous]
+        return dict(zip(names, map(np.concatenate, zip(*parts))))
+
+    def score_samples(self, X: Any, *, soft: Any = None) -> Array:
+        """Compute the log probability, or density, of what each row shows.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            NaN and None are missing, as are nodes for which a DataFrame has no column.
+            A category that `fit` never saw counts as 1 / (n_samples_seen_ + 1).
+        soft : dict, default=None
+            Soft evidence: for a discrete node, each state's likelihood in each row, as
+            an array (n_samples, n_states) or a DataFrame with a column for each state.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            -inf for an impossible row.
+        """
+        network, evidence, unseen = self._read(X, soft)
+        logs = np.concatenate(map_blocks(network.log_likelihoods, network, evidence))
+        for rows in unseen.values():
+            logs[rows] -= np.log1p(self.n_samples_seen_)
+        return logs
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Compute the accuracy if there is a `target`, or else the mean log likelihood.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+        y : array-like of shape (n_samples,), default=None
+            The target's values, if they are no column of X.
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
+        if self.target is None:
+            return super().score(X, y, sample_weight)
+        predicted = self.predict(X)
+        if y is None:
+            columns = read_columns(as_table(X), self.columns_)
+            if self.target not in columns:
+                raise ValueError(f"score needs y, or a column {self.target!r} in X.")
+            y = columns[self.target].data
+        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+
+    def marginals(
+        self, X: Any, variables: Any = None, *, soft: Any = None
+    ) -> dict[Hashable, Array]:
+        """Compute the posterior of each variable, given each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+        variables : node or list of nodes, default=None
+            None is all of them.
+        soft : dict, default=None
+            As in `score_samples`.
+
+        Returns
+        -------
+        dict
+            For a discrete node, an array (n_samples, n_states) in the order of
+            `states_`. For a continuous one, means and variances (n_samples, 2).
+        """
+        network, evidence, _ = self._read(X, soft)
+        names = _chosen(network, variables)
+        posteriors = self._marginals(network, evidence)
+        return {name: posteriors[name] for name in names}
+
+    def query(
+        self, variables: Any = None, evidence: Any = None
+    ) -> dict[Hashable, dict[Any, float]]:
+        """Compute the posterior of each variable, given one set of evidence.
+
+        Parameters
+        ----------
+        variables : node or list of nodes, default=None
+            None is all of them.
+        evidence : dict, default=None
+            Each known node's value or, as soft evidence, a dict from its states to
+            their likelihoods.
+
+        Returns
+        -------
+        dict
+            For each variable, a dict from its states to their probabilities. A
+            continuous one has "mean" and "variance".
+        """
+        network, row = self._read_one({} if evidence is None else evidence)
+        names = _chosen(network, variables)
+        posteriors = self._marginals(network, row)
+        keys = {name: network.states.get(name, ("mean", "variance")) for name in names}
+        return {n: dict(zip(keys[n], posteriors[n][0].tolist())) for n in names}
+
+    def most_probable(self, X: Any, *, soft: Any = None) -> Any:
+        """Find the most probable explanation: the best joint state of all nodes.
+
+        Unknown continuous nodes are integrated out, and then set to their means.
+
+        Parameters
+        ----------
+        X : dict, DataFrame or array-like of shape (n_samples, n_features)
+            A dict is one set of evidence, as in `query`.
+        soft : dict, default=None
+            As in `score_samples`, for a table.
+
+        Returns
+        -------
+        dict, DataFrame or ndarray
+            As X, with every node. An array has `columns_` first.
+        """
+        if isinstance(X, Mapping):
+            network, evidence = self._read_one({**X, **(soft or {})})
+        else:
+            network, evidence, _ = self._read(X, soft)
+        logs, parts = zip(*map_blocks(network.most_probable, network, evidence))
+        check_possible(network, evidence, np.concatenate(logs))
+        codes = np.concatenate([part.codes for part in parts])
+        values = np.concatenate([part.values for part in parts])
+        columns = self._decode(network, Evidence(codes, values))
+        if isinstance(X, Mapping):
+            return {name: column.tolist()[0] for name, column in columns.items()}
+        return self._as_output(columns, like=as_table(X))
+
+    def impute(self, X: Any, *, soft: Any = None) -> Any:
+        """Fill each missing entry with its most probable state, or with its mean.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+        soft : dict, default=None
+            As in `score_samples`.
+
+        Returns
+        -------
+        DataFrame or ndarray of shape (n_samples, n_features)
+        """
+        network, evidence, _ = self._read(X, soft)
+        posteriors, table = self._marginals(network, evidence), as_table(X)
+        columns = read_columns(table, self.columns_)
+        filled = {}
+        for name, column in columns.items():
+            if name in network.states:
+                best = state_array(network.states[name])[
+                    posteriors[name].argmax(axis=1)
+                ]
+            else:
+                best = posteriors[name][:, 0]
+            filled[name] = _fill(column, best)
+        return self._as_output(filled, like=table)
+
+    # Classifying
+
+    @property
+    def classes_(self) -> Array:
+        """The states of `target`."""
+        _has_target(self)
+        return state_array(self.states_[self._discrete_target()])
+
+    def _discrete_target(self) -> Hashable:
+        if self.target not in self.states_:
+            raise ValueError(
+                f"target must be a discrete node, one of {brief(self.states_)}, not "
+                f"{self.target!r}. Use impute to predict a continuous one."
+            )
+        return self.target
+
+    @available_if(_has_target)
+    def predict_proba(self, X: Any, *, soft: Any = None) -> Array:
+        """Compute the posterior of `target`, whose own column in X is ignored.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+        soft : dict, default=None
+            As in `score_samples`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples, n_classes)
+        """
+        network, evidence, _ = self._read(X, soft, without=self.target)
+        return self._marginals(network, evidence)[self._discrete_target()]
+
+    @available_if(_has_target)
+    def predict(self, X: Any, *, soft: Any = None) -> Array:
+        """Find the most probable state of `target`.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+        soft : dict, default=None
+            As in `score_samples`.
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+        """
+        best = self.predict_proba(X, soft=soft).argmax(axis=1)
+        return self.classes_[best]
+
+
+def _chosen(network: Network, variables: Any) -> list[Hashable]:
+    nodes = dict.fromkeys([*network.states, *network.continuous])
+    if variables is None:
+        return list(nodes)
+    single = isinstance(variables, Hashable) and variables in nodes
+    names = [variables] if single or np.isscalar(variables) else list(variables)
+    for name in names:
+        check_node(name, nodes, "variables")
+    return names
+
+
+def _fill(column: Column, best: Array) -> Any:
+    data, missing = column.data, column.distinct[0] < 0
+    if not missing.any():
+        return data
+    if hasattr(data, "mask"):
+        try:
+            return data.mask(missing, best)
+        except (TypeError, ValueError):  # Its dtype has no room for these values.
+            return data.astype(object).mask(missing, best).infer_objects()
+    numeric = data.dtype.kind == "f" and best.dtype.kind in "fiub"
+    return np.where(missing, best if numeric else best.astype(object), data)
+
+
+def map_blocks(
+    function: Callable[[Evidence], Any], network: Network, evidence: Evidence
+) -> list[Any]:
+    size = min(max(_BLOCK_CELLS // network.width, 1), 5000)
+    blocks = (evidence[k : k + size] for k in range(0, len(evidence), size))
+    return parallel_map(function, blocks)
+
+
+def check_possible(network: Network, evidence: Evidence, logs: Array) -> None:
+    """Refuse impossible evidence, naming a part of it in which every item matters."""
+    if not np.isneginf(logs).any():
+        return
+    index = int(np.isneginf(logs).argmax())
+    row, causes = evidence[[index]], []
+    for variable, (name, states) in enumerate(network.states.items()):
+        if (code := row.codes[0, variable]) < 0 and variable not in row.soft:
+            continue
+        soft = {k: table for k, table in row.soft.items() if k != variable}
+        codes = np.where(np.arange(len(network.states)) == variable, -1, row.codes)
+        if np.isneginf(
+            network.log_likelihoods(replace(row, codes=codes, soft=soft))[0]
+        ):
+            row = replace(row, codes=codes, soft=soft)
+        else:
+            hard = code >= 0
+            causes.append(f"{name}={states[code]!r}" if hard else f"soft {name!r}")
+    place = f" in row {index}" if len(evidence) > 1 else ""
+    raise ValueError(
+        f"The evidence{place} is impossible: the network gives probability 0 to "
+        f"{' with '.join(causes) or 'every joint state'}."
+    )
