@@ -41,21 +41,20 @@ def main() -> None:
     cmudict = read_lexicon(arguments.cmudict, stress=False)
     lexicon = {word: cmudict[word] for word in WORDS}
     models = {
+        "Whole words, 1 Gaussian": Recognizer(n_mix=1),
         "Whole words": Recognizer(),
-        "Whole words, 4 Gaussians": Recognizer(n_mix=4),
-        "Phones, 4 Gaussians": Recognizer(n_mix=4, lexicon=lexicon),
-        "Tied triphones, 4 Gaussians": Recognizer(
-            n_mix=4, lexicon=lexicon, triphones=True
-        ),
+        "Phones": Recognizer(lexicon=lexicon),
+        "Tied triphones": Recognizer(lexicon=lexicon, triphones=True),
     }
     print(f"{len(new)} strings of {sum(map(len, test.target))} words")
-    print("| Units | Tied states | Word error | Fit, CPU seconds |\n|---|---|---|---|")
+    print("| Units | Tied states, Gaussians | Word error | Fit, CPU seconds |")
+    print("|---|---|---|---|")
     for name, model in models.items():
         start = time.process_time()
         model.set_params(tol=0.01).fit(known, train.target)
         seconds = time.process_time() - start
         error = 1 - model.score(new, test.target)
-        print(f"| {name} | {len(model.means_)} | {error:.1%} | {seconds:.0f} |")
+        print(f"| {name} | {model.weights_.shape} | {error:.1%} | {seconds:.0f} |")
 
 
 if __name__ == "__main__":

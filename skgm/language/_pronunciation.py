@@ -430,7 +430,7 @@ def variants_of(lexicon: Any, word: Any) -> list[tuple[Phones, float]]:
         check_is_fitted(
             lexicon,
             msg="The lexicon is a %(name)s that is not fitted. Fit it and, since "
-            "cloning forgets a fit, pass its to_lexicon().",
+            "cloning forgets a fit, put it in a sklearn.frozen.FrozenEstimator.",
         )
         lexicon = lexicon.to_lexicon([word])
     elif not isinstance(lexicon, Mapping):

@@ -30,7 +30,13 @@ def check_beam(value: Any, name: str) -> float:
 
 
 def check_search(estimator: Any) -> tuple[float, float, float]:
-    """Return the language-model scale, the insertion penalty and the beam."""
+    """Check the language model; return its scale, the penalty and the beam."""
+    language = estimator.language_model
+    if language is not None and not hasattr(language, "_automaton"):
+        raise TypeError(
+            "language_model must be a model from skgm.language, a WordNetwork or "
+            f"None, not {type(language).__name__}."
+        )
     penalty = estimator.insertion_penalty
     if isinstance(penalty, bool) or not isinstance(penalty, Real):
         raise TypeError(f"insertion_penalty must be a number, not {penalty!r}.")

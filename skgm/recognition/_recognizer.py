@@ -18,6 +18,7 @@ from .._base import GaussianFamily, SequenceInputMixin, atomic, warn_not_converg
 from .._data import (
     Array,
     Sequences,
+    check_choice,
     check_flag,
     check_integer,
     check_real,
@@ -33,7 +34,7 @@ from ._alignment import align_one
 from ._decoding import DecodingMixin, check_search
 from ._embedded import state_table
 from ._given import pool_states
-from ._stages import Plan, restructure
+from ._stages import MOST_GAUSSIANS, Plan, affordable_gaussians, restructure
 from ._transcripts import Library, too_short
 from ._units import Units
 from ._word_models import WordModels
@@ -49,11 +50,13 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
     n_states : int or dict, default=None
         States in each unit, or a number for each unit by name. None gives a phone 3
         and a whole word 8. Silence has 3, unless the dict names it.
-    n_mix : int, default=1
-        Gaussians in each state, grown by splitting.
+    n_mix : int or "auto", default="auto"
+        Gaussians in each state, grown by splitting. "auto" takes from 1 to 4: one for
+        each 50 frames of the average state, or fewer if covariances are full.
     lexicon : dict or PronunciationModel, default=None
         Maps a word to a list of pronunciations, each a list of phones, or to a dict
-        from tuples of phones to probabilities. With None, units are whole words.
+        from tuples of phones to probabilities. With None, units are whole words. A
+        model must be fitted, and stays so under `clone` only in a `FrozenEstimator`.
     vocabulary : {"auto", "lexicon", "transcripts"} or list, default="auto"
         The words to recognise besides those of the transcripts. "auto" takes all of
         a lexicon of up to 5,000 words, and nothing from a larger one.
@@ -82,7 +85,10 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
     insertion_penalty : float, default=20.0
         Taken from a hypothesis's score for each of its words.
     beam : float or None, default=300.0
-        Paths this far below a frame's best score are dropped. None keeps all.
+        Paths this far below a frame's best score, plus the size of the penalty, are
+        dropped. None keeps all, as does a task of up to 2,000 HMM states. The beam
+        narrows while a frame has more live states than both 2,000 and 20 times `beam`.
+        If no path reaches the end, the search runs again with a wider one.
     max_iter : int, default=100
         The most EM iterations in each stage.
     tol : float, default=1e-3
@@ -140,7 +146,7 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
     def __init__(
         self,
         n_states: int | Mapping[Any, int] | None = None,
-        n_mix: int = 1,
+        n_mix: int | str = "auto",
         *,
         lexicon: Any = None,
         vocabulary: Any = "auto",
@@ -284,6 +290,9 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
         words = inputs.choose_vocabulary(self.vocabulary, self.lexicon, spoken)
         plan, codes = self._plan([transcripts[i] for i in np.flatnonzero(used)])
         entries = inputs.keep_trained(inputs.pronounce(self.lexicon, words), plan.own)
+        if self.language_model_ is not None:
+            # Words that do not match are reported now, and not after the training.
+            self.language_model_._automaton(ragged(list(entries)))
         data = replace(data, weights=weights).take(used)
         data = replace(data, states=np.repeat(np.arange(len(data)), data.lengths))
         fit, units = self._train(plan, codes, data)
@@ -299,13 +308,16 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
 
     def _check_parameters(self) -> None:
         check_search(self)
-        check_flag(False if self.silence is None else self.silence, "silence")
+        check_flag(self.silence, "silence")
         if not isinstance(self.verbose, bool):
             check_integer(self.verbose, "verbose", 0)
         inputs.check_questions(self.questions)
         covariance_structure(self.covariance_type)
-        for name in ("n_mix", "max_iter"):
-            check_integer(getattr(self, name), name)
+        if isinstance(self.n_mix, str):
+            check_choice(self.n_mix, "n_mix", ("auto",))
+        else:
+            check_integer(self.n_mix, "n_mix")
+        check_integer(self.max_iter, "max_iter")
         for name in ("tol", "min_occupancy", "variance_floor"):
             check_real(getattr(self, name), name)
         if self.max_tied_states is not None:
@@ -315,11 +327,6 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
 
     def _fit_language(self, transcripts: inputs.Transcripts, weights: Array) -> Any:
         model = self.language_model
-        if model is not None and not hasattr(model, "_automaton"):
-            raise TypeError(
-                "language_model must be a model from skgm.language, a WordNetwork or "
-                f"None, not {type(model).__name__}."
-            )
         if isinstance(model, FrozenEstimator):
             return model.estimator
         if not hasattr(model, "fit"):
@@ -344,8 +351,9 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
             limits = {"max_iter": self.max_iter, "tol": self.tol}
             return run_em(model, data, rules, progress=bar, **limits)  # type: ignore[arg-type]
 
+        n_mix = MOST_GAUSSIANS if isinstance(self.n_mix, str) else self.n_mix
         # The summary's sample is sized by the number of Gaussians.
-        self.weights_ = np.empty((plan.n_roots, self.n_mix))
+        self.weights_ = np.empty((plan.n_roots, n_mix))
         rules = self._rules(data, Rules(one_frame=min(data.weights.min(), 1.0)))
         fit, units = train(plan.flat_start(codes, rules), "flat start"), plan.units
         model: Any = fit.model
@@ -353,9 +361,14 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
             questions = inputs.check_questions(self.questions)
             limits = self.min_occupancy, self.max_tied_states
             model, units = plan.tie(model, data, rules, questions, *limits)
-        if self.triphones or self.n_mix > 1 or self.covariance_type != "diag":
-            model = restructure(model, self.covariance_type)
-            fit = train(mix_up(model, self.n_mix, data, rules), "last stage")
+        model = restructure(model, self.covariance_type)
+        if self.n_mix == "auto":
+            n_frames = data.weights @ data.lengths / rules.one_frame
+            n_mix = affordable_gaussians(
+                model, n_frames, self.covariance_type == "full"
+            )
+        if self.triphones or n_mix > 1 or self.covariance_type != "diag":
+            fit = train(mix_up(model, n_mix, data, rules), "last stage")
         return fit, plan.with_chances(units, fit.model.chances)
 
     def _adopt(self, units: Units, arrays: Mapping[str, Array]) -> None:
@@ -377,7 +390,7 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
 
     def _word_models(self) -> WordModels:
         units = self._units()
-        return units.graphs(ragged(list(units.lexicon)))[0]
+        return units.graphs(ragged(list(units.lexicon)))
 
     def align(self, X: Any, y: Any) -> Array:
         """Find when each word, phone and state of the transcripts was spoken.
@@ -398,8 +411,8 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
         transcripts = inputs.check_transcripts(y, len(data))
         inputs.check_known(transcripts, units.lexicon, "the vocabulary, lexicon_")
         words = ragged(inputs.words_of(transcripts) or list(units.lexicon)[:1])
-        models, places = units.graphs(words)
-        library, codes = Library.of(models), inputs.encode(transcripts, words)
+        library, places = Library.of(units.graphs(words)), units.places(words)
+        codes = inputs.encode(transcripts, words)
         if short := too_short(library, codes, data.lengths):
             raise ValueError(
                 f"{len(short)} of {len(data)} utterances are too short for their "

@@ -15,6 +15,9 @@ from ._transcripts import Library
 from ._tying import find_questions, grow_trees
 from ._units import Lexicon, Place, Units, left_right
 
+MOST_GAUSSIANS = 4
+_FRAMES_PER_GAUSSIAN = 50
+
 
 class Plan:
     """Left-right units, and the graphs of the words that the transcripts use.
@@ -30,8 +33,7 @@ class Plan:
         self.n_roots = int(ends[-1])
         even = {unit: left_right(np.full(size, 0.5)) for unit, size in sizes.items()}
         self.units = Units(lexicon, even, self.own, silence)
-        models, self.places = self.units.graphs(words)
-        self.library = Library.of(models)
+        self.words, self.library = words, Library.of(self.units.graphs(words))
 
     def flat_start(self, transcripts: list[Array], rules: Rules) -> EmbeddedModel:
         """Give every state the mean and variance of all the frames."""
@@ -64,7 +66,8 @@ class Plan:
         """Gather each context's frames under `model`, and cluster the contexts."""
         assert rules.summary is not None
         numbers: dict[Place, int] = {}
-        keys = [place._replace(ordinal=0) for place in self.places]
+        places = self.units.places(self.words)
+        keys = [place._replace(ordinal=0) for place in places]
         contexts = [numbers.setdefault(key, len(numbers)) for key in keys]
         roots = np.array([self.units.state_of(place) for place in numbers])
         statistics = collect(_copy_states(model, contexts, roots), data)
@@ -94,7 +97,7 @@ class Plan:
         )
         states = {unit: entries[own] for unit, own in self.own.items()}
         units = replace(self.units, states=states, tree=tree, questions=asked)
-        leaves = [units.state_of(place) for place in self.places]
+        leaves = [units.state_of(place) for place in places]
         return _copy_states(model, leaves, parents), units
 
     def with_chances(self, units: Units, chances: Array) -> Units:
@@ -110,6 +113,16 @@ def restructure(model: EmbeddedModel, covariance_type: Any) -> EmbeddedModel:
     old = model.emission.components
     covariance = structure.from_variances(old.covariance.variances, settings)
     return model.with_emission(_single(Gaussians(old.means, covariance)))
+
+
+def affordable_gaussians(model: EmbeddedModel, n_frames: float, full: bool) -> int:
+    """Return how many Gaussians a state these frames can train without overfitting."""
+    n_states, n_features = model.emission.components.means.shape
+    needed = float(_FRAMES_PER_GAUSSIAN * n_states)
+    if full:
+        # This is the ratio of its parameters to a diagonal Gaussian's.
+        needed *= (n_features + 3) / 4
+    return int(np.clip(n_frames // needed, 1, MOST_GAUSSIANS))
 
 
 def _single(gaussians: Gaussians) -> Mixture:

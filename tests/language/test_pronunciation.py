@@ -234,7 +234,7 @@ def test_class_that_matches_no_phone_is_refused():
 def test_a_cloned_model_does_not_pass_for_a_fitted_one():
     model = tiny(1)
     assert () not in dict(variants_of(model, "y"))
-    with pytest.raises(NotFittedError, match="to_lexicon"):
+    with pytest.raises(NotFittedError, match="FrozenEstimator"):
         variants_of(clone(model), "x")
 
 

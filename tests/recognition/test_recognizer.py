@@ -10,14 +10,17 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
 
 from skgm._data import Sequences, ragged
 from skgm._emissions import Diagonal, Gaussians, Mixture
 from skgm._training import Rules, summarize
 from skgm.language import NGramModel, PronunciationModel
-from skgm.metrics import word_error_rate
-from skgm.recognition import Recognizer, _transcripts
+from skgm.metrics import word_error_rate, word_error_scorer
+from skgm.preprocessing import DeltaFeatures
+from skgm.recognition import Recognizer, WordNetwork, _transcripts
 from skgm.recognition._stages import Plan
+from skgm.recognition._units import Units
 from skgm.sequence import GMMHMM, GaussianHMM
 
 # No word ends as another starts, so that strings of phones are never ambiguous.
@@ -45,7 +48,7 @@ def speak(n, lexicon=LEXICON, level=lambda phones, i: LEVELS[phones[i]], seed=0)
 
 def make(**params):
     sizes = dict.fromkeys(LEVELS, 1)
-    return Recognizer(sizes, **{"lexicon": LEXICON, "tol": 0.01} | params)
+    return Recognizer(sizes, **{"lexicon": LEXICON, "n_mix": 1, "tol": 0.01} | params)
 
 
 def all_paths(words, lexicon, stays, silence, length):
@@ -222,3 +225,54 @@ def test_given_hmms_with_a_tee():
     assert [span.name for span in skipped.phones] == ["a", "a"]
     with pytest.raises(ValueError, match="no model for 't'"):
         Recognizer.from_hmms({"a": a}, {"w": ["a t a"]})
+
+
+@pytest.mark.parametrize(
+    ("length", "kind", "weight", "n_mix"),
+    [
+        (4, "diag", 1, 1),
+        (30, "diag", 1, 2),
+        (30, "diag", 1e-6, 2),
+        (30, "full", 1, 1),
+        (200, "diag", 1, 4),
+    ],
+)
+def test_gaussians_grow_with_the_data(length, kind, weight, n_mix):
+    X, y = np.random.default_rng(0).normal(size=(8, length, 5)), ["a", "b"] * 4
+    model = Recognizer(1, silence=False, covariance_type=kind, tol=0.1)
+    assert model.fit(X, y, np.full(8, weight)).weights_.shape == (2, n_mix)
+
+
+def test_defaults_in_a_pipeline_with_text_and_the_scorer():
+    X, y, _ = speak(60)
+    pipeline = make_pipeline(DeltaFeatures(), Recognizer(lexicon=LEXICON))
+    grid = {"recognizer__insertion_penalty": [1e7, 20]}
+    search = GridSearchCV(pipeline, grid, scoring=word_error_scorer, cv=2)
+    search.fit(X, [" ".join(words) for words in y])
+    assert search.best_index_ == 1
+    assert search.best_score_ > -0.05
+
+
+def test_bad_settings_are_named_before_training(monkeypatch):
+    X, y, _ = speak(10)
+    monkeypatch.delattr(Recognizer, "_train")
+    with pytest.raises(ValueError, match="'abb' has no model"):
+        make(language_model=WordNetwork([0], [1], ["abb"])).fit(X, y)
+    for name, value in [("silence", None), ("n_mix", "4"), ("language_model", "lm")]:
+        with pytest.raises((TypeError, ValueError), match=name):
+            make(**{name: value}).fit(X, y)
+
+
+def test_a_word_passes_over_several_tees():
+    a = np.array([[0, 1, 0], [0, 0.75, 0.25], [0, 0, 0]])
+    t = np.array([[0, 0.6, 0.4], [0, 0.5, 0.5], [0, 0, 0]])
+    lexicon = {"v": {("a",): 0.1, ("t", "t", "t", "a"): 0.9}, "w": {("a", "t"): 1.0}}
+    models = Units(lexicon, {"a": a, "t": t}, {"a": [0], "t": [1]}).graphs(["v", "w"])
+    assert list(models.offsets) == [0, 5, 7]
+    assert list(models.states) == [0, 1, 1, 1, 0, 0, 1]
+    entries = [0.1, 0.9 * 0.6, 0.9 * 0.4 * 0.6, 0.9 * 0.4**2 * 0.6, 0.9 * 0.4**3, 1, 0]
+    assert_allclose(np.exp(models.entry_scores), entries)
+    assert_allclose(np.exp(models.exit_scores), [0.25, 0, 0, 0, 0.25, 0.1, 0.5])
+    own = slice(*models.edge_offsets[1:3])
+    assert list(models.edge_targets[own]) == [1, 2, 3, 4]
+    assert_allclose(np.exp(models.edge_scores[own]), [0.5, 0.3, 0.12, 0.08])

@@ -21,7 +21,7 @@ def speech(n, seed=0):
 
 
 def make(**parameters):
-    recognizer = Recognizer(1, silence=False, tol=0.01)
+    recognizer = Recognizer(1, n_mix=1, silence=False, tol=0.01)
     return ConfusionPairRescorer(recognizer, cv=2, min_examples=5).set_params(
         **parameters
     )
