@@ -38,6 +38,7 @@ from ._stages import MOST_GAUSSIANS, Plan, affordable_gaussians, restructure
 from ._transcripts import Library, too_short
 from ._units import Units
 from ._word_models import WordModels
+from ._word_network import WordNetwork
 
 
 class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimator):
@@ -58,8 +59,8 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
         from tuples of phones to probabilities. With None, units are whole words. A
         model must be fitted, and stays so under `clone` only in a `FrozenEstimator`.
     vocabulary : {"auto", "lexicon", "transcripts"} or list, default="auto"
-        The words to recognise besides those of the transcripts. "auto" takes all of
-        a lexicon of up to 5,000 words, and nothing from a larger one.
+        The words to recognise besides those of the transcripts and of a `WordNetwork`.
+        "auto" takes all of a lexicon of up to 5,000 words, and none of a larger one.
     silence : bool, default=True
         Whether a unit "sil" may come before, between and after the words.
     triphones : bool, default=False
@@ -287,6 +288,9 @@ class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimato
                 raise ValueError(f"{message} Lower n_states.")
             warnings.warn(f"{message} They are skipped; see skipped_.", stacklevel=3)
         spoken = inputs.words_of(t for t, w in zip(transcripts, weights) if w > 0)
+        if isinstance(self.language_model_, WordNetwork):
+            known = inputs.listed_words(self.lexicon)
+            spoken += [word for word in self.language_model_.words if word in known]
         words = inputs.choose_vocabulary(self.vocabulary, self.lexicon, spoken)
         plan, codes = self._plan([transcripts[i] for i in np.flatnonzero(used)])
         entries = inputs.keep_trained(inputs.pronounce(self.lexicon, words), plan.own)

@@ -29,6 +29,7 @@ from ._pairs import (
     segments_of,
 )
 from ._recognizer import Recognizer
+from ._word_network import WordNetwork
 
 # The first of equally good values wins, so the classifiers must earn their say.
 _BETAS = (np.inf, 3.0, 1.0, 0.3, 0.1, 0.03, 0.0)
@@ -191,6 +192,8 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
         transcripts = ragged(list(map(list, check_transcripts(y, len(utterances)))))
         splits = self._splits(X, len(utterances), groups)
         self.recognizer_ = clone(self.recognizer).fit(utterances, transcripts)
+        if isinstance(self.recognizer_.language_model_, WordNetwork):
+            splits = _train_every_word(splits, transcripts)
         lattices: list[Any] = []
         for train, test in splits:
             # The fit above has warned of the same things, by the caller's indices.
@@ -319,6 +322,22 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
         float
         """
         return Recognizer.score(self, X, y, sample_weight)  # type: ignore[arg-type]
+
+
+def _train_every_word(
+    splits: list[tuple[Array, Array]], transcripts: Array
+) -> list[tuple[Array, Array]]:
+    """Move an utterance of each word that a fold lacks from its test to its training.
+
+    A network cannot be searched unless all of its words have models.
+    """
+    examples = {word: row for row, words in enumerate(transcripts) for word in words}
+    mended = []
+    for train, test in splits:
+        lacking = examples.keys() - set().union(*transcripts[train])
+        moved = np.array([examples[word] for word in lacking], int)
+        mended.append((np.union1d(train, moved), np.setdiff1d(test, moved)))
+    return [(train, test) for train, test in mended if len(test)]
 
 
 def _samples(model: Any, segments: Sequence[Segment], pair: Pair) -> Any:

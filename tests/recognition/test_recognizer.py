@@ -276,3 +276,11 @@ def test_a_word_passes_over_several_tees():
     own = slice(*models.edge_offsets[1:3])
     assert list(models.edge_targets[own]) == [1, 2, 3, 4]
     assert_allclose(np.exp(models.edge_scores[own]), [0.5, 0.3, 0.12, 0.08])
+
+
+def test_a_network_takes_its_words_from_a_general_dictionary():
+    lexicon = LEXICON | {"cd": [["c", "d"]]} | {f"w{k}": ["a"] for k in range(5000)}
+    network = WordNetwork([0, 0], [1, 1], ["ab", "cd"])
+    model = make(lexicon=lexicon, language_model=network).fit(*speak(30)[:2])
+    assert set(model.lexicon_) == {*LEXICON, "cd"}
+    assert model.predict([np.repeat([LEVELS["c"], LEVELS["d"]], 5, 0)])[0] == ["cd"]

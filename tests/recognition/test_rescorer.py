@@ -8,7 +8,12 @@ import pytest
 from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import LeaveOneGroupOut
 
-from skgm.recognition import ConfusionNetwork, ConfusionPairRescorer, Recognizer
+from skgm.recognition import (
+    ConfusionNetwork,
+    ConfusionPairRescorer,
+    Recognizer,
+    WordNetwork,
+)
 from skgm.recognition._pairs import Segment, commonest_pairs, match
 
 TUNES = {"up": [0, 2], "down": [2, 0], "high": [9, 9]}
@@ -109,3 +114,12 @@ def test_pairs_are_ranked_by_errors_that_could_be_corrected():
     segments += [Segment({"a": 0.6, None: 0.4}, None, None)] * 3
     expected = [(("c", "d"), 2), (("a", "b"), 1)]
     assert list(commonest_pairs(segments, 2).items()) == expected
+
+
+def test_a_network_with_a_word_that_only_one_fold_has():
+    X, y = speech(12)
+    X, y = [*X, 30 + X[0][:8]], [*y, ["rare"]]
+    words = ["high", "up", "down", "rare"]
+    loop = WordNetwork([0] * 4, [0] * 4, words, start=0, end=0)
+    model = make().set_params(recognizer__language_model=loop).fit(X, y)
+    assert model.predict(X[-1:])[0] == ["rare"]
