@@ -1,7 +1,10 @@
 """Bayesian networks, Markov networks and dynamic networks."""
 
 from .._base import publish
+from ._nodes import Node
 
-__all__: list[str] = []
+__all__ = [
+    "Node",
+]
 
 publish(__name__)
