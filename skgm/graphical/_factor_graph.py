@@ -135,7 +135,8 @@ def _engine(
     method: str, cardinalities: tuple[int, ...], scopes: Scopes, **options: Any
 ) -> Engine:
     # The methods subclass Engine, so they are imported late.
+    from ._approximate import APPROXIMATIONS
     from ._junction_tree import JunctionTree
 
-    engines: dict[str, Any] = {"exact": JunctionTree}
+    engines: dict[str, Any] = {"exact": JunctionTree, **APPROXIMATIONS}
     return engines[method](cardinalities, scopes, **options)
