@@ -7,6 +7,7 @@ import pytest
 from sklearn.base import BaseEstimator, clone, is_regressor
 from sklearn.naive_bayes import GaussianNB
 from sklearn.preprocessing import StandardScaler
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 from skgm.adaptation import VTLN, SpeakerAdaptiveClassifier
@@ -25,6 +26,7 @@ from skgm.discriminant import (
     MixtureDiscriminantAnalysis,
     SemiTiedTransform,
 )
+from skgm.graphical import MarkovNetwork
 from skgm.kernels import (
     AugmentedClassifier,
     AugmentedDensity,
@@ -101,6 +103,8 @@ class Row:
         levels = 3.0 * np.eye(3)[y]
         if self.takes == "table":
             X = levels + rng.normal(size=levels.shape)
+            if get_tags(self.estimator).input_tags.categorical:
+                X = np.floor(X / 1.5)
         else:
             X = [
                 rng.normal(level, size=(n, 3)) + 4 * (np.arange(n) > n / 2)[:, None]
@@ -239,6 +243,8 @@ TABLE = [
             Recognizer(1, silence=False, tol=0.1), acoustic_scale=0.1, cv=2
         )
     ),
+    Row(MarkovNetwork(), "table"),
+    Row(MarkovNetwork(target="y"), "table"),
     Row(DeltaFeatures()),
     Row(MFCC(3, sample_rate=400, n_filters=4), "waveforms"),
     Row(VTLN(MFCC(3, sample_rate=400, n_filters=4), warps=[0.9, 1.1]), "waveforms"),

@@ -1,9 +1,11 @@
 """Bayesian networks, Markov networks and dynamic networks."""
 
 from .._base import publish
+from ._markov_network import MarkovNetwork
 from ._nodes import Node
 
 __all__ = [
+    "MarkovNetwork",
     "Node",
 ]
 

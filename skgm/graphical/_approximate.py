@@ -13,6 +13,7 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from math import prod
 from typing import Any
 
@@ -132,7 +133,7 @@ class _Approximation(Engine):
 
         values = self._run(self._solve, log_tables, codes, keep)
         ends = _bounds(self.cardinalities[v] for v in asked)
-        return values, [out[:, a:b] for a, b in zip(ends, ends[1:])]
+        return values, [out[:, a:b] for a, b in pairwise(ends)]
 
     def posteriors(
         self, log_tables: Sequence[Array], codes: Array, weights: Array | None = None
@@ -200,7 +201,7 @@ class _Approximation(Engine):
         keep: Callable[[Array, _Row], None],
         merge: bool = True,
     ) -> Array:
-        """Solve each possible row, and hand it to `keep` with the places of its like."""
+        """Solve each possible row once, and give `keep` it and its places."""
         tables, codes = self.check(log_tables, codes)
         g = self.graph
         shared, own = np.zeros(g.entries[-1]), {}
