@@ -121,6 +121,12 @@ class Row:
         return X, y + rng.normal(0, 0.1, len(y)) if is_regressor(self.estimator) else y
 
 
+_FRACTIONS = "The check ignores the categorical tag, and passes fractions."
+_PASS_FRACTIONS = {
+    "check_positive_only_tag_during_fit": _FRACTIONS,
+    "check_sample_weight_equivalence_on_dense_data": _FRACTIONS,
+}
+
 TABLE = [
     Row(GaussianMixture(2), "table"),
     Row(MixtureOfExperts(n_init=2), "table"),
@@ -243,8 +249,12 @@ TABLE = [
             Recognizer(1, silence=False, tol=0.1), acoustic_scale=0.1, cv=2
         )
     ),
-    Row(MarkovNetwork(), "table"),
-    Row(MarkovNetwork(target="y"), "table"),
+    Row(MarkovNetwork(), "table", _PASS_FRACTIONS),
+    Row(
+        MarkovNetwork(target="y"),
+        "table",
+        _PASS_FRACTIONS | {"check_classifiers_one_label_sample_weights": _FRACTIONS},
+    ),
     Row(DeltaFeatures()),
     Row(MFCC(3, sample_rate=400, n_filters=4), "waveforms"),
     Row(VTLN(MFCC(3, sample_rate=400, n_filters=4), warps=[0.9, 1.1]), "waveforms"),

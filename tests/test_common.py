@@ -189,6 +189,8 @@ def test_ambiguous_or_empty_input_is_refused(row):
 def test_bad_parameter_is_named_and_nothing_is_fitted(row):
     X, y = row.data()
     for name in row.estimator.get_params(deep=False):
+        if name == "target":  # Any word can name a network's node for y.
+            continue
         estimator = row.make()
         setattr(estimator, name, "nonsense")
         with pytest.raises((ValueError, TypeError), match=name):

@@ -150,7 +150,7 @@ def test_zeros_are_named(inference):
         same | {RING[3]: 1 - np.eye(2)}, inference=inference
     )
     for call in (model.query, model.sample, lambda: model.log_partition_):
-        with pytest.raises(ValueError, match="contradict"):
+        with pytest.raises(ValueError, match="every joint state"):
             call()
 
 
