@@ -17,7 +17,7 @@ from ._nodes import Node, replace, split_parent
 
 States = Mapping[Any, Sequence[Any]]
 
-_MAX_CELLS = 2**26
+MAX_CELLS = 2**26
 # Three thirds, each rounded to two places, are this far out.
 _ROUNDING = 0.01 + 1e-9
 
@@ -135,10 +135,10 @@ def _axes(node: Node, states: States) -> list[Sequence[Any]]:
 def table_shape(node: Node, states: States) -> tuple[int, ...]:
     """Return (*parents' sizes, own size), unless that is too large."""
     shape = tuple(map(len, _axes(node, states)))
-    if (size := math.prod(shape)) > _MAX_CELLS:
+    if (size := math.prod(shape)) > MAX_CELLS:
         raise ValueError(
             f"The table of {node.name!r} would have {size:,} cells, and the limit is "
-            f"{_MAX_CELLS:,}. Give it fewer parents or states."
+            f"{MAX_CELLS:,}. Give it fewer parents or states."
         )
     return shape
 
