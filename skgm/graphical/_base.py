@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Hashable, Mapping
 from importlib.util import find_spec
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,11 +17,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import LikelihoodMixin
 from .._data import Array, ragged
-from .._training import parallel_map
 from ._columns import (
     Column,
     Evidence,
-    States,
     as_table,
     brief,
     check_node,
@@ -31,32 +28,7 @@ from ._columns import (
     stack,
     state_array,
 )
-
-_BLOCK_CELLS = 2_000_000
-
-
-class Network(Protocol):
-    """An immutable model. Its variables are numbered as `states`, then `continuous`.
-
-    Each method returns first the log probability of each row, -inf if it is impossible.
-    """
-
-    @property
-    def states(self) -> States: ...
-
-    @property
-    def continuous(self) -> Sequence[Hashable]: ...
-
-    @property
-    def width(self) -> int:
-        """Roughly how many numbers a row needs."""
-
-    def log_likelihoods(self, evidence: Evidence) -> Array: ...
-
-    def marginals(self, evidence: Evidence) -> tuple[Array, list[Array]]:
-        """Give each variable (n_rows, n_states), or its mean and variance (n_rows, 2)."""
-
-    def most_probable(self, evidence: Evidence) -> tuple[Array, Evidence]: ...
+from ._network import Network, check_possible, map_blocks
 
 
 def _has_target(estimator: BaseNetwork) -> bool:
@@ -81,6 +53,10 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
     def _network(self) -> Network:
         """Build the model from the fitted attributes."""
         raise NotImplementedError
+
+    def _expecting(self, network: Any, evidence: Evidence) -> Network:
+        """Adapt the model to the rows that it is about to get."""
+        return network
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -130,9 +106,10 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         columns = read_columns(table, self._array_columns(table, network))
         columns.pop(without, None)
         open_nodes = getattr(self, "open_nodes_", ())
-        return network, *encode(
+        evidence, unseen = encode(
             columns, len(table), network.states, network.continuous, soft, open_nodes
         )
+        return self._expecting(network, evidence), evidence, unseen
 
     def _array_columns(self, table: Any, network: Network) -> list[Hashable]:
         if hasattr(table, "columns"):
@@ -155,7 +132,8 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         soft = {k: v for k, v in evidence.items() if isinstance(v, Mapping)}
         hard = {k: Column(k, ragged([v])) for k, v in evidence.items() if k not in soft}
         states, continuous = network.states, network.continuous
-        return network, encode(hard, 1, states, continuous, soft, where="evidence")[0]
+        row = encode(hard, 1, states, continuous, soft, where="evidence")[0]
+        return self._expecting(network, row), row
 
     def _decode(self, network: Network, complete: Evidence) -> dict[Hashable, Array]:
         """Return a column for each node: those of X first."""
@@ -307,9 +285,7 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
             network, evidence, _ = self._read(X, soft)
         logs, parts = zip(*map_blocks(network.most_probable, network, evidence))
         check_possible(network, evidence, np.concatenate(logs))
-        codes = np.concatenate([part.codes for part in parts])
-        values = np.concatenate([part.values for part in parts])
-        columns = self._decode(network, Evidence(codes, values))
+        columns = self._decode(network, Evidence.join(parts))
         if isinstance(X, Mapping):
             return {name: column.tolist()[0] for name, column in columns.items()}
         return self._as_output(columns, like=as_table(X))
@@ -338,7 +314,7 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
                 ]
             else:
                 best = posteriors[name][:, 0]
-            filled[name] = _fill(column, best)
+            filled[name] = column.filled(best)
         return self._as_output(filled, like=table)
 
     # Classifying
@@ -401,49 +377,3 @@ def _chosen(network: Network, variables: Any) -> list[Hashable]:
     for name in names:
         check_node(name, nodes, "variables")
     return names
-
-
-def _fill(column: Column, best: Array) -> Any:
-    data, missing = column.data, column.distinct[0] < 0
-    if not missing.any():
-        return data
-    if hasattr(data, "mask"):
-        try:
-            return data.mask(missing, best)
-        except (TypeError, ValueError):  # Its dtype has no room for these values.
-            return data.astype(object).mask(missing, best).infer_objects()
-    numeric = data.dtype.kind == "f" and best.dtype.kind in "fiub"
-    return np.where(missing, best if numeric else best.astype(object), data)
-
-
-def map_blocks(
-    function: Callable[[Evidence], Any], network: Network, evidence: Evidence
-) -> list[Any]:
-    size = min(max(_BLOCK_CELLS // network.width, 1), 5000)
-    blocks = (evidence[k : k + size] for k in range(0, len(evidence), size))
-    return parallel_map(function, blocks)
-
-
-def check_possible(network: Network, evidence: Evidence, logs: Array) -> None:
-    """Refuse impossible evidence, naming a part of it in which every item matters."""
-    if not np.isneginf(logs).any():
-        return
-    index = int(np.isneginf(logs).argmax())
-    row, causes = evidence[[index]], []
-    for variable, (name, states) in enumerate(network.states.items()):
-        if (code := row.codes[0, variable]) < 0 and variable not in row.soft:
-            continue
-        soft = {k: table for k, table in row.soft.items() if k != variable}
-        codes = np.where(np.arange(len(network.states)) == variable, -1, row.codes)
-        if np.isneginf(
-            network.log_likelihoods(replace(row, codes=codes, soft=soft))[0]
-        ):
-            row = replace(row, codes=codes, soft=soft)
-        else:
-            hard = code >= 0
-            causes.append(f"{name}={states[code]!r}" if hard else f"soft {name!r}")
-    place = f" in row {index}" if len(evidence) > 1 else ""
-    raise ValueError(
-        f"The evidence{place} is impossible: the network gives probability 0 to "
-        f"{' with '.join(causes) or 'every joint state'}."
-    )

@@ -53,6 +53,18 @@ class Column:
         return renumbered[index], [v for v, kept in zip(values, known) if kept]
 
     @property
+    def _is_numeric(self) -> bool:
+        return isinstance(self.data.dtype, np.dtype) and self.data.dtype.kind in "fiub"
+
+    @property
+    def missing(self) -> Array:
+        return (
+            np.isnan(np.asarray(self.data))
+            if self._is_numeric
+            else self.distinct[0] < 0
+        )
+
+    @property
     def is_whole(self) -> bool:
         """Whether it holds no fraction, so that its values could be states."""
         values = self.distinct[1]
@@ -61,6 +73,11 @@ class Column:
     @property
     def is_continuous(self) -> bool:
         """Whether it holds floats, other than a few whole ones."""
+        if (
+            self._is_numeric
+            and (np.modf(np.asarray(self.data, float))[0] ** 2 > 0).any()
+        ):
+            return True
         values = self.distinct[1]
         if hasattr(self.data, "cat") or not any(map(_is_float, values)):
             return False
@@ -101,7 +118,7 @@ class Column:
     def numbers(self) -> Array:
         """Return floats, NaN if missing."""
         data = self.data
-        if not (isinstance(data.dtype, np.dtype) and data.dtype.kind in "fiub"):
+        if not self._is_numeric:
             index, values = self.distinct
             for value in values:
                 if not isinstance(value, Real | np.bool_):
@@ -116,6 +133,19 @@ class Column:
                 f"Values must lie within +-{_LARGEST_VALUE:g}; use NaN for a missing one."
             )
         return numbers
+
+    def filled(self, best: Array) -> Any:
+        """Return the data with `best` in the gaps."""
+        data, missing = self.data, self.missing
+        if not missing.any():
+            return data
+        if hasattr(data, "mask"):
+            try:
+                return data.mask(missing, best)
+            except (TypeError, ValueError):  # Its dtype has no room for these values.
+                return data.astype(object).mask(missing, best).infer_objects()
+        numeric = data.dtype.kind == "f" and best.dtype.kind in "fiub"
+        return np.where(missing, best if numeric else best.astype(object), data)
 
 
 def is_missing(value: Any) -> bool:
@@ -198,6 +228,12 @@ class Evidence:
     def __getitem__(self, rows: Any) -> Evidence:
         soft = {variable: table[rows] for variable, table in self.soft.items()}
         return Evidence(self.codes[rows], self.values[rows], soft)
+
+    @staticmethod
+    def join(parts: Sequence[Evidence]) -> Evidence:
+        """Put blocks of hard evidence end to end."""
+        codes, values = zip(*((part.codes, part.values) for part in parts))
+        return Evidence(np.concatenate(codes), np.concatenate(values))
 
     def distinct(self, weights: Array) -> tuple[Evidence, Array]:
         """Merge equal rows and sort them, so that their given order cannot matter."""

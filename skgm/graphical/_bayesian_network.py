@@ -1,0 +1,382 @@
+"""Directed graphical models of a table."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from typing import Any, Self
+
+import networkx as nx
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import atomic, warn_not_converged
+from .._data import (
+    Array,
+    check_choice,
+    check_integer,
+    check_real,
+    check_weights,
+    make_rng,
+)
+from .._training import threads
+from ._base import BaseNetwork, _chosen
+from ._columns import Evidence, as_table, brief, encode, read_columns
+from ._factor_graph import METHODS
+from ._gaussians import PARAMETERS
+from ._local_set import check_table
+from ._network_layout import from_arrays, lay_out, states_of_columns
+from ._network_model import NetworkModel
+from ._network_start import Training, make_gaussian
+from ._nodes import Node
+
+
+class BayesianNetwork(BaseNetwork):
+    """A directed graph over the columns of a table, and any hidden nodes.
+
+    Text, categories, booleans and integers are discrete. So are floats that are all
+    whole and take at most 20 values. Other floats are Gaussian, with a mean that is
+    linear in the continuous parents, for each state of the discrete ones.
+
+    Parameters
+    ----------
+    structure : dict, list, networkx.DiGraph or str, default=None
+        A dict from each node to its parents, or a list of (parent, child) edges and
+        `Node` objects. Nodes are named as the columns are, or by position in an array.
+        A column that it leaves out is independent of the rest. "chow-liu", "tan", "bic"
+        and "ear" learn the graph. None has no edges, or is naive Bayes for a `target`.
+    target : str or int, default=None
+        Makes a classifier of this discrete node. It names a column of X, or else y.
+    max_parents : int, default=None
+        The most parents that a learnt graph gives a node, apart from the class.
+    categories : dict, default=None
+        For a column, its states or "continuous", if the data should not decide. Unlike
+        a `Node`'s states, these allow other values in new data.
+    prior : float, default=1.0
+        A count added to each cell of each table; 0 gives maximum likelihood.
+    variance_floor : float, default=1e-6
+        The smallest variance, relative to the square of the column's scale.
+    inference : {"exact", "loopy", "mean-field", "gibbs"}, default="exact"
+        A junction tree, or an approximation for graphs that are too dense for one.
+    max_iter : int, default=200
+    tol : float, default=1e-5
+        EM stops when an iteration gains less than this a row.
+    n_init : int, default=4
+        Number of starts, if there are hidden nodes. The best is kept.
+    random_state : int, RandomState or Generator, default=None
+    verbose : int, default=0
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    parents_ : dict
+        Each node's parents. Nodes come after their parents.
+    states_ : dict
+        Each discrete node's states.
+    tables_ : dict
+        Each discrete node's probabilities, of shape (*parents' states, n_states).
+    intercepts_, variances_ : dict
+        For each continuous node, an array of shape (*discrete parents' states,).
+    coefs_ : dict
+        The same, with a last axis over the continuous parents.
+    columns_ : list
+        The node of each column of an array.
+    open_nodes_ : list
+        The nodes that declared no states, and so allow unseen ones.
+    classes_ : ndarray of shape (n_classes,)
+        Only with a `target`.
+    n_parameters_ : int
+        The number of free parameters.
+    n_samples_seen_ : float
+    history_ : ndarray of shape (n_iter_,)
+        The log likelihood plus log prior, before each iteration.
+    n_iter_ : int
+    converged_ : bool
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if X had column names.
+
+    Examples
+    --------
+    >>> from skgm.graphical import BayesianNetwork
+    >>> X = [["rain", "wet"], ["rain", "wet"], ["sun", "dry"], ["sun", "wet"]]
+    >>> network = BayesianNetwork([(0, 1)], prior=0).fit(X)
+    >>> round(network.query(0, {1: "wet"})[0]["rain"], 3)
+    0.667
+    >>> network.impute([[None, "dry"]]).tolist()
+    [['sun', 'dry']]
+    """
+
+    def __init__(
+        self,
+        structure: Any = None,
+        *,
+        target: Any = None,
+        max_parents: int | None = None,
+        categories: Mapping[Any, Any] | None = None,
+        prior: float = 1.0,
+        variance_floor: float = 1e-6,
+        inference: str = "exact",
+        max_iter: int = 200,
+        tol: float = 1e-5,
+        n_init: int = 4,
+        random_state: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self.structure = structure
+        self.target = target
+        self.max_parents = max_parents
+        self.categories = categories
+        self.prior = prior
+        self.variance_floor = variance_floor
+        self.inference = inference
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.random_state = random_state
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        structure: Any,
+        states: Mapping[Any, Any] | None = None,
+        tables: Mapping[Any, ArrayLike] | None = None,
+        intercepts: Mapping[Any, ArrayLike] | None = None,
+        coefs: Mapping[Any, ArrayLike] | None = None,
+        variances: Mapping[Any, ArrayLike] | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Make a network that is ready to use.
+
+        Parameters
+        ----------
+        structure : dict, list or networkx.DiGraph
+            `Node` objects may bring their own states, tables and `init`.
+        states : dict, default=None
+            Each discrete node's states. Without them, states are numbered.
+        tables, intercepts, coefs, variances : dict, default=None
+            By node, shaped as the fitted attributes are.
+        **settings
+            Other parameters, such as `target`.
+
+        Returns
+        -------
+        BayesianNetwork
+            An array's columns are the nodes in the order of `columns_`.
+        """
+        arrays = dict(zip(PARAMETERS, [intercepts, coefs, variances]))
+        nodes, model, n_parameters = from_arrays(structure, states, tables, arrays)
+        self = cls(list(nodes.values()), **settings)
+        self._check_settings()
+        self._store(model, n_parameters)
+        self.columns_, self.n_features_in_ = list(nodes), len(nodes)
+        return self
+
+    @classmethod
+    def from_networkx(cls, graph: nx.DiGraph, **settings: Any) -> Self:
+        """Make a ready network from what `to_networkx` gives.
+
+        To fit a graph that has no parameters, pass it as `structure` instead.
+
+        Parameters
+        ----------
+        graph : networkx.DiGraph
+        **settings
+            Other parameters, such as `target`.
+
+        Returns
+        -------
+        BayesianNetwork
+        """
+        nodes = []
+        for name, own in graph.nodes(data=True):
+            parents = own.get("parents", list(graph.pred[name]))
+            if set(parents) != set(graph.pred[name]):
+                raise ValueError(f"The edges into {name!r} are not from {parents}.")
+            conditional = own.get("conditional", False)
+            emission = "gaussian" if conditional and "states" not in own else None
+            nodes.append(
+                Node(name, parents, emission=emission, conditional=conditional)
+            )
+        given = {n: nx.get_node_attributes(graph, n) for n in ("states", *PARAMETERS)}
+        tables = nx.get_node_attributes(graph, "table")
+        return cls.from_params(structure=nodes, tables=tables, **given, **settings)
+
+    def to_networkx(self) -> nx.DiGraph:
+        """Return the graph, with the parameters as its nodes' attributes.
+
+        Returns
+        -------
+        networkx.DiGraph
+            Each node has "parents", in the order of its axes, and "conditional". It has
+            "states" and "table", or "intercepts", "coefs" and "variances".
+        """
+        check_is_fitted(self)
+        graph = nx.DiGraph()
+        arrays = {"table": self.tables_} | {
+            n: getattr(self, f"{n}_") for n in PARAMETERS
+        }
+        for name, parents in self.parents_.items():
+            own = {key: np.array(a[name]) for key, a in arrays.items() if name in a}
+            graph.add_node(name, parents=list(parents), conditional=not own, **own)
+            if name in self.states_:
+                graph.nodes[name]["states"] = list(self.states_[name])
+            graph.add_edges_from((parent, name) for parent in parents)
+        return graph
+
+    def _check_settings(self) -> None:
+        check_choice(self.inference, "inference", METHODS)
+        for name in "prior", "variance_floor", "tol":
+            check_real(getattr(self, name), name)
+        check_integer(self.max_iter, "max_iter", 0)
+        check_integer(self.n_init, "n_init")
+        if self.max_parents is not None:
+            check_integer(self.max_parents, "max_parents", 0)
+        if not isinstance(self.verbose, bool):
+            check_integer(self.verbose, "verbose", 0)
+
+    @atomic
+    @threads()
+    def fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        soft: Any = None,
+    ) -> Self:
+        """Estimate the parameters: by counting, or by EM if anything is unknown.
+
+        Parameters
+        ----------
+        X : DataFrame or array-like of shape (n_samples, n_features)
+            NaN and None are missing.
+        y : array-like of shape (n_samples,), default=None
+            The values of `target`, of which some may be missing. Otherwise ignored.
+        sample_weight : array-like of shape (n_samples,), default=None
+            A weight of 2 counts a row twice.
+        soft : dict, default=None
+            Soft evidence, as in `score_samples`.
+
+        Returns
+        -------
+        self
+        """
+        self._check_settings()
+        rng = make_rng(self.random_state)
+        columns, n_rows = self._training_columns(X, y)
+        weights = check_weights(sample_weight, n_rows)
+        nodes, states, self.open_nodes_ = lay_out(self, columns, weights)
+        continuous = [name for name in nodes if name not in states]
+        # A value in a row of no weight is no state.
+        lenient = [n for n in self.open_nodes_ if n not in (self.categories or {})]
+        evidence = encode(columns, n_rows, states, continuous, soft, lenient)[0]
+        used = weights > 0
+        fit = Training(nodes, states, evidence[used], weights[used], self).run(rng)
+        self._store(fit.model.model, fit.model.n_parameters)
+        self.n_samples_seen_ = float(weights.sum())
+        self.history_, self.n_iter_ = np.array(fit.history), len(fit.history)
+        self.converged_ = bool(fit.converged)
+        if self.max_iter and not fit.converged:
+            warn_not_converged(self, "row", stacklevel=4)
+        return self
+
+    def _store(self, model: NetworkModel, n_parameters: int) -> None:
+        self.parents_ = {name: list(own) for name, own in model.parents.items()}
+        self.states_ = {name: list(own) for name, own in model.states.items()}
+        self.tables_ = {name: table.copy() for name, table in model.tables.items()}
+        self.intercepts_, self.coefs_, self.variances_ = (
+            {name: np.array(getattr(own, key)) for name, own in model.gaussians.items()}
+            for key in PARAMETERS
+        )
+        self.n_parameters_ = n_parameters
+        if self.target is not None:
+            self._discrete_target()
+
+    def _for_classes(self, X: Any, weights: Array) -> Self:
+        """Settle each column's kind and states on all classes, so that scores compare."""
+        table = as_table(X)
+        columns = read_columns(table, range(table.shape[1]))
+        return clone(self).set_params(
+            categories=states_of_columns(self, columns, weights)
+        )
+
+    def _network(self) -> NetworkModel:
+        states, tables, gaussians = self.states_, {}, {}
+        for name, parents in self.parents_.items():
+            node = Node(name, parents)
+            if name in self.tables_:
+                tables[name] = check_table(self.tables_[name], node, states)
+            elif name in self.variances_:
+                own = {key: getattr(self, f"{key}_")[name] for key in PARAMETERS}
+                gaussians[name] = make_gaussian(node, states, own)
+        gibbs = self.inference == "gibbs"
+        seed = int(make_rng(self.random_state).integers(2**31)) if gibbs else 0
+        return NetworkModel(
+            self.parents_, states, tables, gaussians, self.inference, seed
+        )
+
+    def _expecting(self, network: NetworkModel, evidence: Evidence) -> NetworkModel:
+        return network.expecting(evidence)
+
+    def _n_parameters(self) -> int:
+        return self.n_parameters_
+
+    def sample(
+        self, n_samples: int = 1, evidence: Any = None, *, random_state: Any = None
+    ) -> Any:
+        """Draw rows, with their hidden nodes.
+
+        Parameters
+        ----------
+        n_samples : int, default=1
+            The number of draws for each row of evidence.
+        evidence : dict, DataFrame or array-like, default=None
+            What the draws are conditioned on: a dict as in `query`, or a table. It must
+            give the conditional nodes.
+        random_state : int, RandomState or Generator, default=None
+            None uses the estimator's.
+
+        Returns
+        -------
+        DataFrame or ndarray of shape (n_samples * n_rows, n_nodes)
+            `columns_` come first. It is an array if those are positions, or if pandas
+            is not installed.
+        """
+        check_is_fitted(self)
+        n_samples = check_integer(n_samples, "n_samples")
+        rng = make_rng(self.random_state if random_state is None else random_state)
+        network = self._network()
+        if evidence is None:
+            rows = encode({}, 1, network.states, network.continuous)[0]
+        elif isinstance(evidence, Mapping):
+            rows = self._read_one(evidence)[1]
+        else:
+            rows = self._read(evidence)[1]
+        draws = network.sample(rows[np.arange(len(rows)).repeat(n_samples)], rng)
+        return self._as_output(self._decode(network, draws))
+
+    def d_separated(self, first: Any, second: Any, given: Any = ()) -> bool:
+        """Tell whether the graph makes two sets of nodes independent, given a third.
+
+        Parameters
+        ----------
+        first, second, given : node or list of nodes
+
+        Returns
+        -------
+        bool
+        """
+        graph, network = self.to_networkx(), self._network()
+        sets: list[set[Hashable]] = [
+            set(() if own is None else _chosen(network, own))
+            for own in (first, second, given)
+        ]
+        if twice := sets[0] & sets[1] | (sets[0] | sets[1]) & sets[2]:
+            raise ValueError(
+                f"The sets of nodes must not overlap, but share {brief(twice)}."
+            )
+        return bool(nx.is_d_separator(graph, *sets))

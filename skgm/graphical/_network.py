@@ -1,0 +1,79 @@
+"""What a static network's estimator needs from its model."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from .._data import Array
+from .._training import parallel_map
+from ._columns import Evidence, States
+
+_BLOCK_CELLS = 2_000_000
+
+
+class Network(Protocol):
+    """An immutable model. Its variables are numbered as `states`, then `continuous`.
+
+    Each method returns first the log probability of each row, -inf if it is impossible.
+    """
+
+    @property
+    def states(self) -> States: ...
+
+    @property
+    def continuous(self) -> Sequence[Hashable]: ...
+
+    @property
+    def width(self) -> int:
+        """Roughly how many numbers a row needs."""
+
+    def log_likelihoods(self, evidence: Evidence) -> Array: ...
+
+    def marginals(self, evidence: Evidence) -> tuple[Array, list[Array]]:
+        """Give each variable (n_rows, n_states), or its mean and variance (n_rows, 2)."""
+
+    def most_probable(self, evidence: Evidence) -> tuple[Array, Evidence]: ...
+
+
+def map_blocks(
+    function: Callable[[Evidence], Any],
+    network: Network,
+    evidence: Evidence,
+    *,
+    in_order: bool = False,
+) -> list[Any]:
+    """Apply a function to blocks of rows; `in_order` keeps to the calling thread."""
+    size = min(max(_BLOCK_CELLS // network.width, 1), 5000)
+    blocks = (evidence[k : k + size] for k in range(0, len(evidence), size))
+    return list(map(function, blocks)) if in_order else parallel_map(function, blocks)
+
+
+def check_possible(
+    network: Network, evidence: Evidence, logs: Array, subject: str = "The evidence"
+) -> None:
+    """Refuse impossible evidence, naming a part of it in which every item matters."""
+    if not np.isneginf(logs).any():
+        return
+    index = int(np.isneginf(logs).argmax())
+    row, causes = evidence[[index]], []
+    for variable, (name, states) in enumerate(network.states.items()):
+        if (code := row.codes[0, variable]) < 0 and variable not in row.soft:
+            continue
+        soft = {k: table for k, table in row.soft.items() if k != variable}
+        codes = np.where(np.arange(len(network.states)) == variable, -1, row.codes)
+        if np.isneginf(
+            network.log_likelihoods(replace(row, codes=codes, soft=soft))[0]
+        ):
+            row = replace(row, codes=codes, soft=soft)
+        else:
+            hard = code >= 0
+            causes.append(f"{name}={states[code]!r}" if hard else f"soft {name!r}")
+    place = f" in row {index}" if len(evidence) > 1 else ""
+    raise ValueError(
+        f"{subject}{place} is impossible: the network gives probability 0 to "
+        f"{' with '.join(causes) or 'every joint state'}."
+    )

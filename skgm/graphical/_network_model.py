@@ -1,0 +1,268 @@
+"""A Bayesian network as a factor graph, with its E-step and M-step."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping, Sequence
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._training import Rules, Statistics, Trainable
+from ._columns import Evidence, States, brief
+from ._factor_graph import Engine, log_table, make_engine
+from ._gaussians import (
+    LARGEST_GROUP,
+    Conditioned,
+    Family,
+    Group,
+    LinearGaussian,
+    find_groups,
+)
+from ._local_set import Locals
+from ._network import check_possible, map_blocks
+
+
+class NetworkModel:
+    """Implements `Network`. A node with no table and no Gaussian is conditional.
+
+    `parents` lists parents before their children. The factors are the tables, then
+    the groups of continuous nodes, then any soft evidence.
+    """
+
+    def __init__(
+        self,
+        parents: Mapping[Hashable, Sequence[Hashable]],
+        states: States,
+        tables: Mapping[Hashable, Array],
+        gaussians: Mapping[Hashable, LinearGaussian],
+        inference: str,
+        seed: int,
+    ) -> None:
+        self.parents, self.inference, self.seed = parents, inference, seed
+        self.states = {name: states[name] for name in parents if name in states}
+        self.continuous = [name for name in parents if name not in states]
+        self.cardinalities = [len(own) for own in self.states.values()]
+        self.number = {
+            name: k
+            for names in (self.states, self.continuous)
+            for k, name in enumerate(names)
+        }
+        self.scopes = [tuple(self.number[n] for n in (*parents[t], t)) for t in tables]
+        self.families = {
+            self.number[name]: Family(
+                tuple(self.number[p] for p in parents[name] if p in states),
+                tuple(self.number[p] for p in parents[name] if p not in states),
+                name,
+            )
+            for name in gaussians
+        }
+        self.conditional = [
+            n for n in parents if n not in tables and n not in gaussians
+        ]
+        self.groups: list[Group] = []
+        self._set(tables, gaussians)
+
+    def _set(self, tables: Mapping[Hashable, Array], gaussians: Any) -> None:
+        self.tables, self.gaussians = tables, gaussians
+        self.log_tables = [log_table(table) for table in tables.values()]
+
+    def with_parameters(self, tables: Mapping[Hashable, Array], gaussians: Any) -> Self:
+        other = copy(self)
+        other._set(tables, gaussians)
+        return other
+
+    def check_conditions(self, evidence: Evidence) -> None:
+        for name in self.conditional:
+            if name in self.states:
+                lacking = evidence.codes[:, self.number[name]] < 0
+            else:
+                lacking = np.isnan(evidence.values[:, self.number[name]])
+            if lacking.any():
+                raise ValueError(
+                    f"Node {name!r} is conditional, so its value must be given, but it "
+                    "is missing or is a category that fit never saw."
+                )
+
+    def expecting(self, evidence: Evidence) -> Self:
+        """Return the model for these rows, whose gaps decide the continuous groups."""
+        self.check_conditions(evidence)
+        other, unknown = copy(self), np.isnan(evidence.values).any(axis=0)
+        other.groups = find_groups(self.families, unknown, self.cardinalities)
+        for group in other.groups:
+            if group.size * len(group.columns) > LARGEST_GROUP:
+                names = [family.key for family in group.families.values()]
+                raise MemoryError(
+                    f"Unknown values tie together the continuous nodes {brief(names)}, "
+                    f"whose discrete parents have {group.n_states:,} joint states. Their "
+                    f"covariances need {group.size * len(group.columns):,} numbers, and "
+                    f"the limit is {LARGEST_GROUP:,}. Observe more, or use fewer parents."
+                )
+        return other
+
+    @property
+    def width(self) -> int:
+        return 1 + sum(self.cardinalities) + 2 * sum(g.size for g in self.groups)
+
+    def _factors(
+        self, evidence: Evidence
+    ) -> tuple[Engine, list[Array], list[Conditioned]]:
+        results = [group.condition(self.gaussians, evidence) for group in self.groups]
+        tables = [
+            *self.log_tables,
+            *(r.scores.T.reshape(-1, *g.shape) for g, r in zip(self.groups, results)),
+            *map(log_table, evidence.soft.values()),
+        ]
+        scopes = [*self.scopes, *(g.scope for g in self.groups), *zip(evidence.soft)]
+        options = {"seed": self.seed} if self.inference == "gibbs" else {}
+        engine = make_engine(self.inference, self.cardinalities, scopes, **options)
+        return engine, tables, results
+
+    def _shares(self, posteriors: list[Array]) -> list[Array]:
+        """Return each group's posterior, of shape (n_states, n_rows)."""
+        own = posteriors[len(self.scopes) :][: len(self.groups)]
+        return [table.reshape(len(table), -1).T for table in own]
+
+    def log_likelihoods(self, evidence: Evidence) -> Array:
+        engine, tables, _ = self._factors(evidence)
+        return engine.log_partition(tables, evidence.codes)
+
+    def marginals(self, evidence: Evidence) -> tuple[Array, list[Array]]:
+        engine, tables, results = self._factors(evidence)
+        logs, discrete = engine.marginals(tables, evidence.codes)
+        moments = np.stack([evidence.values.T, 0 * evidence.values.T], axis=-1)
+        if (missing := np.isnan(evidence.values)).any():
+            shares = self._shares(engine.posteriors(tables, evidence.codes)[1])
+            for group, result, share in zip(self.groups, results, shares):
+                means = np.einsum("sr,src->rc", share, result.means)
+                squares = result.variances + (result.means - means) ** 2
+                both = np.stack([means, np.einsum("sr,src->rc", share, squares)], -1)
+                for k, node in enumerate(group.columns):
+                    moments[node, missing[:, node]] = both[missing[:, node], k]
+        return logs, [*discrete, *moments]
+
+    def _complete(
+        self, codes: Array, values: Array, rng: np.random.Generator | None = None
+    ) -> Evidence:
+        """Fill in the continuous nodes, given all the discrete ones."""
+        given, filled = Evidence(np.maximum(codes, 0), values), values.copy()
+        for group in self.groups:
+            if np.isnan(values[:, group.columns]).any():
+                means = group.condition(self.gaussians, given, rng=rng).means
+                filled[:, group.columns] = means.sum(axis=0)
+        return Evidence(codes, filled)
+
+    def most_probable(self, evidence: Evidence) -> tuple[Array, Evidence]:
+        engine, tables, _ = self._factors(evidence)
+        logs, codes = engine.most_probable(tables, evidence.codes)
+        return logs, self._complete(codes, evidence.values)
+
+    def sample(self, evidence: Evidence, rng: np.random.Generator) -> Evidence:
+        """Draw the unknown nodes of each row from their posterior."""
+        known = [*(evidence.codes >= 0).any(0), *(~np.isnan(evidence.values)).any(0)]
+        if sum(known) <= len(self.conditional) and not evidence.soft:
+            self.check_conditions(evidence)
+            return self._ancestral(evidence, rng)
+        model = self.expecting(evidence)
+
+        def draw(block: Evidence) -> tuple[Array, Evidence]:
+            engine, tables, _ = model._factors(block)
+            logs, codes = engine.sample(tables, block.codes, rng)
+            return logs, model._complete(codes, block.values, rng)
+
+        logs, parts = zip(*map_blocks(draw, model, evidence, in_order=True))
+        check_possible(model, evidence, np.concatenate(logs))
+        return Evidence.join(parts)
+
+    def _ancestral(self, evidence: Evidence, rng: np.random.Generator) -> Evidence:
+        codes, values = evidence.codes.T.copy(), evidence.values.T.copy()
+        for table, (*parents, node) in zip(self.tables.values(), self.scopes):
+            bounds = table.cumsum(axis=-1)
+            at, draws = tuple(codes[parents]), rng.random(len(evidence))
+            draws *= bounds[..., -1][at]
+            codes[node] = sum(b[at] <= draws for b in np.moveaxis(bounds, -1, 0)[:-1])
+        for node, family in self.families.items():
+            own, at = self.gaussians[family.key], tuple(codes[list(family.switches)])
+            means = own.intercepts[at]
+            means = means + (own.coefs[at] * values[list(family.parents)].T).sum(axis=1)
+            values[node] = rng.normal(means, np.sqrt(own.variances[at]))
+        return Evidence(codes.T, values.T)
+
+    def expectations(
+        self, evidence: Evidence, weights: Array, centres: Mapping[Hashable, Array]
+    ) -> tuple[Array, dict[Hashable, Array]]:
+        """Return the rows' log likelihoods, and each node's counts or moments."""
+        engine, tables, results = self._factors(evidence)
+        logs, posteriors = engine.posteriors(tables, evidence.codes, weights)
+        totals = dict(zip(self.tables, posteriors))
+        for group, result, share in zip(self.groups, results, self._shares(posteriors)):
+            share = share * weights
+            if result.variances.any():
+                result = group.condition(self.gaussians, evidence, share)
+            totals |= group.moments(self.gaussians, centres, result, share)
+        return logs, totals
+
+
+class Learner(Trainable):
+    """What EM trains. Its blocks hold the numbers of rows in `evidence`.
+
+    `shared` lists the continuous nodes that have one set of parameters. For each of
+    these, `centres` has the point about which its parents' moments are taken, and
+    `floors` its smallest variance.
+    """
+
+    def __init__(
+        self,
+        model: NetworkModel,
+        locals_: Locals,
+        evidence: Evidence,
+        shared: list[list[Hashable]],
+        centres: Mapping[Hashable, Array],
+        floors: Mapping[Hashable, float],
+        one_row: float,
+    ) -> None:
+        self.model, self.locals, self.evidence = model, locals_, evidence
+        self.shared, self.centres, self.floors = shared, centres, floors
+        self.one_row = one_row
+
+    @property
+    def width(self) -> int:
+        return self.model.width
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        rows, total = block.values[:, 0], {"log_likelihood": np.zeros(1)}
+        size = max(LARGEST_GROUP // self.width, 1)
+        for part in (slice(k, k + size) for k in range(0, len(rows), size)):
+            evidence, weights = self.evidence[rows[part]], block.weights[part]
+            logs, own = self.model.expectations(evidence, weights, self.centres)
+            worst = [logs.argmin()]
+            check_possible(self.model, evidence[worst], logs[worst], "A row of X")
+            total["log_likelihood"] += weights @ logs
+            for name, value in own.items():
+                total[repr(name)] = total.get(repr(name), 0) + value
+        return total
+
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        other, gaussians = copy(self), dict(self.model.gaussians)
+        counts = {name: statistics[repr(name)] for name in self.locals}
+        other.locals = self.locals.updated(counts, self.one_row)
+        for names in self.shared:
+            moments = sum(statistics[repr(name)] for name in names)
+            floor = min(self.floors[name] for name in names)
+            new = gaussians[names[0]].update(moments, self.centres[names[0]], floor)
+            gaussians.update(dict.fromkeys(names, new))
+        other.model = self.model.with_parameters(other.locals.tables(), gaussians)
+        return other
+
+    def log_prior(self, rules: Rules) -> float:
+        return self.locals.log_prior(self.one_row)
+
+    def is_solved_in_one_step(self, data: Sequences) -> bool:
+        codes, values = self.evidence.codes, self.evidence.values
+        return not ((codes < 0).any() or np.isnan(values).any())
+
+    @property
+    def n_parameters(self) -> int:
+        own = (self.model.gaussians[names[0]].n_parameters for names in self.shared)
+        return self.locals.n_parameters + sum(own)

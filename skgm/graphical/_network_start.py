@@ -1,0 +1,276 @@
+"""Starting values of a Bayesian network, and EM from several of them."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Hashable, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import networkx as nx
+import numpy as np
+from sklearn.cluster import KMeans
+from sklearn.exceptions import ConvergenceWarning
+
+from .._data import Array, Sequences, check_names, check_parameter
+from .._training import (
+    Fit,
+    Rules,
+    collect,
+    run_em,
+    single_threaded_openmp,
+    summarize,
+)
+from ._columns import Evidence, States
+from ._gaussians import PARAMETERS, LinearGaussian
+from ._local_set import make_locals
+from ._network_model import Learner, NetworkModel
+from ._nodes import Node, Nodes
+
+# The names that emissions give to the same things.
+_SYNONYMS = {"means": "intercepts", "covariances": "variances"}
+_SMALLEST_FLOOR = 1e-14
+_MOST_INDICATORS = 32
+
+
+def given_values(node: Node) -> dict[str, Any]:
+    """Return a continuous node's `init`, by the names of its parameters."""
+    if not isinstance(node.init, Mapping | None):
+        raise TypeError(f"The init of {node.name!r} must be a dict, not {node.init!r}.")
+    given = dict(node.init or {})
+    check_names(list(given), f"the init of {node.name!r}", [*PARAMETERS, *_SYNONYMS])
+    return {_SYNONYMS.get(name, name): value for name, value in given.items()}
+
+
+def make_gaussian(
+    node: Node, states: States, values: Mapping[str, Any]
+) -> LinearGaussian:
+    """Check a continuous node's parameters. A single number stands for all entries."""
+    shape = tuple(len(states[p]) for p in node.parents if p in states)
+    n_parents = len(node.parents) - len(shape)
+    values = {**({} if n_parents else {"coefs": 0.0}), **values}
+    arrays = []
+    for name, own in zip(PARAMETERS, [shape, (*shape, n_parents), shape]):
+        if name not in values:
+            raise ValueError(f"The continuous node {node.name!r} needs its {name}.")
+        value = (
+            np.full(own, values[name]) if np.ndim(values[name]) == 0 else values[name]
+        )
+        arrays.append(check_parameter(value, f"The {name} of {node.name!r}", own))
+    if not (arrays[2] > 0).all():
+        raise ValueError(f"The variances of {node.name!r} must be positive.")
+    frozen = node.frozen
+    if isinstance(frozen, bool | np.bool_):
+        frozen = PARAMETERS if frozen else ()
+    names = check_names(frozen, f"frozen of {node.name!r}", [*PARAMETERS, *_SYNONYMS])
+    return LinearGaussian(*arrays, frozenset(_SYNONYMS.get(n, n) for n in names))
+
+
+def shared_gaussians(nodes: Nodes, states: States) -> list[list[Hashable]]:
+    """Group the continuous nodes that have a distribution by their parameters."""
+    groups: dict[Any, list[Hashable]] = {}
+    for name, node in nodes.items():
+        if name not in states and not node.conditional:
+            key = (name,) if node.share is None else node.share
+            groups.setdefault(key, []).append(name)
+    for first, *others in groups.values():
+        for other in others:
+            a, b = (
+                [len(states.get(p, ())) for p in nodes[n].parents]
+                for n in (first, other)
+            )
+            if a != b:
+                raise ValueError(
+                    f"Nodes {first!r} and {other!r} share parameters, but their parents "
+                    "differ in number, kind or states."
+                )
+    return list(groups.values())
+
+
+def _shared_settings(members: list[Node]) -> tuple[Node, dict[str, Any]]:
+    """Return the node that speaks for a group, and the values that any member gives."""
+    given: dict[str, Any] = {}
+    for node in members:
+        for name, value in given_values(node).items():
+            if not np.array_equal(given.setdefault(name, value), value):
+                names = [member.name for member in members]
+                raise ValueError(f"{names} share parameters, but differ in their init.")
+    return next((n for n in members if n.frozen), members[0]), given
+
+
+class Training:
+    """One data set and one graph. Rows are merged and sorted, so order cannot matter."""
+
+    def __init__(
+        self,
+        nodes: Nodes,
+        states: States,
+        evidence: Evidence,
+        weights: Array,
+        settings: Any,
+    ) -> None:
+        self.nodes, self.states, self.settings = nodes, states, settings
+        self.one_row = min(1.0, weights.min())
+        self.evidence, self.weights = evidence.distinct(weights)
+        rows = np.arange(len(self.weights))
+        self.data = replace(Sequences.from_rows(rows[:, None]), weights=self.weights)
+        self.graph = nx.DiGraph(
+            {n: node.parents for n, node in nodes.items()}
+        ).reverse()
+        self.columns = dict(zip(states, self.evidence.codes.T))
+        continuous = [name for name in nodes if name not in states]
+        self.columns |= zip(continuous, self.evidence.values.T)
+        self.hidden = [
+            name
+            for name, column in self.columns.items()
+            if (column < 0 if name in states else np.isnan(column)).all()
+        ]
+        self.mean: dict[Hashable, float] = {}
+        self.std: dict[Hashable, float] = {}
+        self.floors: dict[Hashable, float] = {}
+        if continuous:
+            table = Sequences.from_rows(self.evidence.values, has_missing=True)
+            summary = summarize(replace(table, weights=self.weights))
+            floors = max(settings.variance_floor, _SMALLEST_FLOOR) * summary.scale**2
+            self.mean = dict(zip(continuous, summary.mean))
+            self.std = dict(zip(continuous, summary.std))
+            self.floors = dict(zip(continuous, floors))
+
+    def run(self, rng: np.random.Generator) -> Fit[Learner]:
+        """Return the best fit. Only hidden nodes call for more than one start."""
+        settings, rules = self.settings, Rules()
+        is_random = any(map(self._needs_seed, self.hidden))
+        n_init = settings.n_init if is_random else 1
+        runs = []
+        for restart, own in enumerate(rng.spawn(n_init)):
+            fit = run_em(
+                self._start(restart, own),
+                self.data,
+                rules,
+                max_iter=settings.max_iter,
+                tol=settings.tol,
+                progress="BayesianNetwork" if settings.verbose else None,
+            )
+            if n_init == 1:
+                return fit
+            likelihood = collect(fit.model, self.data)["log_likelihood"][0]
+            runs.append((likelihood + fit.model.log_prior(rules), fit))
+        # Starts that differ only by rounding must not change places with the units.
+        margin = 1e-9 * self.data.total_weight
+        best = max(value for value, _ in runs)
+        return next(fit for value, fit in runs if value >= best - margin)
+
+    def _needs_seed(self, name: Hashable) -> bool:
+        """Tell whether a hidden node is free, and no child's values tell its states apart."""
+        children = [self.nodes[child] for child in self.graph[name]]
+        return self.nodes[name].function is None and any(
+            child.table is None and not child.init for child in children
+        )
+
+    def _start(self, restart: int, rng: np.random.Generator) -> Learner:
+        nodes, states = self.nodes, self.states
+        shared = shared_gaussians(nodes, states)
+        gaussians, centres = {}, {}
+        for names in shared:
+            node, given = _shared_settings([nodes[name] for name in names])
+            parents = [p for p in node.parents if p not in states]
+            shape = tuple(len(states[p]) for p in node.parents if p in states)
+            std = self.std[node.name]
+            # A hidden parent with no effect would never gain one.
+            hidden = np.array([p in self.hidden for p in parents], bool)
+            coefs = rng.normal(size=len(parents)) * hidden / max(hidden.sum(), 1) ** 0.5
+            values = {
+                "intercepts": self.mean[node.name],
+                "coefs": np.broadcast_to(std * coefs, (*shape, len(parents))),
+                "variances": std**2,
+            }
+            gaussian = make_gaussian(node, states, values | given)
+            for name in sorted(gaussian.frozen - {*given, *["coefs"] * (not parents)}):
+                raise ValueError(f"Node {node.name!r} is frozen, so init needs {name}.")
+            gaussians.update(dict.fromkeys(names, gaussian))
+            centres.update(
+                dict.fromkeys(names, np.array([self.mean[p] for p in parents]))
+            )
+        locals_ = make_locals(nodes, states, prior=self.settings.prior)
+        model = NetworkModel(
+            {name: node.parents for name, node in nodes.items()},
+            states,
+            locals_.tables(),
+            {name: gaussians[name] for name in nodes if name in gaussians},
+            self.settings.inference,
+            int(rng.integers(2**31)),
+        ).expecting(self.evidence)
+        learner = Learner(
+            model, locals_, self.evidence, shared, centres, self.floors, self.one_row
+        )
+        seeds = self._seeds(restart, rng)
+        # A tree has no penalty until it is grown, so the objective would seem to fall.
+        trees = any(
+            case.tree is not None
+            for node in nodes.values()
+            for case in [node, *(node.cases or {}).values()]
+        )
+        if not (seeds or trees):
+            return learner
+        seeded, soft = copy(learner), self.evidence.soft
+        soft = soft | {k: table * soft.get(k, 1.0) for k, table in seeds.items()}
+        seeded.evidence = replace(self.evidence, soft=soft)
+        return learner.update(collect(seeded, self.data), Rules())
+
+    def _features(self, name: Hashable, rng: np.random.Generator) -> Array:
+        column = self.columns[name]
+        if name not in self.states:
+            return np.nan_to_num((column - self.mean[name]) / self.std[name])[:, None]
+        n_states = len(self.states[name])
+        if n_states <= _MOST_INDICATORS:
+            places = np.eye(n_states)
+        else:
+            places = rng.normal(0, _MOST_INDICATORS**-0.5, (n_states, _MOST_INDICATORS))
+        known = (column >= 0)[:, None]
+        mean = np.average(places[column], 0, self.weights * known[:, 0])
+        return (places[column] - mean) * known
+
+    def _seeds(self, restart: int, rng: np.random.Generator) -> dict[int, Array]:
+        """Tell hidden states apart, by soft evidence from clusters of what they cause.
+
+        Odd restarts cluster a random view, which takes in the children's other parents.
+        """
+        seeds: dict[int, Array] = {}
+        features: dict[Hashable, Array] = {}
+        for number, (name, states) in enumerate(self.states.items()):
+            if name not in self.hidden or not self._needs_seed(name):
+                continue
+            if number in self.evidence.soft and restart == 0:
+                continue
+            near = self._first_observed(name)
+            if restart % 2:
+                near |= {p for child in near for p in self.graph.pred[child]}
+            used = [n for n in self.nodes if n in near and n not in self.hidden]
+            if not used:
+                continue
+            features |= {n: self._features(n, rng) for n in used if n not in features}
+            table = np.hstack([features[n] for n in used])
+            if restart % 2:
+                table = table @ rng.normal(size=(table.shape[1], len(states)))
+            labels = _cluster(table, self.weights, len(states), rng)
+            seeds[number] = 0.02 / len(states) + (labels[:, None] == range(len(states)))
+            # Another hidden parent of the same children should explain what is left.
+            for child in filter(features.__contains__, self.graph[name]):
+                for rows in labels == np.unique(labels)[:, None]:
+                    own = features[child]
+                    own[rows] -= np.average(own[rows], 0, self.weights[rows])
+        return seeds
+
+    def _first_observed(self, name: Hashable) -> set[Hashable]:
+        """Return the descendants that are reached through hidden nodes alone."""
+        inner = nx.descendants(self.graph.subgraph(self.hidden), name) | {name}
+        return {child for node in inner for child in self.graph[node]} - inner
+
+
+def _cluster(table: Array, weights: Array, n: int, rng: np.random.Generator) -> Array:
+    kmeans = KMeans(min(n, len(table)), n_init=1, random_state=rng.integers(2**31))
+    with single_threaded_openmp(), warnings.catch_warnings():
+        # Fewer distinct rows than states do no harm.
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        return kmeans.fit_predict(table, sample_weight=weights)
