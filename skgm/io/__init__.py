@@ -2,6 +2,7 @@
 
 from .._base import publish
 from ._arpa import read_arpa, write_arpa
+from ._bif import read_bif, write_bif
 from ._hmmlearn import from_hmmlearn
 from ._htk_features import HTKFeatures, read_htk_features, write_htk_features
 from ._htk_labels import Label, read_htk_labels, read_mlf, write_htk_labels, write_mlf
@@ -14,6 +15,7 @@ __all__ = [
     "Label",
     "from_hmmlearn",
     "read_arpa",
+    "read_bif",
     "read_htk_features",
     "read_htk_labels",
     "read_htk_models",
@@ -22,6 +24,7 @@ __all__ = [
     "read_slf",
     "read_word_network",
     "write_arpa",
+    "write_bif",
     "write_htk_features",
     "write_htk_labels",
     "write_htk_models",

@@ -1,6 +1,7 @@
 """Figures of fitted models. They need matplotlib, which is imported on use."""
 
 from .._base import publish
+from ._bayes import NetworkDisplay
 from ._ellipses import EllipseDisplay
 from ._graphs import DependencyDisplay, TransitionDisplay
 from ._series import PosteriorDisplay, StateDisplay
@@ -9,6 +10,7 @@ from ._training import TrainingCurveDisplay
 __all__ = [
     "DependencyDisplay",
     "EllipseDisplay",
+    "NetworkDisplay",
     "PosteriorDisplay",
     "StateDisplay",
     "TrainingCurveDisplay",
