@@ -11,8 +11,14 @@ import numpy as np
 from scipy.optimize import minimize
 
 from .._data import Array
+from .._jit.pseudo_likelihood import pseudo_likelihood
+from ._approximate import Loopy
 from ._columns import Evidence, States
 from ._factor_graph import Engine, Scopes, log_table, make_engine
+
+# The pseudo-likelihood drops a node's term where it or a neighbour is missing. That can
+# bias the fit, so each node must keep this share of the rows.
+_LEAST_KEPT = 0.8
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,6 +87,10 @@ class Likelihood:
         self.engine = engine
         self.alpha, weights = alpha / weights.sum(), weights / weights.sum()
         self.ends = np.cumsum([prod(shape) for shape in engine.shapes])
+        self._read(codes, weights)
+
+    def _read(self, codes: Array, weights: Array) -> None:
+        engine = self.engine
         # Complete rows need no inference, and count the same at every step.
         whole = (codes >= 0).all(axis=1)
         self.counts = np.concatenate(
@@ -132,3 +142,33 @@ class Likelihood:
         )
         converged = bool(abs(result.jac).max() <= tol)
         return self.tables(result.x), history or [-result.fun], converged
+
+
+class PseudoLikelihood(Likelihood):
+    """The sum of each node's log probability given the rest, which needs no inference."""
+
+    engine: Loopy
+
+    def _read(self, codes: Array, weights: Array) -> None:
+        self.codes, self.weights = np.ascontiguousarray(codes), weights
+        self.usable = np.ones(codes.shape, bool)
+        for scope in self.engine.scopes:
+            self.usable[:, scope] &= (codes[:, scope] >= 0).all(axis=1, keepdims=True)
+
+    def loss(self, logs: Array) -> tuple[float, Array]:
+        gradient = np.zeros(len(logs))
+        value = pseudo_likelihood(
+            self.engine.graph, logs, self.codes, self.usable, self.weights, gradient
+        )
+        return 0.5 * self.alpha * logs @ logs - value, self.alpha * logs - gradient
+
+
+def choose_objective(
+    engine: Engine, codes: Array, weights: Array, alpha: float
+) -> Likelihood:
+    """Prefer the pseudo-likelihood to Bethe's estimate: only it is consistent."""
+    if isinstance(engine, Loopy):
+        pseudo = PseudoLikelihood(engine, codes, weights, alpha)
+        if (pseudo.weights @ pseudo.usable).min() >= _LEAST_KEPT:
+            return pseudo
+    return Likelihood(engine, codes, weights, alpha)

@@ -29,7 +29,7 @@ from .._training import threads
 from ._base import BaseNetwork, _chosen
 from ._columns import Column, brief, check_node, encode
 from ._factor_graph import METHODS, log_table, make_engine
-from ._markov_model import Likelihood, MarkovModel
+from ._markov_model import MarkovModel, choose_objective
 
 Clique = tuple[Hashable, ...]
 
@@ -107,10 +107,11 @@ class MarkovNetwork(BaseNetwork):
         Training takes alpha / 2 times the sum of the squared log potentials from the
         total log likelihood. That keeps unseen combinations possible.
     inference : {"exact", "loopy", "mean-field", "gibbs"}, default="exact"
-        With any of the approximations, `fit` uses loopy belief propagation.
+        With an approximation, `fit` maximises the pseudo-likelihood or, if nodes are
+        hidden or often missing, the likelihood as loopy propagation estimates it.
     inference_options : dict, default=None
         `memory_limit` in bytes for "exact". For the others, `max_iter`, `tol`,
-        `damping`, `n_sweeps` and `seed`.
+        `damping` and `n_sweeps`.
     max_iter : int, default=1000
         Steps of L-BFGS.
     tol : float, default=1e-4
@@ -119,6 +120,7 @@ class MarkovNetwork(BaseNetwork):
     n_init : int, default=3
         Random starts, if there are hidden nodes.
     random_state : int, Generator, RandomState or None, default=None
+        Seeds the starts, `sample` and Gibbs sampling.
 
     Attributes
     ----------
@@ -131,7 +133,7 @@ class MarkovNetwork(BaseNetwork):
     columns_ : list
         The nodes that the columns of an array stand for.
     history_ : ndarray of shape (n_iter_,)
-        The penalised log likelihood of a row after each step.
+        The penalised objective of a row after each step.
     n_iter_ : int
     converged_ : bool
 
@@ -238,6 +240,8 @@ class MarkovNetwork(BaseNetwork):
                 f"inference_options={options!r} does not suit "
                 f"inference={self.inference!r}: {error}"
             ) from error
+        if self.inference == "gibbs" and self.random_state is not None:
+            return {"seed": int(make_rng(self.random_state).integers(2**31)), **options}
         return dict(options)
 
     def _network(self) -> MarkovModel:
@@ -322,7 +326,7 @@ class MarkovNetwork(BaseNetwork):
             [[number[name] for name in clique] for clique in cliques],
             **options,
         )
-        likelihood = Likelihood(engine, evidence.codes, weights, alpha)
+        likelihood = choose_objective(engine, evidence.codes, weights, alpha)
         # Equal potentials are a saddle point if a node is never seen.
         hidden = bool((evidence.codes < 0).all(axis=0).any())
         starts = rng.normal(0, 0.5 * hidden, (n_init**hidden, likelihood.ends[-1]))
@@ -334,9 +338,12 @@ class MarkovNetwork(BaseNetwork):
         self.history_, self.n_iter_ = np.array(history), len(history)
         self.n_samples_seen_ = float(weights.sum())
         if not self.converged_:
+            stalled = self.inference != "exact" and self.n_iter_ < max_iter
             warnings.warn(
                 f"MarkovNetwork stopped after {self.n_iter_} of max_iter={max_iter} "
-                f"iterations, with marginals more than tol={tol:g} from the data's.",
+                f"iterations, with marginals more than tol={tol:g} from the data's."
+                + stalled
+                * ' The fit may be poor: try inference="exact" or more alpha.',
                 ConvergenceWarning,
                 stacklevel=4,
             )

@@ -83,7 +83,19 @@ def test_fitted_marginals_match_the_data(data):
     assert_allclose(model.aic(data), -2 * len(data) * model.score(data) + 2 * 11)
 
 
-def test_approximate_fit_is_exact_on_a_tree(data):
+@pytest.mark.parametrize("missing", [0, 0.02])
+def test_approximate_fit_is_consistent(missing):
+    cliques = [("a", "b", "c"), ("b", "c", "d"), ("a", "d")]
+    truth = random_network(cliques)
+    X = truth.sample(40_000, random_state=0)
+    X = X.mask(np.random.default_rng(1).random(X.shape) < missing)
+    model = MarkovNetwork(cliques, inference="gibbs").fit(X)
+    assert model.converged_
+    assert_allclose(joint(model), joint(truth), atol=0.006)
+
+
+def test_approximate_fit_with_many_gaps_is_exact_on_a_tree(data):
+    data = data.mask(np.random.default_rng(1).random(data.shape) < 0.3)
     fits = [MarkovNetwork(RING[:3], inference=m).fit(data) for m in METHODS]
     for fit in fits[1:]:
         assert_allclose(joint(fit), joint(fits[0]), atol=1e-3)
