@@ -26,7 +26,7 @@ from skgm.discriminant import (
     MixtureDiscriminantAnalysis,
     SemiTiedTransform,
 )
-from skgm.graphical import MarkovNetwork
+from skgm.graphical import BayesianNetwork, MarkovNetwork, Node
 from skgm.kernels import (
     AugmentedClassifier,
     AugmentedDensity,
@@ -249,6 +249,8 @@ TABLE = [
             Recognizer(1, silence=False, tol=0.1), acoustic_scale=0.1, cv=2
         )
     ),
+    Row(BayesianNetwork([Node("z", states=2), ("z", 0)], n_init=2), "table"),
+    Row(BayesianNetwork("tan", target="y"), "table"),
     Row(MarkovNetwork(), "table", _PASS_FRACTIONS),
     Row(
         MarkovNetwork(target="y"),

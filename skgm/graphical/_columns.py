@@ -139,6 +139,8 @@ class Column:
         data, missing = self.data, self.missing
         if not missing.any():
             return data
+        if self._is_numeric and best.dtype.kind == "f":
+            best = best.astype(data.dtype)
         if hasattr(data, "mask"):
             try:
                 return data.mask(missing, best)

@@ -162,11 +162,13 @@ class Training:
         return next(fit for value, fit in runs if value >= best - margin)
 
     def _needs_seed(self, name: Hashable) -> bool:
-        """Tell whether a hidden node is free, and no child's values tell its states apart."""
+        """Tell whether a hidden node is free, and no child's start gives it meaning."""
         children = [self.nodes[child] for child in self.graph[name]]
-        return self.nodes[name].function is None and any(
-            child.table is None and not child.init for child in children
-        )
+        given = [
+            child.table is not None or given_values(child).keys() - {"variances"}
+            for child in children
+        ]
+        return self.nodes[name].function is None and bool(given) and not any(given)
 
     def _start(self, restart: int, rng: np.random.Generator) -> Learner:
         nodes, states = self.nodes, self.states
@@ -216,7 +218,19 @@ class Training:
         seeded, soft = copy(learner), self.evidence.soft
         soft = soft | {k: table * soft.get(k, 1.0) for k, table in seeds.items()}
         seeded.evidence = replace(self.evidence, soft=soft)
-        return learner.update(collect(seeded, self.data), Rules())
+        moved = learner.update(collect(seeded, self.data), Rules())
+        # Given values are still where EM starts.
+        for keys in locals_.groups():
+            own = [nodes[key] for key in keys]
+            if any(node.table is not None and node.tree is None for node in own):
+                moved.locals.update({key: locals_[key] for key in keys})
+        found = dict(moved.model.gaussians)
+        for names in shared:
+            given = _shared_settings([nodes[name] for name in names])[1]
+            kept = {key: getattr(gaussians[names[0]], key) for key in given}
+            found.update(dict.fromkeys(names, replace(found[names[0]], **kept)))
+        moved.model = model.with_parameters(moved.locals.tables(), found)
+        return moved
 
     def _features(self, name: Hashable, rng: np.random.Generator) -> Array:
         column = self.columns[name]
