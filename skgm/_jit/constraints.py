@@ -1,5 +1,7 @@
 """The search for a joint state that no zero in a factor graph's tables forbids."""
 
+from typing import Any
+
 import numpy as np
 
 from .._data import Array
@@ -12,7 +14,7 @@ MAX_BACKTRACKS = 100_000
 
 @kernel
 def _prune(
-    g: Graph, logs: Array, hard: Array, gone: Array, depth: int, queue: Array, n: int
+    g: Graph, logs: Array, hard: Array, gone: Array, depth: Any, queue: Array, n: int
 ) -> bool:
     """Strike out states that no entry supports, from the first n factors in `queue`.
 
@@ -67,7 +69,7 @@ def find_state(
     gone = np.zeros(len(allowed), np.int64)
     for i in range(len(allowed)):
         gone[i] = allowed[i] < 0
-    n = np.int64(0)
+    n: Any = np.int64(0)  # A literal would compile `_prune` again.
     for f in range(n_factors):
         zeros = 0
         for i in range(g.entries[f], g.entries[f + 1]):

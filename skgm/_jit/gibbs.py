@@ -22,7 +22,7 @@ def _moves(g: Graph, logs: Array, codes: Array) -> tuple[Array, Array]:
     touch, the factor and its stride for each variable.
     """
     n_variables, n_factors = len(g.size), len(g.order)
-    moves, bounds = [np.int64(0)], [np.int64(1)]
+    moves, bounds = [0], [1]
     found = np.zeros(n_factors, np.int64)
     members = np.empty(n_variables, np.int64)
     for k in range(n_variables + n_factors):

@@ -166,7 +166,7 @@ class _Approximation(Engine):
     def sample(
         self, log_tables: Sequence[Array], codes: Array, random_state: Any
     ) -> tuple[Array, Array]:
-        seed = make_rng(random_state).integers(2**62)
+        seed = int(make_rng(random_state).integers(2**62))
         values = self.log_partition(log_tables, codes)
         # One draw cannot show that a chain is stuck, so a few rows get a full run.
         watched = np.unique(codes, axis=0, return_index=True)[1][:_N_CHAINS]

@@ -145,7 +145,7 @@ class Likelihood:
 
 
 class PseudoLikelihood(Likelihood):
-    """The sum of each node's log probability given the rest, which needs no inference."""
+    """The sum of each node's log probability given the rest. It needs no inference."""
 
     engine: Loopy
 

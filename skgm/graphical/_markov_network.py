@@ -277,15 +277,15 @@ class MarkovNetwork(BaseNetwork):
             )
         for name in declared:
             check_node(name, columns | named, "states")
-        distinct = {frozenset([name]): (name,) for name in self.states_}
-        for clique in cliques:
-            distinct.setdefault(frozenset(clique), clique)  # type: ignore[arg-type]
+        distinct: dict[frozenset[Hashable], Clique] = {}
+        for clique in [*zip(self.states_), *cliques]:
+            distinct.setdefault(frozenset(clique), clique)
         sizes = {c: prod(len(self.states_[n]) for n in c) for c in distinct.values()}
         if sum(sizes.values()) > _MAX_ENTRIES:
+            largest = max(sizes, key=sizes.__getitem__)
             raise ValueError(
                 f"structure needs {sum(sizes.values()):,} table entries, and the limit "
-                f"is {_MAX_ENTRIES:,}. The largest clique is "
-                f"{brief(max(sizes, key=sizes.__getitem__))}."
+                f"is {_MAX_ENTRIES:,}. The largest clique is {brief(largest)}."
             )
         return list(sizes)
 
