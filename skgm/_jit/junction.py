@@ -140,7 +140,7 @@ def _level(work: Array, first: int, stop: int, peak: Array, totals: Array) -> No
 
 
 @kernel
-def _collect(plan: Plan, places: Array, best: bool, work: Array, totals: Array) -> None:
+def _collect(plan: Plan, best: bool, work: Array, totals: Array) -> None:
     """Pass messages to the root. With `best` they are maxima, and cliques stay logs."""
     wide_vectors()
     n, n_cliques, starts, maps = len(totals), len(plan.n_low), plan.starts, plan.maps
@@ -148,9 +148,8 @@ def _collect(plan: Plan, places: Array, best: bool, work: Array, totals: Array) 
     peak, mass = np.empty(n), np.empty(n)
     for t in range(n):
         totals[t] = 0.0
-    for f in range(len(places)):
-        if places[f, 0] or plan.sliced_starts[f] < plan.sliced_starts[f + 1]:
-            _level(work, starts[f], starts[f + 1], peak, totals)
+    for f in range(len(plan.sliced_starts) - 1):
+        _level(work, starts[f], starts[f + 1], peak, totals)
     for c in range(n_cliques):
         first, stop = (
             starts[messages + n_cliques + c],
@@ -307,7 +306,7 @@ def run(
         stop = row + work.shape[1]
         part, totals = codes[row:stop], log_totals[row:stop]
         _load(plan, tables, part, np.int64(row), work)
-        _collect(plan, tables.places, task == BEST, work, totals)
+        _collect(plan, task == BEST, work, totals)
         if task == BEST or task == SAMPLE:  # noqa: SIM109
             _trace(plan, work, totals, inputs[row:stop], part)
         elif task != PARTITION:

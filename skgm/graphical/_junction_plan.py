@@ -60,6 +60,7 @@ class Tree:
             stride *= self.cardinalities[v]
         return strides
 
+    @cached_property
     def _linked_slots(self) -> list[list[int]]:
         """Give each factor and variable to the smallest clique that holds it."""
         n_cliques = len(self.cliques)
@@ -82,8 +83,14 @@ class Tree:
         return linked
 
     @cached_property
+    def cost(self) -> int:
+        """The additions that one row takes on the way up."""
+        sizes = self.sizes[-len(self.cliques) :]
+        return sum(size * len(slots) for size, slots in zip(sizes, self._linked_slots))
+
+    @cached_property
     def plan(self) -> Plan:
-        starts, linked = _starts(self.sizes), self._linked_slots()
+        starts, linked = _starts(self.sizes), self._linked_slots
         n_low, maps, map_sizes = [], [], []
         for variables, slots in zip(self.slots[-len(linked) :], linked):
             shape = self._shape(variables)
@@ -100,10 +107,11 @@ class Tree:
             n_low.append(low.shape[1])
             maps.append(both.ravel())
             map_sizes += [both.shape[1]] * len(slots)
+        origin = np.zeros(1, np.int64)
         offsets, sliced = [np.empty(0, np.int64)], []
         for scope, kept in zip(self.scopes, self.slots):
             stride = self._strides(scope)
-            offset = np.zeros((), np.int64)
+            offset = origin
             for v in kept:
                 offset = offset[..., None] + stride[v] * np.arange(
                     self.cardinalities[v]

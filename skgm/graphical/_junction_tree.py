@@ -24,8 +24,9 @@ _TILE = 64
 # In entries of the work array: the most for a tile, and the least for a thread's task.
 _TILE_ENTRIES = 2**22
 _SHARD_ENTRIES = 2**21
-# Building a tree takes as long, for each factor, as running about this many entries.
-_BUILD_ENTRIES = 20_000
+# In additions: what a few new trees cost for each factor, and a row that is cheap anyway.
+_BUILD_COST = 100_000
+_CHEAP_COST = 2**18
 
 
 def _format_bytes(n_bytes: int) -> str:
@@ -113,11 +114,10 @@ class JunctionTree(Engine):
         if not len(rows):
             return
         part = unknown[rows]
-        union = part.any(axis=0)
-        tree = self._tree(union)
+        tree = self._tree(part.any(axis=0))
         fits = 8 * tree.n_entries <= self.memory_limit
-        build = _BUILD_ENTRIES * len(self.scopes)
-        if fits and tree.n_entries <= build:
+        build = _BUILD_COST * len(self.scopes)
+        if fits and tree.cost <= max(_CHEAP_COST, build // len(rows)):
             yield tree, rows
             return
         hardest = self._tree(part[part.sum(axis=1).argmax()])
@@ -129,7 +129,7 @@ class JunctionTree(Engine):
                 "variables, or approximate with inference='loopy' (loopy belief "
                 "propagation), 'mean-field' (mean field) or 'gibbs' (Gibbs sampling)."
             )
-        if fits and tree.n_entries <= 2 * hardest.n_entries + build:
+        if fits and tree.cost <= 4 * hardest.cost:
             yield tree, rows
             return
         # Sorted, so that like rows stay together.
