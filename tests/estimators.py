@@ -26,7 +26,7 @@ from skgm.discriminant import (
     MixtureDiscriminantAnalysis,
     SemiTiedTransform,
 )
-from skgm.graphical import BayesianNetwork, MarkovNetwork, Node
+from skgm.graphical import BayesianNetwork, DynamicBayesianNetwork, MarkovNetwork, Node
 from skgm.kernels import (
     AugmentedClassifier,
     AugmentedDensity,
@@ -127,6 +127,11 @@ _PASS_FRACTIONS = {
     "check_sample_weight_equivalence_on_dense_data": _FRACTIONS,
 }
 
+_TWO_PARTS = [
+    Node("part", ("part", -1), 2, table=[[0.9, 0.1], [0, 1]], initial=0),
+    Node("frame", "part", emission="gaussian"),
+]
+
 TABLE = [
     Row(GaussianMixture(2), "table"),
     Row(MixtureOfExperts(n_init=2), "table"),
@@ -156,6 +161,8 @@ TABLE = [
         )
     ),
     Row(MultiStreamHMM(2)),
+    Row(DynamicBayesianNetwork(tol=1e-2)),
+    Row(GenerativeScoreSpace(DynamicBayesianNetwork(_TWO_PARTS, tol=1e-2))),
     Row(MixedMemoryHMM(2, 2, max_iter=10)),
     Row(
         InputOutputHMM(2, outputs=-1, max_iter=10),

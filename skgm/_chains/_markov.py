@@ -202,17 +202,18 @@ class MarkovChain:
 
     # Sampling
 
+    def sample_given_length(self, n_frames: int, rng: np.random.Generator) -> Array:
+        flat = np.zeros((self.n_states, n_frames))
+        trellis = LogTrellis(self.graph, flat, np.array([0, n_frames]), self.log_start)
+        ending = self.finish(trellis.last)
+        if not ending.finished[0]:
+            raise ValueError(f"No path of n_frames={n_frames} reaches an exit.")
+        return trellis.sample(ending.final, rng)
+
     def sample(self, n_frames: int | None, rng: np.random.Generator) -> Array:
         """Draw a path of the given length, or one that runs until it exits."""
         if n_frames is not None and self.has_exits:
-            flat = np.zeros((self.n_states, n_frames))
-            trellis = LogTrellis(
-                self.graph, flat, np.array([0, n_frames]), self.log_start
-            )
-            ending = self.finish(trellis.last)
-            if not ending.finished[0]:
-                raise ValueError(f"No path of n_frames={n_frames} reaches an exit.")
-            return trellis.sample(ending.final, rng)
+            return self.sample_given_length(n_frames, rng)
         # One more row stands for the start, and one more column for the exit.
         rows = np.zeros((self.n_states + 1, self.n_states + 1))
         rows[:-1, :-1], rows[:-1, -1] = self.transmat, self.endprob

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csc_array, issparse
 
 from .._data import Array
 from .._jit import dense_chain, edge_chain, softmax
@@ -18,14 +20,14 @@ def safe_log(probabilities: Array) -> Array:
 
 
 class Graph:
-    """A transition matrix in the forms that the recursions read."""
+    """A transition matrix, dense or sparse, in the forms that the recursions read."""
 
-    def __init__(self, transmat: Array) -> None:
-        self.transmat = transmat
-        self.targets, self.sources = np.nonzero(transmat.T)
+    def __init__(self, transmat: Array | csc_array) -> None:
+        self.transmat, n_states = transmat, transmat.shape[0]
+        self.targets, self.sources = transmat.T.nonzero()
         self.probabilities = transmat[self.sources, self.targets]
         self.log_probabilities = np.log(self.probabilities)
-        pointers = np.searchsorted(self.targets, np.arange(len(transmat) + 1))
+        pointers = np.searchsorted(self.targets, np.arange(n_states + 1))
         # Unsigned indices spare the kernels a test for negative ones.
         self.edges = (
             pointers.astype(np.uint64),
@@ -37,15 +39,17 @@ class Graph:
         two_way = (self.sources > self.targets).any() and (
             self.sources < self.targets
         ).any()
-        self.dense = two_way and len(self.sources) > transmat.size / 8
+        self.dense = two_way and len(self.sources) > n_states**2 / 8
 
     @cached_property
     def padded(self) -> Array:
-        return dense_chain.padded(self.transmat)
+        matrix: Any = self.transmat
+        return dense_chain.padded(matrix.toarray() if issparse(matrix) else matrix)
 
     @cached_property
     def reversed(self) -> Graph:
-        return Graph(self.transmat.T)
+        matrix: Any = self.transmat
+        return Graph(matrix.T.tocsc() if issparse(matrix) else matrix.T)
 
     def forward(self, table: Array, offsets: Array, log_start: Array) -> Trellis:
         """Run by scaling where that proves exact, and in the log domain otherwise."""

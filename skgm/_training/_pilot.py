@@ -16,8 +16,10 @@ _LONGEST_PIECE = 400
 _Pieces = dict[float, tuple[Array, float]]
 
 
-def pilot_data(data: Sequences, summary: Summary, n_frames: int) -> Sequences:
-    """Return distinct pieces of sequences, about `n_frames` in all.
+def pilot_data(
+    data: Sequences, summary: Summary, n_frames: int, whole: bool = False
+) -> Sequences:
+    """Return distinct pieces of sequences, or `whole` ones, about `n_frames` in all.
 
     As with `Summary`, order does not matter, and a weight equals repetition.
     """
@@ -27,8 +29,9 @@ def pilot_data(data: Sequences, summary: Summary, n_frames: int) -> Sequences:
     def of_part(part: Sequences) -> _Pieces:
         pieces: _Pieces = {}
         cutoff = 1.0
-        for window in part.windows(part.n_features // 8 + 1):
-            times = window.times % _LONGEST_PIECE
+        runs = part.blocks if whole else part.windows
+        for window in runs(part.n_features // 8 + 1):
+            times = window.times if whole else window.times % _LONGEST_PIECE
             bounds = np.append(np.flatnonzero(times == 0), window.n_frames)
             terms = kernels.project(window.frames, mean, direction) + math.e
             keys = np.add.reduceat(terms * np.cos(times + 1), bounds[:-1])

@@ -1,0 +1,221 @@
+"""What joins a template to the data and to the EM driver."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._base import BaseDensity, SequenceInputMixin
+from .._data import (
+    Array,
+    Sequences,
+    as_sequence_list,
+    check_alphabet,
+    check_choice,
+    check_real,
+    pack_tokens,
+)
+from .._training import Fit, Rules, parallel_map, summarize
+from ..sequence._stream_spec import column_labels, set_tokens_aside
+from ._dynamic_model import DynamicModel
+from ._dynamic_start import find_start, flat_model
+from ._dynamic_template import Template, check_template, find_columns
+
+
+class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
+    """Packs X, and builds the model from the fitted attributes."""
+
+    structure: Any
+    end: Any
+    smoothing: float
+    variance_floor: float
+    columns_: dict[Any, Array]
+    alphabets_: dict[Any, Array]
+
+    # The nodes that the joint states must hold, in a copy made to answer for them.
+    _keep: tuple[Any, ...] = ()
+
+    def _template(self) -> Template:
+        return Template(
+            check_template(self.structure),
+            self.columns_,
+            self.alphabets_,
+            self.end,
+            check_real(self.smoothing, "smoothing"),
+        )
+
+    # The data
+
+    def _pack(self, X: Any, *, reset: bool) -> Sequences:
+        nodes, items = check_template(self.structure), as_sequence_list(X)
+        if all(node.emission is None for node in nodes.values()):
+            X = items = list(map(_as_columns, items))
+        if reset:
+            self.columns_ = find_columns(nodes, column_labels(items[0]))
+            self.alphabets_ = {}
+        places = {n: c[0] for n, c in self.columns_.items() if not nodes[n].emission}
+        if places:
+            if not reset:
+                items = [self._with_gaps(item, [*places.values()]) for item in items]
+            X, tokens = zip(*(set_tokens_aside(x, [*places.values()]) for x in items))
+        data = super()._pack(X, reset=reset)
+        if places:
+            data = replace(data, values=data.frames.copy())
+        for index, (name, place) in enumerate(places.items()):
+            numbers, declared = data.split(data.values[:, place]), nodes[name].states
+            column = [
+                x if own is None else own[index] for own, x in zip(tokens, numbers)
+            ]
+            alphabet = (
+                check_alphabet(declared) if declared else self.alphabets_.get(name)
+            )
+            codes, alphabet = _codes(name, column, alphabet, bool(declared))
+            if reset:
+                self.alphabets_[name] = alphabet
+            data.values[:, place] = codes
+            data = replace(data, has_missing=data.has_missing or np.isnan(codes).any())
+        for name, bank in self._template().banks.items():
+            if hasattr(bank, "_check_frames"):
+                bank._check_frames(data, self.columns_[name])
+        return data
+
+    def _with_gaps(self, item: Any, places: list[int]) -> Any:
+        """Give a DataFrame the discrete columns that only the training data had."""
+        names = getattr(self, "feature_names_in_", None)
+        if names is None or not hasattr(item, "columns"):
+            return item
+        lacking = set(names[places]) - set(item.columns)
+        if lacking and list(item.columns) == [n for n in names if n not in lacking]:
+            return item.reindex(columns=names)
+        return item
+
+    def _with_labels(self, data: Sequences, states: Any) -> Sequences:
+        """Make the labelled hidden nodes further columns."""
+        if not isinstance(states, Mapping):
+            raise TypeError("states must be a dict from hidden nodes to their labels.")
+        template, columns = self._template(), [data.frames]
+        for name, items in states.items():
+            alphabet = check_alphabet(template.discrete(name, "states"))
+            if name in self.columns_:
+                raise ValueError(f"states names {name!r}, which is a column of X.")
+            if not hasattr(items, "__len__") or len(items) != len(data):
+                raise ValueError(
+                    f"states needs one array of {name!r}, or None, for each of "
+                    f"{len(data)} sequences."
+                )
+            labels = []
+            for index, (item, length) in enumerate(zip(items, data.lengths)):
+                own = np.array(item, object)
+                if own.shape not in ((), (length,)):
+                    raise ValueError(
+                        f"states of {name!r} has shape {own.shape} for sequence "
+                        f"{index}, which has {length} frames."
+                    )
+                unknown = (own == -1) & (-1 not in alphabet.tolist())
+                labels.append(np.broadcast_to(np.where(unknown, None, own), length))
+            place = data.n_features + len(columns) - 1
+            self.columns_ = self.columns_ | {name: np.array([place])}
+            columns.append(_codes(name, labels, alphabet, True)[0][:, None])
+        return replace(data, values=np.hstack(columns), has_missing=True)
+
+    def _with_tokens(self, frames: Array) -> Array:
+        """Turn codes back into states."""
+        numeric = all(own.dtype.kind in "iuf" for own in self.alphabets_.values())
+        result = frames.astype(np.float64 if numeric else object)
+        for name, tokens in self.alphabets_.items():
+            place = self.columns_[name][0]
+            result[:, place] = tokens[frames[:, place].astype(np.intp)]
+        return result
+
+    # The model
+
+    def _parameter_names(self) -> tuple[str, ...]:
+        return "tables", "initial_tables", "emissions"
+
+    def _frozen(self) -> frozenset[str]:
+        return self._template().frozen()
+
+    def _given(self, names: tuple[str, ...]) -> dict[str, Any]:
+        check_choice(self.init, "init", ("auto", "random"))
+        return {}
+
+    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+        share = max(check_real(self.variance_floor, "variance_floor"), 1e-14)
+        summary = summarize(data)
+        return replace(rules, floor=share * summary.scale**2, summary=summary)
+
+    def _build(self, arrays: Mapping[str, Any]) -> DynamicModel:
+        template = self._template()
+        tables = {(name, False): t for name, t in arrays["tables"].items()}
+        tables |= {(name, True): t for name, t in arrays["initial_tables"].items()}
+        own = arrays["emissions"]
+        banks = {n: template.emission(n, own.get(n, {})) for n in template.banks}
+        return DynamicModel(template, template.locals(tables=tables), banks, self._keep)
+
+    def _start(
+        self,
+        data: Sequences,
+        rules: Rules,
+        given: Mapping[str, Any],
+        restart: int,
+        rng: np.random.Generator,
+    ) -> dict[str, Any]:
+        if given:
+            check_possible(self._build(given), data)
+            return {}
+        flat = flat_model(self._template(), data, rules, rng)
+        check_possible(flat, data)
+        at_random = restart > 0 or self.init == "random"
+        return find_start(flat, data, rules, at_random, rng).arrays()
+
+    def _store(self, fit: Fit[DynamicModel]) -> None:
+        layout = self.columns_, self.alphabets_
+        super()._store(fit)
+        self.columns_, self.alphabets_ = layout
+        self.states_ = {n: list(own) for n, own in fit.model.template.states.items()}
+
+
+def check_possible(model: DynamicModel, data: Sequences) -> None:
+    """Refuse discrete values that the template's zeros rule out."""
+    template = model.template
+    observed = [name for name in template.columns if name in template.states]
+    if not observed or all(local.table.all() for local in model.tables.values()):
+        return
+
+    def of_part(part: Sequences) -> Array:
+        blocks = part.blocks(model.width)
+        return np.concatenate(
+            parallel_map(lambda b: model.log_likelihoods(b)[0], blocks)
+        )
+
+    if (impossible := data.parts.reduce(of_part, np.concatenate) == -np.inf).any():
+        raise ValueError(
+            f"Sequence {np.argmax(impossible)} is impossible: the template's zeros and "
+            f"functions rule out its values of {observed}."
+        )
+
+
+def _as_columns(item: Any) -> Any:
+    """Make a string, or a flat run of tokens, one column."""
+    if isinstance(item, str):
+        item = list(item)
+    if hasattr(item, "columns") or np.asarray(item).dtype.kind in "fiub":
+        return np.asarray(item) if isinstance(item, list | tuple) else item
+    tokens = np.array(item, object)
+    return tokens[:, None] if tokens.ndim == 1 else tokens
+
+
+def _codes(
+    name: Any, column: list[Any], alphabet: Array | None, closed: bool
+) -> tuple[Array, Array]:
+    """Return a node's codes and alphabet. A token that training lacked is missing."""
+    try:
+        coded, alphabet = pack_tokens(column, alphabet, closed=closed)
+    except ValueError as error:
+        known = "" if alphabet is None else f" Its states are {alphabet.tolist()}."
+        raise ValueError(f"In node {name!r}: {error}{known}") from None
+    codes = coded.values[:, 0]
+    return np.where(codes < len(alphabet), codes, np.nan), alphabet

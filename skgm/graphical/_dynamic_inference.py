@@ -1,0 +1,258 @@
+"""What a dynamic network says of its nodes, given sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+from sklearn.utils.validation import check_is_fitted
+
+from .._base import by_partition
+from .._data import Array, Sequences, check_alphabet, ragged
+from .._training import parallel_map
+from ..sequence import StateStream
+from ..sequence._causal import CausalMixin
+from ._dynamic_base import BaseDynamic, check_possible
+from ._dynamic_model import DynamicModel
+
+
+class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
+    """`node` is a discrete node's name, a list of them, or None for the hidden ones."""
+
+    def _chosen(self, node: Any) -> list[Any]:
+        check_is_fitted(self)
+        template = self._template()
+        if node is None:
+            hidden = [name for name in template.states if name not in self.columns_]
+            return hidden or list(template.states)
+        names = list(node) if isinstance(node, list | tuple) else [node]
+        for name in names:
+            template.discrete(name, "node")
+        return names
+
+    def _keeping(self, names: Any) -> Self:
+        view = copy(self)
+        view._keep = tuple(names)
+        return view
+
+    def _answer(
+        self, X: Any, names: Any, function: Callable[[DynamicModel, Sequences], Array]
+    ) -> Array:
+        """Return function(model, block), which has a row a frame, by sequence."""
+        model, data = self._keeping(names)._model(), self._pack(X, reset=False)
+        check_possible(model, data)
+        blocks = data.blocks(model.width)
+        return np.concatenate(
+            parallel_map(lambda b: b.split(function(model, b)), blocks)
+        )
+
+    def _by_node(self, node: Any, run: Callable[[list[Any]], Array]) -> Array:
+        """Join run(names). Each node that the chain sums out gets a pass of its own.
+
+        To hold them all at once would multiply the joint states by all their sizes.
+        """
+        names, slots = self._chosen(node), self._model().plan.slots
+        held = [name for name in names if (name, 0) in slots]
+        if held == names:
+            return run(names)
+        groups = [held] * bool(held) + [[name] for name in names if name not in held]
+        owners = np.array(
+            [names.index(n) for group in groups for n in group for _ in self.states_[n]]
+        )
+        order = owners.argsort(kind="stable")
+        return ragged([np.hstack(own)[:, order] for own in zip(*map(run, groups))])
+
+    def _assigning(self, node: Any) -> DynamicModel:
+        """Return a model whose routes assign these nodes."""
+        names, model = self._chosen(node), self._model()
+        return model.keeping([name for name in names if name in model.leaves])
+
+    def _read_routes(self, model: DynamicModel, routes: Array, node: Any) -> Array:
+        if node is not None and not isinstance(node, list | tuple):
+            states = check_alphabet(model.template.states[node])
+            return states[model.plan.assigned(node, routes)]
+        codes = [model.plan.assigned(name, routes) for name in self._chosen(node)]
+        return np.array(codes, np.intp).reshape(-1, len(routes)).T
+
+    def decode(self, X: Any, node: Any = None) -> tuple[Array, Array]:
+        """Find the likeliest assignment of all hidden nodes, by the Viterbi algorithm.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        node : name or list of names, default=None
+            Whose part of it to return, as in `predict`.
+
+        Returns
+        -------
+        log_probabilities : ndarray of shape (n_samples,)
+            Of each sequence jointly with that assignment. A sequence too short to reach
+            `end` gets -inf, and the best path that ends anywhere.
+        paths : object ndarray of shape (n_samples,)
+        """
+        model, data = self._assigning(node).maximizing(), self._pack(X, reset=False)
+        check_possible(model, data)
+
+        def best(block: Sequences) -> tuple[Array, Array]:
+            scores, path = model.viterbi(block)
+            routes = model.chain.best_routes(
+                model.plan.edges_along(path, block.offsets)
+            )
+            return scores, block.split(self._read_routes(model, routes, node))
+
+        scores, paths = zip(*parallel_map(best, data.blocks(model.width)))
+        return np.concatenate(scores), np.concatenate(paths)
+
+    @by_partition
+    def predict(self, X: Any, node: Any = None) -> Array:
+        """Find the states of some nodes in the likeliest assignment of all.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        node : name or list of names, default=None
+            None is the hidden nodes, in the order of `states_`.
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            For one name, each item holds its states, with shape (n_frames,). Otherwise
+            it holds their positions in `states_`, with shape (n_frames, n_nodes).
+        """
+        return self.decode(X, node)[1]
+
+    @by_partition
+    def predict_proba(self, X: Any, node: Any = None) -> Array:
+        """Compute a node's state probabilities in each frame, given the whole sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        node : name or list of names, default=None
+            Several nodes come side by side, and None is the hidden ones.
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_states).
+        """
+
+        def run(names: list[Any]) -> Array:
+            return self._answer(
+                X, names, lambda m, b: m.marginals(m.posteriors(b), names)
+            )
+
+        return self._by_node(node, run)
+
+    @by_partition
+    def filter(self, X: Any, node: Any = None) -> Array:
+        """Compute a node's state probabilities in each frame, given the frames so far.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        node : name or list of names, default=None
+            As in `predict_proba`.
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            Each item has shape (n_frames, n_states).
+        """
+
+        def run(names: list[Any]) -> Array:
+            view = self._keeping(names)
+            model = view._model()
+            check_possible(model, self._pack(X, reset=False))
+            joint = view._run_filter(X, scores=False)
+            return ragged([model.marginals(own, names) for own in joint])
+
+        return self._by_node(node, run)
+
+    def forecast(
+        self,
+        X: Any,
+        n_steps: int = 1,
+        *,
+        return_std: bool = False,
+        return_proba: bool = False,
+        node: Any = None,
+    ) -> Any:
+        """Predict the frames that follow each sequence. `end` plays no part.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+        n_steps : int, default=1
+        return_std, return_proba : bool, default=False
+        node : name or list of names, default=None
+            Whose probabilities to return, as in `predict_proba`.
+
+        Returns
+        -------
+        means : ndarray of shape (n_samples, n_steps, n_features)
+            A discrete column widens, in its place, to the probabilities of its states.
+        stds : ndarray of the same shape, if `return_std`
+        probabilities : ndarray (n_samples, n_steps, n_states), if `return_proba`
+        """
+        view = self._keeping(self._chosen(node) if return_proba else ())
+        results = CausalMixin.forecast(
+            view, X, n_steps, return_std=return_std, return_proba=return_proba
+        )
+        if not return_proba:
+            return results
+        return *results[:-1], view._model().marginals(results[-1], view._keep)
+
+    def stream(self, lag: int = 0, node: Any = None) -> NodeStream:
+        """Make an object that takes one sequence a frame or a chunk at a time.
+
+        Parameters
+        ----------
+        lag : int, default=0
+            How many later frames each frame's probabilities wait for.
+        node : name or list of names, default=None
+            As in `predict_proba`.
+
+        Returns
+        -------
+        NodeStream
+        """
+        return NodeStream(self._keeping(self._chosen(node)), lag)
+
+
+class NodeStream(StateStream):
+    """The `StateStream` of some nodes of a `DynamicBayesianNetwork`.
+
+    The network's `stream` method makes one.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.graphical import DynamicBayesianNetwork
+    >>> X = [np.array([0.1, -0.1, 0.0, 5.1, 4.9, 5.0])]
+    >>> stream = DynamicBayesianNetwork(random_state=0).fit(X).stream(node="state")
+    >>> stream.update([0.0, 5.0]).round().tolist()
+    [[1.0, 0.0], [0.0, 1.0]]
+    """
+
+    def _marginals(self, joint: Array) -> Array:
+        return self._model.marginals(joint, self.estimator._keep)
+
+    def update(self, frames: Any) -> Array:
+        """Take the next frame or frames, and return the probabilities now due."""
+        return self._marginals(super().update(frames))
+
+    def flush(self) -> Array:
+        """End the sequence, and return the probabilities still owed."""
+        return self._marginals(super().flush())
+
+    def forecast(
+        self, n_steps: int = 1, *, return_std: bool = False, return_proba: bool = False
+    ) -> Any:
+        """Predict the frames after the latest, as the network's `forecast` does."""
+        found = super().forecast(
+            n_steps, return_std=return_std, return_proba=return_proba
+        )
+        return (*found[:-1], self._marginals(found[-1])) if return_proba else found

@@ -1,0 +1,236 @@
+"""A template at given parameters: a planned chain over its observed nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from copy import copy
+from typing import Any, Self
+
+import numpy as np
+
+from .._data import Array, Sequences
+from .._emissions import Categorical, Emission, Part, Streams
+from .._models import ChainModel
+from .._models._coupled_model import ChainStreams
+from .._training import ExtendedStep, Rules, Statistics
+from ._dynamic_plan import Plan, PlannedChain, membership
+from ._dynamic_template import Key, Template
+from ._local_set import Locals
+
+
+class _Lookup(Categorical):
+    """Scores a discrete column. Its numbers belong to the model, which trains them."""
+
+    def arrays(self) -> dict[str, Array]:
+        return {}
+
+    def update(self, statistics: Statistics, rules: Rules) -> Categorical:
+        return self
+
+    def discriminate(self, *_: Any, **__: Any) -> Categorical:
+        return self
+
+    def moments(self) -> tuple[Array, Array]:
+        shares = self.emissionprob / self.emissionprob.sum(axis=1, keepdims=True)
+        return Categorical(shares).moments()
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        return 0
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        return {}
+
+
+class _Members(list[Any]):
+    """Sparse matrices of different heights, which multiply as a stack does."""
+
+    def __matmul__(self, posteriors: Array) -> list[Array]:
+        return [own @ posteriors for own in self]
+
+
+class NodeStreams(ChainStreams):
+    """`digits` (n_parts, n_states) holds each part's row in each joint state."""
+
+    def __init__(self, parts: list[Part], digits: Array, members: Any) -> None:
+        Streams.__init__(self, parts)
+        self.digits, self.members = digits, members
+
+    def with_emissions(self, emissions: Iterable[Emission]) -> NodeStreams:
+        parts = [p._replace(emission=e) for p, e in zip(self.parts, emissions)]
+        return NodeStreams(parts, self.digits, self.members)
+
+
+class DynamicModel(ChainModel):
+    """`tables` are the discrete nodes' distributions, and `banks` the emissions."""
+
+    chain: PlannedChain
+    emission: NodeStreams
+    has_higher_derivatives = False
+
+    def __init__(
+        self,
+        template: Template,
+        tables: Locals,
+        banks: Mapping[Any, Emission],
+        keep: Collection[Any] = (),
+    ) -> None:
+        self.template = template
+        self.plan = plan = template.plan(tables, keep)
+        parts, digits, members = [], [], _Members()
+        for name, columns in template.columns.items():
+            family, size = template.families[name], plan.sizes.get(name)
+            if size is None:
+                digits.append(family.rows(plan.held, plan.sizes, plan.n_states))
+            else:
+                digits.append(plan.held(name))
+            n_rows = size or sum(family.counts(plan.sizes))
+            members.append(membership(digits[-1], n_rows))
+            emission = banks.get(name) or _Lookup(np.ones((1, 1)))
+            if size:
+                # The chain draws a conditional node evenly, and this undoes it.
+                scale = size if template.nodes[name].conditional else 1
+                emission = _Lookup(scale * np.eye(size))
+            parts.append(Part(name, columns, 1.0, emission))
+        self.emission = NodeStreams(parts, np.array(digits), members)
+        self.leaves = [
+            name for name in template.states if name not in plan.sizes.keys()
+        ]
+        self.finals = _finals(template, plan)
+        self._take(tables)
+
+    def _take(self, tables: Locals) -> None:
+        rows, self.tables = self.template.rows, tables
+        cells = [rows(name, tables).ravel() for name in self.plan.sizes]
+        self.chain = PlannedChain(self.plan, np.concatenate([[], *cells]), self.finals)
+        self.emission = self.emission.with_emissions(
+            _Lookup(rows(p.name, tables)) if p.name in self.leaves else p.emission
+            for p in self.emission.parts
+        )
+
+    def with_tables(self, tables: Locals) -> Self:
+        """Return the model with other probabilities, which have the same zeros."""
+        model = copy(self)
+        model._take(tables)
+        return model
+
+    @property
+    def banks(self) -> dict[Any, Emission]:
+        parts = self.emission.parts
+        return {p.name: p.emission for p in parts if p.name in self.template.banks}
+
+    def keeping(self, names: Collection[Any]) -> DynamicModel:
+        """Return the same model, with these nodes in its joint states."""
+        if all((name, 0) in self.plan.slots for name in names):
+            return self
+        return DynamicModel(self.template, self.tables, self.banks, names)
+
+    def arrays(self) -> dict[str, Any]:
+        tables = self.tables.tables().items()
+        return {
+            "tables": {name: t for (name, first), t in tables if not first},
+            "initial_tables": {name: t for (name, first), t in tables if first},
+            "emissions": {name: bank.arrays() for name, bank in self.banks.items()},
+        }
+
+    # Inference
+
+    def marginals(self, posteriors: Array, names: Iterable[Any]) -> Array:
+        """Sum (..., n_states) to the states of some nodes, side by side."""
+        rows, plan = posteriors.reshape(-1, posteriors.shape[-1]), self.plan
+        sums = [membership(plan.held(n), plan.sizes[n]) @ rows.T for n in names]
+        joined = np.vstack([np.empty((0, len(rows))), *sums]).T
+        return np.ascontiguousarray(joined).reshape(
+            *posteriors.shape[:-1], len(joined.T)
+        )
+
+    def maximizing(self) -> Self:
+        """Return the model whose best path is the best assignment of every node."""
+        model = copy(self)
+        model.chain = PlannedChain(self.plan, self.chain.cells, self.finals, best=True)
+        return model
+
+    # Training
+
+    def counts(self, statistics: Statistics) -> dict[Key, Array]:
+        """Return each table's expected counts, with a first axis for the segments."""
+        pieces = np.split(self.chain.counts(statistics), self.plan.bounds[1:-1], axis=1)
+        found = dict(zip(self.plan.sizes, pieces))
+        for part in self.emission.parts:
+            if part.name in self.leaves:
+                symbols = part.own(statistics)["symbols"]
+                found[part.name] = symbols.reshape(len(symbols), -1)
+        counts = {}
+        for name, rest in found.items():
+            for key in self.template.keys(name):
+                table = self.tables[key].table
+                own, rest = np.split(rest, [table.size], axis=1)
+                counts[key] = own.reshape(-1, *table.shape)
+        return counts
+
+    def is_solved_in_one_step(self, data: Sequences) -> bool:
+        return False
+
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
+        counts = {key: own[0] for key, own in self.counts(statistics).items()}
+        model = self.with_emission(self.emission.update(statistics, rules))
+        return model.with_tables(self.tables.updated(counts, rules.one_frame))
+
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        rules: Rules,
+        step: ExtendedStep,
+    ) -> Self:
+        """Move the emissions, and the plain tables of observed nodes."""
+        own, rivals = self.counts(numerator), self.counts(denominator)
+        tables = Locals(self.tables)
+        for keys in tables.groups():
+            local, node = tables[keys[0]], self.template.tabled[keys[0]]
+            if local.n_parameters and node.name in self.template.columns:
+                if node.tree is not None or node.switch is not None:
+                    raise ValueError(
+                        f"criterion='mmi' trains plain tables, and {node.name!r} has "
+                        "a tree or a switch."
+                    )
+                sums: Any = [sum(c[key][0] for key in keys) for c in (own, rivals)]
+                moved = local.with_table(step.probabilities(*sums, local.table))
+                tables.update(dict.fromkeys(keys, moved))
+        model = super().discriminate(numerator, denominator, rules, step)
+        return model.with_tables(tables)
+
+    def log_prior(self, rules: Rules) -> float:
+        return self.emission.log_prior(rules) + self.tables.log_prior(rules.one_frame)
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        return self.emission.n_parameters(frozen) + self.tables.n_parameters
+
+    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+        if name != "tables":
+            return self.emission.gradient(statistics, name, natural)
+        counts: Any = self.counts(statistics)
+        return np.hstack(
+            [
+                self.tables[keys[0]].gradient(sum(counts[k] for k in keys), natural)
+                for keys in self.tables.groups()
+            ]
+        )
+
+    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+        labels = [
+            f"{name}{'_initial' * first}_{label}"
+            for (name, first), *_ in self.tables.groups()
+            for label in self.tables[name, first].gradient_labels()
+        ]
+        own = {"tables": labels} if labels else {}
+        return self.emission.gradient_labels(features) | own
+
+
+def _finals(template: Template, plan: Plan) -> Array | None:
+    """Mark the joint states in which a sequence may end."""
+    if not template.end:
+        return None
+    allowed = [np.isin(plan.held(name), own) for name, own in template.end.items()]
+    if not (finals := np.all(allowed, axis=0)).any():
+        raise ValueError("No path through the template reaches the states in end.")
+    return finals.astype(np.float64)

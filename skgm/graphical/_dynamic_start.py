@@ -1,0 +1,287 @@
+"""Starting values for a template: guess labels for hidden nodes, and take an M-step.
+
+A node that never moves back is labelled by time. Any other parent of an observed node
+is labelled by clustering what the nodes before it leave unexplained. Labels enter as
+soft evidence, so the chain itself makes them agree with its functions and zeros.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from copy import copy
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from .._chains import is_left_right
+from .._data import Array, Sequences
+from .._models import kmeans
+from .._models._label_start import _DOUBT
+from .._models._search import _RACE_FLOOR, _STEPS, _views, likeliest
+from .._training import Rules, collect, pilot_data, run_em, summarize
+from ..sequence import Stream
+from ..sequence._clustered import _parts_states
+from ..sequence._stream_start import embed_streams, flat_emissions, grow_mixtures
+from ._dynamic_model import DynamicModel
+from ._dynamic_template import Template
+from ._local import Local
+from ._local_set import Locals
+from ._nodes import Node
+
+_N_VIEWS = 5
+_N_RANDOM_TABLES = 3
+
+
+def has_values(node: Node) -> bool:
+    """Tell whether a discrete node comes with its probabilities."""
+    if node.table is None and node.cases is not None:
+        return all(map(has_values, node.cases.values()))
+    return node.table is not None or node.function is not None
+
+
+def flat_model(
+    template: Template, data: Sequences, rules: Rules, rng: np.random.Generator
+) -> DynamicModel:
+    """Return the model with the nodes' given values, and no other distinctions."""
+    tables = template.locals()
+    template.plan(tables)
+    banks = flat_emissions(template.banks, template.columns, data, rules, rng)
+    partial = {}
+    for name, bank in template.banks.items():
+        if given := template.given(name, template.nodes[name].init or {}):
+            if len(given) == len(bank._emission_names()):
+                banks[name] = template.emission(name, given)
+            else:
+                partial[name] = given
+    model = DynamicModel(template, tables, banks)
+    if not partial:
+        return model
+    grown = _grow(model, data, replace(rules, frozen=frozenset()), partial).banks
+    for name, given in partial.items():
+        banks[name] = template.emission(name, grown[name].arrays() | given)
+    return DynamicModel(template, tables, banks)
+
+
+def _grow(model: DynamicModel, data: Sequences, rules: Rules, names: Any) -> Any:
+    streams = dict.fromkeys(model.template.columns, Stream(None))
+    streams |= {name: model.template.streams[name] for name in names}
+    return grow_mixtures(streams, model, data, rules)
+
+
+def find_start(
+    flat: DynamicModel,
+    data: Sequences,
+    rules: Rules,
+    at_random: bool,
+    rng: np.random.Generator,
+) -> DynamicModel:
+    """Race several labellings on part of the data, or else try a random one."""
+    template, even = flat.template, flat.tables
+    assert rules.summary is not None
+    given = {key for key, node in template.tabled.items() if has_values(node)}
+    inits = {name: template.nodes[name].init or () for name in template.banks}
+    held = {f"{name}_{array}" for name, own in inits.items() for array in own}
+    rules = replace(rules, frozen=rules.frozen | held)
+    guide = _Guide(flat, data, rules)
+    # Pieces of sequences say nothing of how whole ones start.
+    fixed = given | {key for key in even if key[1]}
+    fixed |= {key for keys in even.groups() if fixed & set(keys) for key in keys}
+    floor = np.maximum(rules.floor, _RACE_FLOOR * rules.summary.scale**2)
+    race = replace(rules, floor=floor) if guide.free else rules
+
+    def tables(drawn: Any) -> Locals:
+        random, result = template.locals(rng=rng), Locals(even)
+        for keys in even.groups():
+            local = (random if drawn(keys[0][0]) else even)[keys[0]]
+            local = Local(even[keys[0]].table) if keys[0] in fixed else local
+            result.update(dict.fromkeys(keys, local))
+        return result
+
+    def candidates() -> Iterator[DynamicModel]:
+        racing = guide.free and not at_random
+        for view in range(_N_VIEWS) if racing else [int(rng.integers(_N_VIEWS))]:
+            model = flat.with_tables(tables(guide.has_blind_parent))
+            yield guide.step(model, guide.labels(view, at_random, rng), race)
+        # Clusters of single symbols seldom show the states.
+        for _ in range(_N_RANDOM_TABLES if racing and not template.banks else 0):
+            yield flat.with_tables(tables(lambda name: True))
+
+    model, *others = candidates()
+    if others:
+        fits = (
+            run_em(m, guide.pilot, race, max_iter=_STEPS, tol=1e-4)
+            for m in [model, *others]
+        )
+        model = likeliest(fits, guide.pilot).model
+    found = Locals(even)
+    for keys in even.groups():
+        if keys[0] not in fixed:
+            # What the pilot lacks may yet occur in the rest.
+            local = even[keys[0]]
+            table = 0.99 * model.tables[keys[0]].table + 0.01 * local.table
+            found.update(dict.fromkeys(keys, local.with_table(table)))
+    model = _grow(model.with_tables(found), data, rules, template.banks)
+    return model.with_tables(Locals(model.tables | {key: even[key] for key in given}))
+
+
+class _Guided(DynamicModel):
+    """The `states` of its data hold a guess for each node in `guessed`."""
+
+    guessed: list[Any]
+
+    def _score(self, block: Sequences) -> tuple[Array, Any]:
+        table, memo = self.emission.score(block)
+        assert block.states is not None
+        for name, guess in zip(self.guessed, block.states.T):
+            doubt = np.log(_DOUBT / self.plan.sizes[name])
+            table += doubt * (self.plan.held(name)[:, None] != guess)
+        return table, memo
+
+
+class _Guide:
+    """Which nodes get labels, and the pilot data on which they get them."""
+
+    def __init__(self, flat: DynamicModel, data: Sequences, rules: Rules) -> None:
+        self.template = template = flat.template
+        moves = {name: _own_moves(flat, name) for name in flat.plan.sizes}
+        self.constant = {n for n, m in moves.items() if (m == np.eye(len(m))).all()}
+        one_way = [
+            n for n in moves if n not in self.constant and is_left_right(moves[n])
+        ]
+        whole = bool(one_way or self.constant or template.end)
+        size = max(8000, 50 * max(len(m.indptr) for m in flat.emission.members))
+        assert rules.summary is not None
+        self.pilot = pilot = pilot_data(data, rules.summary, size, whole)
+        self.known = {
+            name: np.nan_to_num(pilot.frames[:, columns[0]], nan=-1).astype(np.intp)
+            for name, columns in template.columns.items()
+            if name in moves
+        }
+        self.seen = [name for name, own in self.known.items() if own.min() >= 0]
+        blank = [name for name in template.columns if not _is_told(flat, name, rules)]
+        settled = {*self.seen, *one_way}
+        self.timed = [n for n in one_way if n not in self.seen and blank]
+        self.free = {}
+        for name in moves:
+            parents = dict(template.families[name].parents).keys()
+            if template.nodes[name].function is not None and parents <= settled:
+                settled.add(name)
+            children = [c for c in template.children(name) if c in blank and c != name]
+            if name not in settled and children and template.sizes[name] > 1:
+                self.free[name] = children
+        self.labelled = settled | self.free.keys()
+
+    def has_blind_parent(self, name: Any) -> bool:
+        """Tell whether only random values can part some parent's states."""
+        return any(
+            p not in self.labelled for p, _ in self.template.families[name].parents
+        )
+
+    def _points(self) -> dict[Any, Array]:
+        template, points = self.template, {}
+        for name in {child for own in self.free.values() for child in own}:
+            stream = template.streams.get(name, Stream(None, "categorical"))
+            bank = template.banks.get(name) or stream._alone(1)
+            points[name] = embed_streams(
+                {name: bank}, template.columns, {name: stream}, self.pilot.frames
+            ).astype(np.float64)
+        return points
+
+    def labels(
+        self, view: int, at_random: bool, rng: np.random.Generator
+    ) -> dict[Any, Array]:
+        template, pilot, points = self.template, self.pilot, self._points()
+        weights, labels = pilot.frame_weights, {}
+
+        def explain(own: Array, children: Any) -> None:
+            for child in points.keys() & children:
+                points[child] = points[child] - _means(points[child], own, weights)[own]
+
+        for name in self.seen:
+            explain(self.known[name], set(template.children(name)) - {name})
+        for k, name in enumerate(self.timed):
+            size = max(template.end.get(name, [template.sizes[name] - 1])) + 1
+            # Two chains that were cut alike would stay alike.
+            parts = rng.gamma(4.0, size=size) if at_random or k else np.ones(size)
+            lengths = np.repeat(np.maximum(pilot.lengths, size), pilot.lengths)
+            cuts = np.cumsum(parts)[:-1] / parts.sum()
+            labels[name] = np.searchsorted(cuts, (pilot.times + 0.5) / lengths)
+            explain(labels[name], points)
+        for name in sorted(self.free, key=lambda name: name not in self.constant):
+            own = np.hstack([points[child] for child in self.free[name]])
+            labels[name] = self._cluster(name, own, view, at_random, rng)
+            explain(labels[name], self.free[name])
+        return labels
+
+    def _cluster(
+        self,
+        name: Any,
+        features: Array,
+        view: int,
+        at_random: bool,
+        rng: np.random.Generator,
+    ) -> Array:
+        pilot, size = self.pilot, self.template.sizes[name]
+        weights, embedded = pilot.frame_weights, replace(pilot, values=features)
+        views = list(_views(embedded, summarize(embedded, 1)))
+        points = views[view % len(views)][0]
+        if name in self.constant:
+            owners = np.repeat(np.arange(len(pilot)), pilot.lengths)
+            points = _means(points, owners, weights)[owners]
+        if at_random:
+            distinct = np.unique(points.round(9), axis=0)
+            centres = np.resize(rng.permutation(distinct), (size, points.shape[1]))
+            labels = (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
+        else:
+            labels = kmeans(points, weights, size, 3, rng)[1]
+        known = self.known.get(name, np.full(len(labels), -1))
+        if (told := known >= 0).any():
+            agreement = np.zeros((size, size))
+            np.add.at(agreement, (labels[told], known[told]), weights[told])
+            order = linear_sum_assignment(agreement, maximize=True)[1]
+            return np.where(told, known, order[labels])
+        # States are numbered by their first feature, so that seeds tend to agree.
+        levels = _means(features[:, :1], labels, weights)[:, 0]
+        return levels.argsort(kind="stable").argsort()[labels]
+
+    def step(
+        self, model: DynamicModel, labels: dict[Any, Array], rules: Rules
+    ) -> DynamicModel:
+        guided: Any = copy(model.keeping(labels))
+        guided.__class__, guided.guessed = _Guided, list(labels)
+        guesses = np.array([*labels.values()]).reshape(-1, self.pilot.n_frames).T
+        statistics = collect(guided, replace(self.pilot, states=guesses))
+        fitted = guided.update(statistics, rules)
+        return DynamicModel(self.template, fitted.tables, fitted.banks)
+
+
+def _own_moves(model: DynamicModel, name: Any) -> Array:
+    """Return which of a node's states can follow which."""
+    parents = model.template.families[name].parents
+    table = model.tables[name, False].table > 0
+    if (name, 1) not in parents:
+        return np.ones((2, 2), bool)
+    table = np.moveaxis(table, parents.index((name, 1)), -2)
+    return table.reshape(-1, *table.shape[-2:]).any(axis=0)
+
+
+def _is_told(model: DynamicModel, name: Any, rules: Rules) -> bool:
+    """Tell whether an observed node's given values already part its parents' states."""
+    if name not in model.banks:
+        rows = model.template.rows(name, model.tables)
+        return not np.allclose(rows, rows[0])
+    part = next(part for part in model.emission.parts if part.name == name)
+    given = model.template.nodes[name].init
+    return bool(given) and _parts_states(part.emission, part.rules(rules))
+
+
+def _means(points: Array, labels: Array, weights: Array) -> Array:
+    """Return each label's weighted mean, less missing values."""
+    present = ~np.isnan(points) * weights[:, None]
+    sums = np.array(
+        [np.bincount(labels, x) for x in (np.nan_to_num(points) * present).T]
+    )
+    totals = np.array([np.bincount(labels, x) for x in present.T])
+    return (sums / np.where(totals > 0, totals, 1.0)).T
