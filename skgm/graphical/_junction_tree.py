@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import nullcontext
 from decimal import Decimal
 from functools import lru_cache, partial
 from typing import Any
@@ -24,9 +26,12 @@ _TILE = 64
 # In entries of the work array: the most for a tile, and the least for a thread's task.
 _TILE_ENTRIES = 2**22
 _SHARD_ENTRIES = 2**21
-# In additions: what a few new trees cost for each factor, and a row that is cheap anyway.
+# In additions: the cost for each factor of building trees, and a row not worth it.
 _BUILD_COST = 100_000
 _CHEAP_COST = 2**18
+
+# So that the memory limit holds however many threads there are.
+_one_large_tree = threading.Lock()
 
 
 def _format_bytes(n_bytes: int) -> str:
@@ -181,30 +186,29 @@ class JunctionTree(Engine):
         def work(job: tuple[junction.Plan, int, Array, Array]) -> Array:
             plan, tile, rows, extra = job
             own = np.ascontiguousarray(np.hstack([table[rows] for table in flat[1]]))
-            part = codes[rows]
+            part, n_entries = codes[rows], plan.starts[-1]
             sums = np.zeros_like(out.shared)
             results = np.zeros((len(rows), out.by_row.shape[1]))
-            totals[rows] = junction.run(
-                plan,
-                task,
-                Tables(shared, own, places),
-                part,
-                extra,
-                wanted,
-                _aligned(plan.starts[-1], min(tile, len(rows))),
-                Tables(sums, results, out.places),
-            )
+            with _one_large_tree if n_entries > _TILE_ENTRIES else nullcontext():
+                totals[rows] = junction.run(
+                    plan,
+                    task,
+                    Tables(shared, own, places),
+                    part,
+                    extra,
+                    wanted,
+                    _aligned(n_entries, min(tile, len(rows))),
+                    Tables(sums, results, out.places),
+                )
             codes[rows], out.by_row[rows] = part, results
             return sums
 
-        def jobs(large: bool) -> Iterator[tuple[junction.Plan, int, Array, Array]]:
+        def jobs() -> Iterator[tuple[junction.Plan, int, Array, Array]]:
             for tree, rows in groups:
-                if large != (tree.n_entries > _TILE_ENTRIES):
-                    continue
                 tile = min(_TILE, max(_TILE_ENTRIES // tree.n_entries, 1))
                 tile -= tile % 8 if tile > 8 else 0
                 entries = tree.n_entries + out.by_row.shape[1] + ends[1]
-                step = tile * max(_SHARD_ENTRIES // (tile * entries), 2)
+                step = tile * max(_SHARD_ENTRIES // (tile * entries), 4)
                 for first in range(0, len(rows), step):
                     shard = rows[first : first + step]
                     yield tree.plan, tile, shard, inputs(shard, tree)
@@ -213,9 +217,7 @@ class JunctionTree(Engine):
             for part in parts:
                 out.shared[:] += part
 
-        parallel_map(work, jobs(large=False), add)
-        # One at a time, so that the limit holds however many threads there are.
-        add(map(work, jobs(large=True)))
+        parallel_map(work, jobs(), add)
         impossible = totals == -np.inf
         codes[impossible] = given[impossible]
         return totals, codes, out
