@@ -61,8 +61,8 @@ def condition(
     """Condition on each row, under each joint state s whose weight is not zero.
 
     Node k owns column `owners[k]`, parents come first, and its standard normal residual
-    is `precisions[s, k] * (slopes[s, k] @ x - intercepts[s, k])`. `scores` and `weights`
-    are (n_states, n_rows), `means` and `variances` (n_states, n_rows, n_columns).
+    is `precisions[s, k] * (slopes[s, k] @ x - intercepts[s, k])`. `scores` and
+    `weights` are (n_states, n_rows); `means` and `variances` add an axis of columns.
     `covariances` (n_states, n_columns, n_columns) gets the weighted sum over rows. If
     `noise` (n_rows, n_nodes) is not empty, it turns the means into posterior draws.
     """

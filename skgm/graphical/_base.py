@@ -84,7 +84,9 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
                 "passed, but the target y is None."
             )
         if y is not None:
-            labels = column_or_1d(y, warn=True)
+            # In a list of text, NaN must not become the class "nan".
+            is_text = isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U"
+            labels = column_or_1d(np.array(y, object) if is_text else y, warn=True)
             if len(labels) != len(table):
                 raise ValueError(
                     "X and y have inconsistent numbers of samples: "
@@ -116,8 +118,9 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
             return []
         if table.shape[1] != len(self.columns_):
             raise ValueError(
-                f"X has {table.shape[1]} features, but {type(self).__name__} is expecting "
-                f"{len(self.columns_)} features as input: {brief(self.columns_)}."
+                f"X has {table.shape[1]} features, but {type(self).__name__} is "
+                f"expecting {len(self.columns_)} features as input: "
+                f"{brief(self.columns_)}."
             )
         return self.columns_
 
@@ -130,6 +133,12 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
                 f"{type(evidence).__name__}. For many rows, use marginals."
             )
         soft = {k: v for k, v in evidence.items() if isinstance(v, Mapping)}
+        for name, value in evidence.items():
+            if isinstance(value, list | np.ndarray):
+                raise TypeError(
+                    f"The evidence on {name!r} must be one value, or a dict from "
+                    "states to likelihoods. For many rows, pass a table."
+                )
         hard = {k: Column(k, ragged([v])) for k, v in evidence.items() if k not in soft}
         states, continuous = network.states, network.continuous
         row = encode(hard, 1, states, continuous, soft, where="evidence")[0]
@@ -147,7 +156,7 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         """Return a DataFrame if the nodes have names and pandas is there."""
         if like is None:
             unnamed = self.columns_ == list(range(len(self.columns_)))
-            framed = not unnamed and find_spec("pandas")
+            framed = not unnamed and find_spec("pandas") is not None
         else:
             framed = hasattr(like, "iloc")
         if not framed:

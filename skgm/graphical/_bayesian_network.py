@@ -297,7 +297,7 @@ class BayesianNetwork(BaseNetwork):
             self._discrete_target()
 
     def _for_classes(self, X: Any, weights: Array) -> Self:
-        """Settle each column's kind and states on all classes, so that scores compare."""
+        """Settle each column's kind and states on all classes, so scores compare."""
         table = as_table(X)
         columns = read_columns(table, range(table.shape[1]))
         return clone(self).set_params(

@@ -34,7 +34,11 @@ class Column:
             if hasattr(data, "cat"):
                 return np.asarray(data.cat.codes), data.cat.categories.tolist()
             if hasattr(data, "factorize"):
-                index, values = data.factorize()
+                from pandas import factorize
+
+                # Python's strings are read twice as fast from a bare array.
+                is_bare = getattr(data.dtype, "storage", None) == "python"
+                index, values = factorize(np.asarray(data) if is_bare else data)
                 return index, values.tolist()
             if data.dtype != object:
                 values, index = np.unique(data, return_inverse=True)
@@ -130,7 +134,7 @@ class Column:
         if (huge := abs(numbers) > _LARGEST_VALUE).any():
             raise ValueError(
                 f"Row {huge.argmax()} of column {self.name!r} is {numbers[huge][0]:g}. "
-                f"Values must lie within +-{_LARGEST_VALUE:g}; use NaN for a missing one."
+                f"Values must lie within +-{_LARGEST_VALUE:g}, or be NaN if missing."
             )
         return numbers
 
@@ -179,7 +183,7 @@ def as_table(X: Any) -> Any:
             raise ValueError(f"X has more than one column named {twice!r}.")
         return X
     if isinstance(X, np.ma.MaskedArray):
-        X = np.where(np.ma.getmaskarray(X), None, X.data)
+        X = np.array(X.tolist(), object)
     elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
         X = np.array(X, object)  # Numbers beside text must not become text.
     return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")

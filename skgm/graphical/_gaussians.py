@@ -126,7 +126,7 @@ class Group:
         weights: Array | None = None,
         rng: np.random.Generator | None = None,
     ) -> Conditioned:
-        """Without `weights` (n_states, n_rows), take the states that each row allows."""
+        """Without `weights` (n_states, n_rows), take what each row allows."""
         n_rows, n_nodes, n_columns = (
             len(evidence),
             len(self.families),
@@ -172,17 +172,16 @@ class Group:
         weights: Array,
     ) -> dict[Hashable, Array]:
         """Return for each node what `LinearGaussian.update` needs."""
-        totals = {}
+        totals, means, n_rows = {}, result.means.mT, weights.shape[1]
         for family, column, parents, own in self._members():
             gaussian, n = gaussians[family.key], len(parents)
-            slopes, given = gaussian.slopes[own], result.means[:, :, parents]
-            terms = np.ones((*weights.shape, n + 2))
-            terms[..., 1:-1] = given - centres[family.key]
-            terms[..., -1] = (
-                result.means[..., column] - (given @ slopes[..., None])[..., 0]
-            )
-            terms[..., -1] -= gaussian.intercepts.ravel()[own, None]
-            moments = (terms * weights[..., None]).mT @ terms
+            slopes, terms = gaussian.slopes[own], np.empty((len(own), n + 2, n_rows))
+            terms[:, 0], terms[:, 1:-1] = 1.0, means[:, parents]
+            terms[:, -1] = means[:, column] - gaussian.intercepts.ravel()[own, None]
+            if parents:
+                terms[:, -1:] -= slopes[:, None] @ terms[:, 1:-1]
+                terms[:, 1:-1] -= centres[family.key][:, None]
+            moments = (terms * weights[:, None]) @ terms.mT
             to_terms = np.tile(np.eye(n + 1), (self.n_states, 1, 1))
             to_terms[:, -1, :-1] = -slopes
             used = [*parents, column]

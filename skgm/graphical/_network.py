@@ -34,7 +34,7 @@ class Network(Protocol):
     def log_likelihoods(self, evidence: Evidence) -> Array: ...
 
     def marginals(self, evidence: Evidence) -> tuple[Array, list[Array]]:
-        """Give each variable (n_rows, n_states), or its mean and variance (n_rows, 2)."""
+        """Give each variable (n_rows, n_states), or means and variances (n_rows, 2)."""
 
     def most_probable(self, evidence: Evidence) -> tuple[Array, Evidence]: ...
 

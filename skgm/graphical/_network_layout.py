@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array
+from .._data import Array, check_parameter
 from ._columns import Column, brief, check_node, encode
 from ._local_set import make_locals
 from ._network_model import NetworkModel
@@ -19,7 +19,7 @@ _CONTINUOUS = "continuous"
 
 
 def _declared(estimator: Any, columns: Mapping[Hashable, Column]) -> Nodes:
-    """Return the nodes that `structure` gives; a graph to be learnt has no edges yet."""
+    """Return the nodes that `structure` gives; one to be learnt has no edges yet."""
     structure, target = estimator.structure, estimator.target
     if isinstance(structure, str):
         structure = None
@@ -35,10 +35,16 @@ def _is_discrete(node: Node) -> bool:
     )
 
 
+def _numbered(name: Hashable, table: Any) -> tuple[int, ...]:
+    """Return the states of a node that only its table describes."""
+    array = np.atleast_1d(check_parameter(table, f"The table of {name!r}"))
+    return tuple(range(array.shape[-1]))
+
+
 def states_of_columns(
     estimator: Any, columns: Mapping[Hashable, Column], weights: Array
 ) -> dict[Hashable, Any]:
-    """Return the states, or "continuous", of each column whose node leaves that open."""
+    """Return the states, or "continuous", of each column that no node settles."""
     given = {} if estimator.categories is None else estimator.categories
     if not isinstance(given, Mapping):
         raise TypeError(f"categories must be a dict by column, not {given!r}.")
@@ -92,7 +98,7 @@ def lay_out(
         elif name in columns or node.emission is not None:
             continue
         elif node.table is not None:
-            states[name] = tuple(range(np.shape(node.table)[-1]))
+            states[name] = _numbered(name, node.table)
         else:
             raise ValueError(
                 f"structure has the unknown node {name!r}. The columns are "
@@ -111,8 +117,8 @@ def _marked(nodes: Nodes, states: Mapping[Hashable, Any]) -> Nodes:
             if continuous:
                 raise ValueError(
                     f"The discrete node {name!r} has the continuous parent "
-                    f"{continuous[0]!r}. Reverse the edge, bin the parent, or make the "
-                    "child continuous by Node(name, emission='gaussian')."
+                    f"{continuous[0]!r}. Reverse the edge, bin the parent, or set "
+                    "either column's kind in categories."
                 )
             continue
         if _is_discrete(node):
@@ -173,7 +179,7 @@ def from_arrays(
         table = given["tables"].get(name, node.table)
         own = _states(given["states"].get(name, node.states), f"Node {name!r}")
         if own is None and table is not None:
-            own = tuple(range(np.shape(table)[-1]))
+            own = _numbered(name, table)
         if own is not None:
             known[name], nodes[name] = own, replace(node, states=own)
         cases = node.cases.values() if node.cases else [node]

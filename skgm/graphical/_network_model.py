@@ -28,7 +28,7 @@ class NetworkModel:
     """Implements `Network`. A node with no table and no Gaussian is conditional.
 
     `parents` lists parents before their children. The factors are the tables, then
-    the groups of continuous nodes, then any soft evidence.
+    one for each scope among the groups of continuous nodes, then any soft evidence.
     """
 
     def __init__(
@@ -88,16 +88,16 @@ class NetworkModel:
     def expecting(self, evidence: Evidence) -> Self:
         """Return the model for these rows, whose gaps decide the continuous groups."""
         self.check_conditions(evidence)
-        other, unknown = copy(self), np.isnan(evidence.values).any(axis=0)
+        other, unknown = copy(self), np.isnan(evidence.values).sum(axis=0) > 0
         other.groups = find_groups(self.families, unknown, self.cardinalities)
         for group in other.groups:
-            if group.size * len(group.columns) > LARGEST_GROUP:
+            if (size := group.size * len(group.columns)) > LARGEST_GROUP:
                 names = [family.key for family in group.families.values()]
                 raise MemoryError(
                     f"Unknown values tie together the continuous nodes {brief(names)}, "
-                    f"whose discrete parents have {group.n_states:,} joint states. Their "
-                    f"covariances need {group.size * len(group.columns):,} numbers, and "
-                    f"the limit is {LARGEST_GROUP:,}. Observe more, or use fewer parents."
+                    f"whose discrete parents have {group.n_states:,} joint states. "
+                    f"Their covariances need {size:,} numbers, and the limit is "
+                    f"{LARGEST_GROUP:,}. Observe more nodes, or use fewer parents."
                 )
         return other
 
@@ -109,20 +109,25 @@ class NetworkModel:
         self, evidence: Evidence
     ) -> tuple[Engine, list[Array], list[Conditioned]]:
         results = [group.condition(self.gaussians, evidence) for group in self.groups]
-        tables = [
-            *self.log_tables,
-            *(r.scores.T.reshape(-1, *g.shape) for g, r in zip(self.groups, results)),
-            *map(log_table, evidence.soft.values()),
-        ]
-        scopes = [*self.scopes, *(g.scope for g in self.groups), *zip(evidence.soft)]
+        sums: dict[tuple[int, ...], Any] = {}
+        for group, result in zip(self.groups, results):
+            scores = result.scores.T.reshape(-1, *group.shape)
+            sums[group.scope] = sums.get(group.scope, 0.0) + scores
+        soft = map(log_table, evidence.soft.values())
+        tables = [*self.log_tables, *sums.values(), *soft]
+        scopes = [*self.scopes, *sums, *zip(evidence.soft)]
         options = {"seed": self.seed} if self.inference == "gibbs" else {}
         engine = make_engine(self.inference, self.cardinalities, scopes, **options)
         return engine, tables, results
 
     def _shares(self, posteriors: list[Array]) -> list[Array]:
         """Return each group's posterior, of shape (n_states, n_rows)."""
-        own = posteriors[len(self.scopes) :][: len(self.groups)]
-        return [table.reshape(len(table), -1).T for table in own]
+        scopes = dict.fromkeys(group.scope for group in self.groups)
+        shares = {
+            scope: np.ascontiguousarray(table.reshape(len(table), -1).T)
+            for scope, table in zip(scopes, posteriors[len(self.scopes) :])
+        }
+        return [shares[group.scope] for group in self.groups]
 
     def log_likelihoods(self, evidence: Evidence) -> Array:
         engine, tables, _ = self._factors(evidence)
@@ -160,8 +165,8 @@ class NetworkModel:
 
     def sample(self, evidence: Evidence, rng: np.random.Generator) -> Evidence:
         """Draw the unknown nodes of each row from their posterior."""
-        known = [*(evidence.codes >= 0).any(0), *(~np.isnan(evidence.values)).any(0)]
-        if sum(known) <= len(self.conditional) and not evidence.soft:
+        known = np.hstack([evidence.codes >= 0, ~np.isnan(evidence.values)]).any(axis=0)
+        if known.sum() <= len(self.conditional) and not evidence.soft:
             self.check_conditions(evidence)
             return self._ancestral(evidence, rng)
         model = self.expecting(evidence)

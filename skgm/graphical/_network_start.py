@@ -64,7 +64,8 @@ def make_gaussian(
     if isinstance(frozen, bool | np.bool_):
         frozen = PARAMETERS if frozen else ()
     names = check_names(frozen, f"frozen of {node.name!r}", [*PARAMETERS, *_SYNONYMS])
-    return LinearGaussian(*arrays, frozenset(_SYNONYMS.get(n, n) for n in names))
+    fixed = frozenset(_SYNONYMS.get(name, name) for name in names)
+    return LinearGaussian(arrays[0], arrays[1], arrays[2], fixed)
 
 
 def shared_gaussians(nodes: Nodes, states: States) -> list[list[Hashable]]:
@@ -82,8 +83,8 @@ def shared_gaussians(nodes: Nodes, states: States) -> list[list[Hashable]]:
             )
             if a != b:
                 raise ValueError(
-                    f"Nodes {first!r} and {other!r} share parameters, but their parents "
-                    "differ in number, kind or states."
+                    f"Nodes {first!r} and {other!r} share parameters, but their "
+                    "parents differ in number, kind or states."
                 )
     return list(groups.values())
 
@@ -100,7 +101,7 @@ def _shared_settings(members: list[Node]) -> tuple[Node, dict[str, Any]]:
 
 
 class Training:
-    """One data set and one graph. Rows are merged and sorted, so order cannot matter."""
+    """A graph and its data, whose rows are merged and sorted so order cannot matter."""
 
     def __init__(
         self,

@@ -213,6 +213,8 @@ def test_soft_and_missing_labels():
     assert_allclose(soft.marginals(X)["y"], expected, atol=1e-9)
     few = np.where(np.arange(150) % 10, np.nan, y)
     assert BayesianNetwork(target="y").fit(X, few).score(X, y) > 0.88
+    network = BayesianNetwork(target="y").fit(X[:4], ["a", "b", None, np.nan])
+    assert network.fit(X[:3], ["a", "b", np.nan]).classes_.tolist() == ["a", "b"]
 
 
 def test_column_types(rng):

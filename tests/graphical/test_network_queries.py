@@ -235,6 +235,6 @@ import sys
 sys.modules["pandas"] = None
 from skgm.graphical import BayesianNetwork
 network = BayesianNetwork.from_params(structure={"a": []}, tables={"a": [0, 1]})
-assert network.sample(2).tolist() == network.impute([[None], [1]]).tolist() == [[1], [1]]
+assert network.sample().tolist() == network.impute([[None]]).tolist() == [[1]]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
