@@ -165,9 +165,9 @@ def _collect(plan: Plan, best: bool, work: Array, totals: Array) -> None:
                 at = plan.links[link, 1]
                 step = maps[at + n_low + high]
                 for low in range(n_low):
-                    j, k = np.uint64(run + low), np.uint64(maps[at + low] + step)
+                    i, k = np.uint64(run + low), np.uint64(maps[at + low] + step)
                     for t in range(n):
-                        work[j, t] += work[k, t]
+                        work[i, t] += work[k, t]
         out, out_stop = starts[messages + c], starts[messages + c + 1]
         width = (stop - first) // (out_stop - out)
         for s in range(out, out_stop):
@@ -224,9 +224,9 @@ def _distribute(plan: Plan, wanted: Array, work: Array, totals: Array) -> None:
             for high in range((stop - first) // n_low):
                 run, step = first + high * n_low, maps[at + n_low + high]
                 for low in range(n_low):
-                    j, k = np.uint64(run + low), np.uint64(maps[at + low] + step)
+                    i, k = np.uint64(run + low), np.uint64(maps[at + low] + step)
                     for t in range(n):
-                        work[k, t] += work[j, t]
+                        work[k, t] += work[i, t]
 
 
 @kernel
@@ -305,7 +305,7 @@ def run(
     for row in range(0, len(codes), work.shape[1]):
         stop = row + work.shape[1]
         part, totals = codes[row:stop], log_totals[row:stop]
-        _load(plan, tables, part, np.int64(row), work)
+        _load(plan, tables, part, row, work)
         _collect(plan, task == BEST, work, totals)
         if task == BEST or task == SAMPLE:  # noqa: SIM109
             _trace(plan, work, totals, inputs[row:stop], part)

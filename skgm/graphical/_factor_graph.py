@@ -72,7 +72,7 @@ class Engine(ABC):
     def most_probable(
         self, log_tables: Sequence[Array], codes: Array
     ) -> tuple[Array, Array]:
-        """Return the log product of the factors at its maximum, and the filled codes."""
+        """Return the largest log product of the factors, and the filled codes."""
 
     @abstractmethod
     def sample(
@@ -124,7 +124,7 @@ def make_engine(
     scopes: Iterable[Iterable[int]],
     **options: Any,
 ) -> Engine:
-    """Return the engine of a graph, kept for the next call. Options must be hashable."""
+    """Return the engine of a graph, kept for later calls. Options are hashable."""
     if method not in METHODS:
         raise ValueError(f"inference must be one of {METHODS}, not {method!r}.")
     return _engine(method, tuple(cardinalities), tuple(map(tuple, scopes)), **options)

@@ -119,7 +119,7 @@ class JunctionTree(Engine):
         if not len(rows):
             return
         part = unknown[rows]
-        tree = self._tree(part.any(axis=0))
+        tree = self._tree(np.asarray(part.any(axis=0)))
         fits = 8 * tree.n_entries <= self.memory_limit
         build = _BUILD_COST * len(self.scopes)
         if fits and tree.cost <= max(_CHEAP_COST, build // len(rows)):
@@ -130,8 +130,8 @@ class JunctionTree(Engine):
             raise MemoryError(
                 f"Exact inference needs {_format_bytes(8 * hardest.n_entries)}, for "
                 f"cliques of up to {hardest.width} unknown variables, and the limit is "
-                f"{_format_bytes(self.memory_limit)}. Use a sparser graph, observe more "
-                "variables, or approximate with inference='loopy' (loopy belief "
+                f"{_format_bytes(self.memory_limit)}. Use a sparser graph, observe "
+                "more variables, or approximate with inference='loopy' (loopy belief "
                 "propagation), 'mean-field' (mean field) or 'gibbs' (Gibbs sampling)."
             )
         if fits and tree.cost <= 4 * hardest.cost:

@@ -9,13 +9,17 @@ from itertools import combinations
 from typing import NamedTuple
 
 import networkx as nx
+import numpy as np
 
 # A variable and its neighbours when it is eliminated.
 Step = tuple[int, set[int]]
 
 # No search is spent on trees that no machine could hold, or that cost less than it.
 _HOPELESS_WIDTH = 48
-_TRIVIAL_SIZE = 64
+_TRIVIAL_SIZE = 16
+# Entries a variable from which it pays to search again with jittered weights.
+_LARGE_SIZE = 1000
+_N_JITTERS = 8
 
 
 class Clique(NamedTuple):
@@ -118,19 +122,25 @@ def triangulate(graph: nx.Graph, cardinalities: Sequence[int]) -> list[Step]:
 
     best = list(_min_size(graph, cardinalities))
     least = sum(map(size, best))
-    if (
-        least <= _TRIVIAL_SIZE * len(graph)
-        and max((len(others) for _, others in best), default=0) <= 2
-    ) or graph.number_of_edges() > _HOPELESS_WIDTH * len(graph):
+    n_edges = graph.number_of_edges()
+    # The same edges after elimination mean that the graph was chordal.
+    chordal = sum(len(others) for _, others in best) == n_edges
+    trivial = least <= _TRIVIAL_SIZE * len(graph)
+    if chordal or trivial or n_edges > _HOPELESS_WIDTH * len(graph):
         return best
-    rivals = [
-        _min_fill(graph, [1] * len(cardinalities)),
+
+    def rivals() -> Iterator[Iterator[Step]]:
+        yield _min_fill(graph, [1] * len(cardinalities))
         # A sweep suits grids and unrolled chains, where greed does badly.
-        _in_order(graph, nx.utils.reverse_cuthill_mckee_ordering(graph)),
-    ]
-    if len({cardinalities[v] for v in graph}) > 1:
-        rivals.append(_min_fill(graph, cardinalities))
-    for rival in rivals:
+        yield _in_order(graph, nx.utils.reverse_cuthill_mckee_ordering(graph))
+        if len({cardinalities[v] for v in graph}) > 1:
+            yield _min_fill(graph, cardinalities)
+        if _LARGE_SIZE * len(graph) < least < 2**_HOPELESS_WIDTH:
+            rng = np.random.default_rng(0)
+            for jitter in rng.integers(8, 12, (_N_JITTERS, len(cardinalities))):
+                yield _min_fill(graph, (jitter * cardinalities).tolist())
+
+    for rival in rivals():
         steps, total = [], 0
         for step in rival:
             steps.append(step)
