@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -227,6 +227,10 @@ def _tabulate(node: Node, states: States) -> Array:
             raise ValueError(
                 f"{owner} has no value{_given(node, error.args[0])}."
             ) from None
+        if extra := known.keys() - itertools.product(*axes):
+            raise ValueError(
+                f"{owner} has a value for the unknown states {min(extra, key=repr)}."
+            )
     elif callable(function):
         results = list(itertools.starmap(function, inputs))
     elif (array := np.array(function, dtype=object)).shape == shape[:-1]:
@@ -236,7 +240,7 @@ def _tabulate(node: Node, states: States) -> Array:
     codes = {state: code for code, state in enumerate(own)}
     table = np.zeros((len(results), len(own)))
     for row, result, values in zip(table, results, itertools.product(*axes)):
-        if result not in codes:
+        if not isinstance(result, Hashable) or result not in codes:
             raise ValueError(
                 f"{owner} gives the unknown state {result!r}{_given(node, values)}. "
                 f"The states are {list(codes)}."

@@ -15,6 +15,7 @@ from .._data._checks import check_flag, check_integer, check_real
 
 Nodes = dict[Any, "Node"]
 
+_MOST_STATES = 2**24
 _KINDS = "function", "tree", "switch", "emission"
 _DISCRETE = "states", "table", "initial", "prior"
 _OF_EMISSIONS = {"n_mix": 1, "covariance_type": "diag", "alphabet": None}
@@ -305,6 +306,10 @@ def _states(states: Any, owner: str) -> tuple[Any, ...] | None:
         return None
     if isinstance(states, str | Set) or not isinstance(states, Iterable):
         count = check_integer(states, f"{owner}: states, unless it is a list,")
+        if count > _MOST_STATES:
+            raise ValueError(
+                f"{owner} has {count:,} states, and the limit is {_MOST_STATES:,}."
+            )
         return tuple(range(count))
     names = tuple(s.item() if isinstance(s, np.generic) else s for s in states)
     if not names:

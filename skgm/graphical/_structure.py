@@ -32,9 +32,8 @@ def learn_structure(
 ) -> dict[Hashable, list[Hashable]]:
     """Return each column's parents.
 
-    `evidence` holds the columns of `states`, then those of `continuous`. `weights`
-    count rows. Under "tan" and "ear" the target is a parent of all others, beyond
-    their `max_parents`.
+    `evidence` holds the columns of `states`, then those of `continuous`. Under "tan"
+    and "ear" the target is a parent of all others, beyond their `max_parents`.
     """
     check_choice(method, "structure, if it is a string,", METHODS)
     names = [*states, *continuous]
@@ -50,21 +49,25 @@ def learn_structure(
                 f"structure={method!r} needs a discrete target, but target={target!r}."
             )
         given = [names.index(target)]
+    # Small weights are shares, not counts; they give an effective number of rows.
+    weights = weights / min(np.average(weights, weights=weights), 1)
     sizes = [len(own) for own in states.values()]
-    scores = FamilyScores(evidence.codes, sizes, evidence.values, weights)
+    # EAR is small beside a likelihood, so BIC's price would leave next to no edges.
+    price = 1.0 if method == "ear" else None
+    scores = FamilyScores(evidence.codes, sizes, evidence.values, weights, price)
     nodes = range(len(names))
     allowed = np.array([[scores.allows(p, c) for c in nodes] for p in nodes])
     allowed[given] = allowed[:, given] = False
     allowed &= most > 0
 
     def residual(child: int, parents: list[int]) -> float:
-        within = scores.bic(child, parents + given)
+        within = scores.penalised(child, parents + given)
         return within - scores.gain(child, parents) if within > -np.inf else within
 
     # Smaller gains are rounding, which must not choose between equal graphs.
     tolerance = 1e-9 * weights.sum()
     if method == "bic":
-        edges = _search(scores.bic, allowed, most, tolerance)
+        edges = _search(scores.penalised, allowed, most, tolerance)
     elif method == "ear":
         edges = _search(residual, allowed, most, tolerance)
     else:

@@ -12,6 +12,8 @@ from .._data import Array
 
 # A family with a larger table is never chosen.
 _MAX_CELLS = 2**22
+# Nor one with more parents that have gaps, since each subset of them is scored.
+_MAX_GAPPY = 4
 
 Parents = tuple[int, ...]
 
@@ -20,12 +22,18 @@ class FamilyScores:
     """Cached scores of a child given its parents, less the score given none.
 
     Columns are numbered as `codes` (-1 if missing), then `values` (NaN if missing).
-    Weights count rows.
+    Weights count rows. A parameter costs `price`, or by default what BIC asks.
     """
 
     def __init__(
-        self, codes: Array, sizes: Sequence[int], values: Array, weights: Array
+        self,
+        codes: Array,
+        sizes: Sequence[int],
+        values: Array,
+        weights: Array,
+        price: float | None = None,
     ) -> None:
+        self.price = price
         kept = weights > 0
         self.weights, self.sizes = weights[kept], list(sizes)
         self.columns = list(np.ascontiguousarray(codes[kept].T, np.intp))
@@ -63,8 +71,8 @@ class FamilyScores:
         """Return the gain in log likelihood."""
         return self._scores(child, tuple(sorted(parents)))[0]
 
-    def bic(self, child: int, parents: Sequence[int]) -> float:
-        """Return the gain, less half the log of the rows for each new parameter."""
+    def penalised(self, child: int, parents: Sequence[int]) -> float:
+        """Return the gain, less the price of the new parameters."""
         return self._scores(child, tuple(sorted(parents)))[1]
 
     def _scores(self, child: int, parents: Parents) -> tuple[float, float]:
@@ -79,33 +87,33 @@ class FamilyScores:
 
         With gaps, likelihoods on different rows differ by more than any penalty. So
         a gain is taken on the rows that the larger family has whole, and scaled up to
-        the child's. Of the parents that could have come last the worst counts, so
-        each has to pay its way.
+        the child's. Any parent with gaps could have come last. The worst case
+        counts, so each has to pay its way.
         """
         family = *parents, child
         n_cells = math.prod(self.sizes[k] for k in family if k < len(self.sizes))
         n_linear = 1 + sum(k >= len(self.sizes) for k in family)
         rows: Array | slice = slice(None)
-        smaller: list[Parents] = [()]
         if gappy := [self.known[k] for k in family if not self.complete[k]]:
             rows = np.flatnonzero(np.logical_and.reduce(gappy))
-        if not all(self.complete[k] for k in parents):
-            smaller = [tuple(k for k in parents if k != last) for last in parents]
+        lasts = [k for k in parents if not self.complete[k]]
+        smaller = [tuple(k for k in parents if k != last) for last in lasts] or [()]
         total = float(self.weights[rows].sum())
-        if n_cells * n_linear**2 > _MAX_CELLS or not total:
+        if n_cells * n_linear**2 > _MAX_CELLS or len(lasts) > _MAX_GAPPY or not total:
             return -math.inf, -math.inf
         fit = _categorical if child < len(self.sizes) else _gaussian
         sums = self._sums(family, rows)
         likelihood, n_parameters = fit(sums, parents, parents)
         scale, results = self.totals[child] / total, []
+        price = self.price or math.log(max(total, math.e)) / 2
         for kept in smaller:
             before, n_before = fit(sums, parents, kept)
             gain = likelihood - before
-            penalty = (n_parameters - n_before) * math.log(max(total, math.e)) / 2
+            penalty = (n_parameters - n_before) * price
             base = self._scores(child, kept)
             results.append((base[0] + scale * gain, base[1] + scale * (gain - penalty)))
-        gains, bics = zip(*results)
-        return min(gains), min(bics)
+        gains, penalised = zip(*results)
+        return min(gains), min(penalised)
 
     def _sums(self, family: Parents, rows: Array | slice) -> Array:
         """Return counts, with an axis a discrete column.
@@ -136,13 +144,15 @@ def _categorical(counts: Array, parents: Parents, kept: Parents) -> tuple[float,
     return float(likelihood), counts.size - totals.size
 
 
-def _gaussian(moments: Array, parents: Parents, kept: Parents) -> tuple[float, int]:
+def _gaussian(moments: Array, parents: Parents, kept: Parents) -> tuple[float, float]:
     """Do as `_categorical`, with a regression for each state of discrete parents."""
     discrete, linear = parents[: moments.ndim - 2], parents[moments.ndim - 2 :]
     moments = moments.sum(tuple(a for a, k in enumerate(discrete) if k not in kept))
     terms = [0, *(1 + a for a, k in enumerate(linear) if k in kept), -1]
     moments = moments.reshape(-1, *moments.shape[-2:])[:, terms][:, :, terms]
-    n_parameters = len(moments) * len(terms)
+    # With few rows to spare, a regression fits noise. This is AICc's correction.
+    size, total = len(moments) * len(terms), moments[:, 0, 0].sum()
+    n_parameters = size * max(total / max(total - size - 1, 1), 1)
     moments = moments[moments[:, 0, 0] > 0]
     counts, cross = moments[:, 0, 0], moments[:, :-1, -1:]
     ridge = 1e-10 * counts[:, None, None] * np.eye(len(terms) - 1)

@@ -8,6 +8,8 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from .._data import Array, check_integer
+from ..graphical import DynamicBayesianNetwork
+from ..graphical._dynamic_template import check_template
 from ..graphical._nodes import Nodes, check_structure, split_parent
 from . import _network as network
 from ._common import Display, final_model, fitted
@@ -53,16 +55,18 @@ class NetworkDisplay(Display):
         cls, estimator: Any, *, n_frames: int | None = None, ax: Any = None
     ) -> Self:
         """Draw a fitted `BayesianNetwork` or `DynamicBayesianNetwork`."""
-        parents, model = fitted(estimator, "parents_"), final_model(estimator)
-        declared = {}
-        if not isinstance(model.structure, str):
-            declared = check_structure(model.structure, parents, dynamic=True)
-        nodes = check_structure(parents, dynamic=True) | {
-            name: node
-            for name, node in declared.items()
-            if node.parents or node.emission
-        }
-        observed = [*getattr(model, "columns_", ()), getattr(model, "target", None)]
+        model = final_model(estimator)
+        if isinstance(model, DynamicBayesianNetwork):
+            nodes = check_template(model.structure)
+        else:
+            nodes = check_structure(fitted(model, "parents_"))
+            if not isinstance(model.structure, str):
+                # Only the given nodes know of functions and switches.
+                given = check_structure(model.structure).values()
+                nodes |= {
+                    n.name: n for n in given if n.function is not None or n.switch
+                }
+        observed = [*model.columns_, getattr(model, "target", None)]
         return cls(list(nodes.values()), observed=observed).plot(ax, n_frames=n_frames)
 
     def plot(self, ax: Any = None, *, n_frames: int | None = None) -> Self:
@@ -144,7 +148,8 @@ def _layout(nodes: Nodes, own_rows: bool) -> dict[Any, Array]:
         for parent in parents:
             below[parent].append(name)
     for name in reversed(nodes):
-        depth[name] = min((depth[c] - 1 for c in below[name]), default=depth[name])
+        if len(below[name]) > len(above[name]):
+            depth[name] = min(depth[child] - 1 for child in below[name])
     grouped: dict[tuple[int, int], list[Any]] = {}
     for k, name in enumerate(nodes):
         alone = own_rows and len(above[name]) < len(nodes[name].parents)
