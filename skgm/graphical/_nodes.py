@@ -140,7 +140,7 @@ class Node(BaseEstimator):
 def replace(node: Node, **changes: Any) -> Node:
     """Return a shallow copy with some settings changed."""
     node = copy.copy(node)
-    vars(node).update(changes)
+    node.__dict__.update(changes)
     return node
 
 
