@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csc_array, issparse
+from scipy.sparse import issparse
 
 from .._data import Array
 from .._jit import dense_chain, edge_chain, softmax
@@ -20,9 +20,9 @@ def safe_log(probabilities: Array) -> Array:
 
 
 class Graph:
-    """A transition matrix, dense or sparse, in the forms that the recursions read."""
+    """A transition matrix, dense or CSC, in the forms that the recursions read."""
 
-    def __init__(self, transmat: Array | csc_array) -> None:
+    def __init__(self, transmat: Any) -> None:
         self.transmat, n_states = transmat, transmat.shape[0]
         self.targets, self.sources = transmat.T.nonzero()
         self.probabilities = transmat[self.sources, self.targets]
@@ -43,12 +43,12 @@ class Graph:
 
     @cached_property
     def padded(self) -> Array:
-        matrix: Any = self.transmat
+        matrix = self.transmat
         return dense_chain.padded(matrix.toarray() if issparse(matrix) else matrix)
 
     @cached_property
     def reversed(self) -> Graph:
-        matrix: Any = self.transmat
+        matrix = self.transmat
         return Graph(matrix.T.tocsc() if issparse(matrix) else matrix.T)
 
     def forward(self, table: Array, offsets: Array, log_start: Array) -> Trellis:

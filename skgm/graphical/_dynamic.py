@@ -258,8 +258,8 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
             Each item has shape (n_frames, n_features), and dtype object if some states
             are not numbers. A token that training lacked counts as missing.
         """
-        filled = self._answer(X, (), lambda model, block: model.impute(block))
-        return ragged([self._with_tokens(frames) for frames in filled])
+        self._possible(self._model(), X)
+        return ragged([self._with_tokens(frames) for frames in super().impute(X)])
 
     def sample(
         self,

@@ -19,10 +19,12 @@ from .._data import (
     pack_tokens,
 )
 from .._training import Fit, Rules, parallel_map, summarize
+from ..sequence._hmm import rarely_visited, warn_unvisited
 from ..sequence._stream_spec import column_labels, set_tokens_aside
 from ._dynamic_model import DynamicModel
 from ._dynamic_start import find_start, flat_model
 from ._dynamic_template import Template, check_template, find_columns
+from ._nodes import Nodes
 
 
 class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
@@ -38,9 +40,9 @@ class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
     # The nodes that the joint states must hold, in a copy made to answer for them.
     _keep: tuple[Any, ...] = ()
 
-    def _template(self) -> Template:
+    def _template(self, nodes: Nodes | None = None) -> Template:
         return Template(
-            check_template(self.structure),
+            nodes or check_template(self.structure),
             self.columns_,
             self.alphabets_,
             self.end,
@@ -76,8 +78,9 @@ class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
             if reset:
                 self.alphabets_[name] = alphabet
             data.values[:, place] = codes
-            data = replace(data, has_missing=data.has_missing or np.isnan(codes).any())
-        for name, bank in self._template().banks.items():
+            if np.isnan(codes).any():
+                data = replace(data, has_missing=True)
+        for name, bank in self._template(nodes).banks.items():
             if hasattr(bank, "_check_frames"):
                 bank._check_frames(data, self.columns_[name])
         return data
@@ -114,8 +117,9 @@ class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
                         f"states of {name!r} has shape {own.shape} for sequence "
                         f"{index}, which has {length} frames."
                     )
-                unknown = (own == -1) & (-1 not in alphabet.tolist())
-                labels.append(np.broadcast_to(np.where(unknown, None, own), length))
+                if -1 not in alphabet.tolist():
+                    own[own == -1] = None
+                labels.append(np.broadcast_to(own, length))
             place = data.n_features + len(columns) - 1
             self.columns_ = self.columns_ | {name: np.array([place])}
             columns.append(_codes(name, labels, alphabet, True)[0][:, None])
@@ -170,6 +174,23 @@ class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
         check_possible(flat, data)
         at_random = restart > 0 or self.init == "random"
         return find_start(flat, data, rules, at_random, rng).arrays()
+
+    def _report(self, fit: Fit[DynamicModel], data: Sequences, rules: Rules) -> None:
+        super()._report(fit, data, rules)
+        if fit.statistics is None:
+            return
+        emission, occupancy = fit.model.emission, fit.model.occupancy(fit.statistics)
+        unvisited = [
+            (part.name, row)
+            for part, rows, own in zip(
+                emission.parts, emission.digits, emission.members
+            )
+            if part.name in fit.model.banks
+            for row in rarely_visited(own @ occupancy)
+            if row in rows
+        ]
+        if unvisited:
+            warn_unvisited(self, unvisited, stacklevel=6)
 
     def _store(self, fit: Fit[DynamicModel]) -> None:
         layout = self.columns_, self.alphabets_

@@ -10,26 +10,48 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import by_partition
+from .._chains import Filter
 from .._data import Array, Sequences, check_alphabet, ragged
 from .._training import parallel_map
 from ..sequence import StateStream
-from ..sequence._causal import CausalMixin
+from ..sequence._causal import CausalMixin, map_sequences
+from ..sequence._stream import causal_tables
 from ._dynamic_base import BaseDynamic, check_possible
 from ._dynamic_model import DynamicModel
+
+
+def _smoothed(model: DynamicModel, data: Sequences, names: list[Any]) -> Array:
+    def run(block: Sequences) -> Array:
+        return block.split(model.marginals(model.posteriors(block), names))
+
+    return np.concatenate(parallel_map(run, data.blocks(model.width)))
+
+
+def _filtered(model: DynamicModel, data: Sequences, names: list[Any]) -> Array:
+    def run(sequence: Sequences) -> Array:
+        running = Filter(model.chain)
+        tables = causal_tables(model.emission, sequence, 0)
+        return np.vstack(
+            [model.marginals(running.advance(t)[1], names) for t in tables]
+        )
+
+    return ragged(map_sequences(model, data, run))
 
 
 class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
     """`node` is a discrete node's name, a list of them, or None for the hidden ones."""
 
+    _model: Callable[..., DynamicModel]
+
     def _chosen(self, node: Any) -> list[Any]:
         check_is_fitted(self)
-        template = self._template()
         if node is None:
-            hidden = [name for name in template.states if name not in self.columns_]
-            return hidden or list(template.states)
+            hidden = [name for name in self.states_ if name not in self.columns_]
+            return hidden or list(self.states_)
         names = list(node) if isinstance(node, list | tuple) else [node]
         for name in names:
-            template.discrete(name, "node")
+            if name not in self.states_:
+                self._template().discrete(name, "node")
         return names
 
     def _keeping(self, names: Any) -> Self:
@@ -37,32 +59,28 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         view._keep = tuple(names)
         return view
 
-    def _answer(
-        self, X: Any, names: Any, function: Callable[[DynamicModel, Sequences], Array]
-    ) -> Array:
-        """Return function(model, block), which has a row a frame, by sequence."""
-        model, data = self._keeping(names)._model(), self._pack(X, reset=False)
+    def _possible(self, model: DynamicModel, X: Any) -> Sequences:
+        data = self._pack(X, reset=False)
         check_possible(model, data)
-        blocks = data.blocks(model.width)
-        return np.concatenate(
-            parallel_map(lambda b: b.split(function(model, b)), blocks)
-        )
+        return data
 
-    def _by_node(self, node: Any, run: Callable[[list[Any]], Array]) -> Array:
-        """Join run(names). Each node that the chain sums out gets a pass of its own.
+    def _by_node(self, X: Any, node: Any, run: Callable[..., Array]) -> Array:
+        """Join run(model, data, names). A node that is summed out gets its own pass.
 
         To hold them all at once would multiply the joint states by all their sizes.
         """
-        names, slots = self._chosen(node), self._model().plan.slots
-        held = [name for name in names if (name, 0) in slots]
+        names, model = self._chosen(node), self._model()
+        data = self._possible(model, X)
+        held = [name for name in names if (name, 0) in model.plan.slots]
         if held == names:
-            return run(names)
+            return run(model, data, names)
         groups = [held] * bool(held) + [[name] for name in names if name not in held]
         owners = np.array(
             [names.index(n) for group in groups for n in group for _ in self.states_[n]]
         )
         order = owners.argsort(kind="stable")
-        return ragged([np.hstack(own)[:, order] for own in zip(*map(run, groups))])
+        results = [run(model.keeping(group), data, group) for group in groups]
+        return ragged([np.hstack(own)[:, order] for own in zip(*results)])
 
     def _assigning(self, node: Any) -> DynamicModel:
         """Return a model whose routes assign these nodes."""
@@ -92,8 +110,8 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
             `end` gets -inf, and the best path that ends anywhere.
         paths : object ndarray of shape (n_samples,)
         """
-        model, data = self._assigning(node).maximizing(), self._pack(X, reset=False)
-        check_possible(model, data)
+        model = self._assigning(node).maximizing()
+        data = self._possible(model, X)
 
         def best(block: Sequences) -> tuple[Array, Array]:
             scores, path = model.viterbi(block)
@@ -138,13 +156,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_states).
         """
-
-        def run(names: list[Any]) -> Array:
-            return self._answer(
-                X, names, lambda m, b: m.marginals(m.posteriors(b), names)
-            )
-
-        return self._by_node(node, run)
+        return self._by_node(X, node, _smoothed)
 
     @by_partition
     def filter(self, X: Any, node: Any = None) -> Array:
@@ -161,15 +173,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_states).
         """
-
-        def run(names: list[Any]) -> Array:
-            view = self._keeping(names)
-            model = view._model()
-            check_possible(model, self._pack(X, reset=False))
-            joint = view._run_filter(X, scores=False)
-            return ragged([model.marginals(own, names) for own in joint])
-
-        return self._by_node(node, run)
+        return self._by_node(X, node, _filtered)
 
     def forecast(
         self,

@@ -13,7 +13,7 @@ from .._emissions import Categorical, Emission, Part, Streams
 from .._models import ChainModel
 from .._models._coupled_model import ChainStreams
 from .._training import ExtendedStep, Rules, Statistics
-from ._dynamic_plan import Plan, PlannedChain, membership
+from ._dynamic_plan import Family, Plan, PlannedChain
 from ._dynamic_template import Key, Template
 from ._local_set import Locals
 
@@ -24,10 +24,10 @@ class _Lookup(Categorical):
     def arrays(self) -> dict[str, Array]:
         return {}
 
-    def update(self, statistics: Statistics, rules: Rules) -> Categorical:
+    def update(self, statistics: Statistics, rules: Rules) -> Self:
         return self
 
-    def discriminate(self, *_: Any, **__: Any) -> Categorical:
+    def discriminate(self, *args: Any, **kwargs: Any) -> Self:
         return self
 
     def moments(self) -> tuple[Array, Array]:
@@ -78,13 +78,11 @@ class DynamicModel(ChainModel):
         self.plan = plan = template.plan(tables, keep)
         parts, digits, members = [], [], _Members()
         for name, columns in template.columns.items():
-            family, size = template.families[name], plan.sizes.get(name)
-            if size is None:
-                digits.append(family.rows(plan.held, plan.sizes, plan.n_states))
-            else:
-                digits.append(plan.held(name))
-            n_rows = size or sum(family.counts(plan.sizes))
-            members.append(membership(digits[-1], n_rows))
+            size = plan.sizes.get(name)
+            family = Family(((name, 0),), None) if size else template.families[name]
+            rows, sums = plan.rows(family)
+            digits.append(rows)
+            members.append(sums)
             emission = banks.get(name) or _Lookup(np.ones((1, 1)))
             if size:
                 # The chain draws a conditional node evenly, and this undoes it.
@@ -92,9 +90,7 @@ class DynamicModel(ChainModel):
                 emission = _Lookup(scale * np.eye(size))
             parts.append(Part(name, columns, 1.0, emission))
         self.emission = NodeStreams(parts, np.array(digits), members)
-        self.leaves = [
-            name for name in template.states if name not in plan.sizes.keys()
-        ]
+        self.leaves = [name for name in template.states if name not in plan.sizes]
         self.finals = _finals(template, plan)
         self._take(tables)
 
@@ -137,7 +133,7 @@ class DynamicModel(ChainModel):
     def marginals(self, posteriors: Array, names: Iterable[Any]) -> Array:
         """Sum (..., n_states) to the states of some nodes, side by side."""
         rows, plan = posteriors.reshape(-1, posteriors.shape[-1]), self.plan
-        sums = [membership(plan.held(n), plan.sizes[n]) @ rows.T for n in names]
+        sums = [plan.rows(Family(((name, 0),), None))[1] @ rows.T for name in names]
         joined = np.vstack([np.empty((0, len(rows))), *sums]).T
         return np.ascontiguousarray(joined).reshape(
             *posteriors.shape[:-1], len(joined.T)
@@ -193,8 +189,8 @@ class DynamicModel(ChainModel):
                         f"criterion='mmi' trains plain tables, and {node.name!r} has "
                         "a tree or a switch."
                     )
-                sums: Any = [sum(c[key][0] for key in keys) for c in (own, rivals)]
-                moved = local.with_table(step.probabilities(*sums, local.table))
+                ours, theirs = (_total(c, keys)[0] for c in (own, rivals))
+                moved = local.with_table(step.probabilities(ours, theirs, local.table))
                 tables.update(dict.fromkeys(keys, moved))
         model = super().discriminate(numerator, denominator, rules, step)
         return model.with_tables(tables)
@@ -208,10 +204,10 @@ class DynamicModel(ChainModel):
     def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
         if name != "tables":
             return self.emission.gradient(statistics, name, natural)
-        counts: Any = self.counts(statistics)
+        counts = self.counts(statistics)
         return np.hstack(
             [
-                self.tables[keys[0]].gradient(sum(counts[k] for k in keys), natural)
+                self.tables[keys[0]].gradient(_total(counts, keys), natural)
                 for keys in self.tables.groups()
             ]
         )
@@ -224,6 +220,10 @@ class DynamicModel(ChainModel):
         ]
         own = {"tables": labels} if labels else {}
         return self.emission.gradient_labels(features) | own
+
+
+def _total(counts: Mapping[Key, Array], keys: list[Key]) -> Array:
+    return np.sum([counts[key] for key in keys], axis=0)
 
 
 def _finals(template: Template, plan: Plan) -> Array | None:

@@ -94,6 +94,7 @@ class Plan:
         self.slots = {slot: k for k, slot in enumerate(slots)}
         lengths = [s.size * sum(s.family.counts(self.sizes)) for s in steps]
         self.bounds = np.cumsum([0, *lengths])
+        self._rows: dict[Family, tuple[Array, csr_array]] = {}
         self._choices = []
         for step, length in zip(steps, lengths):
             bits = np.unpackbits(np.frombuffer(step.support, np.uint8), count=length)
@@ -197,6 +198,16 @@ class Plan:
         """Return a node's value in each joint state."""
         return self.values[:, self.slots[name, lag]]
 
+    def rows(self, family: Family) -> tuple[Array, csr_array]:
+        """Return a child's row in each joint state, and the matrix that sums by it."""
+        if family not in self._rows:
+            n = self.n_states
+            rows = family.rows(self.held, self.sizes, n)
+            shape = sum(family.counts(self.sizes)), n
+            sums = csr_array((np.ones(n), (rows, np.arange(n))), shape)
+            self._rows[family] = rows, sums
+        return self._rows[family]
+
     def assigned(self, name: Any, routes: Array) -> Array:
         """Return a node's value on each of some routes."""
         k = list(self.sizes).index(name)
@@ -223,12 +234,6 @@ class Plan:
 
 
 compile_plan = lru_cache(maxsize=8)(Plan)
-
-
-def membership(values: Array, size: int) -> csr_array:
-    """Return the matrix (size, n_states) that sums joint states by their values."""
-    n = len(values)
-    return csr_array((np.ones(n), (values, np.arange(n))), (size, n))
 
 
 class PlannedChain(MarkovChain):

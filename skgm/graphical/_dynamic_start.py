@@ -19,7 +19,7 @@ from .._chains import is_left_right
 from .._data import Array, Sequences
 from .._models import kmeans
 from .._models._label_start import _DOUBT
-from .._models._search import _RACE_FLOOR, _STEPS, _views, likeliest
+from .._models._search import _RACE_FLOOR, _STEPS, _views, _without_strays, likeliest
 from .._training import Rules, collect, pilot_data, run_em, summarize
 from ..sequence import Stream
 from ..sequence._clustered import _parts_states
@@ -79,7 +79,6 @@ def find_start(
 ) -> DynamicModel:
     """Race several labellings on part of the data, or else try a random one."""
     template, even = flat.template, flat.tables
-    assert rules.summary is not None
     given = {key for key, node in template.tabled.items() if has_values(node)}
     inits = {name: template.nodes[name].init or () for name in template.banks}
     held = {f"{name}_{array}" for name, own in inits.items() for array in own}
@@ -88,6 +87,7 @@ def find_start(
     # Pieces of sequences say nothing of how whole ones start.
     fixed = given | {key for key in even if key[1]}
     fixed |= {key for keys in even.groups() if fixed & set(keys) for key in keys}
+    assert rules.summary is not None
     floor = np.maximum(rules.floor, _RACE_FLOOR * rules.summary.scale**2)
     race = replace(rules, floor=floor) if guide.free else rules
 
@@ -153,7 +153,9 @@ class _Guide:
         whole = bool(one_way or self.constant or template.end)
         size = max(8000, 50 * max(len(m.indptr) for m in flat.emission.members))
         assert rules.summary is not None
-        self.pilot = pilot = pilot_data(data, rules.summary, size, whole)
+        self.pilot = pilot = _tamed(
+            pilot_data(data, rules.summary, size, whole), template
+        )
         self.known = {
             name: np.nan_to_num(pilot.frames[:, columns[0]], nan=-1).astype(np.intp)
             for name, columns in template.columns.items()
@@ -257,6 +259,15 @@ class _Guide:
         return DynamicModel(self.template, fitted.tables, fitted.banks)
 
 
+def _tamed(pilot: Sequences, template: Template) -> Sequences:
+    """Pull in the Gaussian columns' lone outliers, which would each take a state."""
+    frames, tame = pilot.frames.copy(), _without_strays(pilot).frames
+    for name, stream in template.streams.items():
+        if stream.emission == "gaussian":
+            frames[:, template.columns[name]] = tame[:, template.columns[name]]
+    return replace(pilot, values=frames)
+
+
 def _own_moves(model: DynamicModel, name: Any) -> Array:
     """Return which of a node's states can follow which."""
     parents = model.template.families[name].parents
@@ -264,7 +275,7 @@ def _own_moves(model: DynamicModel, name: Any) -> Array:
     if (name, 1) not in parents:
         return np.ones((2, 2), bool)
     table = np.moveaxis(table, parents.index((name, 1)), -2)
-    return table.reshape(-1, *table.shape[-2:]).any(axis=0)
+    return table.reshape(-1, *table.shape[-2:]).max(axis=0)
 
 
 def _is_told(model: DynamicModel, name: Any, rules: Rules) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Collection, Mapping
 from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -90,8 +91,8 @@ def find_columns(nodes: Nodes, labels: list[Any]) -> dict[Any, Array]:
     for wrong, fault in (uses == 0, "leaves out"), (uses > 1, "repeats"):
         if wrong.any():
             raise ValueError(
-                f"structure {fault} the columns {[labels[k] for k in wrong.nonzero()[0]]}"
-                ". Each column of X must belong to exactly one node."
+                f"structure {fault} the columns {[*compress(labels, wrong)]}. Each "
+                "column of X must belong to exactly one node."
             )
     return found
 
