@@ -150,7 +150,8 @@ def _learn(
     evidence = encode(columns, len(weights), states, continuous, None, states)[0]
     return learn_structure(
         estimator.structure,
-        *evidence[weights > 0].distinct(weights[weights > 0]),
+        evidence,
+        weights,
         states,
         continuous,
         target=estimator.target,
@@ -204,5 +205,5 @@ def from_arrays(
         n_parameters += gaussian.n_parameters
     parents = {name: node.parents for name, node in nodes.items()}
     gaussians = {name: gaussians[name] for name in nodes if name in gaussians}
-    model = NetworkModel(parents, known, locals_.tables(), gaussians, "exact", 0)
+    model = NetworkModel(parents, known, locals_.tables(), gaussians, "exact", {})
     return {name: nodes[name] for name in [*named, *nodes]}, model, n_parameters

@@ -156,3 +156,11 @@ def test_small_weights_are_shares():
 def test_few_rows_of_noise_are_not_fitted_by_many_parents():
     X = np.random.default_rng(0).normal(size=(15, 20))
     assert max(map(len, learn("bic", X).values())) <= 5
+
+
+def test_bic_keeps_an_edge_when_the_weights_sum_to_one():
+    rng = np.random.default_rng(0)
+    cause = rng.integers(2, size=1000)
+    X = np.column_stack([cause, cause ^ (rng.random(1000) < 0.3)])
+    model = BayesianNetwork("bic").fit(X, sample_weight=np.full(1000, 1e-3))
+    assert sum(map(len, model.parents_.values())) == 1
