@@ -30,15 +30,17 @@ from ._factor_graph import Engine, Scopes
 _N_CHAINS = 8
 _TROUBLES = {
     "loopy": "Loopy belief propagation did not converge for {rows}. Raise damping or "
-    'max_iter, or try inference="gibbs".',
+    'max_iter in inference_options, or try inference="gibbs".',
     "max": "Max-product did not converge for {rows}, so a more probable state may "
-    "exist. Raise damping or max_iter.",
-    "mean-field": "Mean field did not converge for {rows}. Raise max_iter.",
+    "exist. Raise damping or max_iter in inference_options.",
+    "mean-field": "Mean field did not converge for {rows}. Raise max_iter in "
+    "inference_options.",
     "zeros": "Zeros in the tables made mean field rule out states that may be "
     "possible, for {rows}. Its bound holds, but its marginals can be far off. Try "
     'inference="loopy".',
     "gibbs": "The chains of Gibbs sampling disagree for {rows}, so the result is "
-    "unreliable. Raise n_sweeps; if tables are deterministic, even that may not help.",
+    "unreliable. Raise n_sweeps in inference_options; if tables are deterministic, "
+    "even that may not help.",
 }
 
 

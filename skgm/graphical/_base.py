@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
-from sklearn.metrics import accuracy_score
 from sklearn.utils import ClassifierTags, Tags, assert_all_finite, column_or_1d
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import LikelihoodMixin
-from .._data import Array, ragged
+from .._data import Array, check_choice, check_weights, make_rng, ragged
 from ._columns import (
     Column,
     Evidence,
@@ -28,6 +27,7 @@ from ._columns import (
     stack,
     state_array,
 )
+from ._factor_graph import METHODS, make_engine
 from ._network import Network, check_possible, map_blocks
 
 
@@ -45,7 +45,10 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
     `n_samples_seen_`. `from_params` sets `states_` and `columns_`.
     """
 
-    target: Any = None
+    target: Any
+    inference: str
+    inference_options: Any
+    random_state: Any
     states_: dict[Hashable, Any]
     columns_: list[Hashable]
     n_samples_seen_: float
@@ -54,9 +57,29 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         """Build the model from the fitted attributes."""
         raise NotImplementedError
 
-    def _expecting(self, network: Any, evidence: Evidence) -> Network:
-        """Adapt the model to the rows that it is about to get."""
-        return network
+    def _focus(
+        self, network: Any, evidence: Evidence, wanted: Collection[Hashable]
+    ) -> tuple[Network, Evidence]:
+        """Adapt the model to the rows, and to the nodes that are asked about."""
+        return network, evidence
+
+    def _unseen_probability(self, name: Hashable) -> float:
+        return 1 / (self.n_samples_seen_ + 1)
+
+    def _options(self) -> dict[str, Any]:
+        """Return the checked options of the engine."""
+        check_choice(self.inference, "inference", METHODS)
+        options = {} if self.inference_options is None else self.inference_options
+        try:
+            make_engine(self.inference, (1,), [(0,)], **options)
+        except TypeError as error:
+            raise TypeError(
+                f"inference_options={options!r} does not suit "
+                f"inference={self.inference!r}: {error}"
+            ) from error
+        if self.inference == "gibbs" and self.random_state is not None:
+            return {"seed": int(make_rng(self.random_state).integers(2**31)), **options}
+        return dict(options)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -84,20 +107,23 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
                 "passed, but the target y is None."
             )
         if y is not None:
-            # In a list of text, NaN must not become the class "nan".
-            is_text = isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U"
-            labels = column_or_1d(np.array(y, object) if is_text else y, warn=True)
-            if len(labels) != len(table):
-                raise ValueError(
-                    "X and y have inconsistent numbers of samples: "
-                    f"{len(table)} and {len(labels)}."
-                )
-            column = columns[self.target] = Column(self.target, labels)
+            column = columns[self.target] = self._labels(y, len(table))
             if not (known := column.distinct[0] >= 0).any():
                 raise ValueError("Input y contains NaN alone, so there are no classes.")
             assert_all_finite(np.array(column.distinct[1]), input_name="y")
-            check_classification_targets(state_array(labels[known].tolist()))
+            check_classification_targets(state_array(column.data[known].tolist()))
         return columns, len(table)
+
+    def _labels(self, y: Any, n_rows: int) -> Column:
+        # In a list of text, NaN must not become the class "nan".
+        is_text = isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U"
+        labels = column_or_1d(np.array(y, object) if is_text else y, warn=True)
+        if len(labels) != n_rows:
+            raise ValueError(
+                "X and y have inconsistent numbers of samples: "
+                f"{n_rows} and {len(labels)}."
+            )
+        return Column(self.target, labels)
 
     def _read(
         self, X: Any, soft: Any = None, without: Any = None
@@ -111,7 +137,7 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         evidence, unseen = encode(
             columns, len(table), network.states, network.continuous, soft, open_nodes
         )
-        return self._expecting(network, evidence), evidence, unseen
+        return network, evidence, unseen
 
     def _array_columns(self, table: Any, network: Network) -> list[Hashable]:
         if hasattr(table, "columns"):
@@ -142,7 +168,7 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         hard = {k: Column(k, ragged([v])) for k, v in evidence.items() if k not in soft}
         states, continuous = network.states, network.continuous
         row = encode(hard, 1, states, continuous, soft, where="evidence")[0]
-        return self._expecting(network, row), row
+        return network, row
 
     def _decode(self, network: Network, complete: Evidence) -> dict[Hashable, Array]:
         """Return a column for each node: those of X first."""
@@ -167,11 +193,23 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
 
     # Inference
 
-    def _marginals(self, network: Network, evidence: Evidence) -> dict[Hashable, Array]:
+    def _marginals(
+        self, network: Network, evidence: Evidence, wanted: Collection[Hashable]
+    ) -> dict[Hashable, Array]:
+        network, evidence = self._focus(network, evidence, wanted)
         logs, parts = zip(*map_blocks(network.marginals, network, evidence))
         check_possible(network, evidence, np.concatenate(logs))
-        names = [*network.states, *network.continuous]
-        return dict(zip(names, map(np.concatenate, zip(*parts))))
+        blocks = dict(zip([*network.states, *network.continuous], zip(*parts)))
+        return {name: np.concatenate(blocks[name]) for name in wanted}
+
+    def _disjoint(self, *groups: Any) -> list[set[Hashable]]:
+        """Read the arguments of a test of separation."""
+        check_is_fitted(self)
+        network = self._network()
+        a, b, given = (set(() if g is None else _chosen(network, g)) for g in groups)
+        if shared := a & b | given & (a | b):
+            raise ValueError(f"first, second and given overlap in {brief(shared)}.")
+        return [a, b, given]
 
     def score_samples(self, X: Any, *, soft: Any = None) -> Array:
         """Compute the log probability, or density, of what each row shows.
@@ -180,7 +218,8 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         ----------
         X : DataFrame or array-like of shape (n_samples, n_features)
             NaN and None are missing, as are nodes for which a DataFrame has no column.
-            A category that `fit` never saw counts as 1 / (n_samples_seen_ + 1).
+            A category that `fit` never saw counts as 1 / (n_samples_seen_ + 1), or as
+            1e-6 if `categories` lists its column.
         soft : dict, default=None
             Soft evidence: for a discrete node, each state's likelihood in each row, as
             an array (n_samples, n_states) or a DataFrame with a column for each state.
@@ -191,9 +230,10 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
             -inf for an impossible row.
         """
         network, evidence, unseen = self._read(X, soft)
+        network, evidence = self._focus(network, evidence, ())
         logs = np.concatenate(map_blocks(network.log_likelihoods, network, evidence))
-        for rows in unseen.values():
-            logs[rows] -= np.log1p(self.n_samples_seen_)
+        for name, rows in unseen.items():
+            logs[rows] += np.log(self._unseen_probability(name))
         return logs
 
     def score(
@@ -205,7 +245,8 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         ----------
         X : DataFrame or array-like of shape (n_samples, n_features)
         y : array-like of shape (n_samples,), default=None
-            The target's values, if they are no column of X.
+            The target's values, if they are no column of X. Rows that lack one don't
+            count.
         sample_weight : array-like of shape (n_samples,), default=None
 
         Returns
@@ -214,13 +255,18 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         """
         if self.target is None:
             return super().score(X, y, sample_weight)
-        predicted = self.predict(X)
-        if y is None:
-            columns = read_columns(as_table(X), self.columns_)
-            if self.target not in columns:
-                raise ValueError(f"score needs y, or a column {self.target!r} in X.")
-            y = columns[self.target].data
-        return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        best = self.predict_proba(X).argmax(axis=1)
+        if y is not None:
+            labels = self._labels(y, len(best))
+        elif self.target in (columns := read_columns(as_table(X), self.columns_)):
+            labels = columns[self.target]
+        else:
+            raise ValueError(f"score needs y, or a column {self.target!r} in X.")
+        codes = labels.codes(self.states_[self.target], is_open=True)[0]
+        weights = check_weights(sample_weight, len(best)) * ~labels.missing
+        if not weights.any():
+            raise ValueError(f"score needs a row in which {self.target!r} is known.")
+        return float(np.average(codes == best, weights=weights))
 
     def marginals(
         self, X: Any, variables: Any = None, *, soft: Any = None
@@ -242,9 +288,7 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
             `states_`. For a continuous one, means and variances (n_samples, 2).
         """
         network, evidence, _ = self._read(X, soft)
-        names = _chosen(network, variables)
-        posteriors = self._marginals(network, evidence)
-        return {name: posteriors[name] for name in names}
+        return self._marginals(network, evidence, _chosen(network, variables))
 
     def query(
         self, variables: Any = None, evidence: Any = None
@@ -267,7 +311,7 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         """
         network, row = self._read_one({} if evidence is None else evidence)
         names = _chosen(network, variables)
-        posteriors = self._marginals(network, row)
+        posteriors = self._marginals(network, row, names)
         keys = {name: network.states.get(name, ("mean", "variance")) for name in names}
         return {n: dict(zip(keys[n], posteriors[n][0].tolist())) for n in names}
 
@@ -292,6 +336,7 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
             network, evidence = self._read_one({**X, **(soft or {})})
         else:
             network, evidence, _ = self._read(X, soft)
+        network, evidence = self._focus(network, evidence, _chosen(network, None))
         logs, parts = zip(*map_blocks(network.most_probable, network, evidence))
         check_possible(network, evidence, np.concatenate(logs))
         columns = self._decode(network, Evidence.join(parts))
@@ -313,14 +358,13 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         DataFrame or ndarray of shape (n_samples, n_features)
         """
         network, evidence, _ = self._read(X, soft)
-        posteriors, table = self._marginals(network, evidence), as_table(X)
+        table = as_table(X)
         columns = read_columns(table, self.columns_)
-        filled = {}
+        posteriors, filled = self._marginals(network, evidence, columns), {}
         for name, column in columns.items():
             if name in network.states:
-                best = state_array(network.states[name])[
-                    posteriors[name].argmax(axis=1)
-                ]
+                states = column.spelled(network.states[name])
+                best = states[posteriors[name].argmax(axis=1)]
             else:
                 best = posteriors[name][:, 0]
             filled[name] = column.filled(best)
@@ -357,7 +401,8 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         ndarray of shape (n_samples, n_classes)
         """
         network, evidence, _ = self._read(X, soft, without=self.target)
-        return self._marginals(network, evidence)[self._discrete_target()]
+        target = self._discrete_target()
+        return self._marginals(network, evidence, [target])[target]
 
     @available_if(_has_target)
     def predict(self, X: Any, *, soft: Any = None) -> Array:

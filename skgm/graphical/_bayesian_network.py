@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, Self
 
 import networkx as nx
@@ -14,16 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import atomic, warn_not_converged
 from .._data import (
     Array,
-    check_choice,
     check_integer,
     check_real,
     check_weights,
     make_rng,
 )
 from .._training import threads
-from ._base import BaseNetwork, _chosen
-from ._columns import Evidence, as_table, brief, encode, read_columns
-from ._factor_graph import METHODS
+from ._base import BaseNetwork
+from ._columns import Evidence, as_table, encode, read_columns
 from ._gaussians import PARAMETERS
 from ._local_set import check_table
 from ._network_layout import from_arrays, lay_out, states_of_columns
@@ -35,9 +33,9 @@ from ._nodes import Node
 class BayesianNetwork(BaseNetwork):
     """A directed graph over the columns of a table, and any hidden nodes.
 
-    Text, categories, booleans and integers are discrete. So are floats that are all
-    whole and take at most 20 values. Other floats are Gaussian, with a mean that is
-    linear in the continuous parents, for each state of the discrete ones.
+    Text, categories, booleans and whole numbers with at most 20 values are discrete. So
+    are integers that fill half their range. Other numbers are Gaussian, with a mean
+    that is linear in the continuous parents, for each state of the discrete ones.
 
     Parameters
     ----------
@@ -59,6 +57,9 @@ class BayesianNetwork(BaseNetwork):
         The smallest variance, relative to the square of the column's scale.
     inference : {"exact", "loopy", "mean-field", "gibbs"}, default="exact"
         A junction tree, or an approximation for graphs that are too dense for one.
+    inference_options : dict, default=None
+        `memory_limit` in bytes for "exact". For the others, `max_iter`, `tol`,
+        `damping` and `n_sweeps`.
     max_iter : int, default=200
     tol : float, default=1e-5
         EM stops when an iteration gains less than this a row.
@@ -89,6 +90,7 @@ class BayesianNetwork(BaseNetwork):
     n_parameters_ : int
         The number of free parameters.
     n_samples_seen_ : float
+        The total weight, in units of the lightest row if that is under 1.
     history_ : ndarray of shape (n_iter_,)
         The log likelihood plus log prior, before each iteration.
     n_iter_ : int
@@ -118,6 +120,7 @@ class BayesianNetwork(BaseNetwork):
         prior: float = 1.0,
         variance_floor: float = 1e-6,
         inference: str = "exact",
+        inference_options: Mapping[str, Any] | None = None,
         max_iter: int = 200,
         tol: float = 1e-5,
         n_init: int = 4,
@@ -131,6 +134,7 @@ class BayesianNetwork(BaseNetwork):
         self.prior = prior
         self.variance_floor = variance_floor
         self.inference = inference
+        self.inference_options = inference_options
         self.max_iter = max_iter
         self.tol = tol
         self.n_init = n_init
@@ -228,7 +232,7 @@ class BayesianNetwork(BaseNetwork):
         return graph
 
     def _check_settings(self) -> None:
-        check_choice(self.inference, "inference", METHODS)
+        self._options()
         for name in "prior", "variance_floor", "tol":
             check_real(getattr(self, name), name)
         check_integer(self.max_iter, "max_iter", 0)
@@ -277,7 +281,7 @@ class BayesianNetwork(BaseNetwork):
         used = weights > 0
         fit = Training(nodes, states, evidence[used], weights[used], self).run(rng)
         self._store(fit.model.model, fit.model.n_parameters)
-        self.n_samples_seen_ = float(weights.sum())
+        self.n_samples_seen_ = float(weights.sum() / min(1, weights[used].min()))
         self.history_, self.n_iter_ = np.array(fit.history), len(fit.history)
         self.converged_ = bool(fit.converged)
         if self.max_iter and not fit.converged:
@@ -313,14 +317,23 @@ class BayesianNetwork(BaseNetwork):
             elif name in self.variances_:
                 own = {key: getattr(self, f"{key}_")[name] for key in PARAMETERS}
                 gaussians[name] = make_gaussian(node, states, own)
-        gibbs = self.inference == "gibbs"
-        seed = int(make_rng(self.random_state).integers(2**31)) if gibbs else 0
         return NetworkModel(
-            self.parents_, states, tables, gaussians, self.inference, seed
+            self.parents_, states, tables, gaussians, self.inference, self._options()
         )
 
-    def _expecting(self, network: NetworkModel, evidence: Evidence) -> NetworkModel:
-        return network.expecting(evidence)
+    def _focus(
+        self, network: NetworkModel, evidence: Evidence, wanted: Collection[Hashable]
+    ) -> tuple[NetworkModel, Evidence]:
+        # An approximation would come to depend on the other rows of the call.
+        if self.inference == "exact":
+            network, evidence = network.pruned(evidence, wanted)
+        return network.expecting(evidence), evidence
+
+    def _unseen_probability(self, name: Hashable) -> float:
+        # Classes share their categories, and a new one must not favour the smallest.
+        if name in (self.categories or {}):
+            return 1e-6
+        return super()._unseen_probability(name)
 
     def _n_parameters(self) -> int:
         return self.n_parameters_
@@ -370,13 +383,5 @@ class BayesianNetwork(BaseNetwork):
         -------
         bool
         """
-        graph, network = self.to_networkx(), self._network()
-        sets: list[set[Hashable]] = [
-            set(() if own is None else _chosen(network, own))
-            for own in (first, second, given)
-        ]
-        if twice := sets[0] & sets[1] | (sets[0] | sets[1]) & sets[2]:
-            raise ValueError(
-                f"The sets of nodes must not overlap, but share {brief(twice)}."
-            )
-        return bool(nx.is_d_separator(graph, *sets))
+        sets = self._disjoint(first, second, given)
+        return bool(nx.is_d_separator(self.to_networkx(), *sets))

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -89,6 +90,18 @@ class Column:
             return False
         return self.data.dtype.kind == "f" or all(isinstance(v, Real) for v in values)
 
+    @property
+    def is_scattered(self) -> bool:
+        """Whether it holds many integers that, unlike codes, lie far apart."""
+        values = self.distinct[1]
+        return (
+            len(values) > _MOST_FLOAT_CODES
+            and not hasattr(self.data, "cat")
+            and self.data.dtype.kind in "iuO"
+            and all(isinstance(value, Integral) for value in values)
+            and int(max(values)) - int(min(values)) >= 2 * len(values)
+        )
+
     def states(self) -> list[Any]:
         """Return its categories, or else its values in order."""
         values = [
@@ -105,8 +118,13 @@ class Column:
         """Return state numbers, -1 if missing or unseen; and which rows are unseen."""
         index, values = self.distinct
         places = {state: k for k, state in enumerate(states)}
-        # A network file names states "True" or "1", which a table reader converts.
-        found = [places.get(v, places.get(_as_text(v), -2)) for v in values]
+        found = [places.get(value, -2) for value in values]
+        if -2 in found and not all(isinstance(value, str) for value in values):
+            # A network file names states "TRUE" or "1", which a table reader converts.
+            parsed = [_parsed(state) for state in states]
+            if len(set(parsed)) == len(states):
+                places |= {state: k for k, state in enumerate(parsed)}
+                found = [places.get(value, -2) for value in values]
         codes = np.array([*found, -1])[index]
         unseen = codes == -2
         if unseen.any():
@@ -138,12 +156,23 @@ class Column:
             )
         return numbers
 
+    def spelled(self, states: Sequence[Any]) -> Array:
+        """Return the states, as booleans or numbers if the column holds them so."""
+        values = self.distinct[1]
+        is_text = any(isinstance(value, str) for value in values)
+        # A column that is all NaN has floats only by default.
+        if not is_text and (values or self.data.dtype.kind in "biu"):
+            states = [_parsed(state) for state in states]
+        return state_array(states)
+
     def filled(self, best: Array) -> Any:
         """Return the data with `best` in the gaps."""
         data, missing = self.data, self.missing
         if not missing.any():
             return data
-        if self._is_numeric and best.dtype.kind == "f":
+        if self._is_numeric and (
+            best.dtype.kind == "f" or (best.dtype.kind == "b" and not missing.all())
+        ):
             best = best.astype(data.dtype)
         if hasattr(data, "mask"):
             try:
@@ -163,8 +192,15 @@ def _is_float(value: Any) -> bool:
     return isinstance(value, float | np.floating)
 
 
-def _as_text(value: Any) -> str:
-    return str(int(value) if _is_float(value) and float(value).is_integer() else value)
+def _parsed(state: Any) -> Any:
+    """Return what a table reader makes of a state's name."""
+    if not isinstance(state, str):
+        return state
+    if state.lower() in ("true", "false"):
+        return state.lower() == "true"
+    if re.fullmatch(r"-?\d+(\.\d+)?", state):
+        return float(state) if "." in state else int(state)
+    return state
 
 
 def brief(items: Collection[Any]) -> str:
@@ -234,6 +270,11 @@ class Evidence:
     def __getitem__(self, rows: Any) -> Evidence:
         soft = {variable: table[rows] for variable, table in self.soft.items()}
         return Evidence(self.codes[rows], self.values[rows], soft)
+
+    @property
+    def shown(self) -> Array:
+        """Whether any row shows each discrete variable, then each continuous one."""
+        return np.r_[(self.codes >= 0).any(0), ~np.isnan(self.values).all(0)]
 
     @staticmethod
     def join(parts: Sequence[Evidence]) -> Evidence:

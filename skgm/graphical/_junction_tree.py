@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._data import Array
+from .._data import Array, check_real
 from .._jit import junction
 from .._jit.junction import Tables
 from .._training import parallel_map
@@ -58,7 +58,7 @@ class JunctionTree(Engine):
         memory_limit: int = MEMORY_LIMIT,
     ) -> None:
         super().__init__(cardinalities, scopes)
-        self.memory_limit = memory_limit
+        self.memory_limit = int(check_real(memory_limit, "memory_limit"))
         self._trees = lru_cache(64)(partial(Tree, self.cardinalities, self.scopes))
 
     def log_partition(self, log_tables: Sequence[Array], codes: Array) -> Array:
@@ -131,7 +131,8 @@ class JunctionTree(Engine):
                 f"Exact inference needs {_format_bytes(8 * hardest.n_entries)}, for "
                 f"cliques of up to {hardest.width} unknown variables, and the limit is "
                 f"{_format_bytes(self.memory_limit)}. Use a sparser graph, observe "
-                "more variables, or approximate with inference='loopy' (loopy belief "
+                "more variables, raise memory_limit in inference_options, or "
+                "approximate with inference='loopy' (loopy belief "
                 "propagation), 'mean-field' (mean field) or 'gibbs' (Gibbs sampling)."
             )
         if fits and tree.cost <= 4 * hardest.cost:

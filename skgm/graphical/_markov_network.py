@@ -18,7 +18,6 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic
 from .._data import (
-    check_choice,
     check_integer,
     check_parameter,
     check_real,
@@ -26,9 +25,9 @@ from .._data import (
     make_rng,
 )
 from .._training import threads
-from ._base import BaseNetwork, _chosen
+from ._base import BaseNetwork
 from ._columns import Column, brief, check_node, encode
-from ._factor_graph import METHODS, log_table, make_engine
+from ._factor_graph import log_table, make_engine
 from ._markov_model import MarkovModel, choose_objective
 
 Clique = tuple[Hashable, ...]
@@ -230,20 +229,6 @@ class MarkovNetwork(BaseNetwork):
         model._options()
         return model
 
-    def _options(self) -> dict[str, Any]:
-        check_choice(self.inference, "inference", METHODS)
-        options = {} if self.inference_options is None else self.inference_options
-        try:
-            make_engine(self.inference, (1,), [(0,)], **options)
-        except TypeError as error:
-            raise TypeError(
-                f"inference_options={options!r} does not suit "
-                f"inference={self.inference!r}: {error}"
-            ) from error
-        if self.inference == "gibbs" and self.random_state is not None:
-            return {"seed": int(make_rng(self.random_state).integers(2**31)), **options}
-        return dict(options)
-
     def _network(self) -> MarkovModel:
         check_is_fitted(self)
         number = {name: k for k, name in enumerate(self.states_)}
@@ -394,13 +379,8 @@ class MarkovNetwork(BaseNetwork):
         -------
         bool
         """
-        network, graph = self._network(), self.to_networkx()
-        a, b, known = (
-            set(_chosen(network, [] if nodes is None else nodes))
-            for nodes in (first, second, given)
-        )
-        if shared := a & b | known & (a | b):
-            raise ValueError(f"first, second and given overlap in {brief(shared)}.")
+        a, b, known = self._disjoint(first, second, given)
+        graph = self.to_networkx()
         graph.remove_nodes_from(known)
         return not any(a & part and b & part for part in nx.connected_components(graph))
 

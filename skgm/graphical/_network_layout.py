@@ -68,7 +68,8 @@ def states_of_columns(
         must_count = (
             _is_discrete(node) or name in of_discrete or name == estimator.target
         )
-        if column.is_continuous and not (must_count and column.is_whole):
+        is_measured = column.is_continuous or column.is_scattered
+        if is_measured and not (must_count and column.is_whole):
             found[name] = _CONTINUOUS
         else:
             # A column that is all missing says nothing of its kind.

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from copy import copy
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
@@ -38,9 +39,9 @@ class NetworkModel:
         tables: Mapping[Hashable, Array],
         gaussians: Mapping[Hashable, LinearGaussian],
         inference: str,
-        seed: int,
+        options: Mapping[str, Any],
     ) -> None:
-        self.parents, self.inference, self.seed = parents, inference, seed
+        self.parents, self.inference, self.options = parents, inference, options
         self.states = {name: states[name] for name in parents if name in states}
         self.continuous = [name for name in parents if name not in states]
         self.cardinalities = [len(own) for own in self.states.values()]
@@ -85,6 +86,34 @@ class NetworkModel:
                     "is missing or is a category that fit never saw."
                 )
 
+    def pruned(
+        self, evidence: Evidence, wanted: Collection[Hashable]
+    ) -> tuple[NetworkModel, Evidence]:
+        """Drop each node with nothing known or wanted at or below it: it sums to 1."""
+        names = [*self.states, *self.continuous]
+        kept = {*wanted, *self.conditional, *compress(names, evidence.shown)}
+        kept |= {names[k] for k in evidence.soft}
+        for name in reversed(list(self.parents)):
+            if name in kept:
+                kept.update(self.parents[name])
+        if len(kept) == len(names):
+            return self, evidence
+        kept = kept or {next(iter(self.parents))}  # A model needs a node.
+
+        def only(by_node: Mapping[Hashable, Any]) -> dict[Hashable, Any]:
+            return {name: own for name, own in by_node.items() if name in kept}
+
+        parts = map(only, (self.parents, self.states, self.tables, self.gaussians))
+        parents, states, tables, gaussians = parts
+        other = NetworkModel(
+            parents, states, tables, gaussians, self.inference, self.options
+        )
+        return other, Evidence(
+            evidence.codes[:, [self.number[name] for name in other.states]],
+            evidence.values[:, [self.number[name] for name in other.continuous]],
+            {other.number[names[k]]: table for k, table in evidence.soft.items()},
+        )
+
     def expecting(self, evidence: Evidence) -> Self:
         """Return the model for these rows, whose gaps decide the continuous groups."""
         self.check_conditions(evidence)
@@ -116,8 +145,7 @@ class NetworkModel:
         soft = map(log_table, evidence.soft.values())
         tables = [*self.log_tables, *sums.values(), *soft]
         scopes = [*self.scopes, *sums, *zip(evidence.soft)]
-        options = {"seed": self.seed} if self.inference == "gibbs" else {}
-        engine = make_engine(self.inference, self.cardinalities, scopes, **options)
+        engine = make_engine(self.inference, self.cardinalities, scopes, **self.options)
         return engine, tables, results
 
     def _shares(self, posteriors: list[Array]) -> list[Array]:
@@ -165,8 +193,7 @@ class NetworkModel:
 
     def sample(self, evidence: Evidence, rng: np.random.Generator) -> Evidence:
         """Draw the unknown nodes of each row from their posterior."""
-        known = np.hstack([evidence.codes >= 0, ~np.isnan(evidence.values)]).any(axis=0)
-        if known.sum() <= len(self.conditional) and not evidence.soft:
+        if evidence.shown.sum() <= len(self.conditional) and not evidence.soft:
             self.check_conditions(evidence)
             return self._ancestral(evidence, rng)
         model = self.expecting(evidence)

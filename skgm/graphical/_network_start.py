@@ -202,7 +202,7 @@ class Training:
             locals_.tables(),
             {name: gaussians[name] for name in nodes if name in gaussians},
             self.settings.inference,
-            int(rng.integers(2**31)),
+            self.settings._options(),
         ).expecting(self.evidence)
         learner = Learner(
             model, locals_, self.evidence, shared, centres, self.floors, self.one_row

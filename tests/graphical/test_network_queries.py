@@ -160,7 +160,7 @@ def test_d_separation(lawn):
     assert lawn.d_separated("rain", "hose")
     assert not lawn.d_separated("rain", "hose", "slip")
     assert lawn.d_separated(["rain", "hose"], "slip", ["wet"])
-    with pytest.raises(ValueError, match="share 'wet'"):
+    with pytest.raises(ValueError, match="overlap in 'wet'"):
         lawn.d_separated("rain", "wet", "wet")
 
 
@@ -225,7 +225,8 @@ def test_too_many_joint_states_are_refused():
     X = network.sample(5, random_state=0)
     assert np.isfinite(network.score_samples(X.filter(like="x"))).all()
     with pytest.raises(MemoryError, match="1,099,511,627,776 joint states"):
-        network.query("s0")
+        network.query("x39")
+    assert_allclose(network.query("s0")["s0"][0], 0.5)
 
 
 @pytest.mark.slow
@@ -238,3 +239,12 @@ network = BayesianNetwork.from_params(structure={"a": []}, tables={"a": [0, 1]})
 assert network.sample().tolist() == network.impute([[None]]).tolist() == [[1]]
 """
     subprocess.run([sys.executable, "-c", program], check=True)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pruning_changes_no_marginal(seed):
+    network, rng = random_network(seed), np.random.default_rng(seed)
+    X = network.sample(3, random_state=seed)[rng.permutation(list("abwx"))[:2]]
+    soft = {"c": rng.random((3, len(network.states_["c"])))}
+    for name, expected in network.marginals(X, soft=soft).items():
+        assert_allclose(network.marginals(X, name, soft=soft)[name], expected)
