@@ -49,6 +49,17 @@ def test_tagging(run, capsys):
 
 
 @pytest.mark.slow
+def test_every_graph_tells_two_digits_apart(run, monkeypatch, shared_data):
+    data = datasets.load_sequences(shared_data / "fsdd_mfcc.npz", "train")
+    chosen = (data.target < 2).nonzero()[0][::4]
+    data.update({name: data[name][chosen] for name in ("data", "target", "groups")})
+    monkeypatch.setattr(datasets, "load_sequences", lambda *_: data)
+    errors = run("hidden_speaker.py", "fsdd_mfcc.npz")["errors"]
+    assert errors.shape == (4, 2)
+    assert (errors.to_numpy() < 35).all()
+
+
+@pytest.mark.slow
 def test_every_family_tells_two_digits_apart(run, monkeypatch, shared_data):
     data = datasets.load_sequences(shared_data / "fsdd_mfcc.npz", "train")
     chosen = (data.target < 2).nonzero()[0][::2]

@@ -8,7 +8,6 @@ soft evidence, so the chain itself makes them agree with its functions and zeros
 from __future__ import annotations
 
 from collections.abc import Iterator
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -251,8 +250,8 @@ class _Guide:
     def step(
         self, model: DynamicModel, labels: dict[Any, Array], rules: Rules
     ) -> DynamicModel:
-        guided: Any = copy(model.keeping(labels))
-        guided.__class__, guided.guessed = _Guided, list(labels)
+        guided = _Guided(self.template, model.tables, model.banks, labels)
+        guided.guessed = list(labels)
         guesses = np.array([*labels.values()]).reshape(-1, self.pilot.n_frames).T
         statistics = collect(guided, replace(self.pilot, states=guesses))
         fitted = guided.update(statistics, rules)

@@ -377,6 +377,35 @@ def test_errors_name_the_cause(settings, message):
         DBN(**settings).fit([two_levels()[0]])
 
 
+def test_a_word_with_tied_phones_is_recovered_and_must_end():
+    def word(moves=None, **emission):
+        counter = np.minimum(np.arange(4)[:, None] + [0, 1], 3)
+        return [
+            Node("at", [("at", -1), ("move", -1)], 4, function=counter, initial=0),
+            Node("phone", "at", ["a", "b"], function=list("abaa")),
+            Node("move", "phone", 2, table=moves),
+            Node("x", "phone", emission="gaussian", **emission),
+        ]
+
+    end, own = {"at": 2, "move": 1}, {"means": [[0], [3]], "covariances": [[1], [1]]}
+    nodes = word([[0.8, 0.2]] * 2, init=own)
+    truth = DBN.from_params(structure=nodes, columns=1, end=end)
+    X, paths = truth.sample(60, 15, node=["at", "move"], random_state=0)
+    assert {tuple(path[-1]) for path in paths} == {(2, 1)}
+    model = DBN(word(), end=end).fit(X)
+    assert_allclose(model.emissions_["x"]["means"], own["means"], atol=0.2)
+    assert model.score_samples([X[0][:2]])[0] == -np.inf
+    assert model.predict([np.zeros(3)], "phone")[0].tolist() == list("aba")
+
+
+def test_mmi_moves_the_tables_of_observed_nodes():
+    rng, y = np.random.default_rng(0), np.arange(40) % 2
+    X = [(rng.random(8) < 0.4 + 0.2 * label) * 1 for label in y]
+    network = DBN([Node(0, (0, -1))])
+    history = GenerativeClassifier(network, criterion="mmi").fit(X, y).history_
+    assert history[-1] > history[0]
+
+
 def test_unvisited_states_are_reported():
     X = np.random.default_rng(0).normal(size=(10, 3, 1))
     with pytest.warns(UserWarning, match=r"never visit.*'frame', 3.*'frame', 4"):
