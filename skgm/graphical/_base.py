@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from .._base import LikelihoodMixin
 from .._data import Array, check_choice, check_weights, make_rng, ragged
 from ._columns import (
+    UNSEEN,
     Column,
     Evidence,
     as_table,
@@ -46,6 +47,7 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
     """
 
     target: Any
+    categories: Any
     inference: str
     inference_options: Any
     random_state: Any
@@ -64,6 +66,9 @@ class BaseNetwork(LikelihoodMixin, BaseEstimator):
         return network, evidence
 
     def _unseen_probability(self, name: Hashable) -> float:
+        # Classes share their categories, and a new one must not favour the smallest.
+        if name in (self.categories or {}):
+            return UNSEEN
         return 1 / (self.n_samples_seen_ + 1)
 
     def _options(self) -> dict[str, Any]:

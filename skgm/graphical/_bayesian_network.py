@@ -329,12 +329,6 @@ class BayesianNetwork(BaseNetwork):
             network, evidence = network.pruned(evidence, wanted)
         return network.expecting(evidence), evidence
 
-    def _unseen_probability(self, name: Hashable) -> float:
-        # Classes share their categories, and a new one must not favour the smallest.
-        if name in (self.categories or {}):
-            return 1e-6
-        return super()._unseen_probability(name)
-
     def _n_parameters(self) -> int:
         return self.n_parameters_
 

@@ -17,6 +17,8 @@ from .._data import Array, check_parameter, ragged
 States: TypeAlias = Mapping[Hashable, Sequence[Any]]
 
 # A NaN, or a float beside them in an array, turns a column of codes into floats.
+# The probability of a category that training lacked, where all models must agree.
+UNSEEN = 1e-6
 _MOST_FLOAT_CODES = 20
 _LARGEST_VALUE = 1e100
 

@@ -40,7 +40,8 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         "auto" cuts sequences into equal parts for a node that never moves back, and
         races several clusterings for the other parents of observed nodes.
     smoothing : float, default=0.01
-        The `prior` of observed discrete nodes that set none.
+        The `prior` of observed discrete nodes that set none. Unless it is 0, a Gaussian
+        for the first frames also gets one imagined frame, spread as the data are.
     variance_floor : float, default=1e-6
     max_iter : int, default=100
     tol : float, default=1e-4

@@ -21,6 +21,7 @@ from .._data import (
 from .._training import Fit, Rules, parallel_map, summarize
 from ..sequence._hmm import rarely_visited, warn_unvisited
 from ..sequence._stream_spec import column_labels, set_tokens_aside
+from ._columns import Column
 from ._dynamic_model import DynamicModel
 from ._dynamic_start import find_start, flat_model
 from ._dynamic_template import Template, check_template, find_columns
@@ -52,6 +53,10 @@ class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
     # The data
 
     def _pack(self, X: Any, *, reset: bool) -> Sequences:
+        return self._coded(X, reset)[0]
+
+    def _coded(self, X: Any, reset: bool) -> tuple[Sequences, Array]:
+        """Pack X, and count each sequence's tokens that training lacked."""
         nodes, items = check_template(self.structure), as_sequence_list(X)
         if all(node.emission is None for node in nodes.values()):
             X = items = list(map(_as_columns, items))
@@ -64,6 +69,7 @@ class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
                 items = [self._with_gaps(item, [*places.values()]) for item in items]
             X, tokens = zip(*(set_tokens_aside(x, [*places.values()]) for x in items))
         data = super()._pack(X, reset=reset)
+        n_unseen = np.zeros(len(data))
         if places:
             data = replace(data, values=data.frames.copy())
         for index, (name, place) in enumerate(places.items()):
@@ -76,14 +82,20 @@ class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
             )
             codes, alphabet = _codes(name, column, alphabet, bool(declared))
             if reset:
+                if not declared:
+                    _refuse_fractions(name, alphabet)
                 self.alphabets_[name] = alphabet
+            unseen = codes == len(alphabet)
+            codes[unseen] = np.nan
+            if not nodes[name].conditional:
+                n_unseen += np.add.reduceat(unseen, data.offsets[:-1], dtype=float)
             data.values[:, place] = codes
             if np.isnan(codes).any():
                 data = replace(data, has_missing=True)
         for name, bank in self._template(nodes).banks.items():
             if hasattr(bank, "_check_frames"):
                 bank._check_frames(data, self.columns_[name])
-        return data
+        return data, n_unseen
 
     def _with_gaps(self, item: Any, places: list[int]) -> Any:
         """Give a DataFrame the discrete columns that only the training data had."""
@@ -232,11 +244,19 @@ def _as_columns(item: Any) -> Any:
 def _codes(
     name: Any, column: list[Any], alphabet: Array | None, closed: bool
 ) -> tuple[Array, Array]:
-    """Return a node's codes and alphabet. A token that training lacked is missing."""
+    """Return a node's codes and alphabet, as `pack_tokens` does."""
     try:
         coded, alphabet = pack_tokens(column, alphabet, closed=closed)
     except ValueError as error:
         known = "" if alphabet is None else f" Its states are {alphabet.tolist()}."
         raise ValueError(f"In node {name!r}: {error}{known}") from None
-    codes = coded.values[:, 0]
-    return np.where(codes < len(alphabet), codes, np.nan), alphabet
+    return coded.values[:, 0], alphabet
+
+
+def _refuse_fractions(name: Any, alphabet: Array) -> None:
+    """Measurements as states would fit perfectly, and say nothing of new data."""
+    if not Column(name, alphabet).is_whole:
+        raise ValueError(
+            f"Node {name!r} is discrete, but its column holds fractions. Give it "
+            "emission='gaussian', or list its states."
+        )

@@ -16,6 +16,7 @@ from .._training import parallel_map
 from ..sequence import StateStream
 from ..sequence._causal import CausalMixin, map_sequences
 from ..sequence._stream import causal_tables
+from ._columns import UNSEEN
 from ._dynamic_base import BaseDynamic, check_possible
 from ._dynamic_model import DynamicModel
 
@@ -93,6 +94,26 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
             return states[model.plan.assigned(node, routes)]
         codes = [model.plan.assigned(name, routes) for name in self._chosen(node)]
         return np.array(codes, np.intp).reshape(-1, len(routes)).T
+
+    @by_partition
+    def score_samples(self, X: Any) -> Array:
+        """Compute the log likelihood of each sequence.
+
+        Parameters
+        ----------
+        X : n_samples sequences, each of shape (n_frames, n_features)
+            A token that training lacked is taken as missing, and costs log(1e6).
+
+        Returns
+        -------
+        ndarray of shape (n_samples,)
+            -inf for a sequence that is impossible, or too short to reach `end`.
+        """
+        model = self._model()
+        data, n_unseen = self._coded(X, reset=False)
+        parts = parallel_map(model.log_likelihoods, data.blocks(model.width))
+        logs = np.concatenate([np.where(fits, own, -np.inf) for own, fits in parts])
+        return logs + n_unseen * np.log(UNSEEN)
 
     def decode(self, X: Any, node: Any = None) -> tuple[Array, Array]:
         """Find the likeliest assignment of all hidden nodes, by the Viterbi algorithm.

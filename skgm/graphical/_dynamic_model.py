@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import Categorical, Emission, Part, Streams
+from .._emissions._streams import prefixed
 from .._models import ChainModel
 from .._models._coupled_model import ChainStreams
 from .._training import ExtendedStep, Rules, Statistics
@@ -166,8 +167,36 @@ class DynamicModel(ChainModel):
     def is_solved_in_one_step(self, data: Sequences) -> bool:
         return False
 
+    def _imagined(self, rules: Rules) -> Iterator[tuple[Part, Sequences, Array]]:
+        """Yield a prior for the first frames' Gaussians, as frames and their weights.
+
+        They see a frame or two of each sequence, and would collapse on few sequences.
+        """
+        template = self.template
+        for part in self.emission.parts if template.smoothing else ():
+            node, family = template.nodes[part.name], template.families[part.name]
+            if family.first is None or node.emission != "gaussian":
+                continue
+            if node.covariance_type == "tied":
+                continue
+            summary, size = part.rules(rules).summary, len(part.columns)
+            assert summary is not None
+            steps = np.diag(size**0.5 * summary.scale * summary.varies)
+            frames = summary.mean + np.vstack([steps, -steps])
+            n_later, n_first = family.counts(template.sizes)
+            weights = np.zeros((n_later + n_first, len(frames)))
+            weights[n_later:] = rules.one_frame / len(frames)
+            offsets = np.array([0, len(frames)])
+            yield part, Sequences(frames, offsets, np.ones(1), False), weights
+
     def update(self, statistics: Statistics, rules: Rules) -> Self:
         counts = {key: own[0] for key, own in self.counts(statistics).items()}
+        statistics = dict(statistics)
+        for part, block, weights in self._imagined(rules):
+            memo = part.emission.score(block)[1]
+            added = part.emission.statistics(block, weights, memo, True)
+            for key, own in prefixed(part.name, added).items():
+                statistics[key] = statistics[key] + own
         model = self.with_emission(self.emission.update(statistics, rules))
         return model.with_tables(self.tables.updated(counts, rules.one_frame))
 
@@ -196,7 +225,10 @@ class DynamicModel(ChainModel):
         return model.with_tables(tables)
 
     def log_prior(self, rules: Rules) -> float:
-        return self.emission.log_prior(rules) + self.tables.log_prior(rules.one_frame)
+        total = self.emission.log_prior(rules) + self.tables.log_prior(rules.one_frame)
+        for part, block, weights in self._imagined(rules):
+            total += float((weights * part.emission.score(block)[0]).sum())
+        return total
 
     def n_parameters(self, frozen: frozenset[str]) -> int:
         return self.emission.n_parameters(frozen) + self.tables.n_parameters

@@ -108,7 +108,7 @@ class Template:
         end: Any,
         smoothing: float,
     ) -> None:
-        self.nodes, self.columns = nodes, columns
+        self.nodes, self.columns, self.smoothing = nodes, columns, smoothing
         self.states = {
             name: node.states or tuple(alphabets[name].tolist())
             for name, node in nodes.items()

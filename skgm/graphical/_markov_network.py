@@ -12,12 +12,14 @@ from typing import Any, Self
 import networkx as nx
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic
 from .._data import (
+    Array,
     check_integer,
     check_parameter,
     check_real,
@@ -26,7 +28,7 @@ from .._data import (
 )
 from .._training import threads
 from ._base import BaseNetwork
-from ._columns import Column, brief, check_node, encode
+from ._columns import Column, as_table, brief, check_node, encode, read_columns
 from ._factor_graph import log_table, make_engine
 from ._markov_model import MarkovModel, choose_objective
 
@@ -64,16 +66,16 @@ def _cliques(structure: Any) -> list[Clique]:
     return [_clique(nodes, "structure") for nodes in structure]
 
 
-def _declared(states: Any) -> dict[Hashable, list[Any]]:
+def _declared(states: Any, what: str = "states") -> dict[Hashable, list[Any]]:
     if not isinstance(states, Mapping | None):
-        raise TypeError(f"states must be a dict by node, not {states!r}.")
+        raise TypeError(f"{what} must be a dict by node, not {states!r}.")
     declared = {}
     for name, given in (states or {}).items():
         if isinstance(given, Integral | str) or not isinstance(given, Iterable):
-            given = range(check_integer(given, f"states[{name!r}]"))
+            given = range(check_integer(given, f"{what}[{name!r}]"))
         names = declared[name] = list(given)
         if not names or len(set(names)) < len(names):
-            raise ValueError(f"states[{name!r}] is empty or repeats a state: {names}.")
+            raise ValueError(f"{what}[{name!r}] is empty or repeats a state: {names}.")
     return declared
 
 
@@ -100,6 +102,8 @@ class MarkovNetwork(BaseNetwork):
     states : dict, default=None
         A node's states, as their number or their names. A node listed here that is no
         column of X is hidden. Other nodes take their states from the data.
+    categories : dict, default=None
+        The same for columns, but a value outside them is an error only in `fit`.
     target : node, default=None
         Makes this a classifier of that node, which is a column of X or else y.
     alpha : float, default=0.1
@@ -131,6 +135,8 @@ class MarkovNetwork(BaseNetwork):
         The log of the sum of the product of the potentials, computed when read.
     columns_ : list
         The nodes that the columns of an array stand for.
+    n_samples_seen_ : float
+        The total weight, in units of the lightest row if that is under 1.
     history_ : ndarray of shape (n_iter_,)
         The penalised objective of a row after each step.
     n_iter_ : int
@@ -154,6 +160,7 @@ class MarkovNetwork(BaseNetwork):
         structure: Any = None,
         *,
         states: Any = None,
+        categories: Any = None,
         target: Any = None,
         alpha: float = 0.1,
         inference: str = "exact",
@@ -165,6 +172,7 @@ class MarkovNetwork(BaseNetwork):
     ) -> None:
         self.structure = structure
         self.states = states
+        self.categories = categories
         self.target = target
         self.alpha = alpha
         self.inference = inference
@@ -240,14 +248,33 @@ class MarkovNetwork(BaseNetwork):
             self._options(),
         )
 
+    def _categories(
+        self, columns: dict[Hashable, Column], rows: Any
+    ) -> dict[Hashable, list[Any]]:
+        """Return the states of each column that `states` leaves open."""
+        declared = _declared(self.states)
+        given = _declared(self.categories, "categories")
+        for name in given:
+            check_node(name, columns, "categories")
+            if name in declared:
+                raise ValueError(f"Both categories and states describe {name!r}.")
+        return {
+            name: given.get(name) or _found_states(column, rows)
+            for name, column in columns.items()
+            if name not in declared
+        }
+
+    def _for_classes(self, X: Any, weights: Array) -> Self:
+        """Settle each column's states on all classes, so that scores compare."""
+        table = as_table(X)
+        columns = read_columns(table, range(table.shape[1]))
+        return clone(self).set_params(categories=self._categories(columns, weights > 0))
+
     def _layout(self, columns: dict[Hashable, Column], rows: Any) -> list[Clique]:
         """Set the nodes' states, and return the cliques."""
-        declared = _declared(self.states)
-        self.open_nodes_ = [name for name in columns if name not in declared]
-        self.states_ = {
-            name: declared.get(name) or _found_states(column, rows)
-            for name, column in columns.items()
-        } | declared
+        declared, found = _declared(self.states), self._categories(columns, rows)
+        self.open_nodes_ = list(found)
+        self.states_ = dict.fromkeys(columns) | found | declared
         if self.structure is not None:
             cliques = _cliques(self.structure)
         elif self.target is not None:
@@ -301,7 +328,13 @@ class MarkovNetwork(BaseNetwork):
         weights = check_weights(sample_weight, n_rows)
         rows = weights > 0
         cliques = self._layout(columns, rows)
-        evidence = encode(columns, n_rows, self.states_, open_nodes=self.open_nodes_)[0]
+        evidence, unseen = encode(
+            columns, n_rows, self.states_, open_nodes=self.open_nodes_
+        )
+        for name, own in unseen.items():
+            if rows[own].any():
+                raise ValueError(f"Column {name!r} has values that categories lacks.")
+        self.n_samples_seen_ = float(weights.sum() / min(1, weights[rows].min()))
         evidence, weights = evidence[rows].distinct(weights[rows])
         number = {name: k for k, name in enumerate(self.states_)}
         # Mean field's bound can be raised without limit, and samples are too noisy.
@@ -321,7 +354,6 @@ class MarkovNetwork(BaseNetwork):
         )
         self.potentials_ = {c: np.exp(table) for c, table in zip(cliques, tables)}
         self.history_, self.n_iter_ = np.array(history), len(history)
-        self.n_samples_seen_ = float(weights.sum())
         if not self.converged_:
             stalled = self.inference != "exact" and self.n_iter_ < max_iter
             warnings.warn(

@@ -39,7 +39,8 @@ class Node(BaseEstimator):
         Probabilities to start from. Zeros stay zero.
     function : callable, dict or array-like, default=None
         Makes the node deterministic. A callable maps the parents' states to this
-        node's, a dict does so by key, and an array by their positions.
+        node's, a dict does so by key, and an array by their positions. A lambda
+        cannot be pickled, so store a model with a module's function, dict or array.
     tree : bool, int or DecisionTreeClassifier, default=None
         A decision tree on the parents, with one distribution a leaf. True grows it
         while BIC improves, and an integer is the most leaves.
@@ -78,14 +79,16 @@ class Node(BaseEstimator):
 
     Examples
     --------
-    A word whose phones share their Gaussians:
+    A word whose phones share their Gaussians. Position 6 is past its end, so give the
+    network ``end={"position": 5, "move": 1}``.
 
     >>> from skgm.graphical import Node
     >>> phones = ["y", "aa", "m", "aa", "hh", "aa"]
     >>> before = [("position", -1), ("move", -1)]
+    >>> counter = [[s, min(s + 1, 6)] for s in range(7)]
     >>> template = [
-    ...     Node("position", before, 6, function=lambda s, r: min(s + r, 5), initial=0),
-    ...     Node("phone", "position", ["y", "aa", "m", "hh"], function=phones),
+    ...     Node("position", before, 7, function=counter, initial=0),
+    ...     Node("phone", "position", ["y", "aa", "m", "hh"], function=[*phones, "y"]),
     ...     Node("move", "phone", 2),
     ...     Node("frame", "phone", emission="gaussian"),
     ... ]

@@ -134,9 +134,26 @@ def test_classes_agree_on_the_kind_of_a_column(rng):
     assert_allclose(model.predict_proba([[1.0]])[0], densities / np.sum(densities))
 
 
-def test_values_that_no_class_saw_favour_none():
+def test_small_weights_do_not_help_an_unseen_category_in_a_markov_network():
+    X = [["a"]] * 9 + [["b"]]
+    network = MarkovNetwork().fit(X, sample_weight=np.full(10, 0.1))
+    assert_allclose(network.score_samples([["c"]]), np.log(1 / 11))
+
+
+def test_categories_of_a_markov_network():
+    network = MarkovNetwork(categories={0: ["b", "a"]}).fit([["a"]])
+    assert network.states_ == {0: ["b", "a"]}
+    assert_allclose(network.score_samples([["c"]]), np.log(1e-6))
+    with pytest.raises(ValueError, match="categories lacks"):
+        network.fit([["c"]])
+    with pytest.raises(ValueError, match="Both categories and states"):
+        network.set_params(states={0: 2}).fit([["a"]])
+
+
+@pytest.mark.parametrize("kind", [BayesianNetwork, MarkovNetwork])
+def test_values_that_no_class_saw_favour_none(kind):
     X, y = np.full((100, 3), "old"), np.arange(100) < 10
-    model = GenerativeClassifier(BayesianNetwork()).fit(X, y)
+    model = GenerativeClassifier(kind()).fit(X, y)
     assert_allclose(model.predict_proba([["new"] * 3]), [[0.9, 0.1]])
 
 
