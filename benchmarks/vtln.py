@@ -28,7 +28,7 @@ def main(path):
     mfcc, y = MFCC(sample_rate=digits.sample_rate), digits.target
     fronts = {"MFCC": mfcc} | {
         f"VTLN per {per}": VTLN(mfcc, per=per, random_state=0)
-        for per in ("speaker", "utterance")
+        for per in ("speaker", "sequence")
     }
     words = GenerativeClassifier(GaussianHMM(8, topology="left-right", random_state=0))
     for name, front in fronts.items():

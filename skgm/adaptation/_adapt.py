@@ -56,7 +56,7 @@ def adapt(
     y: ArrayLike | None = None,
     *,
     method: str = "mllr",
-    transform: str = "full",
+    transform_type: str = "full",
     variances: bool = True,
     n_blocks: int = 3,
     n_transforms: int | None = None,
@@ -80,7 +80,7 @@ def adapt(
     method : {"mllr", "cmllr", "map"}, default="mllr"
         An affine map of the means; one of the frames (constrained MLLR); or a move of
         each Gaussian towards its own frames, which needs far more data.
-    transform : {"full", "block", "diagonal", "bias"}, default="full"
+    transform_type : {"full", "block", "diagonal", "bias"}, default="full"
         The richest map allowed. Not for "map".
     variances : bool, default=True
         Whether "mllr" also scales each feature's deviations, and "map" also updates the
@@ -131,9 +131,9 @@ def adapt(
     if n_transforms is None:
         n_transforms = 4 if method == "mllr" else 1
     bank = _bank(model)
-    plan = _plan(bank, transform, n_blocks, n_transforms, prior)
-    if method == "map" and (transform != "full" or n_transforms != 1):
-        raise ValueError("method='map' takes neither transform nor n_transforms.")
+    plan = _plan(bank, transform_type, n_blocks, n_transforms, prior)
+    if method == "map" and (transform_type != "full" or n_transforms != 1):
+        raise ValueError("method='map' takes neither transform_type nor n_transforms.")
 
     def estimate(moments: Moments, now: Plan) -> list[Any]:
         if method == "mllr":
@@ -154,7 +154,7 @@ def adapt(
 
     products = variances and not bank.is_diagonal
     if method == "cmllr":
-        products = _needs_products(bank, transform)
+        products = _needs_products(bank, transform_type)
     passes = _Passes(model, bank, X, y, sample_weight)
     estimators, _ = passes.run(update, plan, products, max_iter, tol)
     return deepcopy(_holding(whole, estimators))
@@ -187,7 +187,7 @@ def feature_transform(
     X: Any,
     y: ArrayLike | None = None,
     *,
-    transform: str = "full",
+    transform_type: str = "full",
     n_blocks: int = 3,
     prior: float = _PRIOR,
     max_iter: int = _MAX_ITER,
@@ -202,14 +202,16 @@ def feature_transform(
     n_features). The result is a private class: store its arrays, not itself.
     """
     bank = _bank(model)
-    plan = _plan(bank, transform, n_blocks, 1, prior)
+    plan = _plan(bank, transform_type, n_blocks, 1, prior)
 
     def update(moments: Moments, now: Plan) -> tuple[list[Any], Array]:
         maps, assignments = feature_maps(bank, moments, now, bank.standard_means)
         return constrained(bank, maps, assignments), maps
 
     passes = _Passes(model, bank, X, y, sample_weight)
-    _, maps = passes.run(update, plan, _needs_products(bank, transform), max_iter, tol)
+    _, maps = passes.run(
+        update, plan, _needs_products(bank, transform_type), max_iter, tol
+    )
     if maps is None:
         maps = np.eye(len(bank.scale) + 1)[None]
     (matrix,), (bias,) = in_own_units(bank, maps)
@@ -230,20 +232,20 @@ def _bank(model: Any) -> Bank:
 
 
 def _plan(
-    bank: Bank, transform: str, n_blocks: int, n_transforms: int, prior: float
+    bank: Bank, transform_type: str, n_blocks: int, n_transforms: int, prior: float
 ) -> Plan:
-    check_choice(transform, "transform", TRANSFORMS)
+    check_choice(transform_type, "transform_type", TRANSFORMS)
     check_integer(n_blocks, "n_blocks")
     check_integer(n_transforms, "n_transforms")
     return Plan(
-        transform_shapes(transform, len(bank.scale), n_blocks),
+        transform_shapes(transform_type, len(bank.scale), n_blocks),
         regression_tree(bank.standard_means, n_transforms),
         max(check_real(prior, "prior"), LEAST_PRIOR),
     )
 
 
-def _needs_products(bank: Bank, transform: str) -> bool:
-    return transform in ("block", "full") or not bank.is_diagonal
+def _needs_products(bank: Bank, transform_type: str) -> bool:
+    return transform_type in ("block", "full") or not bank.is_diagonal
 
 
 class _Passes:

@@ -53,10 +53,10 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     estimator : GenerativeClassifier or AugmentedClassifier
         Of a `GaussianHMM`, a `GMMHMM` or a `GaussianMixture`. For a mixture, each cell
         of "frames" is one row of features.
-    n_iter : int, default=2
+    n_passes : int, default=2
         Rounds of speaker-adaptive training. 0 adapts only in prediction.
     transform_type : {"full", "block", "diagonal", "bias"}, default="full"
-        The richest transform allowed: `transform` in `adapt`.
+        The richest transform allowed, as in `adapt`.
     n_blocks, prior, max_iter
         As in `adapt`, with the same defaults.
 
@@ -95,14 +95,14 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         self,
         estimator: Any,
         *,
-        n_iter: int = 2,
+        n_passes: int = 2,
         transform_type: str = "full",
         n_blocks: int = 3,
         prior: float = 20.0,
         max_iter: int = 10,
     ) -> None:
         self.estimator = estimator
-        self.n_iter = n_iter
+        self.n_passes = n_passes
         self.transform_type = transform_type
         self.n_blocks = n_blocks
         self.prior = prior
@@ -116,7 +116,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
 
     def _settings(self) -> dict[str, Any]:
         return {
-            "transform": check_choice(
+            "transform_type": check_choice(
                 self.transform_type, "transform_type", TRANSFORMS
             ),
             "n_blocks": check_integer(self.n_blocks, "n_blocks"),
@@ -154,7 +154,10 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
                 "estimator must be a GenerativeClassifier or an AugmentedClassifier, "
                 f"not {self.estimator!r}."
             )
-        n_iter, settings = check_integer(self.n_iter, "n_iter", 0), self._settings()
+        n_passes, settings = (
+            check_integer(self.n_passes, "n_passes", 0),
+            self._settings(),
+        )
         samples, speakers = self._read(X, reset=True)
         classes, codes, weights = check_labels(y, sample_weight, len(samples))
         y, used = np.asarray(column_or_1d(y)), codes >= 0
@@ -162,14 +165,14 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         if self.deltas_ is not None:
             samples = self.deltas_.transform(samples)
         self.classes_, self.independent_ = classes, first.fit(samples, y, weights)
-        _bank(first)  # Refuses models that cannot be adapted, even if n_iter is 0.
+        _bank(first)  # Refuses models that cannot be adapted, even if n_passes is 0.
         self.canonical_ = deepcopy(first)
         # Two copies of a lone sequence are two speakers, not one who says more.
         counts = weights if has_frames(X) else np.ones(len(y))
         speakers = [rows[used[rows]] for rows in speakers if used[rows].any()]
         settings["max_iter"] = min(settings["max_iter"], _TRAINING_PASSES)
         mapped = samples.copy()
-        for _ in range(n_iter):
+        for _ in range(n_passes):
             for rows in speakers:
                 mapped[rows] = _map_speaker(
                     self.canonical_,

@@ -62,9 +62,9 @@ class VTLN(
     prior : array-like of shape (n_warps,) or "uniform", default=None
         Their probabilities. "uniform" gives maximum likelihood. None is a narrow
         bell about 1, which holds a single word back and yields to longer speech.
-    per : {"auto", "speaker", "utterance"}, default="auto"
+    per : {"auto", "speaker", "sequence"}, default="auto"
         What shares a warp. "speaker" needs a DataFrame with `frames` and `speaker`
-        columns. "auto" is "speaker" if `fit` got those, and "utterance" otherwise.
+        columns. "auto" is "speaker" if `fit` got those, and "sequence" otherwise.
     n_passes : int, default=1
         How many times `fit` warps the training data and trains the density again.
     random_state : int, RandomState instance or None, default=None
@@ -75,7 +75,7 @@ class VTLN(
     mfcc_ : MFCC
     estimator_ : estimator
     warps_, prior_ : ndarray of shape (n_warps,)
-    per_ : {"speaker", "utterance"}
+    per_ : {"speaker", "sequence"}
     covariances_ : ndarray of shape (n_warps + 1, n_features, n_features)
         Of the training cepstra with no warp, then under each candidate.
 
@@ -267,9 +267,9 @@ class VTLN(
             prior = np.full(len(warps), 1 / len(warps))
         self.warps_ = warps
         self.prior_ = check_distribution(prior, "prior", warps.shape)
-        self.per_ = check_choice(self.per, "per", ("auto", "speaker", "utterance"))
+        self.per_ = check_choice(self.per, "per", ("auto", "speaker", "sequence"))
         if self.per == "auto":
-            self.per_ = "speaker" if has_frames(X) and "speaker" in X else "utterance"
+            self.per_ = "speaker" if has_frames(X) and "speaker" in X else "sequence"
 
     def _groups(self, X: Any) -> Iterator[tuple[Any, list[Array]]]:
         """Yield the rows that share a warp, and their samples."""
@@ -298,9 +298,9 @@ class VTLN(
             cepstra -= means
             scatter = cepstra.mT @ cepstra
             # One word's mean is mostly its vowel, so only its loudness is removed.
-            if self.per_ == "utterance" and analysis.cosines is None:
+            if self.per_ == "sequence" and analysis.cosines is None:
                 cepstra += means - means.mean(axis=2, keepdims=True)
-            elif self.per_ == "utterance":
+            elif self.per_ == "sequence":
                 cepstra[:, :, 1:] += means[:, :, 1:]
             yield batch, cepstra, scatter, np.cumsum([0, *(p.shape[1] for p in parts)])
 

@@ -63,11 +63,11 @@ def test_planted_transforms_are_recovered(transform, kind):
     model, matrix = mixture(kind=kind), MATRICES[transform]
     moved = MEANS @ matrix.T + BIAS
     X = draw(mixture(moved, kind))
-    found = adapt(model, X, transform=transform, n_transforms=1, **EXACT)
+    found = adapt(model, X, transform_type=transform, n_transforms=1, **EXACT)
     assert_allclose(found.means_, moved, atol=0.1)
 
     X = (draw(model) - BIAS) @ np.linalg.inv(matrix).T
-    found = feature_transform(model, X, transform=transform, **EXACT)
+    found = feature_transform(model, X, transform_type=transform, **EXACT)
     assert_allclose(found.matrix, matrix, atol=0.01)
     assert_allclose(found.bias, BIAS, atol=0.05)
     assert not found.matrix[matrix == 0].any()
@@ -86,7 +86,9 @@ def test_a_tree_gives_distant_groups_their_own_maps(method):
     sides = np.repeat([[1], [-1]], 6, axis=0)
     means = MEANS + 100 * sides
     X = draw(mixture(means + sides * BIAS))
-    found = adapt(mixture(means), X, method=method, transform="bias", n_transforms=2)
+    found = adapt(
+        mixture(means), X, method=method, transform_type="bias", n_transforms=2
+    )
     assert_allclose(found.means_, means + sides * BIAS, atol=0.06)
 
 
@@ -205,7 +207,7 @@ def test_bad_arguments_are_named():
     with pytest.raises(ValueError, match=r"lacks: \[3\]"):
         adapt(model, X, y + 1)
     with pytest.raises(ValueError, match="n_blocks=3 does not divide"):
-        adapt(model, X, transform="block")
+        adapt(model, X, transform_type="block")
     with pytest.raises(ValueError, match="no classes"):
         adapt(model.estimators_[0], X, y)
     with pytest.raises(TypeError, match="can be adapted"):

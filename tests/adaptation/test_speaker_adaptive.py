@@ -102,7 +102,7 @@ def test_a_gap_does_not_spread_over_its_frame():
 def test_other_final_classifiers(inner):
     X, y = speech(9)
     X[["p", "q", "r"]] = np.eye(3)[y]
-    model = SpeakerAdaptiveClassifier(inner, n_iter=1).fit(X[9:], y[9:])
+    model = SpeakerAdaptiveClassifier(inner, n_passes=1).fit(X[9:], y[9:])
     assert model.estimator_ is not model.canonical_
     assert model.score(X[:9], y[:9]) == 1
 
@@ -121,7 +121,7 @@ def test_rows_of_a_table():
 def test_degenerate_speakers_stay_finite(spoil, n_spoiled):
     X, y = speech(6)
     X["frames"] = [spoil(f) if k < n_spoiled else f for k, f in enumerate(X["frames"])]
-    model = SpeakerAdaptiveClassifier(PLAIN, n_iter=1).fit(X, y)
+    model = SpeakerAdaptiveClassifier(PLAIN, n_passes=1).fit(X, y)
     assert np.isfinite(model.predict_proba(X)).all()
 
 
@@ -133,7 +133,7 @@ def test_errors_name_the_cause():
         SpeakerAdaptiveClassifier(SVC()).fit(X, y)
     inner = GenerativeClassifier(LinearDynamicalSystem(1, tol=1), likelihood_scale=1)
     with pytest.raises(TypeError, match="LinearDynamicalSystem"):
-        SpeakerAdaptiveClassifier(inner, n_iter=0).fit(X, y)
+        SpeakerAdaptiveClassifier(inner, n_passes=0).fit(X, y)
 
 
 @pytest.mark.slow

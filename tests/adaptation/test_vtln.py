@@ -41,7 +41,7 @@ def training():
     return table(a=voice(1, 0), b=voice(1, 1))
 
 
-@pytest.mark.parametrize("per", ["speaker", "utterance"])
+@pytest.mark.parametrize("per", ["speaker", "sequence"])
 @pytest.mark.parametrize("density", [None, GaussianHMM(3, random_state=0)])
 def test_planted_warps_are_recovered(training, per, density):
     vtln = VTLN(FRONT, density, prior="uniform", per=per, random_state=0).fit(training)
@@ -112,7 +112,7 @@ def test_batches_and_loudness_change_nothing(training, monkeypatch):
     assert_allclose(vtln.score_samples(X.assign(frames=X["frames"] * 30)), expected)
 
 
-@pytest.mark.parametrize("per", ["speaker", "utterance"])
+@pytest.mark.parametrize("per", ["speaker", "sequence"])
 def test_degenerate_clips(training, per):
     X = table(silent=[np.zeros(900)], short=[np.ones(3)], loud=np.sign(voice(1, 0, 1)))
     for data in (training, X, X[:1], X[1:2]):
