@@ -11,8 +11,10 @@ from ._estimator import (
 )
 from ._gaussian import GaussianFamily, shape_of_means
 from ._likelihood import LikelihoodMixin
+from ._storing import AnyKeysMixin
 
 __all__ = [
+    "AnyKeysMixin",
     "BaseDensity",
     "BaseEM",
     "GaussianFamily",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import warn_not_converged
+from .._base import AnyKeysMixin, warn_not_converged
 from .._data import Array, check_integer, check_real, ragged
 from ._automaton import Automaton
 from ._base import _MAX_ARCS, BaseLanguageModel
@@ -17,7 +17,7 @@ from ._ngram import NGramModel
 from ._vocabulary import END, Corpus, code_words
 
 
-class ClassNGramModel(BaseLanguageModel):
+class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
     """A language model in which classes form an n-gram chain, and each emits a word.
 
     A word that has a class scores p(class | earlier classes) p(word | class). Words

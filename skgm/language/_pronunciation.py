@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
+from .._base import AnyKeysMixin, atomic
 from .._data import Array, check_integer, check_real, check_weights, make_rng, ragged
 from ._edit import token_lists
 from ._pronunciation_edits import Edits, Pairs
@@ -26,7 +26,7 @@ _MAX_CONTEXT = 10
 _ENOUGH_HELD_OUT = 5000
 
 
-class PronunciationModel(BaseEstimator):
+class PronunciationModel(AnyKeysMixin, BaseEstimator):
     """The probability of a string of phones, given a word.
 
     A word picks one of its base forms in the lexicon, and each phone of that is then
@@ -66,14 +66,17 @@ class PronunciationModel(BaseEstimator):
         The settings in use.
     phones_ : ndarray of shape (n_phones,)
     edits_ : ndarray of shape (n_edits,)
-        The names of the edits, which a tree's `classes_` index.
+        The names of the edits.
     edit_probabilities_ : ndarray of shape (n_phones + 1, 2, n_edits)
         Without context: for each phone and the word's end, before and after an
         insertion. It and `edits_` are None if no edits were learned.
-    trees_ : dict of str to DecisionTreeClassifier
-        For each phone whose context matters; "" is the word's end.
+    trees_ : dict of str to dict of ndarray
+        For each phone whose context matters; "" is the word's end. Node 0 is the root.
+        "questions" (n_nodes,) index `questions_`, and are negative at leaves.
+        "children" (n_nodes, 2) follow a no and a yes. "counts" (n_nodes, n_seen) are
+        of the "edits" (n_seen,), which index `edits_`.
     questions_ : ndarray of shape (n_questions,)
-        The names of the trees' features.
+        What the trees may ask.
 
     Examples
     --------

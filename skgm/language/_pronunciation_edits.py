@@ -28,6 +28,8 @@ _FLOOR = 0.01
 # The imagined edits that pull a phone's table towards that of all phones.
 _POOLED_COUNT = 5.0
 
+Tree = dict[str, Array]
+
 
 class Packed(NamedTuple):
     codes: Array
@@ -70,7 +72,7 @@ class Edits:
         context: int,
         smoothing: float,
         table: Array | None = None,
-        trees: Mapping[str, Any] | None = None,
+        trees: Mapping[str, Tree] | None = None,
     ):
         self.phones, self.classes = list(phones), classes
         self.codes = {phone: code for code, phone in enumerate(self.phones)}
@@ -107,10 +109,10 @@ class Edits:
         for code in np.unique(bases.codes):
             if (tree := self.trees.get(self._name(code))) is not None:
                 slots = np.flatnonzero(bases.codes == code)
-                leaves = tree.apply(self._answers(neighbours[slots]), check_input=False)
-                counted, inherited = self._shrunk(tree.tree_)
+                leaves = _leaves(tree, self._answers(neighbours[slots]))
+                counted, inherited = self._shrunk(tree)
                 shares = inherited[leaves, None] * self.table[code, 0]
-                shares[:, tree.classes_] += counted[leaves]
+                shares[:, tree["edits"]] += counted[leaves]
                 result[slots, 0] = shares
         return result
 
@@ -148,10 +150,11 @@ class Edits:
             sizes = np.bincount(inverse.ravel(), counts[own])
             if sizes.sum() > _FLOOR and np.ptp(cases[:, -1]):
                 tree = self._grow(cases, sizes, min_gain)
-                if tree.tree_.node_count > 1:
+                if len(tree["questions"]) > 1:
                     self.trees[self._name(code)] = tree
 
-    def _grow(self, cases: Array, sizes: Array, min_gain: float) -> Any:
+    def _grow(self, cases: Array, sizes: Array, min_gain: float) -> Tree:
+        """Return plain arrays: a stored scikit-learn tree is tied to its version."""
         tree = DecisionTreeClassifier(
             criterion="entropy",
             # scikit-learn counts in bits for each sample.
@@ -160,7 +163,13 @@ class Edits:
         )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "The number of unique classes")
-            return tree.fit(self._answers(cases[:, :-1]), cases[:, -1], sizes)
+            nodes = tree.fit(self._answers(cases[:, :-1]), cases[:, -1], sizes).tree_
+        return {
+            "questions": nodes.feature.copy(),
+            "children": np.column_stack([nodes.children_left, nodes.children_right]),
+            "edits": tree.classes_,
+            "counts": nodes.value[:, 0] * nodes.weighted_n_node_samples[:, None],
+        }
 
     def _name(self, code: int) -> str:
         return self.phones[code] if code < self.edge else ""
@@ -198,15 +207,11 @@ class Edits:
     def _answers(self, neighbours: Array) -> Array:
         return self._memberships[neighbours].reshape(len(neighbours), -1)
 
-    def _shrunk(self, tree: Any) -> tuple[Array, Array]:
+    def _shrunk(self, tree: Tree) -> tuple[Array, Array]:
         """Shrink each node towards its parent; return its own part and the root's."""
-        sizes, left, right = (
-            tree.weighted_n_node_samples,
-            tree.children_left,
-            tree.children_right,
-        )
+        sizes, (left, right) = tree["counts"].sum(axis=1), tree["children"].T
         borrowed = self.smoothing / (sizes + self.smoothing)
-        counted = tree.value[:, 0] * (1 - borrowed)[:, None]
+        counted = tree["counts"] / (sizes + self.smoothing)[:, None]
         counted[0], inherited = 0, np.ones(len(sizes))
         level = np.zeros(1, int)
         while len(parents := level[left[level] >= 0]):
@@ -214,6 +219,14 @@ class Edits:
             counted[level] += borrowed[level, None] * counted[parents]
             inherited[level] = borrowed[level] * inherited[parents]
         return counted, inherited
+
+
+def _leaves(tree: Tree, answers: Array) -> Array:
+    nodes = np.zeros(len(answers), int)
+    while len(rows := np.flatnonzero(tree["questions"][nodes] >= 0)):
+        yes = answers[rows, tree["questions"][nodes[rows]]].astype(int)
+        nodes[rows] = tree["children"][nodes[rows], yes]
+    return nodes
 
 
 def _log(table: Array) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base import AnyKeysMixin
 from .._data import Array, check_integer, check_real
 from .._jit.lattice import assign_slots
 from ._arcs import by_node, is_word
@@ -17,7 +18,7 @@ from ._lattice import Lattice
 _ROUNDING = 1e-9
 
 
-class ConfusionNetwork:
+class ConfusionNetwork(AnyKeysMixin):
     """A row of slots, in each of which some words compete.
 
     Parameters

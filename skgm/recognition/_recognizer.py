@@ -14,7 +14,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import GaussianFamily, SequenceInputMixin, atomic, warn_not_converged
+from .._base import (
+    AnyKeysMixin,
+    GaussianFamily,
+    SequenceInputMixin,
+    atomic,
+    warn_not_converged,
+)
 from .._data import (
     Array,
     Sequences,
@@ -41,7 +47,9 @@ from ._word_models import WordModels
 from ._word_network import WordNetwork
 
 
-class Recognizer(DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimator):
+class Recognizer(
+    AnyKeysMixin, DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimator
+):
     """Recognise strings of words, trained from transcripts with no time marks.
 
     A word is a chain of units, and a unit is a left-right HMM that all words share.

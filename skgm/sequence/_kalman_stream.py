@@ -40,6 +40,8 @@ class KalmanStream(BaseStream):
     mean_ : ndarray of shape (n_states,)
     covariance_ : ndarray of shape (n_states, n_states)
         Of the latest state, given all frames so far. Both are None before the first.
+    next_root_ : ndarray of shape (n_states, n_states)
+        A square root of the next state's covariance, from which the filter goes on.
     n_frames_ : int
     log_likelihood_ : float
     frame_scores_ : ndarray of shape (n_frames,)
@@ -59,7 +61,7 @@ class KalmanStream(BaseStream):
         super().__init__(estimator)
         self.mean_: Any = None
         self.covariance_: Any = None
-        self._next_root: Any = None
+        self.next_root_: Any = None
         self.n_frames_, self.log_likelihood_, self.frame_scores_ = 0, 0.0, np.empty(0)
 
     def update(self, frames: Any) -> Array:
@@ -79,9 +81,9 @@ class KalmanStream(BaseStream):
             self.frame_scores_ = np.empty(0)
             return np.empty((0, self._model.dynamics.n_states))
         chunk = self._take(frames)
-        after = (self.mean_, self._next_root) if self.n_frames_ else None
+        after = (self.mean_, self.next_root_) if self.n_frames_ else None
         run = self._model.filter(chunk, False, after)
-        self.mean_, self._next_root = run.means[-1].copy(), run.ends[0]
+        self.mean_, self.next_root_ = run.means[-1].copy(), run.ends[0]
         self.covariance_ = self._model.filtered_covariances(run, slice(-1, None))[0]
         self.n_frames_ += chunk.n_frames
         self.log_likelihood_ += float(run.scores.sum())
@@ -109,6 +111,6 @@ class KalmanStream(BaseStream):
         n_steps = check_output("n_steps", n_steps, self.estimator.n_features_in_)
         given = check_inputs(self._model, inputs, (n_steps,))
         means, stds = self._model.forecast(
-            self.mean_[None], self._next_root[None], given[None]
+            self.mean_[None], self.next_root_[None], given[None]
         )
         return (means[0], stds[0]) if check_flag(return_std, "return_std") else means[0]

@@ -50,6 +50,14 @@ class SwitchingStream(StateStream):
     ----------
     estimator : fitted SwitchingLDS
 
+    Attributes
+    ----------
+    beliefs_ : list of ndarray
+        Each regime's log probability, state mean and state covariance at the latest
+        frame. It is empty before the first.
+    n_seen_ : int
+        The same as `n_frames_`.
+
     Examples
     --------
     >>> import numpy as np
@@ -64,13 +72,13 @@ class SwitchingStream(StateStream):
         super().__init__(estimator)
 
     def _restart(self) -> None:
-        self._last: list[Array] = []
-        self._n_seen = 0
+        self.beliefs_: list[Array] = []
+        self.n_seen_ = 0
         self.log_likelihood_, self.frame_scores_ = 0.0, np.empty(0)
 
     @property
     def n_frames_(self) -> int:
-        return self._n_seen
+        return self.n_seen_
 
     # There is no `Filter` to take apart.
     __getstate__, __setstate__ = BaseStream.__getstate__, BaseStream.__setstate__
@@ -87,7 +95,7 @@ class SwitchingStream(StateStream):
         ndarray of shape (n_frames, n_states)
             The regime probabilities of `filter`.
         """
-        frames, last = self._as_chunk(frames), self._last
+        frames, last = self._as_chunk(frames), self.beliefs_
         logs, scores = [np.empty((0, self._model.chain.n_states))], [np.empty(0)]
         if len(frames):
             chunk = self._take(frames)
@@ -96,8 +104,8 @@ class SwitchingStream(StateStream):
                 logs.append(run.beliefs.logs[-window.n_frames :])
                 scores.append(run.scores[-window.n_frames :])
                 last = [array[-1].copy() for array in run.beliefs]
-        self._last, self.frame_scores_ = last, np.concatenate(scores)
-        self._n_seen += len(self.frame_scores_)
+        self.beliefs_, self.frame_scores_ = last, np.concatenate(scores)
+        self.n_seen_ += len(self.frame_scores_)
         self.log_likelihood_ += float(self.frame_scores_.sum())
         return np.exp(np.concatenate(logs))
 
@@ -127,5 +135,5 @@ class SwitchingStream(StateStream):
         stds : ndarray of shape (n_steps, n_features), if `return_std`
         probabilities : ndarray of shape (n_steps, n_states), if `return_proba`
         """
-        results = forecast_from(self._model, [self._last], n_steps)
+        results = forecast_from(self._model, [self.beliefs_], n_steps)
         return chosen([result[0] for result in results], return_std, return_proba)

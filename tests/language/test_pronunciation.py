@@ -69,14 +69,14 @@ def edit_distribution(model, base, slot, inserted):
     phone = (*base, "")[slot]
     shares = model.edit_probabilities_[[*model.phones_, ""].index(phone), inserted]
     if not inserted and phone in model.trees_:
-        tree, node = model.trees_[phone].tree_, 0
-        while tree.children_left[node] >= 0:
-            offset, name = model.questions_[tree.feature[node]].split(" is ")
+        tree, node = model.trees_[phone], 0
+        while tree["questions"][node] >= 0:
+            offset, name = model.questions_[tree["questions"][node]].split(" is ")
             at = slot + int(offset)
             yes = name == (base[at] if 0 <= at < len(base) else "the edge")
-            node = (tree.children_right if yes else tree.children_left)[node]
-            size, counts = tree.weighted_n_node_samples[node], np.zeros(len(shares))
-            counts[model.trees_[phone].classes_] = size * tree.value[node, 0]
+            node = tree["children"][node, int(yes)]
+            size, counts = tree["counts"][node].sum(), np.zeros(len(shares))
+            counts[tree["edits"]] = tree["counts"][node]
             shares = (counts + model.smoothing_ * shares) / (size + model.smoothing_)
     return dict(zip(model.edits_, shares))
 
@@ -130,7 +130,7 @@ def test_planted_rules_reach_words_never_observed():
     assert dict(model.variants("new", 8)) == pytest.approx(expected, abs=0.03)
     assert model.variants("plain", 1) == [(tuple("tadsnt"), pytest.approx(1, abs=0.01))]
     assert model.predict(["new"])[0] == max(expected, key=expected.get)
-    asked = model.trees_["t"].tree_.feature
+    asked = model.trees_["t"]["questions"]
     assert set(model.questions_[asked[asked >= 0]]) == {"-1 is vowel", "+1 is vowel"}
     assert model.prior_count_ > 4  # The rules outweigh two observations a word.
 
