@@ -20,6 +20,7 @@ from .._data import (
     check_n_jobs,
     check_names,
     check_real,
+    check_verbose,
     is_bag,
     make_rng,
     pack_bag,
@@ -118,8 +119,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         tol = check_real(self.tol, "tol")
         n_init = check_integer(self.n_init, "n_init")
         check_n_jobs(self.n_jobs)
-        if not isinstance(self.verbose, bool):
-            check_integer(self.verbose, "verbose", 0)
+        check_verbose(self.verbose)
         rules = self._rules_for(data)
         if self._is_warm():
             given, n_init = self._arrays(), 1

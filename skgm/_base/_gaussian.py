@@ -8,13 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences, check_distribution, check_parameter, check_real
+from .._data import Array, Sequences, check_distribution, check_parameter
 from .._emissions import Emission, Gaussians, Mixture, covariance_structure
 from .._models import gaussians_around
 from .._training import SMALLEST_PROBABILITY, Rules, summarize
-
-# Even plain maximum likelihood needs positive variances.
-_SMALLEST_FLOOR = 1e-14
 
 
 class GaussianFamily:
@@ -55,9 +52,8 @@ class GaussianFamily:
         return check_parameter(arrays["means"], "means", shape).reshape(-1, shape[-1])
 
     def _rules(self, data: Sequences, rules: Rules) -> Rules:
-        share = max(check_real(self.variance_floor, "variance_floor"), _SMALLEST_FLOOR)
         summary = summarize(data, max(4096, 32 * int(np.prod(self._gaussian_shape()))))
-        return replace(rules, floor=share * summary.scale**2, summary=summary)
+        return rules.with_floor(self.variance_floor, summary)
 
     def _start_emission(
         self,

@@ -11,6 +11,7 @@ from ._checks import (
     check_names,
     check_parameter,
     check_real,
+    check_verbose,
     check_weights,
     make_rng,
 )
@@ -36,6 +37,7 @@ __all__ = [
     "check_names",
     "check_parameter",
     "check_real",
+    "check_verbose",
     "check_weights",
     "frames_of",
     "gathered",

@@ -26,6 +26,11 @@ def check_n_jobs(n_jobs: Any) -> None:
         check_integer(n_jobs, "n_jobs", -(2**31))
 
 
+def check_verbose(verbose: Any) -> None:
+    if not isinstance(verbose, bool):
+        check_integer(verbose, "verbose", 0)
+
+
 def check_real(
     value: Any, name: str, *, positive: bool = False, maximum: float = np.inf
 ) -> float:

@@ -4,7 +4,7 @@ from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
 from ._online import blend
 from ._pilot import pilot_data
-from ._rules import SMALLEST_PROBABILITY, Rules, reestimate
+from ._rules import SMALLEST_PROBABILITY, Rules, floor_share, reestimate
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
 from ._summary import Summary, hash_rank, summarize
 from ._threads import parallel_map, single_threaded_openmp, threads
@@ -19,6 +19,7 @@ __all__ = [
     "Trainable",
     "blend",
     "collect",
+    "floor_share",
     "hash_rank",
     "merge_statistics",
     "parallel_map",

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from .._data import Array, Sequences
+from .._data import Array, Sequences, check_real
 from ._summary import Summary
 
 # Training never closes an allowed transition or component. New data that needs it
 # keeps a finite likelihood, and scaled recursions stay exact.
 SMALLEST_PROBABILITY = 1e-50
+# Even plain maximum likelihood needs positive variances.
+_SMALLEST_FLOOR = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +47,22 @@ class Rules:
     stickiness: float = 0.0
     prior_frames: Sequences | None = None
 
+    def with_floor(self, variance_floor: float, summary: Summary) -> Rules:
+        """Add the summary, and the floor that its scale implies."""
+        floor = floor_share(variance_floor) * summary.scale**2
+        return replace(self, floor=floor, summary=summary)
+
     @property
     def shared_floor(self) -> float:
         """The floor of a variance that features share; constant ones have no say."""
         if self.summary is None or not self.summary.varies.any():
             return float(self.floor.mean())
         return float(self.floor[self.summary.varies].mean())
+
+
+def floor_share(variance_floor: float) -> float:
+    """Check the parameter, and return the least variance in units of the scale."""
+    return max(check_real(variance_floor, "variance_floor"), _SMALLEST_FLOOR)
 
 
 def reestimate(counts: Array, previous: Array) -> Array:

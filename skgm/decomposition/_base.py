@@ -23,6 +23,7 @@ from .._data import (
     Sequences,
     check_integer,
     check_real,
+    check_verbose,
     check_weights,
     make_rng,
     pack_table,
@@ -101,8 +102,7 @@ class BaseFactorModel(
         check_integer(self.max_iter, "max_iter")
         check_real(self.tol, "tol")
         share = check_real(self.variance_floor, "variance_floor")
-        if not isinstance(self.verbose, bool):
-            check_integer(self.verbose, "verbose", 0)
+        check_verbose(self.verbose)
         if self.random_state is not None:
             make_rng(self.random_state)
         data = self._pack(X, reset=True)

@@ -29,11 +29,20 @@ from .._data import (
     check_choice,
     check_integer,
     check_real,
+    check_verbose,
     check_weights,
     make_rng,
 )
 from .._models import kmeans
-from .._training import Rules, Summary, parallel_map, run_em, summarize, threads
+from .._training import (
+    Rules,
+    Summary,
+    floor_share,
+    parallel_map,
+    run_em,
+    summarize,
+    threads,
+)
 from .._training._softmax import log_total, with_ones
 from ._expert_model import Experts, ExpertTraining
 
@@ -154,11 +163,10 @@ class MixtureOfExperts(BaseEstimator):
         """
         check_choice(self.task, "task", ("regression", "classification"))
         branches, alpha = self._branches(), check_real(self.alpha, "alpha")
-        share = max(check_real(self.variance_floor, "variance_floor"), 1e-14)
+        share = floor_share(self.variance_floor)
         max_iter = check_integer(self.max_iter, "max_iter")
         tol, n_init = check_real(self.tol, "tol"), check_integer(self.n_init, "n_init")
-        if not isinstance(self.verbose, bool):
-            check_integer(self.verbose, "verbose", 0)
+        check_verbose(self.verbose)
         rng = make_rng(self.random_state)
         data, flat = self._training_rows(X, y, sample_weight)
         summary, size = summarize(data), self.n_features_in_

@@ -281,9 +281,7 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
     # Training
 
     def _rules(self, data: Sequences, rules: Rules) -> DrivenRules:
-        share = max(check_real(self.variance_floor, "variance_floor"), 1e-14)
-        summary = summarize(data)
-        rules = replace(rules, floor=share * summary.scale**2, summary=summary)
+        rules = rules.with_floor(self.variance_floor, summarize(data))
         return DrivenRules(**vars(rules), data=data)
 
     def _flat(self, data: Sequences, rules: Rules) -> dict[str, Any]:

@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._base import BaseDensity, SequenceInputMixin
-from .._base._gaussian import _SMALLEST_FLOOR
 from .._data import (
     Sequences,
     check_flag,
@@ -23,7 +22,7 @@ from .._data import (
 from .._models._dynamics import NAMES, OPTIONAL, SQUARE, Dynamics, shapes
 from .._models._dynamics_start import start_dynamics
 from .._models._linear_model import LinearModel
-from .._training import Rules, summarize
+from .._training import Rules, floor_share, summarize
 from ._linear_inference import LinearInferenceMixin
 
 _MAX_STATES = 1000
@@ -231,7 +230,7 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         if share and data.weights.sum() <= self.n_states * rules.one_frame:
             frozen |= {"initial_covariance"}
         scale = np.delete(summary.scale, self._inputs())
-        floor = max(share, _SMALLEST_FLOOR) * scale**2
+        floor = floor_share(share) * scale**2
         return replace(rules, frozen=frozen, floor=floor, summary=summary)
 
     def _build(self, arrays: Mapping[str, Any]) -> LinearModel:

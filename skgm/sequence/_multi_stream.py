@@ -16,7 +16,6 @@ from .._data import (
     as_sequence_list,
     check_alphabet,
     check_parameter,
-    check_real,
     pack_tokens,
     ragged,
 )
@@ -370,9 +369,7 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         self.columns_, self.alphabets_ = layout
 
     def _rules(self, data: Sequences, rules: Rules) -> Rules:
-        share = max(check_real(self.variance_floor, "variance_floor"), 1e-14)
-        summary = summarize(data)
-        return replace(rules, floor=share * summary.scale**2, summary=summary)
+        return rules.with_floor(self.variance_floor, summarize(data))
 
     def _flat(
         self,

@@ -19,7 +19,6 @@ from .._data import (
     check_integer,
     check_names,
     check_parameter,
-    check_real,
     ragged,
 )
 from .._models._dynamics import SQUARE
@@ -246,9 +245,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         return self._pack(X, reset=reset)
 
     def _rules(self, data: Sequences, rules: Rules) -> Rules:
-        share = max(check_real(self.variance_floor, "variance_floor"), 1e-14)
-        summary = summarize(data)
-        return replace(rules, floor=share * summary.scale**2, summary=summary)
+        return rules.with_floor(self.variance_floor, summarize(data))
 
     def _states_are_interchangeable(self) -> bool:
         # A regime has no mean of its own to be ranked by.
