@@ -7,6 +7,7 @@ from ._labels import check_paths_exist, check_states, lean_on_labels, order_by_l
 from ._model import IndependentModel, Model
 from ._search import search_start
 from ._start import (
+    STEPS_BETWEEN_SPLITS,
     gaussians_around,
     gaussians_by_clustering,
     gaussians_by_labels,
@@ -23,6 +24,7 @@ from ._symbol_start import (
 )
 
 __all__ = [
+    "STEPS_BETWEEN_SPLITS",
     "AutoregressiveModel",
     "ChainModel",
     "IndependentModel",

@@ -15,6 +15,7 @@ from .._training import (
     Rules,
     Statistics,
     Summary,
+    hash_direction,
     merge_statistics,
     parallel_map,
     run_em,
@@ -25,7 +26,7 @@ from ._model import Model
 
 M = TypeVar("M", bound=Model)
 
-_STEPS_BETWEEN_SPLITS = 4
+STEPS_BETWEEN_SPLITS = 4
 _KMEANS_TRIALS = 8
 
 
@@ -77,7 +78,7 @@ def kmeans(
     seed = int(rng.integers(2**31))
     # Noise in the last bits must not choose between clusterings that tie.
     points = points.round(12)
-    keys = (points * np.cos(np.arange(1, points.shape[1] + 1))).sum(axis=1).round(12)
+    keys = (points * hash_direction(points.shape[1])).sum(axis=1).round(12)
     _, distinct, labels = np.unique(keys, return_index=True, return_inverse=True)
     if len(distinct) <= n_clusters:
         return points[np.resize(distinct, n_clusters)], labels
@@ -124,7 +125,7 @@ def mix_up(model: M, n_mix: int, data: Sequences, rules: Rules) -> M:
     while (
         isinstance(model.emission, Mixture) and model.emission.weights.shape[1] < n_mix
     ):
-        fit = run_em(model, data, rules, max_iter=_STEPS_BETWEEN_SPLITS, tol=0)
+        fit = run_em(model, data, rules, max_iter=STEPS_BETWEEN_SPLITS, tol=0)
         mixture = fit.model.emission
         assert isinstance(mixture, Mixture) and fit.statistics is not None
         size = min(2 * mixture.weights.shape[1], n_mix)

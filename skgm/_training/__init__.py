@@ -6,7 +6,7 @@ from ._online import blend
 from ._pilot import pilot_data
 from ._rules import SMALLEST_PROBABILITY, Rules, floor_share, reestimate
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
-from ._summary import Summary, hash_rank, summarize
+from ._summary import Summary, hash_direction, hash_rank, summarize
 from ._threads import parallel_map, single_threaded_openmp, threads
 
 __all__ = [
@@ -20,6 +20,7 @@ __all__ = [
     "blend",
     "collect",
     "floor_share",
+    "hash_direction",
     "hash_rank",
     "merge_statistics",
     "parallel_map",

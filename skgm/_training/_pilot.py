@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._jit import summary as kernels
-from ._summary import Summary, hash_rank
+from ._summary import Summary, hash_direction, hash_rank
 
 _LONGEST_PIECE = 400
 
@@ -23,7 +23,7 @@ def pilot_data(
 
     As with `Summary`, order does not matter, and a weight equals repetition.
     """
-    direction = np.cos(np.arange(1, data.n_features + 1)) / summary.std
+    direction = hash_direction(data.n_features) / summary.std
     mean = summary.mean
 
     def of_part(part: Sequences) -> _Pieces:

@@ -83,6 +83,11 @@ def _merge_power_sums(parts: list[tuple[Array, Array]]) -> tuple[Array, Array]:
     return origin, sums
 
 
+def hash_direction(n_features: int) -> Array:
+    """Return a fixed direction along which distinct frames all but never coincide."""
+    return np.cos(np.arange(1, n_features + 1))
+
+
 def hash_rank(keys: Any) -> Any:
     """Scatter keys evenly between 0 and 1."""
     return keys * 1e5 % 1.0
@@ -90,7 +95,7 @@ def hash_rank(keys: Any) -> Any:
 
 def _sample(data: Sequences, mean: Array, std: Array, size: int) -> tuple[Array, Array]:
     """Keep the distinct frames that rank first by a hash of their value."""
-    direction = np.cos(np.arange(1, data.n_features + 1)) / std
+    direction = hash_direction(data.n_features) / std
 
     def merge(samples: list[tuple[Array, ...]]) -> tuple[Array, ...]:
         keys, frames, weights = map(np.concatenate, zip(*samples))

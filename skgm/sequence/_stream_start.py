@@ -18,13 +18,12 @@ from .._emissions import (
     column_rules,
     covariance_structure,
 )
-from .._models import ChainModel
+from .._models import STEPS_BETWEEN_SPLITS, ChainModel
 from .._training import Rules, run_em
 from ._categorical_hmm import CategoricalHMM
 from ._clustered import ClusteredHMM
 from ._stream_spec import Stream
 
-_STEPS_BETWEEN_SPLITS = 4
 # Only this many of a stream's commonest tokens guide the starting clusters.
 _MAX_INDICATORS = 16
 
@@ -85,7 +84,7 @@ def grow_mixtures(
     while isinstance(model.emission, Streams) and any(
         map(next_size, model.emission.parts)
     ):
-        fit = run_em(model, data, rules, max_iter=_STEPS_BETWEEN_SPLITS, tol=0)
+        fit = run_em(model, data, rules, max_iter=STEPS_BETWEEN_SPLITS, tol=0)
         assert isinstance(fit.model.emission, Streams) and fit.statistics is not None
         grown = []
         for part in fit.model.emission.parts:
