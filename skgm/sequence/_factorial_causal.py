@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from copy import deepcopy
 from typing import Any
 
 import numpy as np
 from scipy.linalg import block_diag
 
 from .._base import by_partition
-from .._data import Array, Sequences, check_flag, ragged
+from .._data import Array, Sequences, ragged
 from .._models._factorial import FactorialModel
 from ._causal import map_sequences
-from ._stream import StateStream, check_output
+from ._stream import BaseStream, check_output, chosen
 
 
 def _forecast(
@@ -34,14 +33,10 @@ def _forecast(
         stds = np.sqrt(spread + shares @ emission.variances)
         steps.append((shares @ means, stds, states))
         pairs = product.pairs(shares @ move, move.T @ pairs @ move)
-    wanted = True, check_flag(std, "return_std"), check_flag(proba, "return_proba")
-    found = [
-        np.stack(r, pairs.ndim - 2) for r, keep in zip(zip(*steps), wanted) if keep
-    ]
-    return tuple(found) if len(found) > 1 else found[0]
+    return chosen((np.stack(r, pairs.ndim - 2) for r in zip(*steps)), std, proba)
 
 
-class FactorialStream:
+class FactorialStream(BaseStream):
     """Each chain's state probabilities as one sequence arrives, in constant memory.
 
     `FactorialHMM.stream` makes one. It can be pickled at any point.
@@ -71,18 +66,9 @@ class FactorialStream:
     """
 
     def __init__(self, estimator: Any) -> None:
-        self.estimator = deepcopy(estimator)
-        self._model = self.estimator._model()
+        super().__init__(estimator)
         self.log_predicted_ = self._model.product.log_start
         self.n_frames_, self.log_likelihood_, self.frame_scores_ = 0, 0.0, np.empty(0)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_model"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _model=state["estimator"]._model())
-
-    _as_chunk: Any = StateStream._as_chunk
 
     def update(self, frames: Any) -> Array:
         """Take the next frame or frames. If they are refused, nothing changes.
@@ -98,8 +84,7 @@ class FactorialStream:
         frames, model = self._as_chunk(frames), self._model
         due, scores = [np.empty((0, *model.product.live.shape))], [np.empty(0)]
         if len(frames):
-            chunk = self.estimator._pack(ragged([frames]), reset=False)
-            for run in model.filters(chunk, self.log_predicted_.copy()):
+            for run in model.filters(self._take(frames), self.log_predicted_.copy()):
                 due.append(model.marginals(run))
                 scores.append(run.scores)
             self.log_predicted_ = run.log_ahead[0]
