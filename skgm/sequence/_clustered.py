@@ -32,6 +32,14 @@ class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     ) -> Emission:
         """Return an emission whose every state roughly fits all the frames."""
 
+    def _check_frames(self, data: Sequences, columns: Array) -> None:
+        """Refuse values in these columns that the emission cannot score."""
+
+    def _pack(self, X: Any, *, reset: bool) -> Sequences:
+        data = super()._pack(X, reset=reset)
+        self._check_frames(data, np.arange(data.n_features))
+        return data
+
     def _embed(self, frames: Array) -> Array:
         """Return the features by which to cluster frames."""
         return frames

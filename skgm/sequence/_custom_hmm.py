@@ -234,11 +234,6 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         n_features = check_integer(n_features, "n_features")
         return model._adopt_chain({"startprob": startprob, **arrays}, n_features)
 
-    def _pack(self, X: Any, *, reset: bool) -> Sequences:
-        data = super()._pack(X, reset=reset)
-        self._check_frames(data, np.arange(data.n_features))
-        return data
-
     def _check_frames(self, data: Sequences, columns: Array) -> None:
         if data.has_missing:
             refuse_frames(

@@ -28,11 +28,6 @@ class _RateStates(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[cal
         model = cls().set_params(n_states=shape[0], end=end)
         return model._adopt_chain({name: means, **arrays}, shape[1])
 
-    def _pack(self, X: Any, *, reset: bool) -> Sequences:
-        data = super()._pack(X, reset=reset)
-        self._check_frames(data, np.arange(data.n_features))
-        return data
-
     def _check_frames(self, data: Sequences, columns: Array) -> None:
         largest = self._family.largest
         refuse_frames(
