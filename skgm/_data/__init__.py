@@ -20,7 +20,7 @@ from ._packing import as_sequence_list, pack_sequences, pack_table
 from ._parts import Parts
 from ._sequences import Array, Sequences, ragged
 from ._side import frames_of, group_rows, has_frames, keeps_side, with_frames
-from ._tokens import check_alphabet, pack_tokens
+from ._tokens import check_alphabet, is_missing, pack_own_tokens, pack_tokens
 
 __all__ = [
     "Array",
@@ -44,11 +44,13 @@ __all__ = [
     "group_rows",
     "has_frames",
     "is_bag",
+    "is_missing",
     "keeps_side",
     "make_rng",
     "map_bag",
     "map_rows",
     "pack_bag",
+    "pack_own_tokens",
     "pack_sequences",
     "pack_table",
     "pack_tokens",

@@ -24,7 +24,7 @@ def pack_tokens(
     items = [_as_tokens(item, k) for k, item in enumerate(as_sequence_list(X))]
     offsets = np.cumsum([0, *map(len, items)])
     distinct, places = _factorize(items)
-    missing = np.array([_is_missing(token) for token in distinct])
+    missing = np.array([is_missing(token) for token in distinct])
     if alphabet is None:
         if missing.all():
             raise ValueError("X holds only missing tokens.")
@@ -49,6 +49,16 @@ def pack_tokens(
     ), alphabet
 
 
+def pack_own_tokens(estimator: Any, X: Any, *, reset: bool) -> Sequences:
+    """Code X by `estimator.alphabet_`, which `reset` takes from `alphabet` or X."""
+    closed = estimator.alphabet is not None
+    if not reset:
+        return pack_tokens(X, estimator.alphabet_, closed=closed)[0]
+    declared = check_alphabet(estimator.alphabet) if closed else None
+    data, estimator.alphabet_ = pack_tokens(X, declared, closed=closed)
+    return data
+
+
 def check_alphabet(alphabet: Any) -> Array:
     """Return declared tokens as a 1-D array, in their order."""
     if isinstance(alphabet, set | frozenset):
@@ -62,7 +72,7 @@ def check_alphabet(alphabet: Any) -> Array:
         ) from error
     if repeated := [token for token, count in counts.items() if count > 1]:
         raise ValueError(f"alphabet holds {repeated[0]!r} more than once.")
-    if not counts or any(map(_is_missing, counts)):
+    if not counts or any(map(is_missing, counts)):
         raise ValueError("alphabet must hold at least one token, and no None or NaN.")
     return _as_array(list(counts))
 
@@ -110,7 +120,7 @@ def _factorize(items: list[Any]) -> tuple[list[Any], Array]:
     return list(seen), places
 
 
-def _is_missing(token: Any) -> bool:
+def is_missing(token: Any) -> bool:
     try:
         return token is None or bool(token != token)
     except TypeError:  # pandas.NA is neither equal nor unequal to itself.

@@ -12,7 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from sklearn.utils import check_array
 
-from .._data import Array, check_parameter, ragged
+from .._data import Array, check_parameter, is_missing, ragged
 
 States: TypeAlias = Mapping[Hashable, Sequence[Any]]
 
@@ -183,11 +183,6 @@ class Column:
                 return data.astype(object).mask(missing, best).infer_objects()
         numeric = data.dtype.kind == "f" and best.dtype.kind in "fiub"
         return np.where(missing, best if numeric else best.astype(object), data)
-
-
-def is_missing(value: Any) -> bool:
-    # pandas' NA has no truth value, and pandas need not be installed.
-    return value is None or type(value).__name__ == "NAType" or value != value
 
 
 def _is_float(value: Any) -> bool:

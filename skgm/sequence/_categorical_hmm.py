@@ -17,7 +17,7 @@ from .._data import (
     check_distribution,
     check_parameter,
     check_real,
-    pack_tokens,
+    pack_own_tokens,
     ragged,
 )
 from .._emissions import Categorical
@@ -255,12 +255,9 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         return len(self.alphabet_) + (self.alphabet is None)
 
     def _pack(self, X: Any, *, reset: bool) -> Sequences:
-        closed = self.alphabet is not None
-        if not reset:
-            return pack_tokens(X, self.alphabet_, closed=closed)[0]
-        declared = check_alphabet(self.alphabet) if closed else None
-        data, self.alphabet_ = pack_tokens(X, declared, closed=closed)
-        self.n_features_in_ = 1
+        data = pack_own_tokens(self, X, reset=reset)
+        if reset:
+            self.n_features_in_ = 1
         return data
 
     def _emission_names(self) -> tuple[str, ...]:

@@ -17,14 +17,13 @@ from .._data import (
     Array,
     Sequences,
     as_sequence_list,
-    check_alphabet,
     check_choice,
     check_distribution,
     check_integer,
     check_parameter,
     check_real,
+    pack_own_tokens,
     pack_sequences,
-    pack_tokens,
 )
 from .._emissions import covariance_structure
 from .._emissions._regression import Design, Regressions
@@ -129,7 +128,7 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
         frames = data.frames.copy()
         numbers = data.split(frames[:, place])
         column = [x if own is None else own[0] for own, x in zip(tokens, numbers)]
-        frames[:, place] = self._codes(column, reset).values[:, 0]
+        frames[:, place] = pack_own_tokens(self, column, reset=reset).values[:, 0]
         return replace(data, values=frames, has_missing=bool(np.isnan(frames).any()))
 
     def _pack_apart(self, X: Any, y: Any, reset: bool) -> Sequences:
@@ -145,7 +144,7 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
             items = list(y.to_numpy() if hasattr(y, "columns") else y)
             try:
                 if self._is_discrete:
-                    packed = self._codes(items, reset)
+                    packed = pack_own_tokens(self, items, reset=reset)
                 else:
                     items = [
                         np.array(v) if isinstance(v, list | tuple) else v for v in items
@@ -173,14 +172,6 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
         return replace(
             data, values=np.hstack([data.frames, outputs]), has_missing=holed
         )
-
-    def _codes(self, tokens: list[Any], reset: bool) -> Sequences:
-        closed = self.alphabet is not None
-        if not reset:
-            return pack_tokens(tokens, self.alphabet_, closed=closed)[0]
-        declared = check_alphabet(self.alphabet) if closed else None
-        coded, self.alphabet_ = pack_tokens(tokens, declared, closed=closed)
-        return coded
 
     # The model
 
