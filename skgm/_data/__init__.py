@@ -15,6 +15,7 @@ from ._checks import (
     check_weights,
     make_rng,
 )
+from ._labels import Labels, as_samples, check_labels
 from ._lags import check_lags, with_lags
 from ._packing import as_sequence_list, pack_sequences, pack_table
 from ._parts import Parts
@@ -24,14 +25,17 @@ from ._tokens import check_alphabet, is_missing, pack_own_tokens, pack_tokens
 
 __all__ = [
     "Array",
+    "Labels",
     "Parts",
     "Sequences",
+    "as_samples",
     "as_sequence_list",
     "check_alphabet",
     "check_choice",
     "check_distribution",
     "check_flag",
     "check_integer",
+    "check_labels",
     "check_lags",
     "check_n_jobs",
     "check_names",

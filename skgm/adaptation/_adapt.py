@@ -19,12 +19,12 @@ from .._data import (
     check_choice,
     check_flag,
     check_integer,
+    check_labels,
     check_real,
     check_weights,
 )
 from .._training import threads
 from ..discriminant import GenerativeClassifier
-from ..discriminant._class_models import check_labels
 from ..discriminant._mmi import class_log_likelihoods
 from ..mixture import GaussianMixture
 from ..sequence import GMMHMM, GaussianHMM

@@ -16,6 +16,7 @@ from .._data import (
     Array,
     check_choice,
     check_integer,
+    check_labels,
     check_real,
     frames_of,
     group_rows,
@@ -26,7 +27,6 @@ from .._data import (
 )
 from .._training import threads
 from ..discriminant import GenerativeClassifier
-from ..discriminant._class_models import check_labels
 from ..kernels import AugmentedClassifier
 from ..preprocessing import DeltaFeatures
 from ._adapt import _bank, adapt, feature_transform

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
@@ -15,68 +15,23 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import (
     Tags,
     _safe_indexing,
-    assert_all_finite,
-    column_or_1d,
     get_tags,
 )
-from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import has_fit_parameter
 
 from .._base import BaseDensity
 from .._data import (
     Array,
+    Labels,
     Sequences,
+    as_samples,
+    check_labels,
     check_n_jobs,
-    check_weights,
-    gathered,
     is_bag,
     refuse_bag,
 )
 from .._training import threads
 from ._mmi import MMI, check_criterion, train_mmi
-
-
-class Labels(NamedTuple):
-    """`codes` points into `classes`, or is -1 for a sample of weight zero."""
-
-    classes: Array
-    codes: Array
-    weights: Array
-
-    @property
-    def totals(self) -> Array:
-        used = self.codes >= 0
-        return np.bincount(self.codes[used], self.weights[used])
-
-
-def check_labels(y: Any, sample_weight: Any, n_samples: int) -> Labels:
-    if y is None:
-        raise ValueError(
-            "This estimator requires y to be passed, but the target y is None."
-        )
-    y = column_or_1d(gathered(y), warn=True)
-    if len(y) != n_samples:
-        raise ValueError(
-            f"X and y have inconsistent numbers of samples: {n_samples} and {len(y)}. "
-            "y needs one label for each sequence or row."
-        )
-    assert_all_finite(y, input_name="y")
-    check_classification_targets(y)
-    weights = check_weights(sample_weight, n_samples)
-    codes = np.full(n_samples, -1)
-    classes, codes[weights > 0] = np.unique(y[weights > 0], return_inverse=True)
-    return Labels(classes, codes, weights)
-
-
-def as_samples(X: Any) -> tuple[Any, int]:
-    """Return X in a form whose samples can be indexed, and their number."""
-    if is_bag(X):
-        refuse_bag("A density from outside skgm")
-    if not hasattr(X, "shape") and hasattr(X, "__array__"):
-        X = np.asarray(X)
-    if hasattr(X, "tocsr"):
-        X = X.tocsr()
-    return X, X.shape[0] if hasattr(X, "shape") else len(X)
 
 
 def is_native(estimator: Any) -> bool:

@@ -14,8 +14,7 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data import Array, check_choice, check_real
-from ._class_models import check_labels
+from .._data import Array, check_choice, check_labels, check_real
 
 # Relative to the pooled variance. It keeps every class's matrix invertible.
 SMALLEST_VARIANCE = 1e-8

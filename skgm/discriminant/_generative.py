@@ -16,6 +16,7 @@ from .._base import atomic
 from .._chains import safe_log
 from .._data import (
     Array,
+    Labels,
     Sequences,
     check_choice,
     check_distribution,
@@ -25,7 +26,7 @@ from .._data import (
 )
 from .._models import Model
 from .._training import threads
-from ._class_models import BaseClassModels, Labels, is_native
+from ._class_models import BaseClassModels, is_native
 from ._likelihood_scale import fit_likelihood_scale
 from ._mmi import MMI, check_criterion, class_log_likelihoods, train_mmi
 

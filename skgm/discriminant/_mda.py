@@ -13,11 +13,10 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseEM, GaussianFamily, atomic
-from .._data import Array, Sequences, check_integer, check_real
+from .._data import Array, Sequences, check_integer, check_labels, check_real
 from .._emissions import Gaussians, Mixture
 from .._models import Model, gaussians_by_labels, kmeans
 from .._training import Fit, Rules, Statistics, Summary, collect, summarize
-from ._class_models import check_labels
 from ._generative import BayesRuleMixin, class_priors
 
 

@@ -17,18 +17,16 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import atomic
 from .._data import (
     Array,
+    Labels,
+    as_samples,
     check_choice,
     check_integer,
+    check_labels,
     check_real,
     frames_of,
     pack_sequences,
 )
-from ..discriminant._class_models import (
-    Labels,
-    as_samples,
-    check_labels,
-    copy_input_attributes,
-)
+from ..discriminant._class_models import copy_input_attributes
 from ..preprocessing import DeltaFeatures
 from ..sequence import GMMHMM
 from ._boundaries import Joint, Pairwise, Problem, before_metric

@@ -8,8 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
-from .._data import Array
-from ..discriminant._class_models import Labels
+from .._data import Array, Labels
 from ._svm import Solution, fit_linear_svms
 from ._whitening import whiten
 

@@ -6,8 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from .._data import Array
-from ..discriminant._class_models import Labels
+from .._data import Array, Labels
 
 # One trial learns from a quarter of the samples and is tried on as many again. If those
 # are few, it is tried on more.

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data import Sequences, as_sequence_list, pack_tokens
+from .._data import Labels, Sequences, as_sequence_list, check_labels, pack_tokens
 from .._training import hash_rank
-from ..discriminant._class_models import Labels, check_labels
 from ..sequence import GMMHMM, CategoricalHMM
 
 _MAX_STATES = 10

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from .._data import Sequences
-from ..discriminant._class_models import BaseClassModels, Labels
+from .._data import Labels, Sequences
+from ..discriminant._class_models import BaseClassModels
 from ._base_space import BaseScoreSpace, check_native
 
 

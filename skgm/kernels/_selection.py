@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data import Array, check_integer, check_real
-from ..discriminant._class_models import Labels
+from .._data import Array, Labels, check_integer, check_real
 
 
 def check_selection(selection: Any) -> None:

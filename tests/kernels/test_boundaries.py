@@ -10,8 +10,8 @@ from scipy.optimize import minimize
 from scipy.special import log_softmax
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 
+from skgm._data import check_labels
 from skgm.datasets import load_japanese_vowels
-from skgm.discriminant._class_models import check_labels
 from skgm.kernels import AugmentedClassifier, AugmentedDensity, _max_margin, _svm
 from skgm.kernels._boundaries import Problem
 from skgm.mixture import GaussianMixture
