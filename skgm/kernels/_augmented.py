@@ -38,9 +38,9 @@ from ._defaults import (
     holds_text,
 )
 from ._derivative_maps import to_plain_units
+from ._log_posteriors import log_posteriors_of
 from ._max_margin import check_movable, maximise_margin
 from ._score_space import GenerativeScoreSpace
-from ._side import log_posteriors_of
 
 
 class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
