@@ -1,16 +1,18 @@
 """What the public estimators share."""
 
-from ._density import BaseDensity
+from ._density import BaseDensity, is_native
 from ._em import BaseEM
 from ._estimator import (
     SequenceInputMixin,
     atomic,
     by_partition,
+    copy_input_attributes,
+    copy_input_tags,
     publish,
     warn_not_converged,
 )
 from ._gaussian import GaussianFamily, shape_of_means
-from ._likelihood import LikelihoodMixin
+from ._likelihood import LikelihoodMixin, MeanScoreMixin, mean_score
 from ._storing import AnyKeysMixin
 
 __all__ = [
@@ -19,9 +21,14 @@ __all__ = [
     "BaseEM",
     "GaussianFamily",
     "LikelihoodMixin",
+    "MeanScoreMixin",
     "SequenceInputMixin",
     "atomic",
     "by_partition",
+    "copy_input_attributes",
+    "copy_input_tags",
+    "is_native",
+    "mean_score",
     "publish",
     "shape_of_means",
     "warn_not_converged",

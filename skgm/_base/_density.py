@@ -159,3 +159,11 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
 
     def _rng(self, random_state: Any) -> np.random.Generator:
         return make_rng(self.random_state if random_state is None else random_state)
+
+
+def is_native(estimator: Any) -> bool:
+    """Tell whether the engine may stand in for the estimator's public methods."""
+    return isinstance(estimator, BaseDensity) and all(
+        method.__module__.startswith("skgm.")
+        for method in (estimator.fit, estimator.score_samples)
+    )

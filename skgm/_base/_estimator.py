@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 import warnings
 from collections.abc import Callable
+from copy import deepcopy
 from functools import wraps
 from typing import Any, TypeVar, cast
 
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import Sequences, is_bag, map_bag, pack_sequences
@@ -54,6 +55,20 @@ def publish(package: str) -> None:
     module = sys.modules[package]
     for name in module.__all__:
         getattr(module, name).__module__ = package
+
+
+def copy_input_attributes(source: Any, target: Any) -> None:
+    for name in ("n_features_in_", "feature_names_in_"):
+        vars(target).pop(name, None)
+        if hasattr(source, name):
+            setattr(target, name, getattr(source, name))
+
+
+def copy_input_tags(source: Any, tags: Tags) -> Tags:
+    """Make `tags` accept the input that `source` does, if that is an estimator."""
+    if hasattr(source, "__sklearn_tags__"):
+        tags.input_tags = deepcopy(get_tags(source).input_tags)
+    return tags
 
 
 class SequenceInputMixin:

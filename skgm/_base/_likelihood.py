@@ -11,17 +11,17 @@ from sklearn.base import DensityMixin
 from .._data import Array, check_weights
 
 
-class LikelihoodMixin(DensityMixin):
-    """The mean score and the information criteria."""
+def mean_score(values: Array, sample_weight: ArrayLike | None) -> float:
+    """Average the samples' scores. One of weight zero may be -inf."""
+    weights = check_weights(sample_weight, len(values))
+    return float(np.average(values[weights > 0], weights=weights[weights > 0]))
+
+
+class MeanScoreMixin(DensityMixin):
+    """`score`, from `score_samples`."""
 
     def score_samples(self, X: Any) -> Array:
         raise NotImplementedError
-
-    def _n_parameters(self) -> int:
-        raise NotImplementedError
-
-    def _n_frames(self, X: Any) -> int:
-        return np.shape(X)[0]
 
     def score(
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -30,7 +30,7 @@ class LikelihoodMixin(DensityMixin):
 
         Parameters
         ----------
-        X : n_samples sequences for a chain model, or a table (n_samples, n_features)
+        X : n_samples sequences or rows, as in `fit`
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
 
@@ -38,9 +38,17 @@ class LikelihoodMixin(DensityMixin):
         -------
         float
         """
-        values = self.score_samples(X)
-        weights = check_weights(sample_weight, len(values))
-        return float(np.average(values[weights > 0], weights=weights[weights > 0]))
+        return mean_score(self.score_samples(X), sample_weight)
+
+
+class LikelihoodMixin(MeanScoreMixin):
+    """The mean score and the information criteria."""
+
+    def _n_parameters(self) -> int:
+        raise NotImplementedError
+
+    def _n_frames(self, X: Any) -> int:
+        return np.shape(X)[0]
 
     def aic(self, X: Any) -> float:
         """Compute Akaike's information criterion; lower is better.

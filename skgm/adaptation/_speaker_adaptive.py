@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clo
 from sklearn.utils import Tags, column_or_1d, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
+from .._base import atomic, copy_input_tags
 from .._data import (
     Array,
     check_choice,
@@ -109,10 +109,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         self.max_iter = max_iter
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
-            tags.input_tags = deepcopy(get_tags(self.estimator).input_tags)
-        return tags
+        return copy_input_tags(self.estimator, super().__sklearn_tags__())
 
     def _settings(self) -> dict[str, Any]:
         return {

@@ -12,14 +12,13 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
+from .._base import atomic, mean_score
 from .._data import (
     Array,
     check_choice,
     check_distribution,
     check_integer,
     check_parameter,
-    check_weights,
     group_rows,
     has_frames,
     make_rng,
@@ -227,9 +226,7 @@ class VTLN(
         -------
         float
         """
-        scores = self.score_samples(X)
-        weights = check_weights(sample_weight, len(scores))
-        return float(np.average(scores, weights=weights))
+        return mean_score(self.score_samples(X), sample_weight)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the output's columns, as `MFCC` does.

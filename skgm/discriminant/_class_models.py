@@ -15,11 +15,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import (
     Tags,
     _safe_indexing,
-    get_tags,
 )
 from sklearn.utils.validation import has_fit_parameter
 
-from .._base import BaseDensity
+from .._base import copy_input_attributes, copy_input_tags
 from .._data import (
     Array,
     Labels,
@@ -32,21 +31,6 @@ from .._data import (
 )
 from .._training import threads
 from ._mmi import MMI, check_criterion, train_mmi
-
-
-def is_native(estimator: Any) -> bool:
-    """Tell whether the engine may stand in for the estimator's public methods."""
-    return isinstance(estimator, BaseDensity) and all(
-        method.__module__.startswith("skgm.")
-        for method in (estimator.fit, estimator.score_samples)
-    )
-
-
-def copy_input_attributes(source: Any, target: Any) -> None:
-    for name in ("n_features_in_", "feature_names_in_"):
-        vars(target).pop(name, None)
-        if hasattr(source, name):
-            setattr(target, name, getattr(source, name))
 
 
 def _for_classes(estimator: Any, data: Callable[[], Any], weights: Array) -> Any:
@@ -82,9 +66,7 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
     _fits_bags = False
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
-            tags.input_tags = deepcopy(get_tags(self.estimator).input_tags)
+        tags = copy_input_tags(self.estimator, super().__sklearn_tags__())
         tags.target_tags.required = True
         return tags
 

@@ -12,7 +12,7 @@ from scipy.special import log_softmax, logsumexp
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
+from .._base import atomic, is_native
 from .._chains import safe_log
 from .._data import (
     Array,
@@ -26,7 +26,7 @@ from .._data import (
 )
 from .._models import Model
 from .._training import threads
-from ._class_models import BaseClassModels, is_native
+from ._class_models import BaseClassModels
 from ._likelihood_scale import fit_likelihood_scale
 from ._mmi import MMI, check_criterion, class_log_likelihoods, train_mmi
 

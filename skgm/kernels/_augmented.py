@@ -14,7 +14,7 @@ from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
+from .._base import atomic, copy_input_attributes
 from .._data import (
     Array,
     Labels,
@@ -26,7 +26,6 @@ from .._data import (
     frames_of,
     pack_sequences,
 )
-from ..discriminant._class_models import copy_input_attributes
 from ..preprocessing import DeltaFeatures
 from ..sequence import GMMHMM
 from ._boundaries import Joint, Pairwise, Problem, before_metric

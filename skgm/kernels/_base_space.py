@@ -11,11 +11,10 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, by_partition
+from .._base import atomic, by_partition, is_native
 from .._data import Array, Labels, Sequences, check_choice, check_flag
 from .._jit import scores as kernels
 from .._training import threads
-from ..discriminant._class_models import is_native
 from ._higher import check_entries
 from ._scores import Scores, allocate, feature_names
 from ._selection import check_selection, select

@@ -10,13 +10,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp, softmax
-from sklearn.base import BaseEstimator, DensityMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
-from sklearn.utils import Tags, get_tags
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
+from .._base import MeanScoreMixin, atomic, copy_input_attributes, copy_input_tags
 from .._data import (
     Array,
     Sequences,
@@ -27,7 +27,6 @@ from .._data import (
     make_rng,
 )
 from .._training import threads
-from ..discriminant._class_models import copy_input_attributes
 from ._base_space import own_base
 from ._integration import Augmentation, Nodes
 from ._scores import Scores
@@ -41,7 +40,7 @@ _FEW_DRAWS = 30
 _DRAWS_A_SAMPLE = 20
 
 
-class AugmentedDensity(DensityMixin, MetaEstimatorMixin, BaseEstimator):
+class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
     """A base density times an exponential model of its own derivatives.
 
     p(O) = p_base(O) exp(alpha @ grad log p_base(O)) / tau, as in Gales and Layton.
@@ -104,9 +103,7 @@ class AugmentedDensity(DensityMixin, MetaEstimatorMixin, BaseEstimator):
         self.random_state = random_state
 
     def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        if hasattr(self.estimator, "__sklearn_tags__"):
-            tags.input_tags = deepcopy(get_tags(self.estimator).input_tags)
+        tags = copy_input_tags(self.estimator, super().__sklearn_tags__())
         tags.input_tags.allow_nan = False
         return tags
 
@@ -330,25 +327,6 @@ class AugmentedDensity(DensityMixin, MetaEstimatorMixin, BaseEstimator):
             for n_frames in np.unique(data.lengths[np.isfinite(scores)]):
                 scores[data.lengths == n_frames] -= self._log_tau(model, n_frames)[0]
         return scores
-
-    def score(
-        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Compute the mean normalised log density of a sample.
-
-        Parameters
-        ----------
-        X : n_samples sequences or rows, as in `fit`
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        float
-        """
-        values = self.score_samples(X)
-        weights = check_weights(sample_weight, len(values))
-        return float(np.average(values[weights > 0], weights=weights[weights > 0]))
 
     @threads()
     def sample(

@@ -10,8 +10,8 @@ import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 
+from .._base import copy_input_attributes
 from .._data import Labels, Sequences, check_labels, check_weights, pack_sequences
-from ..discriminant._class_models import copy_input_attributes
 from ._base_space import BaseScoreSpace, own_base
 
 

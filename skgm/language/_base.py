@@ -7,12 +7,12 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, DensityMixin, clone
+from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
-from .._data import Array, check_integer, check_weights, make_rng, ragged
+from .._base import MeanScoreMixin, atomic
+from .._data import Array, check_integer, make_rng, ragged
 from ._automaton import Automaton
 from ._vocabulary import Corpus, code_sentences, code_words, make_vocabulary
 
@@ -20,7 +20,7 @@ _BLOCK = 2**17
 _MAX_ARCS = 2 * 10**7
 
 
-class BaseLanguageModel(DensityMixin, BaseEstimator):
+class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
     """A distribution over sentences, in which a word depends on a few before it.
 
     A subclass has the parameter `vocabulary`, and gives `_fit` and
@@ -126,25 +126,6 @@ class BaseLanguageModel(DensityMixin, BaseEstimator):
         """
         corpus = self._code(X)
         return np.add.reduceat(self._token_scores(corpus), corpus.offsets[:-1])
-
-    def score(
-        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
-    ) -> float:
-        """Compute the mean log probability of a sentence.
-
-        Parameters
-        ----------
-        X : n_samples sentences, as in `fit`
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), default=None
-
-        Returns
-        -------
-        float
-        """
-        values = self.score_samples(X)
-        weights = check_weights(sample_weight, len(values))
-        return float(np.average(values[weights > 0], weights=weights[weights > 0]))
 
     def perplexity(self, X: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute exp(-mean log probability of a token); lower is better.

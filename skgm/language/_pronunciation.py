@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import AnyKeysMixin, atomic
+from .._base import AnyKeysMixin, atomic, mean_score
 from .._data import Array, check_integer, check_real, check_weights, make_rng, ragged
 from ._edit import token_lists
 from ._pronunciation_edits import Edits, Pairs
@@ -193,9 +193,7 @@ class PronunciationModel(AnyKeysMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute the weighted mean of `score_samples`."""
-        scores = self.score_samples(X, y)
-        weights = check_weights(sample_weight, len(scores))
-        return float(np.average(scores[weights > 0], weights=weights[weights > 0]))
+        return mean_score(self.score_samples(X, y), sample_weight)
 
     def variants(self, word: Any, n_best: int = 5) -> list[tuple[Phones, float]]:
         """List a word's likeliest pronunciations.

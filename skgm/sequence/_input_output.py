@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._base import atomic
+from .._base import atomic, mean_score
 from .._chains import MarkovChain
 from .._data import (
     Array,
@@ -266,9 +266,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Compute the weighted mean of `score_samples`."""
-        values = self.score_samples(X, y)
-        weights = check_weights(sample_weight, len(values))
-        return float(np.average(values, weights=weights))
+        return mean_score(self.score_samples(X, y), sample_weight)
 
     def aic(self, X: Any, y: Any = None) -> float:
         """Compute -2 log p(y | X) + 2 n_parameters; lower is better."""
