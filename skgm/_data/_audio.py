@@ -21,6 +21,16 @@ _SIZES = re.compile(
 )
 
 
+class _Buffer(BytesIO):
+    """A damaged header may seek before the start, and a C callback cannot raise."""
+
+    def seek(self, offset: int, whence: int = 0, /) -> int:
+        try:
+            return super().seek(offset, whence)
+        except (OverflowError, ValueError):
+            return self.tell()
+
+
 def check_rate(rate: Any, name: str) -> int:
     """Accept a whole number of samples a second."""
     if isinstance(rate, float) and rate.is_integer():
@@ -39,7 +49,7 @@ def decode_sound(content: bytes, name: str) -> tuple[Array, int]:
         ) from error
     blocks, size = [np.empty(0)], 0
     try:
-        with soundfile.SoundFile(BytesIO(content)) as sound:
+        with soundfile.SoundFile(_Buffer(content)) as sound:
             rate = check_rate(sound.samplerate, f"The sample rate of {name}")
             _check_whole(sound.extra_info, name)
             if sound.format == "NIST":

@@ -13,12 +13,15 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 FilePath = str | os.PathLike[str]
 
 # After decompression.
 _MAX_BYTES = 2**31
 _CODECS: dict[str, Any] = {".gz": gzip, ".xz": lzma}
+# A damaged zip file may also seek to nowhere, or claim a password or an unknown method.
+ARCHIVE_DAMAGE = BadZipFile, EOFError, OSError, RuntimeError, lzma.LZMAError, zlib.error
 
 
 def file_error(path: FilePath, place: int | str, cause: str) -> ValueError:

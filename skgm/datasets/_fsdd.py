@@ -4,25 +4,23 @@ from __future__ import annotations
 
 import re
 import tarfile
-import zlib
 from collections.abc import Iterator
 from functools import partial
-from gzip import BadGzipFile
-from lzma import LZMAError
 from os import PathLike
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile, ZipFile, is_zipfile
+from zipfile import ZipFile, is_zipfile
 
 import numpy as np
 from sklearn.utils import Bunch
 
 from .._data import check_choice, check_flag, ragged
 from .._data._audio import decode_sound
+from .._data._files import ARCHIVE_DAMAGE
 
 _NAME = re.compile(r"(?:.*[/\\])?((\d)_([^/\\]+)_(\d+)\.wav)", re.IGNORECASE)
 _MAX_BYTES = 2**30
-_DAMAGE = tarfile.TarError, BadZipFile, BadGzipFile, EOFError, LZMAError, zlib.error
+_DAMAGE = *ARCHIVE_DAMAGE, tarfile.TarError, UnicodeDecodeError
 
 
 def load_fsdd(
@@ -62,6 +60,8 @@ def load_fsdd(
     try:
         found = _read(Path(path))
     except _DAMAGE as error:
+        if getattr(error, "filename", None):  # It is missing, or may not be read.
+            raise
         raise ValueError(
             f"{path} is not a folder or an intact zip or tar archive: {error}"
         ) from error

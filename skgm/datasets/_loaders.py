@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import zlib
 from importlib.resources import as_file, files
 from os import PathLike
+from tokenize import TokenError
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 from numpy.lib.npyio import NpzFile
 from sklearn.utils import Bunch
 
 from .._data import Array, check_choice, check_flag
+from .._data._files import ARCHIVE_DAMAGE
 from ..preprocessing import split_sequences
 
 # The optional arrays: their names in a Bunch, and in a file.
@@ -54,7 +54,7 @@ def load_sequences(
         try:
             with NpzFile(file, allow_pickle=False) as archive:
                 bunch = _read(archive)
-        except (BadZipFile, EOFError, zlib.error) as error:
+        except ARCHIVE_DAMAGE as error:
             raise ValueError(f"{path} is not an intact .npz file: {error}") from error
         except (TypeError, ValueError) as error:
             raise ValueError(f"Cannot load sequences from {path}: {error}") from error
@@ -126,7 +126,9 @@ def _array(archive: NpzFile, key: str) -> Array:
         raise ValueError(f"it has no {key!r} array, only {archive.files}.")
     try:
         return np.asarray(archive[key])
-    except ValueError as error:
+    except MemoryError as error:
+        raise ValueError(f"{key!r} is damaged or too large: {error}") from error
+    except (ValueError, OverflowError, SyntaxError, TokenError) as error:
         raise ValueError(
             f"{key!r} must be a plain array of numbers or strings: {error}"
         ) from error
