@@ -1,21 +1,32 @@
 # Each target sets up the virtual environment that it needs.
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/python -m pytest -n 2
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-slow test-bounds lint docs bench
 
 # make demo DATA=sequences.npz runs on your own data.
 demo: .venv/installed
 	$(BIN)/python -m skgm.demo $(if $(DATA),"$(DATA)")
 
 test: .venv/installed-dev
-	$(BIN)/python -m pytest -n 2
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed-dev
+	$(PYTEST) -m slow
+
+# numba's cache ignores this setting, so checked kernels need a cache of their own.
+test-bounds: .venv/installed-dev
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.bounds_cache" $(PYTEST) -m "not slow"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/installed-docs
+	$(BIN)/python -m sphinx -W --keep-going -q -E -c docs . docs/_build
 
 # make bench ARGS="speech --scale 0.1" runs a part.
 bench: .venv-bench/installed
@@ -30,6 +41,10 @@ bench: .venv-bench/installed
 
 .venv/installed-dev: pyproject.toml | .venv/bin/pip
 	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	touch .venv/installed $@
+
+.venv/installed-docs: pyproject.toml | .venv/bin/pip
+	$(BIN)/python -m pip install --quiet -e ".[docs]"
 	touch .venv/installed $@
 
 .venv-bench/installed: pyproject.toml | .venv-bench/bin/pip

@@ -1,6 +1,10 @@
 """The table that drives the common tests. A new estimator needs only a row."""
 
+import importlib
+import pkgutil
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 import pytest
@@ -10,6 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
+import skgm
 from skgm.adaptation import VTLN, SpeakerAdaptiveClassifier
 from skgm.covariance import SparseDirectedGaussian
 from skgm.decomposition import (
@@ -69,6 +74,13 @@ from skgm.sequence import (
 )
 from tests.custom_emission import Normal
 
+PACKAGES = [
+    importlib.import_module(f"skgm.{module.name}")
+    for module in pkgutil.iter_modules(skgm.__path__)
+    if module.ispkg and not module.name.startswith("_")
+]
+EXPORTS = {n: getattr(package, n) for package in PACKAGES for n in package.__all__}
+
 METHODS = [
     "score_samples",
     "predict",
@@ -95,6 +107,14 @@ class Row:
         estimator = clone(self.estimator)
         seeds = {k: 0 for k in estimator.get_params() if k.endswith("random_state")}
         return estimator.set_params(**seeds | parameters)
+
+    def fitted(self):
+        """Return a copy of the one fit to `data` that all tests share."""
+        return deepcopy(self._fitted)
+
+    @cached_property
+    def _fitted(self):
+        return self.make().fit(*self.data())
 
     def data(self):
         """Return X and y; sequences are ragged, and each has two halves."""
@@ -235,7 +255,7 @@ TABLE = [
     Row(
         SpeakerAdaptiveClassifier(
             GenerativeClassifier(GaussianHMM(1), likelihood_scale=1),
-            n_iter=1,
+            n_passes=1,
             transform_type="bias",
             max_iter=1,
         )

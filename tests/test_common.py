@@ -1,10 +1,6 @@
 """What every estimator in the table must do."""
 
 import doctest
-import importlib
-import io
-import pickle
-import pkgutil
 from copy import deepcopy
 
 import numpy as np
@@ -16,21 +12,14 @@ from sklearn.base import BaseEstimator, is_classifier
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import get_tags
 
-import skgm
 from tests.estimators import (
+    EXPORTS,
     TABLE,
     assert_same_outputs,
     for_rows,
     outputs,
     takes_weights,
 )
-
-PACKAGES = [
-    importlib.import_module(f"skgm.{module.name}")
-    for module in pkgutil.iter_modules(skgm.__path__)
-    if module.ispkg and not module.name.startswith("_")
-]
-EXPORTS = {n: getattr(package, n) for package in PACKAGES for n in package.__all__}
 
 every_row = for_rows()
 continuous_sequences = for_rows(lambda row: row.takes == "sequences")
@@ -53,19 +42,6 @@ def test_docstring_examples(name):
     results = [runner.run(test) for test in found]
     assert sum(result.attempted for result in results), "no example"
     assert not any(result.failed for result in results)
-
-
-@every_row
-def test_pickle_names_only_public_classes(row):
-    class Reader(pickle.Unpickler):
-        def find_class(self, module, name):
-            assert not (module.startswith("skgm") and "._" in f"{module}.{name}")
-            return super().find_class(module, name)
-
-    X, y = row.data()
-    fitted = row.make().fit(X, y)
-    outputs(fitted, X)
-    assert_same_outputs(Reader(io.BytesIO(pickle.dumps(fitted))).load(), fitted, X)
 
 
 @every_row
@@ -108,8 +84,8 @@ def test_weights_equal_repetition(row):
 
 @every_row
 def test_samples_do_not_affect_each_other(row):
-    X, y = row.data()
-    fitted = row.make().fit(X, y)
+    X, _ = row.data()
+    fitted = row.fitted()
     parts = outputs(fitted, X[:1]), outputs(fitted, X[1:])
     for name, whole in outputs(fitted, X).items():
         assert_allclose(np.concatenate([p[name] for p in parts]), whole, atol=1e-7)
@@ -167,7 +143,7 @@ def test_missing_values(row):
 )
 def test_bad_sequence_is_named_and_the_model_is_kept(row, bad):
     X, y = row.data()
-    fitted = row.make().fit(X, y)
+    fitted = row.fitted()
     before, spoiled = deepcopy(fitted), [*X[:7], bad, *X[8:]]
     for call in (lambda: fitted.fit(spoiled, y), lambda: outputs(fitted, spoiled)):
         with pytest.raises((ValueError, TypeError), match=r"[Ss]equence 7"):

@@ -14,7 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base import LikelihoodMixin
+from .._base import AnyKeysMixin, LikelihoodMixin
 from .._data import Array, check_choice, check_weights, make_rng, ragged
 from ._columns import (
     UNSEEN,
@@ -38,7 +38,7 @@ def _has_target(estimator: BaseNetwork) -> bool:
     return True
 
 
-class BaseNetwork(LikelihoodMixin, BaseEstimator):
+class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
     """A subclass gives `_network`, `_n_parameters` and `fit`.
 
     `fit` reads X and y with `_training_columns`, and sets `states_`. If it learns

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base import BaseDensity, SequenceInputMixin
+from .._base import AnyKeysMixin, BaseDensity, SequenceInputMixin
 from .._data import (
     Array,
     Sequences,
@@ -28,7 +28,7 @@ from ._dynamic_template import Template, check_template, find_columns
 from ._nodes import Nodes
 
 
-class BaseDynamic(SequenceInputMixin, BaseDensity[DynamicModel]):
+class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
     """Packs X, and builds the model from the fitted attributes."""
 
     structure: Any

@@ -244,13 +244,25 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         -------
         NodeStream
         """
-        return NodeStream(self._keeping(self._chosen(node)), lag)
+        return NodeStream(self, lag, node)
 
 
 class NodeStream(StateStream):
     """The `StateStream` of some nodes of a `DynamicBayesianNetwork`.
 
     The network's `stream` method makes one.
+
+    Parameters
+    ----------
+    estimator : fitted DynamicBayesianNetwork
+    lag : int, default=0
+    node : name or list of names, default=None
+        As in `stream`.
+
+    Attributes
+    ----------
+    nodes_ : tuple
+        The nodes whose probabilities it gives.
 
     Examples
     --------
@@ -262,8 +274,15 @@ class NodeStream(StateStream):
     [[1.0, 0.0], [0.0, 1.0]]
     """
 
+    def __init__(self, estimator: Any, lag: int = 0, node: Any = None) -> None:
+        self.nodes_ = tuple(estimator._chosen(node))
+        super().__init__(estimator, lag)
+
+    def _build(self) -> Any:
+        return self.estimator._keeping(self.nodes_)._model()
+
     def _marginals(self, joint: Array) -> Array:
-        return self._model.marginals(joint, self.estimator._keep)
+        return self._model.marginals(joint, self.nodes_)
 
     def update(self, frames: Any) -> Array:
         """Take the next frame or frames, and return the probabilities now due."""

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import BaseEstimator
 
+from .._base import AnyKeysMixin
 from .._data._checks import check_flag, check_integer, check_real
 
 Nodes = dict[Any, "Node"]
@@ -21,7 +22,7 @@ _DISCRETE = "states", "table", "initial", "prior"
 _OF_EMISSIONS = {"n_mix": 1, "covariance_type": "diag", "alphabet": None}
 
 
-class Node(BaseEstimator):
+class Node(AnyKeysMixin, BaseEstimator):
     """A variable of a Bayesian network, with its parents and its distribution.
 
     The distribution is a table, unless `function`, `tree`, `switch` or `emission` is

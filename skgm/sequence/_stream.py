@@ -89,14 +89,17 @@ class BaseStream:
 
     def __init__(self, estimator: Any) -> None:
         self.estimator = deepcopy(estimator)
-        self._model = self.estimator._model()
+        self._model = self._build()
+
+    def _build(self) -> Any:
+        return self.estimator._model()
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_model"}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        self._model = self.estimator._model()
+        self._model = self._build()
 
     def _as_chunk(self, frames: Any) -> Any:
         """Make a lone frame a sequence."""
