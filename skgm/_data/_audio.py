@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ._checks import check_integer, check_real
+from ._checks import check_integer
 from ._sequences import Array
 
 _MAX_CHANNELS = 64
@@ -35,8 +35,7 @@ def check_rate(rate: Any, name: str) -> int:
     """Accept a whole number of samples a second."""
     if isinstance(rate, float) and rate.is_integer():
         rate = int(rate)
-    check_real(check_integer(rate, name, 100), name, maximum=1_000_000)
-    return int(rate)
+    return check_integer(rate, name, 100, maximum=1_000_000)
 
 
 def decode_sound(content: bytes, name: str) -> tuple[Array, int]:

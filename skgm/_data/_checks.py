@@ -13,11 +13,15 @@ from ._bags import gathered
 from ._sequences import Array
 
 
-def check_integer(value: Any, name: str, minimum: int = 1) -> int:
+def check_integer(
+    value: Any, name: str, minimum: int = 1, *, maximum: float = np.inf
+) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be an integer, not {value!r}.")
     if value < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}.")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum}, not {value}.")
     return int(value)
 
 

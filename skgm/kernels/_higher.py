@@ -118,8 +118,7 @@ class Parameters:
 
 def check_entries(order: Any, entries: Any) -> int:
     """Check the settings that need no model, and return the order."""
-    if check_integer(order, "order") > 8:
-        raise ValueError(f"order must be at most 8, not {order}.")
+    check_integer(order, "order", maximum=8)
     if isinstance(entries, str) or not isinstance(entries, Collection):
         name = "entries, unless it is a list of tuples,"
         check_choice(entries, name, ("diagonal", "block", "full"))

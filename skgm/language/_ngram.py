@@ -124,8 +124,7 @@ class NGramModel(BaseLanguageModel):
 
 def _count(corpus: Corpus, order: int) -> tuple[list[Array], list[Array]]:
     """Check `order`, and give the keys and the weighted counts of each level."""
-    if check_integer(order, "order") > MAX_ORDER:
-        raise ValueError(f"order must be at most {MAX_ORDER}, not {order}.")
+    check_integer(order, "order", maximum=MAX_ORDER)
     start, firsts = len(corpus.vocabulary), corpus.offsets[:-1]
     used = np.repeat(
         corpus.weights[corpus.offsets[1:] - 1] > 0, np.diff(corpus.offsets) + 1

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, Sequences, check_integer, check_real, keeps_side
+from .._data import Array, Sequences, check_integer, keeps_side
 
 
 class DeltaFeatures(
@@ -59,8 +59,8 @@ class DeltaFeatures(
         return tags
 
     def _check_parameters(self) -> None:
-        check_real(check_integer(self.order, "order", 0), "order", maximum=100)
-        check_real(check_integer(self.window, "window"), "window", maximum=10_000)
+        check_integer(self.order, "order", 0, maximum=100)
+        check_integer(self.window, "window", maximum=10_000)
 
     @atomic
     def fit(self, X: Any, y: Any = None) -> Self:

@@ -238,7 +238,7 @@ class MFCC(
 
     def _corners(self, rate: int, length: int) -> tuple[int, Array]:
         """Return the size of the FFT, and the bins at the corners of the filters."""
-        check_real(check_integer(self.n_filters, "n_filters"), "n_filters", maximum=512)
+        check_integer(self.n_filters, "n_filters", maximum=512)
         high = rate / 2
         if self.high_frequency is not None:
             high = check_real(self.high_frequency, "high_frequency", maximum=high)

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, check_integer, check_real, keeps_side
+from .._data import Array, check_integer, keeps_side
 
 
 class SpliceFrames(
@@ -59,7 +59,7 @@ class SpliceFrames(
         if len(sides) != 2:
             raise ValueError(f"context must be an integer or a pair, not {context!r}.")
         for side in sides:
-            check_real(check_integer(side, "context", 0), "context", maximum=1000)
+            check_integer(side, "context", 0, maximum=1000)
         return np.arange(-int(sides[0]), int(sides[1]) + 1)
 
     @atomic

@@ -143,8 +143,8 @@ def unit_sizes(
     if silence is not None:
         given = n_states if isinstance(n_states, Mapping) else {}
         sizes[silence] = given.get(silence, _PHONE_STATES)
-    if max(check_integer(size, "n_states") for size in sizes.values()) > _MAX_STATES:
-        raise ValueError(f"n_states must be at most {_MAX_STATES}.")
+    for size in sizes.values():
+        check_integer(size, "n_states", maximum=_MAX_STATES)
     return sizes
 
 

@@ -28,6 +28,7 @@ from .._data import (
     check_flag,
     check_integer,
     check_real,
+    check_verbose,
     check_weights,
     ragged,
 )
@@ -321,8 +322,7 @@ class Recognizer(
     def _check_parameters(self) -> None:
         check_search(self)
         check_flag(self.silence, "silence")
-        if not isinstance(self.verbose, bool):
-            check_integer(self.verbose, "verbose", 0)
+        check_verbose(self.verbose)
         inputs.check_questions(self.questions)
         covariance_structure(self.covariance_type)
         if isinstance(self.n_mix, str):

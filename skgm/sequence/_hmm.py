@@ -80,10 +80,7 @@ class BaseHMM(  # type: ignore[call-arg]
         """Return the emission's starting arrays, and any better ones for the chain."""
 
     def _parameter_names(self) -> tuple[str, ...]:
-        if check_integer(self.n_states, "n_states") > _MAX_STATES:
-            raise ValueError(
-                f"n_states must be at most {_MAX_STATES}, not {self.n_states}."
-            )
+        check_integer(self.n_states, "n_states", maximum=_MAX_STATES)
         check_choice(self.end, "end", ("any", "last"))
         return (*MarkovChain.names, *self._emission_names())
 

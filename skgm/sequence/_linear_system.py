@@ -190,10 +190,7 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         return len(self.initial_mean_)  # type: ignore[attr-defined]
 
     def _parameter_names(self) -> tuple[str, ...]:
-        if check_integer(self.n_states, "n_states") > _MAX_STATES:
-            raise ValueError(
-                f"n_states must be at most {_MAX_STATES}, not {self.n_states}."
-            )
+        check_integer(self.n_states, "n_states", maximum=_MAX_STATES)
         return NAMES
 
     def _inputs(self) -> list[int]:

@@ -66,8 +66,7 @@ class BaseSegmentModel(_GaussianStates, auto_wrap_output_keys=None):  # type: ig
     def _emission_names(self) -> tuple[str, ...]:
         extra = _EXTRA_NAMES[check_choice(self.segment, "segment", _EXTRA_NAMES)]
         for name, most in (("n_regions", _MAX_REGIONS), ("degree", _MAX_DEGREE)):
-            if (value := check_integer(getattr(self, name), name)) > most:
-                raise ValueError(f"{name} must be at most {most}, not {value}.")
+            check_integer(getattr(self, name), name, maximum=most)
         if extra and self.covariance_type != "diag":
             raise ValueError(
                 f"segment={self.segment!r} needs covariance_type='diag', not "
