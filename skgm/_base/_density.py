@@ -128,9 +128,7 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
             return np.concatenate(
                 self._map(X, lambda model, block: model.impute(block))
             )
-        return np.concatenate(
-            self._map(X, lambda model, block: block.split(model.impute(block)))
-        )
+        return self._map_frames(X, lambda model, block: model.impute(block))
 
     def score_samples(self, X: Any) -> Array:
         """Compute the log likelihood of each sample.

@@ -13,6 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import (
+    Array,
     Sequences,
     check_choice,
     check_flag,
@@ -200,3 +201,19 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         model = self._model()
         blocks = self._pack(X, reset=False).blocks(model.width)
         return parallel_map(lambda block: function(model, block), blocks)
+
+    def _map_frames(self, X: Any, function: Callable[[M, Sequences], Array]) -> Array:
+        """As `_map`, for a function with a row a frame; return them as sequences."""
+        return np.concatenate(
+            self._map(X, lambda model, block: block.split(function(model, block)))
+        )
+
+    def _best_paths(self, X: Any) -> tuple[Array, Array]:
+        """Return the scores and the paths of a model that has `viterbi`."""
+
+        def best(model: Any, block: Sequences) -> tuple[Array, Array]:
+            scores, states = model.viterbi(block)
+            return scores, block.split(states)
+
+        scores, paths = zip(*self._map(X, best))
+        return np.concatenate(scores), np.concatenate(paths)

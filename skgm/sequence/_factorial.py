@@ -354,13 +354,7 @@ class FactorialHMM(  # type: ignore[call-arg]
             Of each sequence jointly with its path.
         paths : object ndarray of n_samples arrays (n_frames, n_chains)
         """
-
-        def best(model: FactorialModel, block: Sequences) -> tuple[Array, Array]:
-            scores, states = model.viterbi(block)
-            return scores, block.split(states)
-
-        scores, paths = zip(*self._map(X, best))
-        return np.concatenate(scores), np.concatenate(paths)
+        return self._best_paths(X)
 
     @by_partition
     def predict(self, X: Any) -> Array:
@@ -372,9 +366,9 @@ class FactorialHMM(  # type: ignore[call-arg]
         """Give each sequence's state posteriors, as (n_frames, n_chains, n_states)."""
 
         def smooth(model: FactorialModel, block: Sequences) -> Array:
-            return block.split(model.product.by_chain(model.posteriors(block)[0].T))
+            return model.product.by_chain(model.posteriors(block)[0].T)
 
-        return np.concatenate(self._map(X, smooth))
+        return self._map_frames(X, smooth)
 
     @by_partition
     def transform(self, X: Any) -> Array:
@@ -395,9 +389,9 @@ class FactorialHMM(  # type: ignore[call-arg]
 
         def separate(model: FactorialModel, block: Sequences) -> Array:
             posteriors = model.posteriors(block)
-            return block.split(model.emission.contributions(block, *posteriors))
+            return model.emission.contributions(block, *posteriors)
 
-        return np.concatenate(self._map(X, separate))
+        return self._map_frames(X, separate)
 
     def sample(
         self, n_samples: int = 1, n_frames: int = 100, *, random_state: Any = None

@@ -253,13 +253,7 @@ class BaseHMM(  # type: ignore[call-arg]
         paths : object ndarray of shape (n_samples,)
             Each item has shape (n_frames,).
         """
-
-        def best(model: ChainModel, block: Sequences) -> tuple[Array, Array]:
-            scores, states = model.viterbi(block)
-            return scores, block.split(states)
-
-        scores, paths = zip(*self._map(X, best))
-        return np.concatenate(scores), np.concatenate(paths)
+        return self._best_paths(X)
 
     @by_partition
     def predict(self, X: Any) -> Array:
@@ -289,8 +283,7 @@ class BaseHMM(  # type: ignore[call-arg]
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_states).
         """
-        parts = self._map(X, lambda model, block: block.split(model.posteriors(block)))
-        return np.concatenate(parts)
+        return self._map_frames(X, lambda model, block: model.posteriors(block))
 
     def transform(self, X: Any) -> Array:
         """Give the posteriors of `predict_proba` as new sequences.

@@ -354,9 +354,9 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
 
         def marginals(model: Any, block: Sequences) -> Array:
             joint = model.posteriors(block)
-            return block.split(np.tensordot(joint, model.chain.members, (1, 2)))
+            return np.tensordot(joint, model.chain.members, (1, 2))
 
-        return np.concatenate(self._map(X, marginals))
+        return self._map_frames(X, marginals)
 
     @by_partition
     def transform(self, X: Any) -> Array:

@@ -315,18 +315,14 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_components).
         """
-
-        def states(model: Any, block: Sequences) -> Array:
-            return block.split(model.states(block))
-
-        return np.concatenate(self._map(X, states))
+        return self._map_frames(X, lambda model, block: model.states(block))
 
     def _run_filter(self, X: Any, *, scores: bool) -> Array:
         def run(model: Any, block: Sequences) -> Array:
             found = model.forward(block)
-            return block.split(found.scores if scores else np.exp(found.beliefs.logs))
+            return found.scores if scores else np.exp(found.beliefs.logs)
 
-        return np.concatenate(self._map(X, run))
+        return self._map_frames(X, run)
 
     def forecast(
         self,
