@@ -130,7 +130,7 @@ def adapt(
         model = model[-1]
     if n_transforms is None:
         n_transforms = 4 if method == "mllr" else 1
-    bank = _bank(model)
+    bank = bank_of(model)
     plan = _plan(bank, transform_type, n_blocks, n_transforms, prior)
     if method == "map" and (transform_type != "full" or n_transforms != 1):
         raise ValueError("method='map' takes neither transform_type nor n_transforms.")
@@ -201,7 +201,7 @@ def feature_transform(
     ``adapt(model, X, y, method="cmllr")``. The matrix has shape (n_features,
     n_features). The result is a private class: store its arrays, not itself.
     """
-    bank = _bank(model)
+    bank = bank_of(model)
     plan = _plan(bank, transform_type, n_blocks, 1, prior)
 
     def update(moments: Moments, now: Plan) -> tuple[list[Any], Array]:
@@ -218,7 +218,7 @@ def feature_transform(
     return FeatureTransform(matrix, bias, float(np.linalg.slogdet(maps[0])[1]))
 
 
-def _bank(model: Any) -> Bank:
+def bank_of(model: Any) -> Bank:
     is_classifier = isinstance(model, GenerativeClassifier)
     density = model.estimator if is_classifier else model
     if not isinstance(density, GaussianMixture | GaussianHMM | GMMHMM):

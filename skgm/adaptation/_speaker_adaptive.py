@@ -29,7 +29,7 @@ from .._training import threads
 from ..discriminant import GenerativeClassifier
 from ..kernels import AugmentedClassifier
 from ..preprocessing import DeltaFeatures
-from ._adapt import _bank, adapt, feature_transform
+from ._adapt import adapt, bank_of, feature_transform
 from ._adapt_methods import TRANSFORMS
 
 # The most times that a speaker's transform is estimated again from better guesses.
@@ -162,7 +162,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         if self.deltas_ is not None:
             samples = self.deltas_.transform(samples)
         self.classes_, self.independent_ = classes, first.fit(samples, y, weights)
-        _bank(first)  # Refuses models that cannot be adapted, even if n_passes is 0.
+        bank_of(first)  # Refuses models that cannot be adapted, even if n_passes is 0.
         self.canonical_ = deepcopy(first)
         # Two copies of a lone sequence are two speakers, not one who says more.
         counts = weights if has_frames(X) else np.ones(len(y))

@@ -15,7 +15,7 @@ from .._training import threads
 from ._automaton import Automaton
 from ._base import BaseLanguageModel
 from ._maxent_features import NestedFeatures
-from ._ngram import LOG_ZERO, NGramModel, _count
+from ._ngram import LOG_ZERO, NGramModel, count_ngrams
 from ._vocabulary import Corpus
 
 # One step of L-BFGS may gain little by chance, so the gain is taken over several.
@@ -83,7 +83,7 @@ class MaxEntLanguageModel(BaseLanguageModel):
         alpha = check_real(self.alpha, "alpha", positive=True)
         max_iter = check_integer(self.max_iter, "max_iter")
         least_gain = check_real(self.tol, "tol") * corpus.weights.sum()
-        features = NestedFeatures(*_count(corpus, self.order))
+        features = NestedFeatures(*count_ngrams(corpus, self.order))
         # The curvature along a weight is about its count, which evens the steps out.
         # An unseen word starts as probable as any, so it is treated as the rarest one.
         counts = features.counts

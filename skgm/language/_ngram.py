@@ -89,7 +89,7 @@ class NGramModel(BaseLanguageModel):
         share = check_real(self.singleton_share, "singleton_share")
         if share >= 1:
             raise ValueError(f"singleton_share must be below 1, not {share}.")
-        keys, self.counts_ = _count(corpus, self.order)
+        keys, self.counts_ = count_ngrams(corpus, self.order)
         probabilities, backoffs, attributes = smooth(keys, self.counts_, share)
         self._set_table(BackoffTable(keys, _logs(probabilities), _logs(backoffs)))
         for name in ("discounts_", "interpolation_weights_", "history_"):
@@ -122,7 +122,7 @@ class NGramModel(BaseLanguageModel):
         return self._backoff_table().automaton(code_words(self.vocabulary_, words))
 
 
-def _count(corpus: Corpus, order: int) -> tuple[list[Array], list[Array]]:
+def count_ngrams(corpus: Corpus, order: int) -> tuple[list[Array], list[Array]]:
     """Check `order`, and give the keys and the weighted counts of each level."""
     check_integer(order, "order", maximum=MAX_ORDER)
     start, firsts = len(corpus.vocabulary), corpus.offsets[:-1]

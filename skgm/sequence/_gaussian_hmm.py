@@ -24,7 +24,7 @@ from .._training import Rules
 from ._hmm import BaseHMM
 
 
-class _GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     _init_methods = ("auto", "segments", "kmeans", "random")
 
     def _state_axes(self) -> dict[str, int]:
@@ -104,7 +104,7 @@ def _chain_over(chain: MarkovChain, gaussians: Gaussians) -> ChainModel:
     return ChainModel(chain, Mixture(np.ones((chain.n_states, 1)), gaussians))
 
 
-class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model with one Gaussian in each state.
 
     Parameters
@@ -262,7 +262,7 @@ class GaussianHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[
         return (self.n_states,)
 
 
-class GMMHMM(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class GMMHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model with a mixture of Gaussians in each state.
 
     Training starts with one Gaussian a state and splits the heaviest until there are

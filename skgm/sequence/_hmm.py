@@ -121,7 +121,7 @@ class BaseHMM(  # type: ignore[call-arg]
             transmat = check_parameter(given["transmat"], "transmat", mask.shape)
             if transmat[~mask].any():
                 raise ValueError("transmat has transitions that topology forbids.")
-            arrays["endprob"] = _exits_left_by(transmat, self.end)
+            arrays["endprob"] = exits_left_by(transmat, self.end)
         elif "endprob" in given:
             endprob = check_parameter(given["endprob"], "endprob", (self.n_states,))
             sums = arrays["transmat"].sum(axis=1)
@@ -224,7 +224,7 @@ class BaseHMM(  # type: ignore[call-arg]
             shape = (self.n_states, self.n_states)
             transmat = check_parameter(arrays["transmat"], "transmat", shape)
             if arrays.get("endprob") is None:
-                arrays["endprob"] = _exits_left_by(transmat, self.end)
+                arrays["endprob"] = exits_left_by(transmat, self.end)
             elif check_parameter(arrays["endprob"], "endprob").any():
                 self.end = "last"
         return self._adopt(arrays, n_features)
@@ -363,7 +363,7 @@ def _ranks(rows: Array, tolerances: Array) -> Array:
     return np.take_along_axis(steps.cumsum(axis=1), order.argsort(axis=1), axis=1)
 
 
-def _exits_left_by(transmat: Array, end: str) -> Array:
+def exits_left_by(transmat: Array, end: str) -> Array:
     """Return what each row lacks of 1, if the chain has exits."""
     left = 1 - transmat.sum(axis=1)
     return np.where((left > 1e-12) & (end == "last"), left, 0.0)

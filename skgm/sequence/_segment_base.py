@@ -25,8 +25,8 @@ from .._emissions._segments import Regions, SegmentEmission, Trends
 from .._emissions._structures import check_variances
 from .._models._segment_model import SemiMarkovModel, check_table
 from .._training import Fit, Rules, collect, run_em
-from ._gaussian_hmm import GaussianHMM, _GaussianStates
-from ._hmm import BaseHMM, _exits_left_by
+from ._gaussian_hmm import GaussianHMM, GaussianStates
+from ._hmm import BaseHMM, exits_left_by
 
 _EXTRA_NAMES = {
     "frames": (),
@@ -37,7 +37,7 @@ _EXTRA_NAMES = {
 # Powers beyond this are too alike on [0, 1] for their sums to keep their digits.
 _MAX_DEGREE = 4
 _MAX_REGIONS = 1000
-_AUTO_DURATION = 100
+AUTO_DURATION = 100
 _HMM_STEPS = 10
 
 
@@ -45,7 +45,7 @@ def _absent(self: Any) -> NoReturn:
     raise AttributeError("SegmentModel does not offer this method of the HMMs.")
 
 
-class BaseSegmentModel(_GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class BaseSegmentModel(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     segment: str
     duration: str
     max_duration: int | str
@@ -112,7 +112,7 @@ class BaseSegmentModel(_GaussianStates, auto_wrap_output_keys=None):  # type: ig
         check_choice(self.max_duration, "max_duration, unless a number,", ["auto"])
         if isinstance(self.init, Mapping) and "durationprob" in self.init:
             return table_length(self.init["durationprob"])
-        longest = min(data.lengths.max(), _AUTO_DURATION)
+        longest = min(data.lengths.max(), AUTO_DURATION)
         if is_left_right(allowed_transitions(self.topology, self.n_states)):
             typical = data.total_weight / data.weights.sum() / self.n_states
             longest = min(longest, np.ceil(4 * typical - 1e-6))
@@ -195,7 +195,7 @@ class BaseSegmentModel(_GaussianStates, auto_wrap_output_keys=None):  # type: ig
         rows /= rows.sum(axis=1, keepdims=True)
         transmat, endprob = rows[:, :-1], rows[:, -1]
         if "transmat" in given:
-            endprob = _exits_left_by(np.asarray(given["transmat"], float), self.end)
+            endprob = exits_left_by(np.asarray(given["transmat"], float), self.end)
         elif "endprob" in given:
             endprob = check_parameter(given["endprob"], "endprob", (size,))
             transmat = transmat + np.diag(~moves.any(axis=1))

@@ -13,7 +13,7 @@ from .._base import by_partition, shape_of_means
 from .._data import Array, Sequences, check_integer, check_parameter, ragged
 from .._models._segment_model import SemiMarkovModel
 from ._causal import map_sequences
-from ._segment_base import _AUTO_DURATION, BaseSegmentModel, table_length
+from ._segment_base import AUTO_DURATION, BaseSegmentModel, table_length
 from ._segment_stream import SegmentFilter, SegmentStream, forecast_after
 from ._stream import check_output, chosen
 
@@ -214,7 +214,7 @@ default="negative-binomial"
             model.segment, model.degree = "trend", np.atleast_2d(trends).shape[1]
         elif "mean_variances" in arrays:
             model.segment = "random-mean"
-        longest, ones = _AUTO_DURATION, np.ones(shape[0])
+        longest, ones = AUTO_DURATION, np.ones(shape[0])
         if "durationprob" in arrays:
             model.duration, longest = "free", table_length(arrays["durationprob"])
         elif "duration_shapes" not in arrays:
