@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from .._data import Array, check_integer, check_parameter, check_real
+from .._data import Array, check_integer, check_parameter
 from .._training import Rules
 from ._covariance import Covariance, CovarianceSettings
 from ._diagonalize import Diagonalization
@@ -45,8 +45,7 @@ class SemiTied(CovarianceSettings):
         self.n_transforms = n_transforms
 
     def _structure(self) -> type[Covariance]:
-        size = check_integer(self.n_transforms, "n_transforms")
-        check_real(size, "n_transforms", maximum=10_000)
+        size = check_integer(self.n_transforms, "n_transforms", maximum=10_000)
         return SharedTransforms if size == 1 else AssignedTransforms
 
 

@@ -24,9 +24,8 @@ class BaseSourceModel(BaseFactorModel):
     n_mix: int
 
     def _start(self, data: Sequences, rules: Rules, n_factors: int) -> SourceModel:
-        n_mix, n_sources = check_integer(self.n_mix, "n_mix"), int(self.n_components)
-        if n_mix > 100:
-            raise ValueError(f"n_mix must be at most 100, not {n_mix}.")
+        n_mix = check_integer(self.n_mix, "n_mix", maximum=100)
+        n_sources = int(self.n_components)
         if n_mix**n_sources > _MAX_STATES:
             raise ValueError(
                 f"Exact inference needs n_mix ** n_components = {n_mix} ** {n_sources} "

@@ -17,7 +17,7 @@ from ._automaton import Automaton
 from ._vocabulary import Corpus, code_sentences, code_words, make_vocabulary
 
 _BLOCK = 2**17
-_MAX_ARCS = 2 * 10**7
+MAX_ARCS = 2 * 10**7
 
 
 class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
@@ -207,11 +207,11 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
         distinct, digits = np.unique(codes, return_inverse=True)
         base, length = len(distinct), self._history_length()
         n_states = sum(base**depth for depth in range(length + 1))
-        if n_states * len(codes) > _MAX_ARCS:
+        if n_states * len(codes) > MAX_ARCS:
             raise ValueError(
                 f"A search over {len(codes)} words under this {type(self).__name__} "
                 f"needs {n_states * len(codes):,} arcs, and the limit is "
-                f"{_MAX_ARCS:,}. Lower its order, or use an NGramModel."
+                f"{MAX_ARCS:,}. Lower its order, or use an NGramModel."
             )
         # Histories of each depth are numbered as numbers in base `base`.
         size, first = len(self.vocabulary_), 0

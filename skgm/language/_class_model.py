@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import AnyKeysMixin, warn_not_converged
 from .._data import Array, check_integer, check_real, ragged
 from ._automaton import Automaton
-from ._base import _MAX_ARCS, BaseLanguageModel
+from ._base import MAX_ARCS, BaseLanguageModel
 from ._class_exchange import find_classes
 from ._ngram import NGramModel
 from ._vocabulary import END, Corpus, code_words
@@ -184,10 +184,10 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         groups = np.where(emissions > 0, self.word_classes_[codes], -1)
         _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
         n_states = sum(len(firsts) ** k for k in range(self._history_length() + 1))
-        if n_states * len(codes) > _MAX_ARCS:
+        if n_states * len(codes) > MAX_ARCS:
             raise ValueError(
                 f"A search over {len(codes)} words in {len(firsts)} classes needs "
-                f"{n_states * len(codes):,} arcs, and the limit is {_MAX_ARCS:,}. "
+                f"{n_states * len(codes):,} arcs, and the limit is {MAX_ARCS:,}. "
                 "Lower the order or n_classes of the ClassNGramModel."
             )
         small = super()._automaton(self.vocabulary_[codes[firsts]].tolist())

@@ -281,8 +281,7 @@ class PronunciationModel(AnyKeysMixin, BaseEstimator):
                 "skgm.io.read_lexicon reads one from a file."
             )
         if self.context is not None:
-            check_integer(self.context, "context", 0)
-            check_real(self.context, "context", maximum=_MAX_CONTEXT)
+            check_integer(self.context, "context", 0, maximum=_MAX_CONTEXT)
         classes = self.phone_classes
         if classes is not None and not (
             isinstance(classes, Mapping)

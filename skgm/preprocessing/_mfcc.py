@@ -249,8 +249,7 @@ class MFCC(
         hertz = 700 * (10 ** (np.linspace(bottom, top, self.n_filters + 2) / 2595) - 1)
         sizes = [2**n for n in range(1, _MAX_FFT.bit_length()) if 2**n >= length]
         if self.n_fft is not None:
-            sizes = [check_integer(self.n_fft, "n_fft", length)]
-            check_real(self.n_fft, "n_fft", maximum=_MAX_FFT)
+            sizes = [check_integer(self.n_fft, "n_fft", length, maximum=_MAX_FFT)]
         for n_fft in sizes:
             corners = np.floor((n_fft + 1) * hertz / rate).clip(max=n_fft // 2)
             if np.diff(corners).all():
