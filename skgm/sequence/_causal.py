@@ -12,7 +12,8 @@ from .._chains import Filter
 from .._data import Array, Sequences, ragged
 from .._models import ChainModel
 from .._training import parallel_map
-from ._stream import Forecaster, StateStream, causal_tables
+from ._forecast import Forecaster
+from ._stream import StateStream, causal_tables
 
 
 def map_sequences(

@@ -12,7 +12,8 @@ from .._base import by_partition
 from .._data import Array, Sequences, ragged
 from .._models._factorial import FactorialModel
 from ._causal import map_sequences
-from ._stream import BaseStream, check_output, chosen
+from ._forecast import check_output, chosen
+from ._stream import BaseStream
 
 
 def _forecast(

@@ -8,7 +8,8 @@ import numpy as np
 
 from .._data import Array, check_flag, check_parameter
 from .._models._linear_model import LinearModel
-from ._stream import BaseStream, check_output
+from ._forecast import check_output
+from ._stream import BaseStream
 
 
 def check_inputs(model: LinearModel, inputs: Any, shape: tuple[int, ...]) -> Array:

@@ -38,7 +38,8 @@ from .._models import AutoregressiveModel, ChainModel, mix_up, search_labels
 from .._models._search import likeliest
 from .._training import Rules, parallel_map, pilot_data, run_em
 from ._clustered import ClusteredHMM
-from ._stream import StateStream, causal_tables, check_output
+from ._forecast import check_output
+from ._stream import StateStream, causal_tables
 
 # The most numbers in the moments of all Gaussians, or of a forecast: 400 MB.
 _MAX_MOMENTS = 50_000_000

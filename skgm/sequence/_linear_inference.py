@@ -10,8 +10,8 @@ import numpy as np
 from .._base import by_partition
 from .._data import Array, Sequences, check_flag, check_integer, is_bag, ragged
 from .._models._linear_model import LinearModel
+from ._forecast import check_output
 from ._kalman_stream import KalmanStream, check_inputs
-from ._stream import check_output
 
 
 class LinearInferenceMixin:

@@ -12,7 +12,7 @@ from .._data import Array, Sequences, ragged
 from .._models import ChainModel
 from .._training import threads
 from ._causal import map_sequences
-from ._stream import check_output
+from ._forecast import check_output
 
 
 def _reader(model: ChainModel, sequence: Sequences) -> Callable[[int, int], Array]:

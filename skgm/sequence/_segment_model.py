@@ -13,9 +13,9 @@ from .._base import by_partition, shape_of_means
 from .._data import Array, Sequences, check_integer, check_parameter, ragged
 from .._models._segment_model import SemiMarkovModel
 from ._causal import map_sequences
+from ._forecast import check_output, chosen
 from ._segment_base import AUTO_DURATION, BaseSegmentModel, table_length
 from ._segment_stream import SegmentFilter, SegmentStream, forecast_after
-from ._stream import check_output, chosen
 
 
 class SegmentModel(BaseSegmentModel, auto_wrap_output_keys=None):  # type: ignore[call-arg]

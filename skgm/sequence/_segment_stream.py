@@ -9,7 +9,8 @@ import numpy as np
 from .._data import Array, Sequences
 from .._models._segment_model import SemiMarkovModel, check_table
 from .._training import threads
-from ._stream import BaseStream, StateStream, check_output, chosen
+from ._forecast import check_output, chosen
+from ._stream import BaseStream, StateStream
 
 
 def _running(cells: Array, empty: float) -> Array:

@@ -26,9 +26,9 @@ from .._models._dynamics_start import start_dynamics
 from .._models._regimes import REGIME_NAMES, Regimes, stacked
 from .._models._switching_model import Sampler, SwitchingModel
 from .._training import Rules, summarize
+from ._forecast import check_output, chosen
 from ._gaussian_hmm import GaussianHMM
 from ._hmm import BaseHMM
-from ._stream import check_output, chosen
 from ._switching_start import separate_regimes
 from ._switching_stream import SwitchingStream, forecast_from
 

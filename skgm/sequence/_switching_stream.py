@@ -9,7 +9,8 @@ import numpy as np
 from .._chains._switching import SwitchingPass
 from .._data import Array, Sequences
 from .._models._switching_model import SwitchingModel
-from ._stream import BaseStream, StateStream, check_output, chosen
+from ._forecast import check_output, chosen
+from ._stream import BaseStream, StateStream
 
 
 def resume(model: SwitchingModel, last: list[Array], frames: Array) -> SwitchingPass:
