@@ -195,6 +195,7 @@ def test_nile(shared_data):
     flow = pd.read_csv(shared_data / "classics" / "nile.csv")["volume"]
     model = LDS(1, init=LEVEL, frozen=list(LEVEL), diffuse=True)
     assert model.fit([flow]).converged_
+    print(model.observation_covariance_, model.transition_covariance_)
     assert_allclose(model.observation_covariance_, 15099, 0.005)
     assert_allclose(model.transition_covariance_, 1469.1, 0.005)
     assert_allclose(model.observation_offset_, 0, atol=1e-3)

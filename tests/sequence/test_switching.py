@@ -69,8 +69,11 @@ def test_merging_is_close_to_enumeration_on_average():
         p, X = random_parameters(seed), [gappy(6, seed)]
         model, exact = SwitchingLDS.from_params(**p), enumerate_paths(p, X[0])
         gaps = abs(model.predict_proba(X)[0] - exact.posteriors)
-        errors.append([abs(model.score(X) - exact.log_likelihood), gaps.mean()])
-    assert (np.mean(errors, axis=0) < [0.1, 0.05]).all()
+        miss = abs(model.score(X) - exact.log_likelihood)
+        errors.append([miss, gaps.mean(), gaps.max()])
+    means, worst = np.mean(errors, axis=0)[:2], np.max(errors, axis=0)[::2]
+    print("log likelihood and probability, mean:", means, "worst:", worst)
+    assert (means < [0.1, 0.05]).all()
 
 
 @cases
