@@ -49,22 +49,15 @@ def name_page(package, name):
     if inspect.isclass(value):
         inherited = ":inherited-members: tuple"
         return heading(name) + directive(f"autoclass:: {path}", ":members:", inherited)
-    if inspect.isfunction(value):
-        return heading(name) + directive(f"autofunction:: {path}")
-    # A scorer is an instance, whose docstring is scikit-learn's.
-    text = f"A scorer for `scoring=`, made as `{value!r}`."
-    return heading(name) + directive(f"py:data:: {path}", body=[text])
+    return heading(name) + directive(f"autofunction:: {path}")
 
 
 def package_page(package):
     names = sorted(package.__all__, key=lambda name: (name.islower(), name.lower()))
-    listed = [n for n in names if hasattr(getattr(package, n), "__name__")]
-    scorers = ", ".join(f":data:`{name}`" for name in names if name not in listed)
     return (
         heading(package.__name__)
         + directive(f"automodule:: {package.__name__}")
-        + directive("autosummary::", ":nosignatures:", body=listed)
-        + (f"Scorers: {scorers}.\n\n" if scorers else "")
+        + directive("autosummary::", ":nosignatures:", body=names)
         + directive("toctree::", ":hidden:", body=[PATHS[name] for name in names])
     )
 
