@@ -8,6 +8,7 @@ from ._estimator import (
     by_partition,
     copy_input_attributes,
     copy_input_tags,
+    keep_sequences,
     publish,
     warn_not_converged,
 )
@@ -28,6 +29,7 @@ __all__ = [
     "copy_input_attributes",
     "copy_input_tags",
     "is_native",
+    "keep_sequences",
     "mean_score",
     "publish",
     "shape_of_means",

@@ -7,8 +7,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator
+from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -28,7 +28,7 @@ from .._data import (
     pack_table,
 )
 from .._models import Model
-from .._training import Fit, Rules, collect, parallel_map, run_em, threads
+from .._training import Fit, Rules, collect, parallel_map, run_em, run_jobs, threads
 from ._estimator import warn_not_converged
 
 M = TypeVar("M", bound=Model)
@@ -124,11 +124,12 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         rules = self._rules_for(data)
         if self._is_warm():
             given, n_init = self._arrays(), 1
+        rngs = make_rng(self.random_state).spawn(n_init)
 
-        def train(restart: int, rng: np.random.Generator) -> tuple[float, Fit[M]]:
+        def train(restart: int) -> tuple[float, Fit[M]]:
             with threads():
                 model = self._build(
-                    {**self._start(data, rules, given, restart, rng), **given}
+                    {**self._start(data, rules, given, restart, rngs[restart]), **given}
                 )
                 label = type(self).__name__ if self.verbose else None
                 fit = run_em(
@@ -139,10 +140,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
                 likelihood = collect(fit.model, data)["log_likelihood"][0]
                 return likelihood + fit.model.log_prior(rules), fit
 
-        rngs = make_rng(self.random_state).spawn(n_init)
-        runs = Parallel(self.n_jobs if n_init > 1 else 1, prefer="threads")(
-            delayed(train)(restart, rng) for restart, rng in enumerate(rngs)
-        )
+        runs = run_jobs(train, range(n_init), self.n_jobs if n_init > 1 else 1)
         return max(runs, key=lambda run: run[0])[1], rules
 
     def _name_groups(self) -> dict[str, tuple[str, ...]]:
@@ -194,7 +192,16 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
 
     def _model(self) -> M:
         check_is_fitted(self)
-        return self._build(self._arrays())
+        try:
+            return self._build(self._arrays())
+        except AttributeError as error:
+            if hasattr(self, "history_"):
+                raise
+            raise NotFittedError(
+                f"This {type(self).__name__} is not fitted, and has only some "
+                "attributes set. To write a model down, use from_params; to start "
+                "training from given values, pass them as a dict in init."
+            ) from error
 
     def _map(self, X: Any, function: Callable[[M, Sequences], Any]) -> list[Any]:
         """Apply function(model, block) to each block of X."""

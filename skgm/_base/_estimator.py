@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import Sequences, is_bag, map_bag, pack_sequences
@@ -71,8 +72,26 @@ def copy_input_tags(source: Any, tags: Tags) -> Tags:
     return tags
 
 
+@available_if(lambda self: hasattr(self, "transform"))
+def keep_sequences(self: Any, *, transform: str | None = None) -> Any:
+    """Do nothing, so that a pipeline can set the output of its other steps.
+
+    Parameters
+    ----------
+    transform : ignored
+        Sequences do not fit in a table.
+
+    Returns
+    -------
+    self
+    """
+    return self
+
+
 class SequenceInputMixin:
     """For estimators whose samples are sequences, in which NaN means missing."""
+
+    set_output = keep_sequences
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]

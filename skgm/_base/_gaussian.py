@@ -14,6 +14,13 @@ from .._models import gaussians_around
 from .._training import SMALLEST_PROBABILITY, Rules, summarize
 
 
+def _refuse_covars(*_: Any) -> None:
+    raise AttributeError(
+        "hmmlearn's covars_ is covariances_ here, shaped as in scikit-learn: for "
+        "'diag' it holds only the diagonals."
+    )
+
+
 class GaussianFamily:
     """Builds Gaussians, or mixtures of them, from public arrays."""
 
@@ -22,6 +29,9 @@ class GaussianFamily:
     n_features_in_: int
 
     _has_weights = True
+
+    # A script from hmmlearn would otherwise set it to no effect.
+    covars_ = property(_refuse_covars, _refuse_covars)
 
     def _gaussian_shape(self) -> tuple[int, ...]:
         """Check and return the shape of the means, without the features."""

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import DensityMixin
 
-from .._data import Array, check_weights
+from .._data import Array, check_weights, refuse_lengths
 
 
 def mean_score(values: Array, sample_weight: ArrayLike | None) -> float:
@@ -38,6 +38,7 @@ class MeanScoreMixin(DensityMixin):
         -------
         float
         """
+        refuse_lengths(X, y)
         return mean_score(self.score_samples(X), sample_weight)
 
 

@@ -17,7 +17,7 @@ from ._checks import (
 )
 from ._labels import Labels, as_samples, check_labels
 from ._lags import check_lags, with_lags
-from ._packing import as_sequence_list, pack_sequences, pack_table
+from ._packing import as_sequence_list, pack_sequences, pack_table, refuse_lengths
 from ._parts import Parts
 from ._sequences import Array, Sequences, ragged
 from ._side import frames_of, group_rows, has_frames, keeps_side, with_frames
@@ -60,6 +60,7 @@ __all__ = [
     "pack_tokens",
     "ragged",
     "refuse_bag",
+    "refuse_lengths",
     "with_frames",
     "with_lags",
 ]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sized
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,10 @@ _FIXES = (
     "univariate sequence, or skgm.preprocessing.split_sequences(X, lengths) if it "
     "holds several sequences end to end."
 )
+_LONG_TABLE = (
+    "For a table with one row a frame and a column of ids, pass "
+    "skgm.preprocessing.LongTable(table, id=..., time=...).sequences(columns)."
+)
 
 
 def as_sequence_list(X: Any) -> list[Any]:
@@ -33,14 +39,17 @@ def as_sequence_list(X: Any) -> list[Any]:
         raise TypeError("X is sparse, but sequences must be dense arrays.")
     if not isinstance(X, list | tuple):
         if not hasattr(X, "__array__"):
+            kind = type(X).__name__
+            hint = _LONG_TABLE if "GroupBy" in kind else "For one sequence, pass [X]."
             raise TypeError(
-                f"X must be a list or array of sequences, not {type(X).__name__}."
+                f"X must be a list or array of sequences, not {kind}. {hint}"
             )
+        fixes = f"{_FIXES} {_LONG_TABLE}" if hasattr(X, "columns") else _FIXES
         X = np.asanyarray(X)
         if X.ndim == 2:
             raise ValueError(
                 f"X is 2-D with shape {X.shape}, which could be one sequence or many. "
-                + _FIXES
+                + fixes
             )
         if X.ndim not in (1, 3):
             raise ValueError(f"X has {X.ndim} dimensions, but needs 1 or 3.")
@@ -48,7 +57,25 @@ def as_sequence_list(X: Any) -> list[Any]:
         raise ValueError("X is empty: it holds 0 sequences.")
     if isinstance(X[0], int | float | np.number):
         raise ValueError(f"X holds numbers where sequences are expected. {_FIXES}")
+    if isinstance(X[0], tuple) and any(hasattr(part, "iloc") for part in X[0]):
+        raise TypeError(f"X holds the pairs that groupby yields. {_LONG_TABLE}")
     return list(X)
+
+
+def refuse_lengths(X: Any, y: Any) -> None:
+    """Catch hmmlearn's `lengths` in the place of `y`, where it would be ignored."""
+    if (
+        isinstance(X, list | tuple)
+        and len(X) == 1
+        and all(isinstance(each, Sized) for each in (X[0], y))
+        and 1 < len(y) < len(X[0])
+        and all(isinstance(length, Integral) and length > 0 for length in y)
+        and np.sum(y) == len(X[0])
+    ):
+        raise ValueError(
+            "X is one sequence, but y looks like the lengths of several. Pass "
+            "skgm.preprocessing.split_sequences(frames, lengths) as X, and no y."
+        )
 
 
 def pack_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
@@ -63,6 +90,10 @@ def pack_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
     arrays = [_as_frames(item, index) for index, item in enumerate(items)]
     _check_widths(estimator, arrays, reset)
     named = _check_columns(items)
+    if named is None and not reset and hasattr(items[0], "to_frame"):
+        # A column taken from the DataFrame that `fit` saw still has its name.
+        known = list(getattr(estimator, "feature_names_in_", ()))
+        named = items[0].to_frame() if known == [items[0].name] else None
     validate_data(
         estimator,
         arrays[0] if named is None else named,
@@ -85,6 +116,13 @@ def pack_table(estimator: Any, X: Any, *, reset: bool) -> Sequences:
     """Validate a table, and set or check the estimator's features."""
     if is_bag(X):
         refuse_bag(type(estimator).__name__)
+    X = frames_of(X, takes_rows=True)
+    if _holds_sequences(X):
+        raise ValueError(
+            f"X holds sequences, but {type(estimator).__name__} takes a table with one "
+            "row a sample. Use a model from skgm.sequence or, to transform each "
+            "frame, skgm.preprocessing.Framewise."
+        )
     rows = validate_data(
         estimator,
         _unmasked(X),
@@ -94,6 +132,11 @@ def pack_table(estimator: Any, X: Any, *, reset: bool) -> Sequences:
     )
     data = Sequences.from_rows(rows)
     return replace(data, has_missing=_scan(rows, data.offsets, "Row"))
+
+
+def _holds_sequences(X: Any) -> bool:
+    is_list = isinstance(X, list | tuple) or getattr(X, "ndim", 0) in (1, 3)
+    return is_list and not issparse(X) and np.ndim(next(iter(X), 0)) == 2
 
 
 def _unmasked(values: Any) -> Any:
@@ -122,13 +165,15 @@ def _as_frames(item: Any, index: int) -> Array:
             if not any(isinstance(value, str | bytes) for value in frames.flat):
                 frames = frames.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise type(error)(f"{name} is not an array of numbers: {error}") from error
+        raise type(error)(
+            f"{name} is not an array of numbers: {error}.{_other_columns(item)}"
+        ) from error
     if frames.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is complex.")
     if frames.dtype.kind not in "fiub":
         raise ValueError(
             f"{name} holds text or other values that are not numbers "
-            f"(dtype {frames.dtype})."
+            f"(dtype {frames.dtype}).{_other_columns(item)}"
         )
     if frames.ndim not in (1, 2):
         raise ValueError(
@@ -138,6 +183,29 @@ def _as_frames(item: Any, index: int) -> Array:
     if frames.size == 0:
         raise ValueError(f"{name} is empty: its shape is {frames.shape}.")
     return frames if frames.ndim == 2 else frames[:, None]
+
+
+def _other_columns(item: Any) -> str:
+    """Name the columns of a DataFrame that do not hold numbers, with a value each."""
+    if not hasattr(item, "select_dtypes"):
+        return ""
+    found = []
+    for name, column in item.select_dtypes(exclude=["number", "bool"]).items():
+        values = column.dropna()
+        odd = [value for value in values if not _reads_as_number(value)] or list(values)
+        found += [f"{name!r} (holding {value!r})" for value in odd[:1]]
+    return (
+        f" Leave out or convert the columns {', '.join(found[:5])}. If they should be "
+        "numbers, see the decimal, thousands and na_values of pandas.read_csv."
+    )
+
+
+def _reads_as_number(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
 
 
 def _check_widths(estimator: Any, arrays: list[Array], reset: bool) -> None:

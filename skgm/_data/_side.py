@@ -27,7 +27,15 @@ def frames_of(X: Any, takes_rows: bool = False) -> Any:
     """Return the samples of X with no side information; as a table if `takes_rows`."""
     if not has_frames(X):
         return X
-    return np.stack(list(X["frames"])) if takes_rows else ragged(list(X["frames"]))
+    samples = list(X["frames"])
+    if not takes_rows:
+        return ragged(samples)
+    if len(shapes := {np.shape(sample) for sample in samples}) != 1:
+        raise ValueError(
+            "This estimator takes a table, so the column 'frames' must hold rows of "
+            f"one length, but it has the shapes {sorted(shapes)[:5]}."
+        )
+    return np.stack(samples)
 
 
 def with_frames(X: Any, frames: Any) -> Any:

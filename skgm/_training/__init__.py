@@ -7,7 +7,7 @@ from ._pilot import pilot_data
 from ._rules import SMALLEST_PROBABILITY, Rules, floor_share, reestimate
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
 from ._summary import Summary, hash_direction, hash_rank, summarize
-from ._threads import parallel_map, single_threaded_openmp, threads
+from ._threads import parallel_map, run_jobs, single_threaded_openmp, threads
 
 __all__ = [
     "SMALLEST_PROBABILITY",
@@ -27,6 +27,7 @@ __all__ = [
     "pilot_data",
     "reestimate",
     "run_em",
+    "run_jobs",
     "segment_sums",
     "single_threaded_openmp",
     "sum_statistics",

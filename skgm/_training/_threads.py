@@ -6,10 +6,11 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from itertools import chain, islice
+from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import joblib
@@ -23,6 +24,8 @@ class _Local(threading.local):
     inside = False
     pool: ThreadPoolExecutor | None = None
     size = 1
+    # The calls of `run_jobs` for which this thread works.
+    callers: tuple[SimpleNamespace, ...] = ()
 
 
 _local = _Local()
@@ -106,12 +109,41 @@ def parallel_map(
     A lone item runs in the calling thread, where its own maps can use the pool. Maps
     that start in a worker run in that worker.
     """
+    if any(caller.gone for caller in _local.callers):
+        raise CancelledError
     with threads():
         remaining = iter(items)
         head = list(islice(remaining, 2))
         if _local.pool is None or len(head) < 2:
             return consume(map(function, chain(head, remaining)))
         return consume(_in_order(_local.pool, function, chain(head, remaining)))
+
+
+def run_jobs(
+    function: Callable[[T], R], items: Iterable[T], n_jobs: int | None
+) -> list[R]:
+    """Map over whole fits with joblib, and stop them all on Ctrl-C or an error.
+
+    joblib leaves its threads running, so each gives up at its next `parallel_map`.
+    """
+    caller = SimpleNamespace(gone=False)  # An Event could not go to a process.
+    callers = (*_local.callers, caller)
+    try:
+        return joblib.Parallel(n_jobs, prefer="threads")(
+            joblib.delayed(_work_for)(callers, function, item) for item in items
+        )
+    finally:
+        caller.gone = True
+
+
+def _work_for(
+    callers: tuple[SimpleNamespace, ...], function: Callable[[T], R], item: T
+) -> R:
+    before, _local.callers = _local.callers, callers
+    try:
+        return function(item)
+    finally:
+        _local.callers = before
 
 
 def _in_order(

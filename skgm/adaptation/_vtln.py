@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, mean_score
+from .._base import atomic, keep_sequences, mean_score
 from .._data import (
     Array,
     check_choice,
@@ -88,6 +88,8 @@ class VTLN(
     >>> vtln.transform(waveforms)[0].shape, vtln.estimate_warps(waveforms).shape
     ((49, 13), (3,))
     """
+
+    set_output = keep_sequences
 
     def __init__(
         self,

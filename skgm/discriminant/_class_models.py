@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
@@ -29,7 +28,7 @@ from .._data import (
     is_bag,
     refuse_bag,
 )
-from .._training import threads
+from .._training import run_jobs, threads
 from ._mmi import MMI, check_criterion, train_mmi
 
 
@@ -137,8 +136,7 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
 
     def _fit_each(self, labels: Labels, fit: Any) -> None:
         check_n_jobs(self.n_jobs)
-        self.estimators_ = Parallel(self.n_jobs, prefer="threads")(
-            delayed(fit)(labels.codes == k) for k in range(len(labels.classes))
-        )
+        masks = (labels.codes == k for k in range(len(labels.classes)))
+        self.estimators_ = run_jobs(fit, masks, self.n_jobs)
         self.classes_ = labels.classes
         copy_input_attributes(self.estimators_[0], self)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 from sklearn.base import MetaEstimatorMixin, clone
@@ -17,6 +16,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._base import atomic, copy_input_attributes
 from .._base._members import NamedMembers
 from .._data import Array, Labels, as_samples, check_choice, check_labels, check_n_jobs
+from .._training import run_jobs
 from .._training._shares import fit_shares
 from ._generative import BayesRuleMixin
 
@@ -150,19 +150,20 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):
         def held_out(member: Any, train: Array, test: Array) -> tuple[Array, Array]:
             return self._opinions(fit_one(member, train), _safe_indexing(X, test))
 
-        run = Parallel(self.n_jobs, prefer="threads")
-        self.estimators_ = run(
-            delayed(fit_one)(m, np.arange(n_samples)) for m in members
+        self.estimators_ = run_jobs(
+            lambda member: fit_one(member, np.arange(n_samples)), members, self.n_jobs
         )
         copy_input_attributes(self.estimators_[0], self)
         for name in ("weights_", "confusions_"):
             self.__dict__.pop(name, None)
         if self.rule != "product":
             splits = list(cv.split(X, y))
-            folds = run(
-                delayed(held_out)(member, np.asarray(train), test)
-                for member in members
-                for train, test in splits
+            if not all(used[train].any() for train, _ in splits):
+                raise ValueError("A fold of cv has no training sample with any weight.")
+            folds = run_jobs(
+                lambda job: held_out(*job),
+                [(m, np.asarray(fit), test) for m in members for fit, test in splits],
+                self.n_jobs,
             )
             rows = np.concatenate([test for _, test in splits])
             posteriors, ratios = (

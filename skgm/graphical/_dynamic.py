@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
-from .._base import atomic, by_partition
+from .._base import atomic, by_partition, keep_sequences
 from .._data import Array, check_alphabet, check_integer, ragged
 from ._dynamic_inference import DynamicInference
 from ._dynamic_start import has_values
@@ -79,6 +79,8 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
     >>> model.predict(X, "level")[0].tolist()
     ['low', 'low', 'low', 'high', 'high', 'high']
     """
+
+    set_output = keep_sequences
 
     def __init__(
         self,

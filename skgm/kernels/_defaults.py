@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 import warnings
 from dataclasses import replace
 from typing import Any
@@ -22,6 +23,7 @@ _MAX_SCORES = 8000
 _MAX_TOKEN_SCORES = 30_000
 _MAX_POSITIONS = 200
 _TRIAL_FRAMES = 40_000
+_DECIMAL = re.compile(r"\s*[-+]?\d*([.,]\d+)+(e[-+]?\d+)?\s*", re.IGNORECASE)
 
 
 def default_delta_order(n_features: int) -> int:
@@ -56,6 +58,8 @@ def holds_text(X: Any) -> bool:
     first = as_sequence_list(X)[0]
     if isinstance(first, str | bytes):
         return True
+    if np.prod(getattr(first, "shape", ())[1:]) > 1:
+        return False  # Tokens have one column, so this is stray text among features.
     values = first if isinstance(first, list | tuple) else np.ravel(first)
     return any(isinstance(value, str | bytes) for value in values)
 
@@ -67,6 +71,11 @@ def default_token_model(X: Any, y: Any, sample_weight: Any) -> CategoricalHMM:
     so that no one structure would do.
     """
     data, alphabet = pack_tokens(X, None, closed=False)
+    if sum(bool(_DECIMAL.fullmatch(str(t))) for t in alphabet) > len(alphabet) / 2:
+        raise ValueError(
+            "X holds numbers as text. Convert them, as with the decimal and na_values "
+            "of pandas.read_csv, or pass a CategoricalHMM if they are tokens."
+        )
     labels = check_labels(y, sample_weight, len(data))
     data = replace(data, weights=labels.weights)
     affordable = _MAX_TOKEN_SCORES // (len(labels.classes) * (len(alphabet) + 1))

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, as_sequence_list
+from .._data import Array, as_sequence_list, frames_of
 from ._split import split_sequences
 
 
@@ -134,6 +134,14 @@ class LongTable:
         Series or DataFrame
             With the table's index.
         """
+        if any(
+            np.isscalar(result) and not (isinstance(result, str) and len(result) == n)
+            for result, n in zip(frames_of(results), self.lengths)
+        ):
+            raise ValueError(
+                "results must have one entry a frame. For one a sequence, such as a "
+                "class, use pandas.Series(results, index=long.ids)."
+            )
         frames, lengths = _joined(results, columns)
         if len(lengths) != len(self.lengths):
             raise ValueError(

@@ -17,7 +17,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from .._base import atomic
+from .._base import atomic, keep_sequences
 from .._data import (
     Array,
     as_sequence_list,
@@ -90,6 +90,8 @@ class MFCC(
     >>> MFCC(sample_rate=8000).fit_transform([tone])[0].shape
     (99, 13)
     """
+
+    set_output = keep_sequences
 
     def __init__(
         self,

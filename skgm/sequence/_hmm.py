@@ -22,6 +22,7 @@ from .._data import (
     check_parameter,
     check_real,
     ragged,
+    refuse_lengths,
 )
 from .._emissions import Emission
 from .._models import (
@@ -168,6 +169,7 @@ class BaseHMM(  # type: ignore[call-arg]
         -------
         self
         """
+        refuse_lengths(X, y)
         data = self._weighted(X, sample_weight, reset=not self._is_warm())
         if states is not None:
             self._parameter_names()

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._base import atomic, mean_score
+from .._base import atomic, keep_sequences, mean_score
 from .._chains import MarkovChain
 from .._data import (
     Array,
@@ -103,6 +103,8 @@ class InputOutputHMM(  # type: ignore[call-arg]
     >>> "".join(model.predict([np.array([1.0, 0, -1, 0, 0, 1, 0])])[0])
     'HHLLLHH'
     """
+
+    set_output = keep_sequences
 
     def __init__(
         self,
