@@ -21,7 +21,7 @@ from skgm.language import (
     NGramModel,
 )
 from skgm.language._maxent_features import NestedFeatures
-from skgm.language._ngram import _count
+from skgm.language._ngram import count_ngrams
 from skgm.language._vocabulary import code_sentences
 
 
@@ -164,7 +164,7 @@ def test_a_class_for_each_word_is_the_word_model():
 @pytest.mark.parametrize("order", [1, 2, 4])
 def test_maxent_gradient(order):
     corpus = code_sentences([*text(5), ["a", None, "b"]], None, [1, 2, 0.5, 0, 1, 3])
-    features = NestedFeatures(*_count(corpus, order))
+    features = NestedFeatures(*count_ngrams(corpus, order))
     point = np.random.default_rng(0).normal(size=len(features.counts))
     numeric = approx_fprime(point, lambda w: features.loss(w, 0.3)[0], 1e-7)
     assert_allclose(features.loss(point, 0.3)[1], numeric, atol=1e-4)
