@@ -14,6 +14,7 @@ from ._estimator import (
 )
 from ._gaussian import GaussianFamily, shape_of_means
 from ._likelihood import LikelihoodMixin, MeanScoreMixin, mean_score
+from ._members import NamedMembers
 from ._storing import AnyKeysMixin
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "GaussianFamily",
     "LikelihoodMixin",
     "MeanScoreMixin",
+    "NamedMembers",
     "SequenceInputMixin",
     "atomic",
     "by_partition",

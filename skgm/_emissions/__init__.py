@@ -12,10 +12,10 @@ from ._mixture import Mixture
 from ._pool import SharedPool
 from ._rates import Bernoulli, Poisson, Rates
 from ._registry import covariance_structure
-from ._regression import Design, Regressions, solve_regression
+from ._regression import Design, Regressions
 from ._scoring import LOG_2PI
 from ._streams import Part, Streams, column_rules
-from ._structures import Diagonal
+from ._structures import Diagonal, Full, Spherical, Tied, check_variances
 
 __all__ = [
     "GAUSSIAN_REMAINDER",
@@ -29,6 +29,7 @@ __all__ = [
     "Diagonal",
     "Emission",
     "Factor",
+    "Full",
     "Gaussians",
     "LagDesign",
     "LowRank",
@@ -38,10 +39,12 @@ __all__ = [
     "Rates",
     "Regressions",
     "SharedPool",
+    "Spherical",
     "Streams",
+    "Tied",
     "best_cuts",
     "check_by_state",
+    "check_variances",
     "column_rules",
     "covariance_structure",
-    "solve_regression",
 ]

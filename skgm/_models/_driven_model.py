@@ -10,8 +10,7 @@ import numpy as np
 
 from .._chains import safe_log
 from .._data import Array, Sequences
-from .._emissions import column_rules
-from .._emissions._regression import Regressions
+from .._emissions import Regressions, column_rules
 from .._emissions._softmaxes import Softmaxes
 from .._jit import driven_chain, edge_chain
 from .._training import (

@@ -11,9 +11,8 @@ import numpy as np
 
 from .._chains._product import Forward, ProductChain
 from .._data import Array, Sequences
-from .._emissions import Gaussians
+from .._emissions import Gaussians, Tied
 from .._emissions._additive import Additive
-from .._emissions._structures import Tied
 from .._training import Rules, Statistics, segment_sums
 from ._chain_model import clamp
 from ._model import Model

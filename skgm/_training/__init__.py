@@ -5,6 +5,7 @@ from ._extended import ExtendedStep
 from ._online import blend
 from ._pilot import pilot_data
 from ._rules import SMALLEST_PROBABILITY, Rules, floor_share, reestimate
+from ._shares import fit_shares
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
 from ._summary import Summary, hash_direction, hash_rank, summarize
 from ._threads import parallel_map, run_jobs, single_threaded_openmp, threads
@@ -19,6 +20,7 @@ __all__ = [
     "Trainable",
     "blend",
     "collect",
+    "fit_shares",
     "floor_share",
     "hash_direction",
     "hash_rank",

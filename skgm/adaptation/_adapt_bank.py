@@ -11,9 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Array, Sequences
-from .._emissions import Gaussians, Mixture
+from .._emissions import Diagonal, Full, Gaussians, Mixture, Tied
 from .._emissions._semi_tied import SemiTied, SharedTransforms
-from .._emissions._structures import Diagonal, Full, Tied
 from .._models import Model
 from .._training import Statistics, collect, segment_sums
 

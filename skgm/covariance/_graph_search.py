@@ -7,11 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from .._data import Array, Sequences
-from .._emissions import Gaussians
+from .._emissions import Full, Gaussians
 from .._emissions._covariance import floor_matrices
 from .._emissions._directed import DirectedCovariance
 from .._emissions._graphs import correlations
-from .._emissions._structures import Full
 from .._jit import directed as kernels
 from .._models import IndependentModel
 from .._training import Rules, Statistics, run_em

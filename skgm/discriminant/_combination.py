@@ -13,11 +13,9 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, _safe_indexing, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
-from .._base import atomic, copy_input_attributes
-from .._base._members import NamedMembers
+from .._base import NamedMembers, atomic, copy_input_attributes
 from .._data import Array, Labels, as_samples, check_choice, check_labels, check_n_jobs
-from .._training import run_jobs
-from .._training._shares import fit_shares
+from .._training import fit_shares, run_jobs
 from ._generative import BayesRuleMixin
 
 # A member's probability of zero counts as this, so that no one member has a veto.

@@ -9,9 +9,8 @@ import numpy as np
 from scipy.special import factorial
 
 from .._data import Array
-from .._emissions import Categorical, Diagonal, Gaussians, Regressions
+from .._emissions import Categorical, Diagonal, Gaussians, Regressions, Spherical
 from .._emissions._gaussians import index_labels
-from .._emissions._structures import Spherical
 from .._jit import jets as kernels
 from ._jets import Jets
 

@@ -14,9 +14,9 @@ from sklearn.base import clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._base._members import NamedMembers
+from .._base import NamedMembers
 from .._data import Array, check_distribution, check_real
-from .._training._shares import fit_shares
+from .._training import fit_shares
 from ._base import BaseLanguageModel
 from ._vocabulary import Corpus, code_words
 

@@ -12,7 +12,7 @@ from typing import Self
 import numpy as np
 
 from .._data import Array, Sequences
-from .._emissions._scoring import LOG_2PI
+from .._emissions import LOG_2PI
 from .._training import Rules, Statistics, Trainable, parallel_map
 from .._training._softmax import (
     MAX_HALVINGS,

@@ -28,9 +28,8 @@ from .._data import (
     check_parameter,
     ragged,
 )
-from .._emissions import covariance_structure
+from .._emissions import Full, covariance_structure
 from .._emissions._additive import Additive, SummedSources
-from .._emissions._structures import Full
 from .._models import check_paths_exist
 from .._models._factorial import FactorialModel, MeanFieldModel
 from .._models._factorial_start import race_starts, random_means, residual_means

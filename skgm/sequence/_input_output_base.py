@@ -25,8 +25,7 @@ from .._data import (
     pack_own_tokens,
     pack_sequences,
 )
-from .._emissions import covariance_structure
-from .._emissions._regression import Design, Regressions
+from .._emissions import Design, Regressions, covariance_structure
 from .._emissions._softmaxes import Softmaxes
 from .._models._driven_model import DrivenModel, DrivenRules
 from .._models._driven_start import search_driven, start_by_labels

@@ -30,10 +30,10 @@ from .._emissions import (
     Emission,
     LagDesign,
     Mixture,
+    check_variances,
     covariance_structure,
 )
 from .._emissions._autoregression import side_by_side
-from .._emissions._structures import check_variances
 from .._models import AutoregressiveModel, ChainModel, mix_up, search_labels
 from .._models._search import likeliest
 from .._training import Rules, parallel_map, pilot_data, run_em

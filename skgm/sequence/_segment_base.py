@@ -19,10 +19,9 @@ from .._data import (
     check_parameter,
     check_real,
 )
-from .._emissions import Gaussians
+from .._emissions import Gaussians, check_variances
 from .._emissions._random_mean import RandomMeans
 from .._emissions._segments import Regions, SegmentEmission, Trends
-from .._emissions._structures import check_variances
 from .._models._segment_model import SemiMarkovModel, check_table
 from .._training import Fit, Rules, collect, run_em
 from ._gaussian_hmm import GaussianHMM, GaussianStates
