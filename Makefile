@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n 2
 
-.PHONY: demo test test-slow test-bounds lint docs bench
+.PHONY: demo test test-slow test-bounds test-oldest lint docs bench
 
 # make demo DATA=sequences.npz runs on your own data.
 demo: .venv/installed
@@ -19,6 +19,10 @@ test-slow: .venv/installed-dev
 test-bounds: .venv/installed-dev
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.bounds_cache" $(PYTEST) -m "not slow"
 
+# Needs a Python for which those versions have wheels: 3.11 or 3.12.
+test-oldest: .venv-oldest/installed
+	NUMBA_CACHE_DIR="$(CURDIR)/.oldest_cache" .venv-oldest/bin/python -m pytest -n 2
+
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -32,7 +36,7 @@ docs: .venv/installed-docs
 bench: .venv-bench/installed
 	.venv-bench/bin/python -m benchmarks $(ARGS)
 
-.venv/bin/pip .venv-bench/bin/pip:
+.venv/bin/pip .venv-bench/bin/pip .venv-oldest/bin/pip:
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
 .venv/installed: pyproject.toml | .venv/bin/pip
@@ -46,6 +50,10 @@ bench: .venv-bench/installed
 .venv/installed-docs: pyproject.toml | .venv/bin/pip
 	$(BIN)/python -m pip install --quiet -e ".[docs]"
 	touch .venv/installed $@
+
+.venv-oldest/installed: pyproject.toml tests/oldest.txt | .venv-oldest/bin/pip
+	.venv-oldest/bin/python -m pip install --quiet -c tests/oldest.txt -e ".[dev]"
+	touch $@
 
 .venv-bench/installed: pyproject.toml | .venv-bench/bin/pip
 	.venv-bench/bin/python -m pip install --quiet -e ".[bench]"

@@ -8,11 +8,13 @@ import subprocess
 import sys
 import threading
 import time
+import tomllib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 from numpy.testing import assert_equal
+from packaging.requirements import Requirement
 
 import skgm
 from tests.estimators import for_rows, outputs
@@ -122,3 +124,15 @@ def test_kernels_run_where_no_cache_can_be_written(tmp_path):
     assert Path(path).resolve().is_relative_to(copy.resolve())
     assert float(score) == pytest.approx(math.log(1 / 8))
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+def test_oldest_versions_are_those_declared():
+    root = Path(__file__).parents[2]
+    project = tomllib.loads((root / "pyproject.toml").read_text("utf-8"))["project"]
+    declared = project["dependencies"]
+    for extra in ("audio", "dask", "plot"):
+        declared += project["optional-dependencies"][extra]
+    pinned = (root / "tests" / "oldest.txt").read_text("utf-8").splitlines()[1:]
+    assert {Requirement(line) for line in pinned} == {
+        Requirement(line.replace(">=", "==")) for line in declared
+    }
