@@ -13,8 +13,8 @@ from .._emissions import column_rules
 from .._emissions._softmaxes import Softmaxes
 from .._training import pilot_data, run_em
 from ._driven_model import DrivenModel, DrivenRules
-from ._label_start import _tally
-from ._search import _RACE_FLOOR, _SMOOTHING, _standardize, likeliest
+from ._label_start import tally
+from ._search import SMOOTHED_FRAMES, likeliest, race_floor, standardize
 from ._start import kmeans
 
 _STEPS = 12
@@ -27,7 +27,7 @@ def start_by_labels(
 ) -> DrivenModel:
     """Fit each state's outputs to the frames that `labelled.states` gives it."""
     pieces = ((window, window.states) for window in labelled.windows(flat.width))
-    statistics = _tally(flat.emission, pieces, len(flat.startprob))
+    statistics = tally(flat.emission, pieces, len(flat.startprob))
     own = column_rules(rules, flat.targets)
     return flat.with_emission(flat.emission.update(statistics, own))
 
@@ -43,7 +43,7 @@ def search_driven(
     assert rules.summary is not None
     n_states = len(flat.startprob)
     pilot = pilot_data(data, rules.summary, max(4000, 50 * n_states))
-    floor = np.maximum(rules.floor, _RACE_FLOOR * rules.summary.scale**2)
+    floor = race_floor(rules)
     # Pieces of sequences say nothing of how whole ones start.
     race = replace(rules, floor=floor, frozen=rules.frozen | {"startprob"}, data=pilot)
     views = list(_views(flat, pilot))
@@ -71,12 +71,12 @@ def _views(flat: DrivenModel, pilot: Sequences) -> Iterator[Array]:
     seen = np.ma.masked_invalid(outputs[:, :_MAX_OUTPUTS])
     seen = seen - seen.mean(axis=0)
     outputs = (seen / seen.std(axis=0)).filled(0.0)
-    gaps = _standardize(outputs - inputs @ np.linalg.lstsq(inputs, outputs, 1e-8)[0])
+    gaps = standardize(outputs - inputs @ np.linalg.lstsq(inputs, outputs, 1e-8)[0])
     yield outputs
     yield gaps
     slopes = (gaps[:, :, None] * inputs[:, None, -_MAX_OUTPUTS:]).reshape(len(gaps), -1)
     slopes = np.sign(slopes) * np.sqrt(abs(slopes))
     yield slopes
     for view in slopes, np.sqrt(np.linalg.norm(gaps, axis=1, keepdims=True)):
-        yield uniform_filter1d(view, _SMOOTHING, axis=0)
+        yield uniform_filter1d(view, SMOOTHED_FRAMES, axis=0)
     yield np.hstack([inputs, outputs])

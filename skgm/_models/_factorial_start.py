@@ -12,7 +12,7 @@ from .._chains._product import ProductChain
 from .._data import Array, Sequences
 from .._training import Fit, Rules, Summary, pilot_data, run_em
 from ._factorial import FactorialModel
-from ._search import _RACE_FLOOR, likeliest
+from ._search import likeliest, race_floor
 from ._start import kmeans
 
 _PILOT_FRAMES = 1500
@@ -70,7 +70,7 @@ def race_starts(
     assert summary is not None
     pilot = pilot_data(data, summary, _PILOT_FRAMES)
     # Pieces say nothing of how sequences start, and a spike must not win the race.
-    floor = np.maximum(rules.floor, _RACE_FLOOR * summary.scale**2)
+    floor = race_floor(rules)
     rules = replace(rules, frozen=rules.frozen | {"startprob"}, floor=floor)
 
     def train(means: Array, chains: ProductChain) -> Fit[FactorialModel]:

@@ -22,11 +22,11 @@ from .._training import (
     summarize,
 )
 from ._chain_model import ChainModel
-from ._search import _RACE_FLOOR, _STEPS, _views, likeliest
+from ._search import RACE_STEPS, likeliest, race_floor, views_of
 from ._start import kmeans, segmented_windows
 
 # Every state gets this share of every frame, so that none starts out certain.
-_DOUBT = 0.01
+DOUBT = 0.01
 
 
 def emission_by_segments(
@@ -36,7 +36,7 @@ def emission_by_segments(
     n_states = len(cuts) + 1
 
     statistics = data.parts.reduce(
-        lambda part: _tally(flat, segmented_windows(part, cuts, flat.width), n_states),
+        lambda part: tally(flat, segmented_windows(part, cuts, flat.width), n_states),
         merge_statistics,
     )
     return flat.update(statistics, rules)
@@ -59,17 +59,17 @@ def search_labels(
     n_states = chain.n_states
     pilot = pilot_data(data, rules.summary, max(8000, 50 * n_states))
     embedded = replace(pilot, values=embed(pilot.frames))
-    views = list(_views(embedded, summarize(embedded, 1)))
+    views = list(views_of(embedded, summarize(embedded, 1)))
     learns = not rules.frozen & {"transmat", "endprob"}
     # Pieces of sequences say nothing of how whole ones start and end.
     held = rules.frozen | ({"startprob", "endprob"} if learns else set(chain.names))
-    floor = np.maximum(rules.floor, _RACE_FLOOR * rules.summary.scale**2)
+    floor = race_floor(rules)
     race = replace(rules, frozen=frozenset(held), floor=floor)
 
     def start(labels: Array, persists: bool) -> ChainModel:
         windows = replace(pilot, states=labels).windows(flat.width)
         pieces = ((window, window.states) for window in windows)
-        emission = flat.update(_tally(flat, pieces, n_states), race)
+        emission = flat.update(tally(flat, pieces, n_states), race)
         return ChainModel(chain.sticky() if persists and learns else chain, emission)
 
     if at_random:
@@ -81,7 +81,9 @@ def search_labels(
 
     def train(points: Array, persists: bool) -> Fit[ChainModel]:
         labels = kmeans(points, pilot.frame_weights, n_states, 3, rng)[1]
-        return run_em(start(labels, persists), pilot, race, max_iter=_STEPS, tol=1e-4)
+        return run_em(
+            start(labels, persists), pilot, race, max_iter=RACE_STEPS, tol=1e-4
+        )
 
     best = likeliest((train(*view) for view in views), pilot)
     # What the pieces lack may yet occur in the rest.
@@ -89,12 +91,12 @@ def search_labels(
     return ChainModel(chain, best.model.emission)
 
 
-def _tally(
+def tally(
     flat: Emission, pieces: Iterable[tuple[Sequences, Any]], n_states: int
 ) -> Statistics:
     def accumulate(piece: tuple[Sequences, Array]) -> Statistics:
         window, labels = piece
-        posteriors = (labels == np.arange(n_states)[:, None]) + _DOUBT / n_states
+        posteriors = (labels == np.arange(n_states)[:, None]) + DOUBT / n_states
         posteriors *= window.frame_weights
         return flat.statistics(window, posteriors, flat.score(window)[1], True)
 

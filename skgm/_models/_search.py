@@ -17,8 +17,8 @@ from ._start import gaussians_by_labels, kmeans
 
 M = TypeVar("M", bound=Model)
 
-_STEPS = 20
-_SMOOTHING = 9
+RACE_STEPS = 20
+SMOOTHED_FRAMES = 9
 # In nats a frame. A smaller lead is rounding, or the same optimum a step sooner.
 _CLEAR_LEAD = 1e-3
 # A share of each variance. A spike on a few equal values must not win the race.
@@ -44,17 +44,23 @@ def search_start(
         pilot = replace(rows, weights=summary.sample_weights)
     else:
         pilot = pilot_data(data, summary, max(8000, 50 * n_clusters))
-    pilot = _without_strays(pilot)
-    rules = replace(
-        rules, floor=np.maximum(rules.floor, _RACE_FLOOR * summary.scale**2)
-    )
+    pilot = without_strays(pilot)
+    rules = replace(rules, floor=race_floor(rules))
 
     def train(points: Array, persists: bool) -> Fit[M]:
         labels = kmeans(points, pilot.frame_weights, n_clusters, 3, rng)[1]
         start = gaussians_by_labels(pilot, labels, n_clusters, covariance_type, rules)
-        return run_em(build(*start, persists), pilot, rules, max_iter=_STEPS, tol=1e-4)
+        return run_em(
+            build(*start, persists), pilot, rules, max_iter=RACE_STEPS, tol=1e-4
+        )
 
-    return likeliest((train(*view) for view in _views(pilot, summary)), pilot).model
+    return likeliest((train(*view) for view in views_of(pilot, summary)), pilot).model
+
+
+def race_floor(rules: Rules) -> Array:
+    """Return the smallest variances for a race between starts."""
+    assert rules.summary is not None
+    return np.maximum(rules.floor, _RACE_FLOOR * rules.summary.scale**2)
 
 
 def likeliest(fits: Iterable[Fit[M]], pilot: Sequences) -> Fit[M]:
@@ -66,12 +72,12 @@ def likeliest(fits: Iterable[Fit[M]], pilot: Sequences) -> Fit[M]:
     return best
 
 
-def _views(pilot: Sequences, summary: Summary) -> Iterator[tuple[Array, bool]]:
+def views_of(pilot: Sequences, summary: Summary) -> Iterator[tuple[Array, bool]]:
     """Yield features to cluster, and whether they are averaged over time."""
     points = np.nan_to_num((pilot.frames - summary.mean) / summary.std) * summary.varies
     yield points, False
     # Long tails would take clusters for themselves.
-    tame = _standardize(np.clip(points, *np.quantile(points, [0.02, 0.98], axis=0)))
+    tame = standardize(np.clip(points, *np.quantile(points, [0.02, 0.98], axis=0)))
     # Features that fall into groups outweigh those that are mere noise.
     remainders = np.maximum(best_cuts(tame, pilot.frame_weights)[0], 0.1)
     yield tame * (GAUSSIAN_REMAINDER / remainders) ** 2, False
@@ -80,15 +86,15 @@ def _views(pilot: Sequences, summary: Summary) -> Iterator[tuple[Array, bool]]:
         yield spread, False
         return
     for view in (tame, spread):
-        yield uniform_filter1d(view, _SMOOTHING, axis=0), True
+        yield uniform_filter1d(view, SMOOTHED_FRAMES, axis=0), True
 
 
-def _standardize(points: Array) -> Array:
+def standardize(points: Array) -> Array:
     std = points.std(axis=0)
     return (points - points.mean(axis=0)) / np.where(std > 1e-12, std, np.inf)
 
 
-def _without_strays(pilot: Sequences) -> Sequences:
+def without_strays(pilot: Sequences) -> Sequences:
     """Pull in a lone outlier or two, which would be given a Gaussian of their own."""
     ordered = np.sort(pilot.frames, axis=0)
     n_seen = np.count_nonzero(~np.isnan(ordered), axis=0)

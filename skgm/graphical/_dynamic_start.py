@@ -17,11 +17,17 @@ from scipy.optimize import linear_sum_assignment
 from .._chains import is_left_right
 from .._data import Array, Sequences
 from .._models import kmeans
-from .._models._label_start import _DOUBT
-from .._models._search import _RACE_FLOOR, _STEPS, _views, _without_strays, likeliest
+from .._models._label_start import DOUBT
+from .._models._search import (
+    RACE_STEPS,
+    likeliest,
+    race_floor,
+    views_of,
+    without_strays,
+)
 from .._training import Rules, collect, pilot_data, run_em, summarize
 from ..sequence import Stream
-from ..sequence._clustered import _parts_states
+from ..sequence._clustered import parts_states
 from ..sequence._stream_start import embed_streams, flat_emissions, grow_mixtures
 from ._dynamic_model import DynamicModel
 from ._dynamic_template import Template
@@ -87,7 +93,7 @@ def find_start(
     fixed = given | {key for key in even if key[1]}
     fixed |= {key for keys in even.groups() if fixed & set(keys) for key in keys}
     assert rules.summary is not None
-    floor = np.maximum(rules.floor, _RACE_FLOOR * rules.summary.scale**2)
+    floor = race_floor(rules)
     race = replace(rules, floor=floor) if guide.free else rules
 
     def tables(drawn: Any) -> Locals:
@@ -110,7 +116,7 @@ def find_start(
     model, *others = candidates()
     if others:
         fits = (
-            run_em(m, guide.pilot, race, max_iter=_STEPS, tol=1e-4)
+            run_em(m, guide.pilot, race, max_iter=RACE_STEPS, tol=1e-4)
             for m in [model, *others]
         )
         model = likeliest(fits, guide.pilot).model
@@ -134,7 +140,7 @@ class _Guided(DynamicModel):
         table, memo = self.emission.score(block)
         assert block.states is not None
         for name, guess in zip(self.guessed, block.states.T):
-            doubt = np.log(_DOUBT / self.plan.sizes[name])
+            doubt = np.log(DOUBT / self.plan.sizes[name])
             table += doubt * (self.plan.held(name)[:, None] != guess)
         return table, memo
 
@@ -226,7 +232,7 @@ class _Guide:
     ) -> Array:
         pilot, size = self.pilot, self.template.sizes[name]
         weights, embedded = pilot.frame_weights, replace(pilot, values=features)
-        views = list(_views(embedded, summarize(embedded, 1)))
+        views = list(views_of(embedded, summarize(embedded, 1)))
         points = views[view % len(views)][0]
         if name in self.constant:
             owners = np.repeat(np.arange(len(pilot)), pilot.lengths)
@@ -260,7 +266,7 @@ class _Guide:
 
 def _tamed(pilot: Sequences, template: Template) -> Sequences:
     """Pull in the Gaussian columns' lone outliers, which would each take a state."""
-    frames, tame = pilot.frames.copy(), _without_strays(pilot).frames
+    frames, tame = pilot.frames.copy(), without_strays(pilot).frames
     for name, stream in template.streams.items():
         if stream.emission == "gaussian":
             frames[:, template.columns[name]] = tame[:, template.columns[name]]
@@ -284,7 +290,7 @@ def _is_told(model: DynamicModel, name: Any, rules: Rules) -> bool:
         return not np.allclose(rows, rows[0])
     part = next(part for part in model.emission.parts if part.name == name)
     given = model.template.nodes[name].init
-    return bool(given) and _parts_states(part.emission, part.rules(rules))
+    return bool(given) and parts_states(part.emission, part.rules(rules))
 
 
 def _means(points: Array, labels: Array, weights: Array) -> Array:

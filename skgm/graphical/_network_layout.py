@@ -12,7 +12,7 @@ from ._columns import Column, brief, check_node, encode
 from ._local_set import make_locals
 from ._network_model import NetworkModel
 from ._network_start import given_values, make_gaussian, shared_gaussians
-from ._nodes import Node, Nodes, _states, check_structure, replace
+from ._nodes import Node, Nodes, check_structure, declared_states, replace
 from ._structure import learn_structure
 
 _CONTINUOUS = "continuous"
@@ -61,7 +61,9 @@ def states_of_columns(
         if name in given:
             is_named = isinstance(given[name], str) and given[name] == _CONTINUOUS
             owner = f"categories[{name!r}]"
-            found[name] = _CONTINUOUS if is_named else _states(given[name], owner)
+            found[name] = (
+                _CONTINUOUS if is_named else declared_states(given[name], owner)
+            )
             continue
         if not weights.all():
             column = Column(name, column.data[weights > 0])
@@ -179,7 +181,7 @@ def from_arrays(
             check_node(name, nodes, key)
     for name, node in nodes.items():
         table = given["tables"].get(name, node.table)
-        own = _states(given["states"].get(name, node.states), f"Node {name!r}")
+        own = declared_states(given["states"].get(name, node.states), f"Node {name!r}")
         if own is None and table is not None:
             own = _numbered(name, table)
         if own is not None:

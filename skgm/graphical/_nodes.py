@@ -305,7 +305,7 @@ def _parents(parents: Any) -> tuple[Any, ...]:
     return tuple(map(_parent, parents))
 
 
-def _states(states: Any, owner: str) -> tuple[Any, ...] | None:
+def declared_states(states: Any, owner: str) -> tuple[Any, ...] | None:
     if states is None:
         return None
     if isinstance(states, str | Set) or not isinstance(states, Iterable):
@@ -329,7 +329,7 @@ def _checked(node: Node) -> Node:
         node,
         name=_name(node.name),
         parents=_parents(node.parents),
-        states=_states(node.states, owner),
+        states=declared_states(node.states, owner),
         tree=None if node.tree is False else node.tree,
     )
     _refuse_repeats(node.parents, owner, "parent")

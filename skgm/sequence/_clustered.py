@@ -80,7 +80,7 @@ class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         if own:
             grown = self._grow(ChainModel(chain, flat), data, rules).emission
             flat = self._build_emission(grown.arrays() | own)
-            if _parts_states(flat, rules) and self._state_axes().keys() & own:
+            if parts_states(flat, rules) and self._state_axes().keys() & own:
                 return flat.arrays()
             rules = replace(rules, frozen=rules.frozen | own.keys())
         method = self.init if isinstance(self.init, str) else "auto"
@@ -97,7 +97,7 @@ class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         return model.chain.arrays() | self._grow(model, data, rules).emission.arrays()
 
 
-def _parts_states(emission: Emission, rules: Rules) -> bool:
+def parts_states(emission: Emission, rules: Rules) -> bool:
     assert rules.summary is not None
     table = emission.score(Sequences.from_rows(rules.summary.sample, True))[0]
     return not np.allclose(table, table[0])
