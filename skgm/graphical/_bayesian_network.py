@@ -16,6 +16,7 @@ from .._data import (
     Array,
     check_integer,
     check_real,
+    check_verbose,
     check_weights,
     make_rng,
 )
@@ -239,8 +240,7 @@ class BayesianNetwork(BaseNetwork):
         check_integer(self.n_init, "n_init")
         if self.max_parents is not None:
             check_integer(self.max_parents, "max_parents", 0)
-        if not isinstance(self.verbose, bool):
-            check_integer(self.verbose, "verbose", 0)
+        check_verbose(self.verbose)
 
     @atomic
     @threads()

@@ -159,9 +159,7 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
         return {}
 
     def _rules(self, data: Sequences, rules: Rules) -> Rules:
-        share = max(check_real(self.variance_floor, "variance_floor"), 1e-14)
-        summary = summarize(data)
-        return replace(rules, floor=share * summary.scale**2, summary=summary)
+        return rules.with_floor(self.variance_floor, summarize(data))
 
     def _build(self, arrays: Mapping[str, Any]) -> DynamicModel:
         template = self._template()

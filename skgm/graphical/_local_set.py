@@ -10,8 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
-from .._data import Array
-from .._data._checks import check_integer
+from .._data import Array, check_integer
 from ._local import Local, Switching, Table, Tree
 from ._nodes import Node, replace, split_parent
 

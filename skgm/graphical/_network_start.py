@@ -18,6 +18,7 @@ from .._training import (
     Fit,
     Rules,
     collect,
+    floor_share,
     run_em,
     single_threaded_openmp,
     summarize,
@@ -30,7 +31,6 @@ from ._nodes import Node, Nodes
 
 # The names that emissions give to the same things.
 _SYNONYMS = {"means": "intercepts", "covariances": "variances"}
-_SMALLEST_FLOOR = 1e-14
 _MOST_INDICATORS = 32
 
 
@@ -133,7 +133,7 @@ class Training:
         if continuous:
             table = Sequences.from_rows(self.evidence.values, has_missing=True)
             summary = summarize(replace(table, weights=self.weights))
-            floors = max(settings.variance_floor, _SMALLEST_FLOOR) * summary.scale**2
+            floors = floor_share(settings.variance_floor) * summary.scale**2
             self.mean = dict(zip(continuous, summary.mean))
             self.std = dict(zip(continuous, summary.std))
             self.floors = dict(zip(continuous, floors))

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 
 from .._base import AnyKeysMixin
-from .._data._checks import check_flag, check_integer, check_real
+from .._data import check_flag, check_integer, check_real
 
 Nodes = dict[Any, "Node"]
 
