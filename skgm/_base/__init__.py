@@ -14,7 +14,7 @@ from ._estimator import (
 )
 from ._gaussian import GaussianFamily, shape_of_means
 from ._likelihood import LikelihoodMixin, MeanScoreMixin, mean_score
-from ._members import NamedMembers
+from ._members import NamedMembers, NamedParts
 from ._storing import AnyKeysMixin
 
 __all__ = [
@@ -25,6 +25,7 @@ __all__ = [
     "LikelihoodMixin",
     "MeanScoreMixin",
     "NamedMembers",
+    "NamedParts",
     "SequenceInputMixin",
     "atomic",
     "by_partition",

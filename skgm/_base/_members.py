@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from sklearn.base import BaseEstimator
 
@@ -49,3 +49,37 @@ class NamedMembers(BaseEstimator):
             ):
                 raise ValueError(f"estimators cannot use the name {name!r}.")
         return members
+
+
+class NamedParts:
+    """One parameter holds named parts, whose settings are `parameter__name__key`."""
+
+    _parts_parameter: ClassVar[str]
+
+    def _named_parts(self) -> dict[str, Any]:
+        """Return the parts by name, or none if the parameter is malformed."""
+        raise NotImplementedError
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters; with `deep`, those of each stream or node too."""
+        params = super().get_params(deep)  # type: ignore[misc]
+        for name, part in self._named_parts().items() if deep else ():
+            prefix = f"{self._parts_parameter}__{name}__"
+            params |= {prefix + key: value for key, value in part.get_params().items()}
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, a stream's or node's too, by their names in `get_params`."""
+        prefix = f"{self._parts_parameter}__"
+        nested = {k: params.pop(k) for k in list(params) if k.startswith(prefix)}
+        super().set_params(**params)  # type: ignore[misc]
+        parts = self._named_parts()
+        for key, value in nested.items():
+            name, _, setting = key.removeprefix(prefix).partition("__")
+            if not (setting and name in parts):
+                raise ValueError(
+                    f"Invalid parameter {key!r}: nothing in {self._parts_parameter} "
+                    "has it."
+                )
+            parts[name].set_params(**{setting: value})
+        return self

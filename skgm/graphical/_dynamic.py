@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
-from .._base import atomic, by_partition, keep_sequences
+from .._base import NamedParts, atomic, by_partition, keep_sequences
 from .._data import Array, check_alphabet, check_integer, ragged
 from ._dynamic_inference import DynamicInference
 from ._dynamic_start import has_values
@@ -18,7 +18,7 @@ from ._nodes import Node, split_parent
 
 
 class DynamicBayesianNetwork(  # type: ignore[call-arg]
-    TransformerMixin, DynamicInference, auto_wrap_output_keys=None
+    NamedParts, TransformerMixin, DynamicInference, auto_wrap_output_keys=None
 ):
     """A Bayesian network that repeats in every frame, with edges from earlier frames.
 
@@ -82,6 +82,8 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
 
     set_output = keep_sequences
 
+    _parts_parameter = "structure"
+
     def __init__(
         self,
         structure: Any = None,
@@ -111,28 +113,9 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def _named_nodes(self) -> dict[str, Node]:
+    def _named_parts(self) -> dict[str, Node]:
         items = self.structure if isinstance(self.structure, list | tuple) else ()
         return {str(node.name): node for node in items if isinstance(node, Node)}
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Get the parameters; with `deep`, those of each node too."""
-        params = super().get_params(deep)
-        for name, node in self._named_nodes().items() if deep else ():
-            own = node.get_params().items()
-            params |= {f"structure__{name}__{key}": value for key, value in own}
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, such as ``tol`` or ``structure__frame__n_mix``."""
-        nested = {k: params.pop(k) for k in list(params) if k.startswith("structure__")}
-        super().set_params(**params)
-        for key, value in nested.items():
-            name, _, setting = key.removeprefix("structure__").partition("__")
-            if not (setting and name in self._named_nodes()):
-                raise ValueError(f"Invalid parameter {key!r}: no node has it.")
-            self._named_nodes()[name].set_params(**{setting: value})
-        return self
 
     @classmethod
     def from_params(

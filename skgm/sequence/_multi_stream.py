@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import by_partition
+from .._base import NamedParts, by_partition
 from .._data import (
     Array,
     Sequences,
@@ -34,7 +34,7 @@ from ._stream_spec import (
 from ._stream_start import embed_streams, flat_emissions, grow_mixtures
 
 
-class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class MultiStreamHMM(NamedParts, ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model in which each group of columns has its own emission.
 
     The groups are independent given the state. A state's log density is the sum of
@@ -88,6 +88,8 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
     columns_: dict[str, Array]
     alphabets_: dict[str, Array]
 
+    _parts_parameter = "streams"
+
     def __init__(
         self,
         n_states: int = 2,
@@ -127,27 +129,9 @@ class MultiStreamHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[
         self.n_jobs = n_jobs
         self.verbose = verbose
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Get the parameters; with `deep`, those of each stream too."""
-        params = super().get_params(deep)
-        if deep and isinstance(self.streams, Mapping):
-            for name, stream in self.streams.items():
-                if isinstance(stream, Stream):
-                    own = stream.get_params().items()
-                    params |= {f"streams__{name}__{key}": v for key, v in own}
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, such as ``n_states`` or ``streams__audio__weight``."""
-        nested = {k: params.pop(k) for k in list(params) if k.startswith("streams__")}
-        super().set_params(**params)
-        for key, value in nested.items():
-            name, _, setting = key.removeprefix("streams__").partition("__")
-            known = isinstance(self.streams, Mapping) and name in self.streams
-            if not (self.streams and known and setting):
-                raise ValueError(f"Invalid parameter {key!r}: no stream has it.")
-            self.streams[name].set_params(**{setting: value})
-        return self
+    def _named_parts(self) -> dict[str, Any]:
+        items = self.streams.items() if isinstance(self.streams, Mapping) else ()
+        return {str(name): one for name, one in items if isinstance(one, Stream)}
 
     @classmethod
     def from_params(
