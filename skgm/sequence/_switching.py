@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -315,7 +315,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_components).
         """
-        return self._map_frames(X, lambda model, block: model.states(block))
+        return self._map_frames(X, lambda model, block: cast(Any, model).states(block))
 
     def _run_filter(self, X: Any, *, scores: bool) -> Array:
         def run(model: Any, block: Sequences) -> Array:
