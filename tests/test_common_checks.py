@@ -75,7 +75,7 @@ def _table_version(base, takes):
 
     members = {name: lift(name) for name in _WRAPPED if hasattr(base, name)}
     members |= {"__sklearn_tags__": tags, "__reduce__": _reduce, "_takes": takes}
-    options = {"auto_wrap_output_keys": None} if hasattr(base, "set_output") else {}
+    options = {"auto_wrap_output_keys": None} if hasattr(base, "fit_transform") else {}
     cls = type(base.__name__, (base,), members, **options)
     return cls
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sized
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -69,7 +68,7 @@ def refuse_lengths(X: Any, y: Any) -> None:
         and len(X) == 1
         and all(isinstance(each, Sized) for each in (X[0], y))
         and 1 < len(y) < len(X[0])
-        and all(isinstance(length, Integral) and length > 0 for length in y)
+        and all(isinstance(length, int | np.integer) and length > 0 for length in y)
         and np.sum(y) == len(X[0])
     ):
         raise ValueError(
