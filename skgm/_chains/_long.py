@@ -15,9 +15,9 @@ from scipy.special import softmax
 from .._data import Array
 from .._training import Statistics, parallel_map
 from ._markov import MarkovChain
-from ._trellis import Graph
 
 _FIRST_REACH = 64
+_BATCH_CELLS = 50_000
 
 
 class LongPass:
@@ -43,33 +43,42 @@ class LongPass:
         return table[:, ::-1].copy() if backward else table
 
     def _settled_joins(self) -> list[tuple[Array, Array]] | None:
-        graph, size, end = self.chain.graph, self.bounds[1], self.bounds[-1]
-        failed = not graph.dense
-
-        def settle(graph: Graph, join: int, backward: bool) -> Array | None:
-            nonlocal failed
-            reach = _FIRST_REACH
-            # Beyond this, starting from every state costs more than a sweep.
-            while not failed and reach * self.chain.n_states <= size:
-                if backward and join + reach >= end:
-                    tables = [self._table(join, end, True)]
-                    rest = graph.sweep(tables, self.chain.log_end)[0][0]
-                    return rest if np.isfinite(rest).all() else None
-                start = join if backward else join - reach
-                message = graph.settle(self._table(start, start + reach, backward))
-                if message is not None:
-                    return message
-                reach *= 4
-            failed = True
+        if not self.chain.graph.dense:
             return None
-
-        def both(join: int) -> tuple[Array | None, Array | None]:
-            return settle(graph, join, False), settle(graph.reversed, join, True)
-
+        joins, n_states = self.bounds[1:-1], self.chain.n_states
+        size = max(_BATCH_CELLS // (_FIRST_REACH * n_states**2), 1)
+        found: list[tuple[Array, Array]] = []
         # Mostly Python's own work, which threads would only slow.
-        joins = [both(join) for join in self.bounds[1:-1]]
-        known = [(f, b) for f, b in joins if f is not None and b is not None]
-        return known if len(known) == len(joins) else None
+        for start in range(0, len(joins), size):
+            batch = joins[start : start + size]
+            before = self._settle(batch, False)
+            if not before or not (after := self._settle(batch, True)):
+                return None
+            found += zip(before, after)
+        return found
+
+    def _settle(self, joins: list[int], backward: bool) -> list[Array] | None:
+        """Return the messages at some joins, unless one depends on distant frames."""
+        chain, end, reach = self.chain, self.bounds[-1], _FIRST_REACH
+        graph = chain.graph.reversed if backward else chain.graph
+        messages: dict[int, Array] = {}
+        while left := [join for join in joins if join not in messages]:
+            # Beyond this, starting from every state costs more than a sweep.
+            if reach * chain.n_states > self.bounds[1]:
+                return None
+            if backward and left[-1] + reach >= end:
+                rest = graph.sweep([self._table(left[-1], end, True)], chain.log_end)
+                if not np.isfinite(rest[0][0]).all():
+                    return None
+                messages[left[-1]] = rest[0][0]
+                continue
+            starts = [join if backward else join - reach for join in left]
+            settled = graph.settle(
+                [self._table(t, t + reach, backward) for t in starts]
+            )
+            messages |= {j: m for j, m in zip(left, settled) if m is not None}
+            reach *= 4
+        return [messages[join] for join in joins]
 
     def _swept_joins(self) -> list[tuple[Array, Array]]:
         chain, pieces = self.chain, list(zip(self.bounds, self.bounds[1:]))

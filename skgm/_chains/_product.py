@@ -115,7 +115,8 @@ class ProductChain:
     ) -> Forward:
         """Run by scaling where that proves exact, and in the log domain otherwise."""
         start = self.log_start if log_start is None else log_start
-        filters, peaks = softmax.scaled_scores(table, offsets, start)
+        filters = np.empty(table.shape[::-1])
+        peaks = softmax.scaled_scores(table, offsets, start, filters)
         exact, scores, ahead = kernels.forward(
             filters, offsets, self.transmat, self.sizes, kernels.SCALED
         )

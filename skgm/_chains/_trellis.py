@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from functools import cached_property
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from scipy.sparse import issparse
 
 from .._data import Array
-from .._jit import dense_chain, edge_chain, softmax
+from .._jit import aligned, dense_chain, edge_chain, padded, softmax
 
 
 def safe_log(probabilities: Array) -> Array:
@@ -34,7 +33,6 @@ class Graph:
             self.sources.astype(np.uint64),
             self.log_probabilities,
         )
-        self.enterable = (np.diff(pointers) > 0).astype(np.float64)
         # A one-way chain leaves states behind for good, so scaling would underflow.
         two_way = (self.sources > self.targets).any() and (
             self.sources < self.targets
@@ -44,7 +42,12 @@ class Graph:
     @cached_property
     def padded(self) -> Array:
         matrix = self.transmat
-        return dense_chain.padded(matrix.toarray() if issparse(matrix) else matrix)
+        return dense_chain.square(matrix.toarray() if issparse(matrix) else matrix)
+
+    @cached_property
+    def enterable(self) -> Array:
+        pointers = self.edges[0][None]
+        return padded((pointers[:, 1:] > pointers[:, :-1]).astype(np.float64))
 
     @cached_property
     def reversed(self) -> Graph:
@@ -67,21 +70,23 @@ class Graph:
         )
         return result
 
-    def settle(self, table: Array) -> Array | None:
-        """Return the log forward vector after `table`, if the past cannot affect it.
+    def settle(self, tables: list[Array]) -> list[Array | None]:
+        """Return the log forward vector after each table, if the past cannot affect it.
 
         Any past is a mixture of starts in single states. When all of those lead to the
-        same vector, up to scale, so does the mixture.
+        same vector, up to scale, so does the mixture. The tables have one shape.
         """
-        n_states, length = table.shape
-        copies = np.tile(table, n_states)
-        copies[:, ::length] = safe_log(np.eye(n_states))
-        offsets = np.arange(n_states + 1) * length
-        last = self.forward(copies, offsets, np.zeros(n_states)).last
-        if not np.isfinite(last).all():
-            return None
-        last -= last.max(axis=1, keepdims=True)
-        return last[0] if (abs(last - last[0]) < 1e-11 * (1 - last[0])).all() else None
+        n_states, length = tables[0].shape
+        copies = np.stack(tables, axis=1)[:, :, None].repeat(n_states, axis=2)
+        copies[..., 0] = safe_log(np.eye(n_states))[:, None]
+        offsets = np.arange(len(tables) * n_states + 1) * length
+        flat = copies.reshape(n_states, -1)
+        last = self.forward(flat, offsets, np.zeros(n_states)).last
+        last = last.reshape(-1, n_states, n_states)
+        with np.errstate(invalid="ignore"):
+            last -= last.max(axis=2, keepdims=True)
+            agree = abs(last - last[:, :1]) < 1e-11 * (1 - last[:, :1])
+        return [runs[0] if same.all() else None for runs, same in zip(last, agree)]
 
     def sweep(
         self, tables: Iterable[Array], log_start: Array
@@ -141,26 +146,33 @@ class ScaledTrellis(Trellis):
         self, graph: Graph, table: Array, offsets: Array, log_start: Array
     ) -> None:
         self.graph, self.offsets = graph, offsets
-        self.filtered, peaks = softmax.scaled_scores(table, offsets, log_start)
-        self.exact, self.predicted, log_scales = dense_chain.forward(
-            self.filtered, peaks, offsets, graph.padded, graph.enterable
+        n_states, n_frames = table.shape
+        self.filtered = aligned(n_frames, n_states)
+        self.predicted = aligned(n_frames, n_states)
+        log_scales = np.empty(len(offsets) - 1)
+        self.exact = dense_chain.forward(
+            self.filtered,
+            softmax.scaled_scores(table, offsets, log_start, self.filtered),
+            offsets,
+            graph.padded,
+            graph.enterable,
+            self.predicted,
+            log_scales,
         )
         if self.exact:
             ends = offsets[1:] - 1
-            log_predicted = safe_log(self.predicted[ends])
+            log_predicted = safe_log(self.predicted[ends, :n_states])
             log_predicted[ends == offsets[:-1]] = log_start
             self.last = log_scales[:, None] + log_predicted + table.T[ends]
 
     def backward(
         self, final: Array, weights: Array, pooled: bool
     ) -> tuple[Array, Array]:
-        graph, filtered, ratios = self.graph, self.filtered, self.predicted
-        posteriors = dense_chain.backward(
-            filtered, ratios, self.offsets, weights, graph.reversed.padded, final
+        graph, rows, n_states = self.graph, self.filtered, final.shape[1]
+        moves = np.zeros((1 if pooled else len(weights), n_states, rows.shape[1]))
+        transposed = graph.reversed.padded
+        dense_chain.backward(
+            rows, self.predicted, self.offsets, weights, transposed, final, moves
         )
-        segments = [0, len(filtered)] if pooled else self.offsets
-        counts = [
-            (filtered[a : b - 1].T @ ratios[a + 1 : b])[graph.sources, graph.targets]
-            for a, b in pairwise(segments)
-        ]
-        return posteriors, np.array(counts) * graph.probabilities
+        counts = moves[:, graph.sources, graph.targets] * graph.probabilities
+        return dense_chain.by_state(rows, n_states), np.ascontiguousarray(counts)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, Sequences
+from .._jit import aligned
 from .._jit import symbols as kernels
 from .._training import ExtendedStep, Rules, Statistics, reestimate, segment_sums
 from ._emission import Emission
@@ -32,14 +33,18 @@ class Categorical(Emission):
         self.emissionprob, self.smoothing = emissionprob, smoothing
         self.n_states, self.n_symbols = emissionprob.shape
         self.tokens: Sequence[Any] = range(self.n_symbols) if tokens is None else tokens
-        # A last row, of ones, scores missing frames.
-        self.by_symbol = np.ones((self.n_symbols + 1, self.n_states))
-        self.by_symbol[:-1] = emissionprob.T
+
+    @cached_property
+    def by_symbol(self) -> Array:
+        """`emissionprob.T` in padded rows. A last one scores missing frames."""
+        rows = aligned(self.n_symbols + 1, self.n_states)
+        rows[:-1, : self.n_states], rows[-1, : self.n_states] = self.emissionprob.T, 1.0
+        return rows
 
     @cached_property
     def _logs(self) -> Array:
         with np.errstate(divide="ignore"):
-            return np.log(self.by_symbol)
+            return np.log(self.by_symbol[:, : self.n_states])
 
     @property
     def width(self) -> int:

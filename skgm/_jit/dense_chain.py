@@ -1,15 +1,13 @@
-"""Forward-backward by scaling, for chains in which most transitions are allowed."""
+"""Forward-backward by scaling, for chains in which most transitions are allowed.
 
-from typing import Any
+Tables have a row a frame, and all rows are padded with zeros to whole vectors.
+"""
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.extending import intrinsic, overload
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import inline, kernel
+from ._vectors import LANES, aligned, load, multiply, spread, store, total, where_above
 
 _NEGLIGIBLE = 1e-16
 
@@ -19,122 +17,97 @@ _SAFE = 1e-60
 # Rescaling only below this keeps divisions off the path from frame to frame.
 _RESCALE = 1e-20
 
-_LANES = 8
+# Tables of so many frames stay in the fastest caches.
+_RUN = 128
 
 
-def padded(matrix: Array) -> Array:
-    """Add columns of zeros, up to a whole number of vector registers."""
-    result = np.zeros((len(matrix), -(-len(matrix) // _LANES) * _LANES))
-    result[:, : len(matrix)] = matrix
+def square(matrix: Array) -> Array:
+    """Pad a transition matrix to whole vectors, and to rows in fours."""
+    size = len(matrix)
+    result = aligned(size + -size % 4, size)
+    result[:size, :size] = matrix
     return result
 
 
-def _times(vectors: Any, t: Any, matrix: Any, out: Any) -> None:
-    """Multiply a row by a `padded` matrix."""
-    out[:] = vectors[t] @ matrix
+@inline
+def _put(value: Array, rows: Array, plain: Array, t: int, j: int) -> None:
+    store(plain, t, j, value)
+    store(rows, t, j, value * load(rows, t, j))
 
 
-@overload(_times, inline="always")
-def _compiled_times(vectors: Any, t: Any, matrix: Any, out: Any) -> Any:
-    def call(vectors: Any, t: Any, matrix: Any, out: Any) -> Any:
-        _vector_times(vectors, t, matrix, out)  # type: ignore[call-arg]
+@inline
+def _step(rows: Array, source: int, target: int, matrix: Array, plain: Array) -> None:
+    """Set plain[target] to rows[source] @ matrix, and multiply rows[target] by it.
 
-    return call
-
-
-@intrinsic
-def _vector_times(_: Any, vectors: Any, t: Any, matrix: Any, out: Any) -> Any:
-    """`_times` in LLVM's vector types.
-
-    Left to itself, the compiler keeps loops over a few states scalar, and the sums of
-    longer ones in memory.
+    Many partial sums hide the adder's latency.
     """
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        source, rows, result = (
-            context.make_array(signature.args[k])(context, builder, args[k])
-            for k in (0, 2, 3)
-        )
-        n_rows, n_columns = cgutils.unpack_tuple(builder, rows.shape)
-        integer, lanes = n_rows.type, ir.VectorType(ir.DoubleType(), _LANES)
-        zeros = ir.Constant(ir.VectorType(ir.IntType(32), _LANES), None)
-        vector = builder.gep(source.data, [builder.mul(args[1], n_rows)])
-
-        def at(array: Any, index: Any) -> Any:
-            return builder.bitcast(builder.gep(array.data, [index]), lanes.as_pointer())
-
-        def run(start: Any, stop: Any, n_sums: int) -> None:
-            step = integer(n_sums * _LANES)
-            with cgutils.for_range_slice(builder, start, stop, step) as (column, _):
-                columns = [
-                    builder.add(column, integer(k * _LANES)) for k in range(n_sums)
-                ]
-                sums = [
-                    cgutils.alloca_once_value(builder, lanes(None)) for _ in columns
-                ]
-                with cgutils.for_range(builder, n_rows) as loop:
-                    value = builder.load(builder.gep(vector, [loop.index]))
-                    one = builder.insert_element(lanes(None), value, integer(0))
-                    spread = builder.shuffle_vector(one, one, zeros)
-                    row = builder.mul(loop.index, n_columns)
-                    for offset, total in zip(columns, sums):
-                        entries = builder.load(
-                            at(rows, builder.add(row, offset)), align=8
-                        )
-                        term = builder.fmul(spread, entries, flags=["contract"])
-                        added = builder.fadd(
-                            builder.load(total), term, flags=["contract"]
-                        )
-                        builder.store(added, total)
-                for offset, total in zip(columns, sums):
-                    builder.store(builder.load(total), at(result, offset), align=8)
-
-        wide = builder.and_(n_columns, integer(-4 * _LANES))
-        run(integer(0), wide, 4)
-        run(wide, n_columns, 1)
-        return context.get_dummy_value()
-
-    return types.void(vectors, types.intp, matrix, out), generate
+    wide, t = matrix.shape[1] & -32, np.uint64(source)
+    for j in range(0, wide, 32):
+        a = b = c = d = e = f = g = h = spread(0.0)
+        for i in range(0, len(matrix), 2):
+            x, y = spread(rows[t, i]), spread(rows[t, i + 1])
+            a, e = a + x * load(matrix, i, j), e + y * load(matrix, i + 1, j)
+            b, f = b + x * load(matrix, i, j + 8), f + y * load(matrix, i + 1, j + 8)
+            c, g = c + x * load(matrix, i, j + 16), g + y * load(matrix, i + 1, j + 16)
+            d, h = d + x * load(matrix, i, j + 24), h + y * load(matrix, i + 1, j + 24)
+        _put(a + e, rows, plain, target, j)
+        _put(b + f, rows, plain, target, j + 8)
+        _put(c + g, rows, plain, target, j + 16)
+        _put(d + h, rows, plain, target, j + 24)
+    for j in range(wide, matrix.shape[1], LANES):
+        a = b = c = d = spread(0.0)
+        for i in range(0, len(matrix), 4):
+            a = a + spread(rows[t, i]) * load(matrix, i, j)
+            b = b + spread(rows[t, i + 1]) * load(matrix, i + 1, j)
+            c = c + spread(rows[t, i + 2]) * load(matrix, i + 2, j)
+            d = d + spread(rows[t, i + 3]) * load(matrix, i + 3, j)
+        _put((a + b) + (c + d), rows, plain, target, j)
 
 
 @kernel
 def forward(
-    scores: Array, peaks: Array, offsets: Array, transmat: Array, bounds: Array
-) -> tuple[bool, Array, Array]:
-    """Overwrite `scores` (n_frames, n_states) with scaled forward probabilities.
+    scores: Array,
+    peaks: Array,
+    offsets: Array,
+    transmat: Array,
+    bounds: Array,
+    predicted: Array,
+    log_scales: Array,
+) -> bool:
+    """Overwrite `scores` with scaled forward probabilities; tell if they are exact.
 
-    `transmat` is `padded`. `bounds` is 0 for states that nothing leads to, and 1 for
-    the others. Returns whether scaling was exact, the forward probabilities before
-    each frame's scores, and the log of their scale at each sequence's last frame.
+    `transmat` is `square`. The one row of `bounds` is 0 for states that nothing leads
+    to, and 1 for the others. `predicted` gets the forward probabilities before each
+    frame's scores, and `log_scales` the log of their scale at each sequence's end.
     """
-    n_states = len(transmat)
-    predicted = np.empty(scores.shape)
-    ahead = np.empty(transmat.shape[1])
-    log_scales = np.zeros(len(offsets) - 1)
+    width, one = transmat.shape[1], spread(1.0)
     for sequence in range(len(offsets) - 1):
         start, stop = offsets[sequence], offsets[sequence + 1]
-        log_scale, before = 0.0, 1.0
-        for j in range(n_states):
-            ahead[j] = 1.0
-        for t in range(np.uint64(start), np.uint64(stop)):
-            total, n_unsafe, least = 0.0, 0.0, _SAFE * before
-            for j in range(n_states):
-                predicted[t, j] = ahead[j]
-                n_unsafe += 1.0 if ahead[j] < least * bounds[j] else 0.0
-                value = scores[t, j] * ahead[j]
-                scores[t, j] = value
-                total += value
-            if n_unsafe > 0.0 or not total > least:
-                return False, predicted, log_scales
-            log_scales[sequence] = log_scale
+        log_scale, least, unsafe = 0.0, _SAFE, spread(0.0)
+        for j in range(0, width, LANES):
+            store(predicted, start, j, one)
+        for t in range(start, stop):
+            sums = spread(0.0)
+            for j in range(0, width, LANES):
+                bound = spread(least) * load(bounds, 0, j)
+                unsafe = unsafe + where_above(bound, load(predicted, t, j), one)
+                sums = sums + load(scores, t, j)
+            mass = total(sums)
+            if not mass > least:
+                return False
+            if t + 1 == stop:
+                break
             log_scale += peaks[t]
-            if not _RESCALE < total < 1e3:
-                for j in range(n_states):
-                    scores[t, j] /= total
-                log_scale, total = log_scale + np.log(total), 1.0
-            before = total
-            _times(scores, t, transmat, ahead)
-    return True, predicted, log_scales
+            if not _RESCALE < mass < 1e3:
+                for j in range(0, width, LANES):
+                    store(scores, t, j, load(scores, t, j) * spread(1.0 / mass))
+                log_scale, mass = log_scale + np.log(mass), 1.0
+            least = _SAFE * mass
+            _step(scores, t, t + 1, transmat, predicted)
+        if total(unsafe) > 0.0:
+            return False
+        log_scales[sequence] = log_scale
+    return True
 
 
 @kernel
@@ -145,32 +118,119 @@ def backward(
     weights: Array,
     transposed: Array,
     final: Array,
-) -> Array:
-    """Return weighted posteriors (n_states, n_frames), from those of the last frames.
+    moves: Array,
+) -> None:
+    """Turn `filtered` into weighted posteriors, from those of the last frames.
 
-    `predicted` becomes posterior / predicted, and 0 at first frames, so that expected
-    transitions are transmat * (filtered[:-1].T @ predicted[1:]).
+    Expected transitions are transmat times what is added to `moves`, which has one
+    entry, or one a sequence.
     """
-    n_frames, n_states = filtered.shape
-    flat = predicted.reshape(-1)
-    for index in range(len(flat)):
-        flat[index] = 1.0 / flat[index] if flat[index] > 1e-100 else 0.0
-    posteriors = np.empty((n_states, n_frames))
-    current = np.empty(transposed.shape[1])
+    n_states, width = final.shape[1], transposed.shape[1]
+    tiny, one = spread(1e-100), spread(1.0)
+    # Posterior over predicted probability, and posterior over forward probability.
+    ratios, gains = aligned(_RUN + 1, width), aligned(_RUN + 1, width)
     for sequence in range(len(offsets) - 1):
         start, stop = offsets[sequence], offsets[sequence + 1]
-        least = _NEGLIGIBLE * weights[sequence]
+        least = spread(_NEGLIGIBLE * weights[sequence])
         for j in range(n_states):
-            posteriors[j, stop - 1] = final[sequence, j] * weights[sequence]
-            predicted[stop - 1, j] *= posteriors[j, stop - 1]
-        for frame in range(stop - 2, start - 1, -1):
-            t = np.uint64(frame)
-            _times(predicted, frame + 1, transposed, current)
+            filtered[stop - 1, j] = final[sequence, j] * weights[sequence]
+        for last in range(stop - 1, start, -_RUN):
+            first = max(last - _RUN, start)
+            for t in range(first, last + 1):
+                for j in range(0, width, LANES):
+                    ahead = load(predicted, t, j)
+                    ratio = load(filtered, t, j) / (
+                        ahead + where_above(tiny, ahead, one)
+                    )
+                    store(ratios, t - first, j, ratio)
+            for row in range(last - first, 0, -1):
+                _step(ratios, row, row - 1, transposed, gains)
+            for row in range(last - first):
+                for j in range(0, width, LANES):
+                    value = load(gains, row, j) * load(filtered, first + row, j)
+                    store(gains, row, j, where_above(value, least, value))
+                    store(
+                        ratios, row, j, where_above(value, least, load(ratios, row, j))
+                    )
+            sums = moves[sequence if len(moves) > 1 else 0]
+            multiply(filtered[first:last, :n_states].T, ratios[1:], sums, True)
+            for t in range(first, last):
+                for j in range(0, width, LANES):
+                    store(filtered, t, j, load(gains, t - first, j))
+
+
+@kernel
+def by_state(rows: Array, n_states: int) -> Array:
+    """Return rows[:, :n_states].T."""
+    table = np.empty((n_states, len(rows)))
+    for start in range(0, len(rows), _RUN):
+        part = rows[start : start + _RUN]
+        for state in range(n_states):
+            out = table[state, start:]
+            for t in range(len(part)):
+                out[t] = part[t, state]
+    return table
+
+
+@kernel
+def count_symbols(
+    codes: Array,
+    offsets: Array,
+    weights: Array,
+    by_symbol: Array,
+    chain: tuple[Array, Array, Array, Array, Array],
+    counts: tuple[Array, Array, Array, Array],
+) -> float:
+    """Run a whole E-step; return the log likelihood, or NaN if scaling is not exact.
+
+    `by_symbol` holds probabilities. The start and end vectors in `chain` are single
+    rows, as are their counts.
+    """
+    startprob, endprob, transmat, transposed, bounds = chain
+    starts, ends, moves, symbols = counts
+    n_states, width, longest = moves.shape[1], transmat.shape[1], 0
+    for sequence in range(len(weights)):
+        longest = max(longest, offsets[sequence + 1] - offsets[sequence])
+    room = _RUN + longest
+    scores, predicted = aligned(room, width), aligned(room, width)
+    peaks, log_scales, final = (
+        np.zeros(room),
+        np.empty(_RUN),
+        np.empty((_RUN, n_states)),
+    )
+    first, log_likelihood = 0, 0.0
+    while first < len(weights):
+        stop, cuts = first, np.zeros(_RUN + 1, np.int64)
+        while stop < len(weights) and cuts[stop - first] < _RUN:
+            stop += 1
+            cuts[stop - first] = offsets[stop] - offsets[first]
+        cuts, own = cuts[: stop - first + 1], weights[first:stop]
+        run = codes[offsets[first] : offsets[stop]]
+        for t in range(len(run)):
+            for j in range(0, width, LANES):
+                store(scores, t, j, load(by_symbol, run[t], j))
+        for t in cuts[:-1]:
+            for j in range(0, width, LANES):
+                store(scores, t, j, load(scores, t, j) * load(startprob, 0, j))
+        if not forward(scores, peaks, cuts, transmat, bounds, predicted, log_scales):
+            return np.nan
+        for k in range(len(own)):
+            mass = 0.0
             for j in range(n_states):
-                value = current[j] * filtered[t, j]
-                value = value if value > least else 0.0
-                posteriors[j, t] = value
-                predicted[t, j] *= value
-        for j in range(n_states):
-            predicted[start, j] = 0.0
-    return posteriors
+                final[k, j] = scores[cuts[k + 1] - 1, j] * endprob[0, j]
+                mass += final[k, j]
+            if not mass > _SAFE * _SAFE:
+                return np.nan
+            for j in range(n_states):
+                final[k, j] /= mass
+                ends[0, j] += own[k] * final[k, j]
+            log_likelihood += own[k] * (log_scales[k] + np.log(mass))
+        backward(scores, predicted, cuts, own, transposed, final, moves)
+        for t in cuts[:-1]:
+            for j in range(0, width, LANES):
+                store(starts, 0, j, load(starts, 0, j) + load(scores, t, j))
+        for t in range(len(run)):
+            for j in range(0, width, LANES):
+                store(symbols, run[t], j, load(symbols, run[t], j) + load(scores, t, j))
+        first = stop
+    return log_likelihood

@@ -4,18 +4,10 @@ import numpy as np
 
 from .._data import Array
 from ._compile import kernel, wide_vectors
+from ._vectors import LANES, aligned, load, multiply, padded, spread, store
 
 # Products run on tiles of this many frames, which stay in the fastest caches.
 _TILE = 96
-
-
-@kernel
-def _aligned(n_rows: int, n_columns: int) -> Array:
-    """Return zeros in rows of whole cache lines, which BLAS reads twice as fast."""
-    n_columns = -(-n_columns // 8) * 8
-    buffer = np.zeros(n_rows * n_columns + 8)
-    start = -np.int64(buffer.ctypes.data) % 64 // 8
-    return buffer[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
 
 
 @kernel
@@ -48,61 +40,66 @@ def _expand(frames: Array, start: int, centre: Array, full: bool, tile: Array) -
 @kernel
 def expanded_scores(frames: Array, centre: Array, full: bool, weights: Array) -> Array:
     """Return weights @ expansion, of shape (n_gaussians, n_frames)."""
-    wide_vectors()
     table = np.empty((len(weights), len(frames)))
-    tile, product = _aligned(weights.shape[1], _TILE), _aligned(len(weights), _TILE)
+    tile, rest = aligned(weights.shape[1], _TILE), aligned(len(weights), _TILE)
     for start in range(0, len(frames), _TILE):
         _expand(frames, start, centre, full, tile)
-        np.dot(weights, tile, product)
-        for g in range(len(weights)):
-            out, source = table[g, start : start + _TILE], product[g]
-            for t in range(len(out)):
-                out[t] = source[t]
+        count = len(frames) - start
+        multiply(
+            weights, tile, rest[:, 0:] if count < _TILE else table[:, start:], False
+        )
+        for g in range(len(weights) if count < _TILE else 0):
+            for t in range(count):
+                table[g, start + t] = rest[g, t]
     return table
 
 
 @kernel
-def _expanded_sums(
-    frames: Array, centre: Array, full: bool, posteriors: Array, segments: Array
-) -> Array:
-    """Return posteriors @ expansion.T for each segment, with some spare columns."""
-    wide_vectors()
-    n_gaussians, size = len(posteriors), frames.shape[1]
-    product = _aligned(
-        n_gaussians, 1 + size + (size * (size + 1) // 2 if full else size)
-    )
-    n_terms = product.shape[1]
-    sums = np.zeros((len(segments) - 1, n_gaussians, n_terms))
-    space = _aligned(1, n_gaussians * _TILE)[0]
-    # BLAS is fastest with a row a frame, but few features vectorise only by column.
-    by_row = size > 8 and not full
-    tile = _aligned(_TILE, n_terms) if by_row else _aligned(n_terms, _TILE)
+def _sums_by_row(
+    frames: Array, centre: Array, posteriors: Array, segments: Array, sums: Array
+) -> None:
+    """Add posteriors @ [1, x, x * x] to each segment's sums, for 8 features or more."""
+    size, middle = frames.shape[1], centre.reshape(1, -1)
+    tile = aligned(_TILE, 1 + 2 * size)
     for segment in range(len(segments) - 1):
         for start in range(segments[segment], segments[segment + 1], _TILE):
-            part = frames[start : min(start + _TILE, segments[segment + 1])]
-            length = len(part) if by_row else _TILE
-            shares = space[: n_gaussians * length].reshape(n_gaussians, length)
+            stop = min(start + _TILE, segments[segment + 1])
+            for t in range(stop - start):
+                tile[t, 0] = 1.0
+                for column in range(0, size, LANES):
+                    j = min(column, size - LANES)
+                    gap = load(frames, start + t, j) - load(middle, 0, j)
+                    store(tile, t, 1 + j, gap)
+                    store(tile, t, 1 + size + j, gap * gap)
+            multiply(posteriors[:, start:stop], tile, sums[segment], True)
+
+
+@kernel
+def _sums_by_column(
+    frames: Array,
+    centre: Array,
+    full: bool,
+    posteriors: Array,
+    segments: Array,
+    sums: Array,
+) -> None:
+    """Set each segment's sums to posteriors @ expansion.T."""
+    _, n_gaussians, n_terms = sums.shape
+    tile, shares = aligned(n_terms, _TILE), aligned(_TILE, n_gaussians)
+    product = aligned(n_terms, n_gaussians)
+    for segment in range(len(segments) - 1):
+        first, stop = segments[segment], segments[segment + 1]
+        for start in range(first, stop, _TILE):
+            part = frames[start : min(start + _TILE, stop)]
+            _expand(part, 0, centre, full, tile)
             for g in range(n_gaussians):
-                out, source = shares[g], posteriors[g, start:]
+                source = posteriors[g, start:]
                 for t in range(len(part)):
-                    out[t] = source[t]
-                for t in range(len(part), length):
-                    out[t] = 0.0
-            if by_row:
-                for t in range(length):
-                    tile[t, 0] = 1.0
-                    linear, squares = tile[t, 1:], tile[t, 1 + size :]
-                    for j in range(size):
-                        gap = part[t, j] - centre[j]
-                        linear[j], squares[j] = gap, gap * gap
-                np.dot(shares, tile[:length], product)
-            else:
-                _expand(part, 0, centre, full, tile)
-                np.dot(shares, tile.T, product)
-            for g in range(n_gaussians):
-                for j in range(n_terms):
-                    sums[segment, g, j] += product[g, j]
-    return sums
+                    shares[t, g] = source[t]
+            multiply(tile[:, : len(part)], shares, product, start > first)
+        for g in range(n_gaussians if stop > first else 0):
+            for j in range(n_terms):
+                sums[segment, g, j] = product[j, g]
 
 
 @kernel
@@ -118,8 +115,16 @@ def expanded_moments(
 
     `shifts` are the means less the centre.
     """
-    all_sums = _expanded_sums(frames, centre, full, posteriors, segments)
-    n_segments, (n_gaussians, size) = len(all_sums), shifts.shape
+    n_segments, (n_gaussians, size) = len(segments) - 1, shifts.shape
+    n_terms = 1 + size + (size * (size + 1) // 2 if full else size)
+    if size >= LANES and not full:
+        all_sums = aligned(n_segments * n_gaussians, n_terms).reshape(
+            n_segments, n_gaussians, -1
+        )
+        _sums_by_row(frames, centre, posteriors, segments, all_sums)
+    else:
+        all_sums = np.zeros((n_segments, n_gaussians, n_terms))
+        _sums_by_column(frames, centre, full, posteriors, segments, all_sums)
     counts = np.empty((n_segments, n_gaussians))
     firsts = np.empty((n_segments, n_gaussians, size))
     seconds = np.empty((n_segments, n_gaussians, size * size if full else size))
@@ -161,26 +166,47 @@ def diagonal_log_densities(frames: Array, means: Array, variances: Array) -> Arr
 
 
 @kernel
+def _spans(whiteners: Array) -> Array:
+    """Return the bounds of the columns that each four rows use: half, if triangular."""
+    n_gaussians, n_rows, n_features = whiteners.shape
+    spans = np.empty((n_gaussians, -(-n_rows // 4), 2), np.int64)
+    for g in range(n_gaussians):
+        for top in range(0, n_rows, 4):
+            first, stop = n_features, 0
+            for i in range(top, min(top + 4, n_rows)):
+                for j in range(n_features):
+                    if whiteners[g, i, j] != 0.0:
+                        first, stop = min(first, j), max(stop, j + 1)
+            spans[g, top // 4, 0], spans[g, top // 4, 1] = first, stop
+    return spans
+
+
+@kernel
 def whitened_scores(
     frames: Array, centre: Array, whiteners: Array, shifts: Array, constants: Array
 ) -> Array:
     """Return constants[g] - |whiteners[g] @ (x - centre) - shifts[g]|^2 / 2."""
-    wide_vectors()
     n_gaussians, n_rows, n_features = whiteners.shape
-    table = np.empty((n_gaussians, len(frames)))
-    tile, white = _aligned(n_features, _TILE), _aligned(n_rows, _TILE)
+    table, spans = np.empty((n_gaussians, len(frames))), _spans(whiteners)
+    tile, white = aligned(n_features, _TILE), aligned(4, _TILE)
+    squares = aligned(1, _TILE)
     for start in range(0, len(frames), _TILE):
         _transpose(frames, start, centre, tile, 0)
         for g in range(n_gaussians):
-            np.dot(whiteners[g], tile, white)
-            out = table[g, start : start + _TILE]
+            for t in range(0, _TILE, LANES):
+                store(squares, 0, t, spread(0.0))
+            for top in range(0, n_rows, 4):
+                first, stop = spans[g, top // 4, 0], spans[g, top // 4, 1]
+                rows = whiteners[g, top : top + 4, first:stop]
+                multiply(rows, tile[first:stop], white, False)
+                for i in range(len(rows)):
+                    shift = spread(shifts[g, top + i])
+                    for t in range(0, _TILE, LANES):
+                        gap = load(white, i, t) - shift
+                        store(squares, 0, t, load(squares, 0, t) + gap * gap)
+            out, constant = table[g, start : start + _TILE], constants[g]
             for t in range(len(out)):
-                out[t] = constants[g]
-            for j in range(n_rows):
-                row, shift = white[j], shifts[g, j]
-                for t in range(len(out)):
-                    gap = row[t] - shift
-                    out[t] -= 0.5 * gap * gap
+                out[t] = constant - 0.5 * squares[0, t]
     return table
 
 
@@ -204,9 +230,9 @@ def diagonal_moments(
                 if weight == 0.0:
                     continue
                 for j in range(n_features):
-                    gap, spread = frames[t, j] - mean[j], variance[j]
+                    gap, expected = frames[t, j] - mean[j], variance[j]
                     sums[j] += 0.0 if np.isnan(gap) else weight * gap
-                    squares[j] += weight * (spread if np.isnan(gap) else gap * gap)
+                    squares[j] += weight * (expected if np.isnan(gap) else gap * gap)
     return first, second
 
 
@@ -216,34 +242,40 @@ def full_moments(
 ) -> Array:
     """Return the weighted sums of x - mean, and add its outer products to `second`.
 
-    `second` has shape (n_segments, n_gaussians or 1, n_features, n_features).
+    `second` has shape (n_segments, n_gaussians or 1, n_features, n_features). Frames
+    that weigh 0 are skipped, so they may hold NaN.
     """
-    n_gaussians, n_features = means.shape
-    first = np.zeros((len(segments) - 1, n_gaussians, n_features))
-    gaps = _aligned(max(_TILE, n_features), n_features)
-    product = _aligned(gaps.shape[1], gaps.shape[1])
+    n_gaussians, size = means.shape
+    first = np.zeros((len(segments) - 1, n_gaussians, size))
+    rows, centres = padded(frames), padded(means)
+    gaps, sums, lower = aligned(_TILE, size), aligned(1, size), aligned(size, size)
+    width, used, roots = rows.shape[1], np.empty(_TILE, np.int64), np.empty(_TILE)
     for segment in range(len(segments) - 1):
-        stop = segments[segment + 1]
         for g in range(n_gaussians):
-            sums, mean = first[segment, g], means[g]
+            shares, t, stop = posteriors[g], segments[segment], segments[segment + 1]
+            started = False
+            while t < stop:
+                n_used = 0
+                while t < stop and n_used < _TILE:
+                    used[n_used], roots[n_used] = t, shares[t]
+                    n_used += shares[t] != 0.0
+                    t += 1
+                for k in range(n_used):
+                    roots[k] = np.sqrt(roots[k])
+                for j in range(0, width, LANES):
+                    mean, linear = load(centres, g, j), load(sums, 0, j)
+                    for k in range(n_used):
+                        gap = spread(roots[k]) * (load(rows, used[k], j) - mean)
+                        store(gaps, k, j, gap)
+                        linear = linear + spread(roots[k]) * gap
+                    store(sums, 0, j, linear)
+                for i in range(0, size if n_used else 0, LANES):
+                    left = gaps[:n_used, i : min(i + LANES, size)].T
+                    multiply(left, gaps[:, : i + LANES], lower[i:], started)
+                started |= n_used > 0
             out = second[segment, g % second.shape[1]]
-            n_used = 0
-            for t in range(segments[segment], stop):
-                if posteriors[g, t] != 0.0:
-                    root, frame, row = (
-                        np.sqrt(posteriors[g, t]),
-                        frames[t],
-                        gaps[n_used],
-                    )
-                    for j in range(n_features):
-                        gap = root * (frame[j] - mean[j])
-                        row[j] = gap
-                        sums[j] += root * gap
-                    n_used += 1
-                if n_used == len(gaps) or (n_used and t == stop - 1):
-                    np.dot(gaps[:n_used].T, gaps[:n_used], product)
-                    for i in range(n_features):
-                        for j in range(n_features):
-                            out[i, j] += product[i, j]
-                    n_used = 0
+            for i in range(size if started else 0):
+                first[segment, g, i], sums[0, i] = sums[0, i], 0.0
+                for j in range(size):
+                    out[i, j] += lower[max(i, j), min(i, j)]
     return first

@@ -13,6 +13,7 @@ import numpy as np
 
 from .._data import Array
 from ._compile import inline, kernel
+from ._vectors import LANES, aligned, load, multiply, spread, total
 
 # A step's matrices: roots of the filtered covariance and of the next frame's predicted
 # one; then the slope and the covariance of this state, given the next.
@@ -20,9 +21,11 @@ FILTERED, PREDICTED, SLOPE, REST = range(4)
 
 # A relative change that is only rounding.
 STEADY = 1e-13
-# Steady runs of at least `_SHORTEST` frames go to BLAS, `_TILE` frames at a time.
-_SHORTEST, _TILE = 32, 512
+# Steady runs of at least `_SHORTEST` frames are matrix products, a tile at a time.
+_SHORTEST, _TILE = 32, 128
 _LOG_2PI = math.log(2 * math.pi)
+
+_Steady = tuple[Array, Array, Array, Array, Array, Array]
 
 
 @inline
@@ -78,7 +81,7 @@ def _observe(
 
     Each row of `gains` gets an output's gain, then the precision of its innovation.
     """
-    n, total = len(root), 0.0
+    n, logs = len(root), 0.0
     for k in range(len(seen)):
         if not seen[k]:
             continue
@@ -98,8 +101,8 @@ def _observe(
             for j in range(n):
                 root[i, j] -= shrink * gain * work[0, j]
         gains[k, n] = 1 / variance
-        total += _LOG_2PI + math.log(variance)
-    return -total / 2
+        logs += _LOG_2PI + math.log(variance)
+    return -logs / 2
 
 
 @kernel
@@ -214,10 +217,13 @@ def _count_complete(frames: Array) -> int:
 
 
 @kernel
-def _as_matrices(slopes: Array, rows: Array, gains: Array) -> tuple[Array, Array]:
-    """Return what a row of errors is multiplied by, to move the mean and to whiten."""
+def _as_matrices(
+    transition: Array, loadings: Array, slopes: Array, rows: Array, gains: Array
+) -> _Steady:
+    """Return a steady step as the matrices that `_filter_steadily` multiplies by."""
     p, n = rows.shape
-    moves, white = np.zeros((p, n)), np.zeros((p, p))
+    # What a row of errors is multiplied by, to move the mean and to whiten.
+    moves, white = aligned(p, n), aligned(p, p)
     for unit in range(p):
         white[unit, unit] = 1.0
         for k in range(unit, p):
@@ -229,13 +235,26 @@ def _as_matrices(slopes: Array, rows: Array, gains: Array) -> tuple[Array, Array
             for i in range(n):
                 moves[unit, i] += gains[k, i] * error
             white[unit, k] = error * math.sqrt(gains[k, n])
-    return moves, white
+    onward, kept, outward = aligned(n, n), aligned(n, n), aligned(n, p)
+    closed = np.zeros((n, n))
+    for i in range(n):
+        kept[i, i] = 1.0
+        for k in range(p):
+            for j in range(n):
+                kept[i, j] -= loadings[k, i] * moves[k, j]
+            for j in range(p):
+                outward[i, j] -= loadings[k, i] * white[k, j]
+        for j in range(n):
+            onward[j, i] = transition[i, j]
+            for k in range(n):
+                closed[j, k] += kept[i, j] * transition[i, k]
+    return onward, kept, moves, white, outward, closed
 
 
 @kernel
 def _filter_steadily(
     frames: Array,
-    system: tuple[Array, Array, Array, Array],
+    system: _Steady,
     predicted: Array,
     filtered: Array,
     scores: Array,
@@ -244,27 +263,30 @@ def _filter_steadily(
 
     `filtered` has one more row, which comes first and is given.
     """
-    transition, loadings, moves, white = system
-    onward, outward = transition.T.copy(), loadings.T.copy()
-    kept = np.eye(len(onward))
-    _add(kept, np.dot(outward, moves), -1.0)
-    closed, ones = np.dot(onward, kept).T.copy(), np.ones(len(white))
+    onward, kept, moves, white, outward, closed = system
+    n, width = len(closed), white.shape[1]
+    size = min(_TILE, len(frames))
+    means, added, errors = aligned(size + 1, n), aligned(size, n), aligned(size, width)
     for start in range(0, len(frames), _TILE):
         part, prior = frames[start : start + _TILE], predicted[start : start + _TILE]
-        means = filtered[start : start + _TILE + 1]
-        np.dot(part, moves, means[1:])
-        _add(means[1:], np.dot(prior, kept), 1.0)
-        _recur(closed, means, 1, len(means), 1)
-        _add(prior, np.dot(means[:-1], onward), 1.0)
-        errors = np.dot(prior, outward)
-        _add(errors, part, -1.0)
-        errors = np.dot(errors, white)
-        flat = errors.ravel()
-        for i in range(len(flat)):
-            flat[i] *= flat[i]
-        squares = np.dot(errors, ones)
+        out = filtered[start : start + _TILE + 1]
+        for i in range(n):
+            means[0, i] = out[0, i]
+        multiply(part, moves, means[1:], False)
+        multiply(prior, kept, means[1:], True)
+        _recur(closed, means, 1, len(out), 1)
+        multiply(means[: len(part), :n], onward, added, False)
+        for i in range(n):
+            for t in range(len(part)):
+                prior[t, i] += added[t, i]
+                out[t + 1, i] = means[t + 1, i]
+        multiply(part, white, errors, False)
+        multiply(prior, outward, errors, True)
         for t in range(len(part)):
-            scores[start + t] -= 0.5 * squares[t]
+            squares = spread(0.0)
+            for j in range(0, width, LANES):
+                squares = squares + load(errors, t, j) * load(errors, t, j)
+            scores[start + t] -= 0.5 * total(squares)
 
 
 @kernel
@@ -352,10 +374,9 @@ def forward(
                 if gap - t >= max(_SHORTEST, p):
                     for u in range(t, gap):
                         scores[u], steps[u] = constants[slot], step
-                    moves, white = _as_matrices(slopes, rows, gains[slot])
                     _filter_steadily(
                         frames[t:gap],
-                        (transition, loadings, moves, white),
+                        _as_matrices(transition, loadings, slopes, rows, gains[slot]),
                         predicted[t:gap],
                         filtered[t - 1 : gap],
                         scores[t:gap],
@@ -415,7 +436,7 @@ def complete_noise(
     seen = np.zeros(p, np.bool_)
     slopes, rows, rest = np.empty((p, p)), np.empty((p, n)), np.empty(p)
     # How [noise, state] moves with the state, and its covariance with the state.
-    moves, spread = np.zeros((p + n, n)), np.empty((p + n, n))
+    moves, cross = np.zeros((p + n, n)), np.empty((p + n, n))
     for i in range(n):
         moves[p + i, i] = 1.0
     for index in range(len(partial)):
@@ -441,12 +462,12 @@ def complete_noise(
                 value = 0.0
                 for j in range(n):
                     value += moves[k, j] * covariances[t, i, j]
-                spread[k, i] = value
+                cross[k, i] = value
             for j in range(k + 1):
                 hidden = k < p and not seen[k] and not seen[j]
                 value = slopes[k, j] if hidden else 0.0
                 for i in range(n):
-                    value += spread[k, i] * moves[j, i]
+                    value += cross[k, i] * moves[j, i]
                 sums[owner, k, j] += weights[index] * value
                 if j < k:
                     sums[owner, j, k] += weights[index] * value

@@ -8,6 +8,7 @@ from ._compile import inline, kernel, wide_vectors
 # Smaller posteriors change no sum, and would breed slow denormals.
 _NEGLIGIBLE = 1e-16
 _TILE = 512
+_SHORT_TILE = 128
 
 
 @inline
@@ -91,32 +92,33 @@ def mixture_shares(table: Array, log_weights: Array) -> Array:
 
 @kernel
 def scaled_scores(
-    table: Array, offsets: Array, log_start: Array
-) -> tuple[Array, Array]:
-    """Return exp(table - peak), transposed, and each frame's peak.
+    table: Array, offsets: Array, log_start: Array, scores: Array
+) -> Array:
+    """Write exp(table - peak), transposed, into `scores`; return each frame's peak.
 
     The first frame of each sequence includes the start probabilities.
     """
     wide_vectors()
     n_states, n_frames = table.shape
-    peak = np.empty(n_frames)
-    for t in range(n_frames):
-        peak[t] = -np.inf
-    for state in range(n_states):
-        row = table[state]
-        for t in range(n_frames):
-            peak[t] = row[t] if row[t] > peak[t] else peak[t]
-    scores = np.empty((n_frames, n_states))
-    for t in range(n_frames):
+    peaks, values = np.empty(n_frames), np.empty(_SHORT_TILE)
+    for start in range(0, n_frames, _SHORT_TILE):
+        peak, out = peaks[start : start + _SHORT_TILE], scores[start:]
+        for t in range(len(peak)):
+            peak[t] = -np.inf
         for state in range(n_states):
-            scores[t, state] = table[state, t] - peak[t]
+            row = table[state, start:]
+            for t in range(len(peak)):
+                peak[t] = row[t] if row[t] > peak[t] else peak[t]
+        for state in range(n_states):
+            row = table[state, start:]
+            for t in range(len(peak)):
+                values[t] = _exp(row[t] - peak[t])
+            for t in range(len(peak)):
+                out[t, state] = values[t]
     for t in offsets[:-1]:
-        peak[t] = -np.inf
+        peaks[t] = -np.inf
         for state in range(n_states):
-            peak[t] = max(peak[t], table[state, t] + log_start[state])
+            peaks[t] = max(peaks[t], table[state, t] + log_start[state])
         for state in range(n_states):
-            scores[t, state] = table[state, t] + log_start[state] - peak[t]
-    flat = scores.reshape(-1)
-    for index in range(len(flat)):
-        flat[index] = _exp(flat[index])
-    return scores, peak
+            scores[t, state] = _exp(table[state, t] + log_start[state] - peaks[t])
+    return peaks
