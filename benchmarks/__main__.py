@@ -1,4 +1,4 @@
-"""Time one EM iteration of skgm and its peers, from the same start, in float64."""
+"""Time training and inference in skgm and its peers, from one start, in float64."""
 
 from __future__ import annotations
 
@@ -12,6 +12,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from threadpoolctl import threadpool_info
+
 from .libraries import VARIANTS
 from .measure import (
     CHECK_ITERATIONS,
@@ -19,17 +21,19 @@ from .measure import (
     isolated,
     save_problem,
     time_library,
+    time_products,
     time_scaling,
     time_startup,
 )
 from .workloads import WORKLOADS
 
-_ROW = "  {:<22}{:>12}{:>9}{:>9}{:>10}{:>16}"
-_COLUMNS = "s/iteration", "ratio", "peak MB", "extra MB", "log likelihood"
+_ROW = "  {:<22}{:>13}{:>9}{:>9}{:>10}{:>16}"
+_COLUMNS = "ms/iteration", "ratio", "peak MB", "extra MB", "log likelihood"
 _LEGEND = f"""\
 ratio: time over skgm's.  peak: the process's resident memory.
 extra: its growth after the library and the data were loaded, compilers included.
-log likelihood: of a frame, after {CHECK_ITERATIONS} iterations."""
+log likelihood: of a frame, after {CHECK_ITERATIONS} iterations.
+Workloads that decode show the mean state there."""
 
 
 def compare(name: str, scale: float, folder: Path) -> None:
@@ -51,8 +55,8 @@ def compare(name: str, scale: float, folder: Path) -> None:
         label, result = _fastest(library, part if share else whole)
         ours = ours or result
         row = [
-            f"{result.seconds * n_frames:.4f}",
-            f"{result.seconds / ours.seconds:.1f}",
+            f"{result.seconds * n_frames * 1e3:.3f}",
+            f"{result.seconds / ours.seconds:.2f}",
         ]
         if share:
             note = f"  extrapolated from {fewer} frames"
@@ -60,6 +64,12 @@ def compare(name: str, scale: float, folder: Path) -> None:
         else:
             row += [f"{result.peak:.0f}", f"{result.extra:.0f}"]
             print(_ROW.format(label, *row, f"{result.log_likelihood:.6f}"))
+    if workload.maps and ours:
+        seconds = isolated(time_products, name)
+        print(
+            f"  its matrix products alone: {seconds * n_frames * 1e3:.3f} ms; "
+            f"skgm takes {ours.seconds / seconds:.1f} times as long"
+        )
 
 
 def _fastest(library: str, path: Path) -> tuple[str, Result]:
@@ -75,7 +85,7 @@ def scaling(scale: float, folder: Path) -> None:
     row = "  {:<22}{:>12}{:>10}{:>14}"
     print("\nscaling: skgm alone; memory is the most that a fit holds beyond the data")
     print(row.format("", "frames", "ns/frame", "allocated MB"))
-    for name in WORKLOADS:
+    for name in (name for name, workload in WORKLOADS.items() if workload.maps):
         for factor in (1, 10):
             n_frames, seconds, memory = isolated(time_scaling, name, scale * factor)
             cost = f"{seconds * 1e9:.0f}", f"{memory:.1f}"
@@ -122,6 +132,8 @@ def _print_setting() -> None:
     modules = ["numpy", "numba", "jax", "torch", *sorted(peers - {"sklearn"})]
     packages = ["scikit-learn", *filter(find_spec, modules)]
     print(", ".join(f"{package} {version(package)}" for package in packages))
+    for pool in threadpool_info():
+        print(pool["internal_api"], pool["version"], pool.get("architecture", ""))
     for name, value in os.environ.items():
         if name.endswith("_NUM_THREADS"):
             print(f"{name}={value} is set, so not every library may use all cores.")

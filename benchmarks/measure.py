@@ -9,7 +9,7 @@ import sys
 import tracemalloc
 import warnings
 from collections.abc import Callable
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import import_module
 from multiprocessing import get_context
@@ -17,11 +17,15 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+from threadpoolctl import threadpool_limits
+
 from .workloads import WORKLOADS
 
 CHECK_ITERATIONS = 3
 _MAX_ROUNDS = 5
 _ENOUGH_SECONDS = 4
+_BLOCK_FRAMES, _N_BLOCKS = 3072, 16
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,37 @@ def time_library(library: str, path: Path, settings: dict[str, Any]) -> Result:
     return Result(seconds / problem.n_frames, log_likelihood, peak, peak - loaded)
 
 
+def time_products(name: str) -> float:
+    """Return the seconds a frame that BLAS takes for an iteration's products alone.
+
+    Each core multiplies blocks that are already laid out, in tiles of the best size.
+    """
+    workload, n_cores = WORKLOADS[name], os.cpu_count() or 1
+
+    def seconds(rows: int, columns: int, tile: int, summing: bool) -> float:
+        n_tiles = _BLOCK_FRAMES // tile
+        if summing:
+            shapes = (n_tiles, rows, tile), (n_tiles, tile, columns)
+        else:
+            shapes = (rows, columns), (n_tiles, columns, tile)
+        left, right = map(np.ones, shapes)
+
+        def work(out: np.ndarray) -> None:
+            for _ in range(_N_BLOCKS):
+                np.matmul(left, right, out=out)
+
+        outs = [left @ right for _ in range(n_cores)]
+        return min(_timed(lambda: list(pool.map(work, outs)))[0] for _ in range(3))
+
+    with threadpool_limits(1), ThreadPoolExecutor(n_cores) as pool:
+        total = sum(
+            min(seconds(*shape, tile, summing) for tile in (96, 384, _BLOCK_FRAMES))
+            for summing, shapes in [(False, workload.maps), (True, workload.sums)]
+            for shape in shapes
+        )
+    return total / (_BLOCK_FRAMES * _N_BLOCKS * n_cores)
+
+
 def time_scaling(name: str, scale: float) -> tuple[int, float, float]:
     """Return the frames, skgm's seconds a frame, and the MB that a fit allocates."""
     from .libraries import _skgm
@@ -95,7 +130,7 @@ def _time_iteration(fit: Callable[[int], Any], check: bool = True) -> tuple[floa
     began = perf_counter()
     short, long = [_timed(fit, 1)[0]], []
     # A quick library runs more iterations, to rise above the noise.
-    n_iter = CHECK_ITERATIONS if short[0] > 0.3 else 11
+    n_iter = CHECK_ITERATIONS if short[0] > 0.3 else 11 if short[0] > 0.005 else 101
     while True:
         seconds, model = _timed(fit, n_iter)
         long.append(seconds)

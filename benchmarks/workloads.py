@@ -7,7 +7,7 @@ new kind of model also needs a function of its name in each library that has it.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
@@ -29,12 +29,18 @@ class Problem:
 
 @dataclass(frozen=True)
 class Workload:
-    """`shares` gives the part of the data on which to time a very slow peer."""
+    """`shares` gives the part of the data on which to time a very slow peer.
+
+    An EM iteration multiplies each frame by matrices of the shapes in `maps`, and sums
+    outer products of the shapes in `sums`.
+    """
 
     description: str
     make: Callable[[float], Problem]
     peers: tuple[str, ...]
     shares: dict[str, float] = field(default_factory=dict)
+    maps: tuple[tuple[int, int], ...] = ()
+    sums: tuple[tuple[int, int], ...] = ()
 
 
 def _speech(scale: float) -> Problem:
@@ -57,6 +63,11 @@ def _speech(scale: float) -> Problem:
         "covariances": np.full(means.shape, 1.5),
     }
     return Problem("gmm_hmm", "diag", X, start)
+
+
+def _one_sequence(model: str, scale: float) -> Problem:
+    problem = _speech(0)
+    return replace(problem, model=model, X=problem.X[:1].copy())
 
 
 def _long(scale: float) -> Problem:
@@ -174,6 +185,8 @@ WORKLOADS = {
         "left-right HMM, 10 states x 4 diagonal Gaussians",
         _speech,
         ("hmmlearn", "dynamax", "pomegranate"),
+        maps=((40, 79),),
+        sums=((40, 79),),
     ),
     "long": Workload(
         "ergodic HMM, 8 states, full covariances",
@@ -181,6 +194,8 @@ WORKLOADS = {
         ("hmmlearn", "dynamax", "pomegranate"),
         # Its recursions take a Python step for each frame of a sequence.
         shares={"pomegranate": 0.01},
+        maps=((8, 10), (8, 8), (8, 8)),
+        sums=((8, 10), (8, 8)),
     ),
     "discrete": Workload(
         "ergodic HMM, 32 states, 5000 symbols",
@@ -188,31 +203,56 @@ WORKLOADS = {
         ("hmmlearn", "dynamax"),
         # Its time and memory grow as frames x symbols.
         shares={"dynamax": 0.002},
+        maps=((32, 32), (32, 32)),
+        sums=((32, 32),),
     ),
     "mixture-diag": Workload(
         "mixture of 64 diagonal Gaussians",
         partial(_mixture, 64, "diag"),
         ("sklearn", "pomegranate"),
         shares={"pomegranate": 0.05},
+        maps=((64, 79),),
+        sums=((64, 79),),
     ),
     "mixture-full": Workload(
         "mixture of 16 full Gaussians",
         partial(_mixture, 16, "full"),
         ("sklearn", "pomegranate"),
+        maps=((16 * 39, 39),),
+        sums=((16 * 39, 39),),
     ),
     "autoregressive": Workload(
         "ergodic AR-HMM, 5 states, 2 lags, full covariances",
         _autoregressive,
         ("dynamax",),
+        maps=((5 * 8, 24), (5, 5), (5, 5)),
+        sums=((5 * 24, 24), (5, 5)),
     ),
     "lds": Workload(
         "linear dynamical system, 4 states",
         lambda scale: _linear_system("lds", max(round(100 * scale), 10), 1000),
         ("dynamax",),
+        maps=((4, 12), (4, 4), (8, 12), (4, 4)),
+        sums=((13, 13), (9, 9)),
     ),
     "kalman": Workload(
         "Kalman smoothing, 4 states; an iteration is one pass",
         lambda scale: _linear_system("smoother", 1, max(round(100_000 * scale), 1000)),
         ("statsmodels",),
+    ),
+    "viterbi": Workload(
+        "best paths under the speech model; an iteration is one call",
+        lambda scale: replace(_speech(scale), model="decoder"),
+        ("hmmlearn", "dynamax"),
+    ),
+    "score-one": Workload(
+        "likelihood of one sequence under the speech model; an iteration is one call",
+        partial(_one_sequence, "scorer"),
+        ("hmmlearn", "dynamax"),
+    ),
+    "decode-one": Workload(
+        "best path of one sequence under the speech model; an iteration is one call",
+        partial(_one_sequence, "decoder"),
+        ("hmmlearn", "dynamax"),
     ),
 }

@@ -9,6 +9,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from dynamax.hidden_markov_model import (
     CategoricalHMM,
     DiagonalGaussianMixtureHMM,
@@ -18,7 +19,7 @@ from dynamax.hidden_markov_model import (
 from dynamax.linear_gaussian_ssm import LinearGaussianSSM
 
 from ..workloads import Problem
-from . import Trainer
+from . import Trainer, repeated
 
 jax.config.update("jax_enable_x64", True)
 
@@ -31,6 +32,27 @@ _CHAIN = {
 
 
 def gmm_hmm(problem: Problem) -> Trainer:
+    model, arrays = _gmm_hmm(problem)
+    return _trainer(problem, model, **arrays)
+
+
+def scorer(problem: Problem) -> Trainer:
+    return _caller(problem, "marginal_log_prob")
+
+
+def decoder(problem: Problem) -> Trainer:
+    return _caller(problem, "most_likely_states")
+
+
+def _caller(problem: Problem, method: str) -> Trainer:
+    """Compile a method for this one shape of data, and pass NumPy arrays both ways."""
+    model, arrays = _gmm_hmm(problem)
+    params = _initialize(problem, model, arrays)[0]
+    call = jax.jit(jax.vmap(getattr(model, method), (None, 0)))
+    return Trainer(repeated(lambda: np.asarray(call(params, problem.X))), np.sum)
+
+
+def _gmm_hmm(problem: Problem) -> tuple[Any, dict[str, Any]]:
     start = problem.start
     model = DiagonalGaussianMixtureHMM(
         *start["means"].shape,
@@ -39,13 +61,11 @@ def gmm_hmm(problem: Problem) -> Trainer:
         emission_prior_scale=1e-4,
         **_CHAIN,
     )
-    return _trainer(
-        problem,
-        model,
-        emission_means=start["means"],
-        emission_weights=start["weights"],
-        emission_scale_diags=start["covariances"] ** 0.5,
-    )
+    return model, {
+        "emission_means": start["means"],
+        "emission_weights": start["weights"],
+        "emission_scale_diags": start["covariances"] ** 0.5,
+    }
 
 
 def gaussian_hmm(problem: Problem) -> Trainer:
@@ -105,13 +125,17 @@ def lds(problem: Problem) -> Trainer:
     )
 
 
-def _trainer(
-    problem: Problem, model: Any, inputs: Any = None, **arrays: Any
-) -> Trainer:
+def _initialize(problem: Problem, model: Any, arrays: dict[str, Any]) -> Any:
     if "transmat" in problem.start:
         arrays["initial_probs"] = problem.start["startprob"]
         arrays["transition_matrix"] = problem.start["transmat"]
-    start, properties = model.initialize(**jax.tree.map(jnp.asarray, arrays))
+    return model.initialize(**jax.tree.map(jnp.asarray, arrays))
+
+
+def _trainer(
+    problem: Problem, model: Any, inputs: Any = None, **arrays: Any
+) -> Trainer:
+    start, properties = _initialize(problem, model, arrays)
     data = jnp.asarray(problem.X), inputs
 
     # fit_em alone would compile anew at each call.

@@ -10,7 +10,7 @@ import numpy as np
 from hmmlearn.hmm import GMMHMM, CategoricalHMM, GaussianHMM
 
 from ..workloads import Problem
-from . import Trainer
+from . import Trainer, repeated
 
 
 class _StartedGMMHMM(GMMHMM):
@@ -35,9 +35,23 @@ def categorical_hmm(problem: Problem, **settings: Any) -> Trainer:
     return _trainer(problem, CategoricalHMM, n_features=n_symbols, **settings)
 
 
-def _trainer(problem: Problem, cls: type, **settings: Any) -> Trainer:
+def scorer(problem: Problem, **settings: Any) -> Trainer:
+    model, data = gmm_hmm(problem, **settings).fit(0), _data(problem)
+    return Trainer(repeated(lambda: model.score(*data)), float)
+
+
+def decoder(problem: Problem, **settings: Any) -> Trainer:
+    model, data = gmm_hmm(problem, **settings).fit(0), _data(problem)
+    return Trainer(repeated(lambda: model.predict(*data)), np.sum)
+
+
+def _data(problem: Problem) -> tuple[np.ndarray, list[int]]:
     n_sequences, length, n_features = problem.X.shape
-    data = problem.X.reshape(-1, n_features), [length] * n_sequences
+    return problem.X.reshape(-1, n_features), [length] * n_sequences
+
+
+def _trainer(problem: Problem, cls: type, **settings: Any) -> Trainer:
+    data = _data(problem)
     if problem.covariance_type:
         settings["covariance_type"] = problem.covariance_type
 

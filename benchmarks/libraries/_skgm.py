@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from skgm.mixture import GaussianMixture
 from skgm.sequence import (
     GMMHMM,
@@ -53,6 +55,16 @@ def smoother(problem: Problem) -> Trainer:
         repeated(lambda: model.transform(problem.X)),
         lambda _: model.score_samples(problem.X).sum(),
     )
+
+
+def scorer(problem: Problem) -> Trainer:
+    model = GMMHMM.from_params(**problem.start, covariance_type="diag")
+    return Trainer(repeated(lambda: model.score_samples(problem.X)), np.sum)
+
+
+def decoder(problem: Problem) -> Trainer:
+    model = GMMHMM.from_params(**problem.start, covariance_type="diag")
+    return Trainer(repeated(lambda: model.predict(problem.X)), lambda p: p.sum().sum())
 
 
 def _trainer(problem: Problem, model: Any) -> Trainer:
