@@ -39,7 +39,7 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
     init : {"auto", "random"}, default="auto"
         "auto" cuts sequences into equal parts for a node that never moves back, and
         races several clusterings for the other parents of observed nodes.
-    smoothing : float, default=0.01
+    prior : float, default=0.01
         The `prior` of observed discrete nodes that set none. Unless it is 0, a Gaussian
         for the first frames also gets one imagined frame, spread as the data are.
     variance_floor : float, default=1e-6
@@ -90,7 +90,7 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         *,
         end: Any = "any",
         init: str = "auto",
-        smoothing: float = 0.01,
+        prior: float = 0.01,
         variance_floor: float = 1e-6,
         max_iter: int = 100,
         tol: float = 1e-4,
@@ -103,7 +103,7 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         self.structure = structure
         self.end = end
         self.init = init
-        self.smoothing = smoothing
+        self.prior = prior
         self.variance_floor = variance_floor
         self.max_iter = max_iter
         self.tol = tol

@@ -33,7 +33,7 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
 
     structure: Any
     end: Any
-    smoothing: float
+    prior: float
     variance_floor: float
     columns_: dict[Any, Array]
     alphabets_: dict[Any, Array]
@@ -47,7 +47,7 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
             self.columns_,
             self.alphabets_,
             self.end,
-            check_real(self.smoothing, "smoothing"),
+            check_real(self.prior, "prior"),
         )
 
     # The data

@@ -173,7 +173,7 @@ class DynamicModel(ChainModel):
         They see a frame or two of each sequence, and would collapse on few sequences.
         """
         template = self.template
-        for part in self.emission.parts if template.smoothing else ():
+        for part in self.emission.parts if template.prior else ():
             node, family = template.nodes[part.name], template.families[part.name]
             if family.first is None or node.emission != "gaussian":
                 continue

@@ -106,9 +106,9 @@ class Template:
         columns: Mapping[Any, Array],
         alphabets: Mapping[Any, Array],
         end: Any,
-        smoothing: float,
+        prior: float,
     ) -> None:
-        self.nodes, self.columns, self.smoothing = nodes, columns, smoothing
+        self.nodes, self.columns, self.prior = nodes, columns, prior
         self.states = {
             name: node.states or tuple(alphabets[name].tolist())
             for name, node in nodes.items()
@@ -122,7 +122,7 @@ class Template:
                 even = np.full(self.sizes[name], 1 / self.sizes[name])
                 node = Node(name, (), self.states[name], table=even, frozen=True)
             elif name in alphabets and node.prior is None:
-                node = replace(node, prior=smoothing)
+                node = replace(node, prior=prior)
             stages = [node] if (first := first_frame(node)) is node else [node, first]
             parents = [tuple(map(split_parent, stage.parents)) for stage in stages]
             self.families[name] = Family(parents[0], [None, *parents[1:]][-1])

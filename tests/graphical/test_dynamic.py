@@ -126,7 +126,7 @@ def test_em_step_equals_enumerated_counts(seed):
     nodes, _, frames, table = random_case(seed)
     values, prior = enumerate_all(nodes, 4)
     joint = given(values, prior, frames)
-    fitted = DBN(nodes, smoothing=0, max_iter=1).fit([table])
+    fitted = DBN(nodes, prior=0, max_iter=1).fit([table])
     for node in nodes:
         parents = [p if isinstance(p, tuple) else (p, 0) for p in node.parents]
         family, counts = [*parents, (node.name, 0)], np.zeros(node.table.shape)

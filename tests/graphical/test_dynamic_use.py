@@ -46,19 +46,17 @@ def test_first_frames_do_not_collapse_on_one_sequence(covariance_type, n_mix):
     assert (np.diff(right.history_) > -1e-8).all()
 
 
-@pytest.mark.parametrize("smoothing", [0, 0.01])
-def test_first_frames_get_one_imagined_frame(smoothing):
+@pytest.mark.parametrize("prior", [0, 0.01])
+def test_first_frames_get_one_imagined_frame(prior):
     X = [delayed(seed, 20) for seed in range(5)]
-    model = DBN(lagged(1), smoothing=smoothing).fit(X)
+    model = DBN(lagged(1), prior=prior).fit(X)
     frames = np.array(X)[..., 1:]
-    total = frames[:, 0].sum(axis=0) + bool(smoothing) * frames.mean(axis=(0, 1))
-    assert_allclose(
-        model.emissions_["reading"]["means"][2], total / (5 + bool(smoothing))
-    )
+    total = frames[:, 0].sum(axis=0) + bool(prior) * frames.mean(axis=(0, 1))
+    assert_allclose(model.emissions_["reading"]["means"][2], total / (5 + bool(prior)))
 
 
 def test_unseen_tokens_cost_something_and_favour_no_class():
-    model = DBN([Node(0)], smoothing=0).fit(["aaab"])
+    model = DBN([Node(0)], prior=0).fit(["aaab"])
     expected = np.log([3 / 16, 3 / 4 * 1e-6, 1e-12])
     assert_allclose(model.score_samples(["ab", "az", "zz"]), expected)
     classifier = GenerativeClassifier(model).fit(["ab"] * 4, [0, 1, 1, 1])
@@ -69,7 +67,7 @@ def test_measurements_are_not_taken_for_states():
     X = [np.array([0.5, 1.5, 0.5, 0.5])]
     with pytest.raises(ValueError, match=r"holds fractions.*emission='gaussian'"):
         DBN([Node("state", ("state", -1), 2), Node(0, "state")]).fit(X)
-    model = DBN([Node(0, states=[0.5, 1.5])], smoothing=0).fit(X)
+    model = DBN([Node(0, states=[0.5, 1.5])], prior=0).fit(X)
     assert_allclose(model.tables_[0], [0.75, 0.25])
 
 
