@@ -191,7 +191,8 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
             setattr(self, f"{name}_", array)
 
     def _model(self) -> M:
-        check_is_fitted(self)
+        if not hasattr(self, "history_"):
+            check_is_fitted(self)
         try:
             return self._build(self._arrays())
         except AttributeError as error:

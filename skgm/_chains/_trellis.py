@@ -96,12 +96,14 @@ class Graph:
         Returns the log forward vector after each, with its largest entry moved to 0,
         and the shift that restores the last one.
         """
-        messages, shift = [], 0.0
+        messages: list[Array] = []
+        shift = 0.0
         for table in tables:
+            log_start = self.step(messages[-1]) if messages else log_start
             last = self.forward(table, np.array([0, table.shape[1]]), log_start).last[0]
             peak = last.max() if last.max() > -np.inf else 0.0
             messages.append(last - peak)
-            log_start, shift = self.step(messages[-1]), shift + peak
+            shift += peak
         return messages, shift
 
 

@@ -93,12 +93,10 @@ def pack_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
         # A column taken from the DataFrame that `fit` saw still has its name.
         known = list(getattr(estimator, "feature_names_in_", ()))
         named = items[0].to_frame() if known == [items[0].name] else None
-    validate_data(
-        estimator,
-        arrays[0] if named is None else named,
-        reset=reset,
-        skip_check_array=True,
-    )
+    # Only names are left to check, and scikit-learn is slow to find none.
+    if reset or named is not None or hasattr(estimator, "feature_names_in_"):
+        first = arrays[0] if named is None else named
+        validate_data(estimator, first, reset=reset, skip_check_array=True)
     values: Any
     if len(arrays) > 1 and any(map(is_mapped, arrays)):
         values = MappedFrames(arrays, arrays[0].shape[1])

@@ -45,7 +45,7 @@ def _n_threads() -> int:
     requested = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
     if requested.isdigit():
         return max(int(requested), 1)
-    limits = [library["num_threads"] for library in _libraries("openmp").info()]
+    limits = [library.num_threads for library in _libraries("openmp").lib_controllers]
     return min([_n_cores(), *limits])
 
 
@@ -59,14 +59,19 @@ class _BlasHold:
     def __enter__(self) -> None:
         with self._lock:
             if not self._holders:
-                self._limit = _libraries("blas").limit(limits=1)
+                # threadpoolctl's own `limit` outweighs scoring a short sequence.
+                libraries = _libraries("blas").lib_controllers
+                self._before = [(each, each.num_threads) for each in libraries]
+                for library in libraries:
+                    library.set_num_threads(1)
             self._holders += 1
 
     def __exit__(self, *_: object) -> None:
         with self._lock:
             self._holders -= 1
             if not self._holders:
-                self._limit.restore_original_limits()
+                for library, n_threads in self._before:
+                    library.set_num_threads(n_threads)
 
 
 _blas_hold = _BlasHold()
