@@ -46,7 +46,7 @@ class Diagonalization:
 
     @cached_property
     def row_floors(self) -> Array:
-        return self.transform**2 @ self.floor
+        return ((self.transform * np.sqrt(self.floor)) ** 2).sum(axis=1)
 
     @cached_property
     def variances(self) -> Array:
@@ -91,6 +91,8 @@ class Diagonalization:
         rows = self.transform / np.sqrt(self.shares @ self.variances)[:, None]
         pooled = np.tensordot(self.shares, self.matrices, 1) + np.diag(self.floor)
         values, vectors = np.linalg.eigh(rows @ pooled @ rows.T)
+        if values[-1] <= 0:  # Rounding has swallowed the matrices.
+            return self
         values = np.maximum(values, _ROUNDING * values[-1])
         white = self.moved((vectors / np.sqrt(values)) @ vectors.T @ rows)
         return white if white.loss < self.loss - 1e-9 else self
@@ -113,13 +115,18 @@ class Diagonalization:
             # A floored variance moves with its row.
             slack = (weights * (1 - self._spreads / self.variances)).sum(axis=0)
             pull += slack[:, None] * transform * self.floor
-        gradient = pull @ transform.T - np.eye(size)
-        curvature = weights.T @ np.maximum(self._spreads, self.row_floors)
+        # In each row's own units, since squared ratios of units may overflow.
+        squares = self.shares @ self.variances
+        units = np.sqrt(squares)[:, None]
+        rows = transform / units
+        gradient = (pull * units) @ rows.T - np.eye(size)
+        spreads = np.maximum(self._spreads, self.row_floors)
+        curvature = (weights * squares).T @ (spreads / squares)
         curvature *= _DAMPING / np.sqrt(np.minimum(curvature * curvature.T, 1))
         direction = gradient.T - curvature.T * gradient
         direction /= curvature * curvature.T - 1
         if -np.vdot(gradient, direction) > 1e-20:
-            change = direction @ transform
+            change = units * (direction @ rows)
             for halving in range(_HALVINGS):
                 yield self.moved(transform + change / 2**halving)
 

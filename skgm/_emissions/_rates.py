@@ -117,6 +117,8 @@ class Poisson(Rates):
         return self.means, self.means
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
+        if self.means.max() > 9e18:
+            raise ValueError("Counts cannot be drawn at a rate above 9e18.")
         return rng.poisson(self.means[states])
 
 

@@ -51,8 +51,12 @@ def solve_regression(
         return result
     for k, (i, j) in enumerate(map(np.nonzero, mask)):
         precision = precisions[k % len(precisions)]
-        system = precision[np.ix_(i, i)] * gram[k][np.ix_(j, j)]
-        result[k, i, j] = _solve(system, (precision @ cross[k])[i, j, None])[:, 0]
+        # In the targets' own units, so that the products cannot overflow.
+        units = np.sqrt(precision.diagonal())
+        precision = precision / units[:, None]
+        system = (precision / units)[np.ix_(i, i)] * gram[k][np.ix_(j, j)]
+        solved = _solve(system, (precision @ cross[k])[i, j, None])
+        result[k, i, j] = solved[:, 0] / units[i]
     return result
 
 
@@ -286,7 +290,8 @@ class Regressions(Gaussians):
         first, second = first.copy(), second.copy()
         # Residuals are differences, which rounding must not leave indefinite.
         squares, targets = np.einsum("gii->gi", abs(second)), np.arange(size)
-        sizes = _times(self.coefs**2 + step**2, squares[:, size:]) + squares[:, :size]
+        terms = np.hypot(self.coefs, step) * np.sqrt(squares[:, None, size:])
+        sizes = (terms**2).sum(axis=2) + squares[:, :size]
         to_residuals(step, first, second)
         second[:, targets, targets] += _ROUNDING * sizes
         left = {"counts": counts[None], "first": first[None], "second": second[None]}
@@ -373,7 +378,8 @@ class Regressions(Gaussians):
         """Return those of the targets when no regressor is known."""
         return (
             self.means,
-            self.covariance.variances + self.coefs**2 @ self.design.spread,
+            self.covariance.variances
+            + ((self.coefs * np.sqrt(self.design.spread)) ** 2).sum(axis=-1),
         )
 
     @property

@@ -115,7 +115,9 @@ class SharedTransforms(Covariance):
     def variances(self) -> Array:
         result = np.empty_like(self.values)
         for index, members in self._groups:
-            result[members] = self.values[members] @ self._inverses[index].T ** 2
+            largest = self.values[members].max(axis=0)
+            roots = self._inverses[index] * np.sqrt(largest)
+            result[members] = self.values[members] / largest @ roots.T**2
         return result
 
     @cached_property

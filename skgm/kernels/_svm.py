@@ -62,14 +62,16 @@ def _as_regression(
 def _dual(
     gram: Array, signs: Array, penalties: Array, offsets: Array | None
 ) -> tuple[Array, float]:
+    # libsvm keeps the matrix in float32, and if that is badly scaled may never stop.
+    settings = {"kernel": "precomputed", "max_iter": 100_000 + 1000 * len(gram)}
     if offsets is None:
-        svc = SVC(kernel="precomputed", random_state=0).fit(gram, signs, penalties)
+        svc = SVC(random_state=0, **settings).fit(gram, signs, penalties)
         duals = np.zeros(len(gram))
         duals[svc.support_] = svc.dual_coef_[0]
         return duals, svc.intercept_[0]
     pull = signs * penalties / 2
     problem = _as_regression(signs, penalties, offsets, gram @ pull)
-    svr = SVR(kernel="precomputed", epsilon=0)
+    svr = SVR(epsilon=0, **settings)
     # SVR takes no seed, and would otherwise draw one from the global generator.
     svr.random_state = 0
     svr.fit(np.pad(gram, (0, 1)), *problem)

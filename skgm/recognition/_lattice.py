@@ -135,11 +135,11 @@ class Lattice:
         return np.minimum(through - forward[self.end], 0.0)
 
     def _log_posteriors(self, acoustic_scale: float | None) -> Array:
-        scores = self.scores
         if acoustic_scale is None:
             acoustic_scale = 1 / (self.lm_scale or 1)
         check_real(acoustic_scale, "acoustic_scale", positive=True)
-        return self._through(acoustic_scale * scores, best=False)
+        # Regrets are small on the paths that matter, however large the scores are.
+        return self._through(-acoustic_scale * self._regrets()[1], best=False)
 
     def posteriors(self, acoustic_scale: float | None = None) -> Array:
         """Compute the probability that the path takes each arc.
