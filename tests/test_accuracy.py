@@ -34,11 +34,13 @@ def test_japanese_vowels(model, most):
         (AugmentedClassifier(), 0.007),
     ],
 )
+@pytest.mark.slow
 def test_spoken_digits(model, most, shared_data):
     data = load_digits(shared_data / "fsdd_mfcc.npz")
     assert error(model, data.data, data) <= most
 
 
+@pytest.mark.slow
 def test_mmi_removes_a_third_of_the_errors_on_spoken_digits(shared_data):
     data = load_digits(shared_data / "fsdd_mfcc.npz")
     base = GMMHMM(8, 2, topology="left-right", tol=0.01)

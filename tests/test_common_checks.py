@@ -89,18 +89,23 @@ def _blank(base, takes):
 
 
 def _cases():
+    seen = set()
     for row in TABLE:
         estimator = row.make()
+        # The quick tests check each class once, in its first row.
+        slow = [pytest.mark.slow] if type(estimator) in seen else []
+        seen.add(type(estimator))
         if row.takes != "table":
             estimator.__class__ = _table_version(type(estimator), row.takes)
         for instance, check in estimator_checks_generator(estimator):
             name = getattr(check, "func", check).__name__
             reason = row.expected_failures.get(name)
+            xfail = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
             yield pytest.param(
                 instance,
                 check,
                 id=f"{type(estimator).__name__}-{row.takes}-{name}",
-                marks=[pytest.mark.xfail(reason=reason, strict=True)] if reason else [],
+                marks=slow + xfail,
             )
 
 

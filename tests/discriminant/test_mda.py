@@ -91,6 +91,7 @@ def test_beats_lda_on_waveforms():
 @pytest.mark.parametrize(
     ("name", "n_mix", "most"), [("vowel", 3, 0.44), ("isolet", 2, 0.047)]
 )
+@pytest.mark.slow
 def test_error_on_real_speech(shared_data, name, n_mix, most):
     data = np.load(shared_data / f"{name}.npz")
     rows, labels, test = data["X"], data["y"], data["is_test"]

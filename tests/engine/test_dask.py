@@ -208,6 +208,7 @@ def test_dask_is_not_imported_without_a_bag():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
+@pytest.mark.slow
 def test_fit_survives_the_loss_of_a_worker(client, monkeypatch):
     X, _ = make()
     local = clone(STEPS).fit(X)

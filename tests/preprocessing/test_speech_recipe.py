@@ -83,6 +83,7 @@ def test_recipe_on_japanese_vowels():
     assert model.score(*load_japanese_vowels("test", return_X_y=True)) > 0.95
 
 
+@pytest.mark.slow
 def test_recipe_beats_plain_cepstra_on_spoken_digits(shared_data):
     data = load_sequences(shared_data / "fsdd_mfcc.npz")
     train, test = np.flatnonzero(~data.is_test)[::9], data.is_test

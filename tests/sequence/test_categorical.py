@@ -224,6 +224,7 @@ def test_classifiers_tell_runs_from_alternation(model, words):
     assert model.fit(X[:50], y[:50]).score(X[50:], y[50:]) > 0.9
 
 
+@pytest.mark.slow
 def test_splice_junctions(shared_data):
     # The chain has only one path, so the first EM step is the last that moves.
     model = clone(MODELS["the same, augmented"])
