@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._jit import gaussian as kernels
-from .._jit import missing, regression
+from .._jit import missing
 from .._training import ExtendedStep, Rules, Statistics, segment_sums
 from ._covariance import Covariance, per_frame
 from ._gaussians import Gaussians, index_labels
@@ -20,8 +20,6 @@ from ._scoring import LOG_2PI, centre_of
 _DAMPING = 1e-11
 # The share of an uncentred moment that may be rounding error.
 _ROUNDING = 1e-14
-# With more columns than this, products are better left to BLAS.
-_THIN = 128
 
 
 def solve_regression(
@@ -188,7 +186,7 @@ class Regressions(Gaussians):
         logs = np.resize(self.covariance.log_determinants, len(means))
         centre = centre_of(means)
         shifts = _times(self._whiteners, means - centre)
-        table = (regression if len(centre) <= _THIN else kernels).whitened_scores(
+        table = kernels.whitened_scores(
             frames, centre, self._whiteners, shifts, -0.5 * (logs + size * LOG_2PI)
         )
         table[:, incomplete] = 0.0
@@ -215,13 +213,7 @@ class Regressions(Gaussians):
             posteriors = posteriors.copy()
             posteriors[:, incomplete] = 0.0
         second = np.zeros((len(counts), n_gaussians, size, size))
-        # Skipping a Gaussian's frames of no weight pays only if they are most frames.
-        some = posteriors[:, ::7]
-        if pooled and size <= _THIN and 4 * np.count_nonzero(some) > some.size:
-            first = np.zeros(second.shape[:-1])
-            regression.dense_moments(frames, posteriors, means, first[0], second[0])
-        else:
-            first = kernels.full_moments(frames, posteriors, segments, means, second)
+        first = kernels.full_moments(frames, posteriors, segments, means, second)
         blank = np.isnan(holed[:, : self.shape[-1]]).all(axis=1) & pooled
         if not blank.all():
             owners = np.searchsorted(segments, incomplete[~blank], "right") - 1

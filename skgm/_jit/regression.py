@@ -1,12 +1,10 @@
-"""Scores and moments of regressions with few columns.
+"""Moments of regressions with few columns.
 
 BLAS does poorly on such thin matrices, and cannot skip half of a symmetric product. The
 loops work on tiles with a column a frame, four rows at a time, which share their loads.
 """
 
 from __future__ import annotations
-
-import math
 
 import numpy as np
 
@@ -65,86 +63,10 @@ def _add_squares(tile: Array, count: int, sums: Array) -> None:
 
 
 @kernel
-def _add_product(matrix: Array, tile: Array, out: Array) -> None:
-    """Add matrix @ tile to `out`. The matrix's sides are multiples of four."""
-    wide_vectors()
-    for i in range(0, matrix.shape[0], 4):
-        for j in range(0, matrix.shape[1], 4):
-            a, b = _four(matrix, i, j), _four(matrix, i, j + 1)
-            c, d = _four(matrix, i, j + 2), _four(matrix, i, j + 3)
-            for t in range(_TILE):
-                x = _four(tile, j, t)
-                y = _plus(_plus(_four(out, i, t), x[0], a), x[1], b)
-                y = _plus(_plus(y, x[2], c), x[3], d)
-                out[i, t], out[i + 1, t], out[i + 2, t], out[i + 3, t] = y
-
-
-@kernel
 def _add_symmetric(lower: Array, sums: Array) -> None:
     for i in range(len(sums)):
         for j in range(len(sums)):
             sums[i, j] += lower[max(i, j), min(i, j)]
-
-
-@kernel
-def whitened_scores(
-    frames: Array, centre: Array, whiteners: Array, shifts: Array, constants: Array
-) -> Array:
-    """Return constants[g] - |whiteners[g] @ (x - centre) - shifts[g]|^2 / 2."""
-    wide_vectors()
-    n_gaussians, n_rows, size = whiteners.shape
-    table = np.empty((n_gaussians, len(frames)))
-    tile, white = _new_tile(size), _new_tile(n_rows)
-    padded = np.zeros((n_gaussians, len(white), len(tile)))
-    for g, i, j in np.ndindex(whiteners.shape):
-        padded[g, i, j] = whiteners[g, i, j]
-    for start in range(0, len(frames), _TILE):
-        _load(frames[start : start + _TILE], tile, 0)
-        for j in range(size):
-            middle = centre[j]
-            for t in range(_TILE):
-                tile[j, t] -= middle
-        for g in range(n_gaussians):
-            for i in range(n_rows):
-                shift = shifts[g, i]
-                for t in range(_TILE):
-                    white[i, t] = -shift
-            _add_product(padded[g], tile, white)
-            out, constant = table[g, start : start + _TILE], constants[g]
-            for t in range(len(out)):
-                out[t] = constant
-            for i in range(n_rows):
-                for t in range(len(out)):
-                    out[t] -= 0.5 * white[i, t] * white[i, t]
-    return table
-
-
-@kernel
-def dense_moments(
-    frames: Array, posteriors: Array, means: Array, first: Array, second: Array
-) -> None:
-    """Add weighted sums of x - mean and of its outer product; NaN must weigh 0."""
-    wide_vectors()
-    n_gaussians, size = means.shape
-    tile, gaps, roots = _new_tile(size), _new_tile(size), np.empty(_TILE)
-    lower = np.zeros((n_gaussians, len(tile), len(tile)))
-    for start in range(0, len(frames), _TILE):
-        count = min(_TILE, len(frames) - start)
-        _load(frames[start : start + count], tile, 0)
-        for g in range(n_gaussians):
-            shares = posteriors[g, start:]
-            for t in range(count):
-                roots[t] = math.sqrt(shares[t])
-            for j in range(size):
-                total, mean = 0.0, means[g, j]
-                for t in range(count):
-                    gap = roots[t] * (tile[j, t] - mean)
-                    gaps[j, t] = gap = gap if roots[t] else 0.0
-                    total += roots[t] * gap
-                first[g, j] += total
-            _add_squares(gaps, count, lower[g])
-    for g in range(n_gaussians):
-        _add_symmetric(lower[g], second[g])
 
 
 @kernel

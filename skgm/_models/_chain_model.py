@@ -39,7 +39,8 @@ class ChainModel(Model):
         return self.chain.arrays() | self.emission.arrays()
 
     def _is_long(self, block: Sequences) -> bool:
-        return len(block) == 1 and block.n_frames * self.width > _LONG_CELLS
+        # The recursions pad their rows, so even two states make wide tables.
+        return len(block) == 1 and block.n_frames * max(self.width, 32) > _LONG_CELLS
 
     def _table(self, block: Sequences) -> Array:
         return self._score(block)[0]
