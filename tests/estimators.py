@@ -96,12 +96,14 @@ class Row:
 
     `takes` is "table", "sequences", "symbols" (discrete sequences), "counts", "bits"
     or "waveforms".
-    `expected_failures` maps names of scikit-learn's checks to reasons.
+    `expected_failures` maps names of scikit-learn's checks to reasons, and
+    `slow_checks` names those that take over three seconds.
     """
 
     estimator: BaseEstimator
     takes: str = "sequences"
     expected_failures: dict[str, str] = field(default_factory=dict)
+    slow_checks: tuple[str, ...] = ()
 
     def make(self, **parameters):
         estimator = clone(self.estimator)
@@ -258,7 +260,8 @@ TABLE = [
             n_passes=1,
             transform_type="bias",
             max_iter=1,
-        )
+        ),
+        slow_checks=("check_classifiers_train",),
     ),
     Row(SpliceFrames()),
     Row(FactorAnalysis(1), "table"),

@@ -93,13 +93,14 @@ def _cases():
     for row in TABLE:
         estimator = row.make()
         # The quick tests check each class once, in its first row.
-        slow = [pytest.mark.slow] if type(estimator) in seen else []
+        repeat = type(estimator) in seen
         seen.add(type(estimator))
         if row.takes != "table":
             estimator.__class__ = _table_version(type(estimator), row.takes)
         for instance, check in estimator_checks_generator(estimator):
             name = getattr(check, "func", check).__name__
             reason = row.expected_failures.get(name)
+            slow = [pytest.mark.slow] if repeat or name in row.slow_checks else []
             xfail = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
             yield pytest.param(
                 instance,

@@ -72,6 +72,8 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         maximum-likelihood `GenerativeClassifier`, this is `canonical_`.
     deltas_ : DeltaFeatures or None
         Those that an `AugmentedClassifier` asks for, appended before the transform.
+    n_iter_ : int
+        The rounds of speaker-adaptive training that were run.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
@@ -185,6 +187,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
                 model.set_params(warm_start=True)
                 model.fit(mapped[own], sample_weight=weights[own])
                 model.set_params(warm_start=asked)
+        self.n_iter_ = n_passes
         if isinstance(final, GenerativeClassifier) and final.criterion == "ml":
             self.estimator_ = self.canonical_
         else:
