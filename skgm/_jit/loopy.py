@@ -42,12 +42,14 @@ def _normalize(values: Array, start: int, stop: int) -> float:
         return top
     total = 0.0
     for i in range(start, stop):
-        if values[i] > top - 40:
-            total += math.exp(values[i] - top)
-    top += math.log(total)
-    for i in range(start, stop):
+        # Taken off first, since a huge top would absorb the log of the total.
         values[i] -= top
-    return top
+        if values[i] > -40:
+            total += math.exp(values[i])
+    rest = math.log(total)
+    for i in range(start, stop):
+        values[i] -= rest
+    return top + rest
 
 
 @kernel

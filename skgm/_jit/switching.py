@@ -198,17 +198,21 @@ def forward(
                         _merge(own / mass, mean, cov, means[t, k], covs[t, k])
                 logs[t, k] = level + math.log(mass) if mass > 0 else -np.inf
                 if mass > 0:
+                    # In two passes, or a huge level would absorb the log of the mass.
                     for e in range(lo, hi):
-                        origins[t, e] -= logs[t, k]
+                        origins[t, e] -= level
+                    for e in range(lo, hi):
+                        origins[t, e] -= math.log(mass)
                 peak = max(peak, logs[t, k])
             scores[t] = peak
             if peak > -np.inf:
                 mass = 0.0
                 for k in range(n_regimes):
-                    mass += math.exp(logs[t, k] - peak)
+                    logs[t, k] -= peak
+                    mass += math.exp(logs[t, k])
                 scores[t] += math.log(mass)
                 for k in range(n_regimes):
-                    logs[t, k] -= scores[t]
+                    logs[t, k] -= math.log(mass)
     return scores, origins
 
 

@@ -37,7 +37,9 @@ class Trained(NamedTuple):
 def _spread(vectors: Array, weights: Array) -> float:
     """Return the root mean square distance from the mean."""
     gaps = vectors - np.average(vectors, axis=0, weights=weights)
-    return float(np.sqrt(np.average((gaps**2).sum(axis=1), weights=weights)))
+    spread = float(np.sqrt(np.average((gaps**2).sum(axis=1), weights=weights)))
+    # As for features, anything less counts as constant.
+    return spread if spread > 1e-100 else 0.0
 
 
 def _with_side(vectors: Array, side: Array, weights: Array) -> tuple[Array, float]:

@@ -138,11 +138,12 @@ class Scores:
     ) -> Array:
         """Return the scores, with `finish` applied to the rows of each block."""
         bounds, size = self.layout(data)
-        higher = {
-            k: HigherDerivatives(self.parameters[k], entries, self.natural)
-            for k, entries in enumerate(self.entries)
-            if any(map(len, entries))
-        }
+        with np.errstate(over="ignore", invalid="ignore"):  # See `_check_size`.
+            higher = {
+                k: HigherDerivatives(self.parameters[k], entries, self.natural)
+                for k, entries in enumerate(self.entries)
+                if any(map(len, entries))
+            }
 
         def rows_of(block: Sequences) -> Array:
             rows, per_frame = (
@@ -156,10 +157,12 @@ class Scores:
                 statistics, start = model.statistics(block, pooled=False), bounds[index]
                 if self.n_likelihoods:
                     rows[:, index] = statistics["log_likelihood"] / block.lengths
-                parts = [
-                    model.gradient(statistics, k, self.natural) for k in self.kinds
-                ]
-                for part in parts + ([higher[index](block)] if index in higher else []):
+                with np.errstate(over="ignore", invalid="ignore"):
+                    parts = [
+                        model.gradient(statistics, k, self.natural) for k in self.kinds
+                    ] + ([higher[index](block)] if index in higher else [])
+                for part in parts:
+                    _check_size(part)
                     np.multiply(part, per_frame, rows[:, start : start + part.shape[1]])
                     start += part.shape[1]
             return finish(rows)
@@ -175,6 +178,18 @@ class Scores:
 
         most = max(_BLOCK_STATISTICS // max(size, bounds[-1]), 1)
         return parallel_map(rows_of, data.blocks(self.models[0].width, most), gather)
+
+
+def _check_size(derivatives: Array) -> None:
+    """Refuse derivatives whose squares would overflow."""
+    flat = derivatives.ravel()
+    with np.errstate(over="ignore", invalid="ignore"):
+        if flat @ flat < 1e250:
+            return
+    raise ValueError(
+        "The derivatives are too large to represent. X lies too far from the training "
+        "data, or its units are too small for metric='identity'."
+    )
 
 
 def _leading(parameters: Parameters, entries: list[Array]) -> list[Array]:
