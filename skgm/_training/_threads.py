@@ -14,10 +14,16 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 from threadpoolctl import ThreadpoolController
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+# glibc keeps free memory only up to twice the largest array freed so far. Without this
+# one, each block's tables would go back to the system, and could cost more to get again
+# than to fill. Its pages are never touched.
+np.empty(16_000_000, np.uint8)
 
 
 class _Local(threading.local):
