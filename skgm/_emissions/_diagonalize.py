@@ -119,9 +119,9 @@ class Diagonalization:
         squares = self.shares @ self.variances
         units = np.sqrt(squares)[:, None]
         rows = transform / units
-        gradient = (pull * units) @ rows.T - np.eye(size)
+        gradient = np.clip((pull * units) @ rows.T - np.eye(size), -1e100, 1e100)
         spreads = np.maximum(self._spreads, self.row_floors)
-        curvature = (weights * squares).T @ (spreads / squares)
+        curvature = np.minimum((weights * squares).T @ (spreads / squares), 1e150)
         curvature *= _DAMPING / np.sqrt(np.minimum(curvature * curvature.T, 1))
         direction = gradient.T - curvature.T * gradient
         direction /= curvature * curvature.T - 1

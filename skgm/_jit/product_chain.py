@@ -31,6 +31,21 @@ def _combine(source: Array, weights: Array, best: bool) -> float:
 
 
 @kernel
+def _renormalise(logs: Array) -> None:
+    """Make log probabilities sum to 1 again, after huge terms have cancelled."""
+    peak, total = -np.inf, 0.0
+    for value in logs:
+        peak = max(peak, value)
+    if peak > -np.inf:
+        for j in range(len(logs)):
+            logs[j] -= peak
+            total += np.exp(logs[j]) if logs[j] > -40.0 else 0.0
+        rest = np.log(total)
+        for j in range(len(logs)):
+            logs[j] -= rest
+
+
+@kernel
 def _predict(stages: Array, moves: Array, sizes: Array, mode: int) -> None:
     """Fill stages[m + 1] by moving chain m of stages[m].
 
@@ -85,6 +100,10 @@ def forward(
                 shift = scores[t] if scores[t] > -np.inf else 0.0
                 for j in range(n_joint):
                     row[j] = filtered[j] = filtered[j] - shift
+                if mode == LOGS and abs(shift) > 1e4:
+                    _renormalise(row)
+                    for j in range(n_joint):
+                        filtered[j] = row[j]
             _predict(stages, moves, sizes, mode)
             for j in range(n_joint if mode == SCALED else 0):
                 if not predicted[j] * total > _SMALLEST_PREDICTION:
@@ -116,7 +135,7 @@ def _step_back(
             for j in range(size):
                 share = stage[i, r] + move[i, j] + after[r, j]
                 if share > -200.0:
-                    counts[i, j] += np.exp(share)
+                    counts[i, j] += np.exp(min(share, 0.0))
 
 
 @kernel
@@ -158,6 +177,8 @@ def backward(
                     table[t - 1, j] *= ratios[0, j]
                 else:
                     table[t - 1, j] += ratios[0, j]
+            if mode != SCALED:
+                _renormalise(table[t - 1])
     return counts
 
 

@@ -129,8 +129,9 @@ class Scores:
         for model, entries in zip(self.models, self.entries):
             statistics = model.statistics(frame, pooled=False)
             size = max(size, sum(value.size for value in statistics.values()))
-            first = sum(model.gradient(statistics, k, False).size for k in self.kinds)
-            widths.append(first + sum(map(len, entries)))
+            with np.errstate(over="ignore", invalid="ignore"):  # Only sizes matter.
+                first = [model.gradient(statistics, k, False).size for k in self.kinds]
+            widths.append(sum(first) + sum(map(len, entries)))
         return np.cumsum(widths), size
 
     def compute(
