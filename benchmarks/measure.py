@@ -134,9 +134,10 @@ def _time_iteration(fit: Callable[[int], Any], check: bool = True) -> tuple[floa
     while True:
         seconds, model = _timed(fit, n_iter)
         long.append(seconds)
+        # The first short fit also warms up, so it is never the only one.
+        short.append(_timed(fit, 1)[0])
         if len(long) == _MAX_ROUNDS or perf_counter() - began > _ENOUGH_SECONDS:
             break
-        short.append(_timed(fit, 1)[0])
     if check and n_iter != CHECK_ITERATIONS:
         model = fit(CHECK_ITERATIONS)
     return (min(long) - min(short)) / (n_iter - 1), model

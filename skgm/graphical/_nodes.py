@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Set
 from numbers import Integral
@@ -143,9 +142,10 @@ class Node(AnyKeysMixin, BaseEstimator):
 
 def replace(node: Node, **changes: Any) -> Node:
     """Return a shallow copy with some settings changed."""
-    node = copy.copy(node)
-    node.__dict__.update(changes)
-    return node
+    # Every call on a network makes several, and `copy` goes through pickling's hooks.
+    new = object.__new__(type(node))
+    vars(new).update(vars(node) | changes)
+    return new
 
 
 def split_parent(parent: Any) -> tuple[Any, int]:
