@@ -144,7 +144,7 @@ def replace(node: Node, **changes: Any) -> Node:
     """Return a shallow copy with some settings changed."""
     # Every call on a network makes several, and `copy` goes through pickling's hooks.
     new = object.__new__(type(node))
-    vars(new).update(vars(node) | changes)
+    new.__dict__ = vars(node) | changes
     return new
 
 
