@@ -232,8 +232,9 @@ def test_too_many_joint_states_are_refused():
 @pytest.mark.slow
 def test_pandas_is_optional():
     program = """
-import sys
-sys.modules["pandas"] = None
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda n, *more: None if n == "pandas" else find(n, *more)
 from skgm.graphical import BayesianNetwork
 network = BayesianNetwork.from_params(structure={"a": []}, tables={"a": [0, 1]})
 assert network.sample().tolist() == network.impute([[None]]).tolist() == [[1]]

@@ -24,7 +24,8 @@ every_smoothing = pytest.mark.parametrize("smoothing", SMOOTHINGS)
 def zipf_text(n_sentences, seed=0):
     rng = np.random.default_rng(seed)
     lengths = rng.integers(0, 9, n_sentences)
-    return [[f"w{k}" for k in rng.zipf(1.4, n) % 400] for n in lengths]
+    # The draws of `rng.zipf` differ between NumPy's versions.
+    return [[f"w{int(u**-2.5) % 400}" for u in rng.random(n)] for n in lengths]
 
 
 def dna(lengths, seed=0):
@@ -107,16 +108,24 @@ def test_katz_equals_its_definition():
     @cache
     def discounted(length, c):
         n = counts_of_counts(counts, length)
-        if c > 5 or length == 1:
+        if length == 1:
             return c
-        common = 6 * n[6] / n[1]
-        return c * ((c + 1) * n[c + 1] / n[c] / c - common) / (1 - common)
+        # The highest limit under which every count is lowered, and stays positive.
+        for limit in range(5, 1, -1):
+            common = (limit + 1) * n[limit + 1] / n[1]
+            kept = {
+                r: r * ((r + 1) * n[r + 1] / n[r] / r - common) / (1 - common)
+                for r in range(1, limit + 1)
+            }
+            if all(0 < value < r for r, value in kept.items()):
+                return kept.get(c, c)
 
     @cache
     def probability(g):
         if not (seen := table.get(g[:-1])):
             return probability(g[1:])
-        total = sum(seen.values()) + (len(g) > 1 and min(seen.values()) > 5)
+        whole = all(discounted(len(g), c) == c for c in seen.values())
+        total = sum(seen.values()) + (len(g) > 1 and whole)
         if g[-1] in seen:
             return discounted(len(g), seen[g[-1]]) / total
         spare = 1 - sum(probability((*g[:-1], w)) for w in seen)
