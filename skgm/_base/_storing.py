@@ -14,7 +14,8 @@ def _encoded(value: Any) -> Any:
     if type(value) is not dict:
         return value
     items = [(key, _encoded(item)) for key, item in value.items()]
-    return dict(items) if all(type(key) is str for key in value) else {_ITEMS: items}
+    plain = all(type(key) is str and key != _ITEMS for key in value)
+    return dict(items) if plain else {_ITEMS: items}
 
 
 def _decoded(value: Any) -> Any:
