@@ -18,7 +18,7 @@ from .._data import (
     make_rng,
     map_rows,
 )
-from .._training import Fit, Rules, blend, collect
+from .._training import Constraints, Fit, blend, collect
 from ._em import BaseEM, M
 from ._estimator import atomic, by_partition
 from ._likelihood import LikelihoodMixin
@@ -47,10 +47,10 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         """
         return self._fit(self._weighted(X, sample_weight, reset=not self._is_warm()))
 
-    def _report(self, fit: Fit[M], data: Sequences, rules: Rules) -> None:
+    def _report(self, fit: Fit[M], data: Sequences, constraints: Constraints) -> None:
         self.n_frames_seen_ = data.total_weight
-        if len(rules.floor):
-            self.floor_ = rules.floor
+        if len(constraints.floor):
+            self.floor_ = constraints.floor
 
     @atomic
     def partial_fit(
@@ -90,9 +90,11 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
 
     def _step(self, data: Sequences, decay: float) -> Self:
         data, model = data.take(data.weights > 0), self._model()
-        rules, size = self._rules_for(data), data.total_weight
+        constraints, size = self._constraints_for(data), data.total_weight
         # One batch may say little of the data's scale, so the first floor stays.
-        rules = replace(rules, floor=getattr(self, "floor_", rules.floor))
+        constraints = replace(
+            constraints, floor=getattr(self, "floor_", constraints.floor)
+        )
         statistics = collect(model, data)
         batch = {name: value / size for name, value in statistics.items()}
         # A model from given parameters counts as much as its first batch.
@@ -101,12 +103,12 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         old = getattr(self, "state_occupancy_", new)
         old = old / old.sum(axis=-1, keepdims=True)
         past = model.own_statistics(old, batch)
-        updated = model.update(blend(past, batch, step, n_seen), rules)
+        updated = model.update(blend(past, batch, step, n_seen), constraints)
         self._set_arrays(updated.arrays())
         if hasattr(self, "startprob_"):
             self.state_occupancy_ = ((1 - step) * old + step * new) * n_seen
-        if len(rules.floor):
-            self.floor_ = rules.floor
+        if len(constraints.floor):
+            self.floor_ = constraints.floor
         self.history_, self.converged_ = statistics["log_likelihood"], False
         self.n_frames_seen_, self.n_iter_ = n_seen, self.n_iter_ + 1
         return self

@@ -28,7 +28,15 @@ from .._data import (
     pack_table,
 )
 from .._models import Model
-from .._training import Fit, Rules, collect, parallel_map, run_em, run_jobs, threads
+from .._training import (
+    Constraints,
+    Fit,
+    collect,
+    parallel_map,
+    run_em,
+    run_jobs,
+    threads,
+)
 from ._estimator import warn_not_converged
 
 M = TypeVar("M", bound=Model)
@@ -66,18 +74,18 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
         """Return the starting arrays. Those in `given` will replace their namesakes."""
 
-    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
         """Add what the M-step needs to know of the data."""
-        return rules
+        return constraints
 
-    def _report(self, fit: Fit[M], data: Sequences, rules: Rules) -> None:
+    def _report(self, fit: Fit[M], data: Sequences, constraints: Constraints) -> None:
         """Set further fitted attributes."""
 
     def _pack(self, X: Any, *, reset: bool) -> Sequences:
@@ -102,17 +110,19 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
     @threads()
     def _fit(self, data: Sequences) -> Self:
         data = data.take(data.weights > 0)
-        fit, rules = self._train(data)
+        fit, constraints = self._train(data)
         self._store(fit)
-        self._report(fit, data, rules)
+        self._report(fit, data, constraints)
         if self.max_iter and not fit.converged:
             warn_not_converged(self, "frame", stacklevel=5)
         return self
 
-    def _rules_for(self, data: Sequences) -> Rules:
-        return self._rules(data, Rules(self._frozen(), min(1.0, data.weights.min())))
+    def _constraints_for(self, data: Sequences) -> Constraints:
+        return self._constraints(
+            data, Constraints(self._frozen(), min(1.0, data.weights.min()))
+        )
 
-    def _train(self, data: Sequences) -> tuple[Fit[M], Rules]:
+    def _train(self, data: Sequences) -> tuple[Fit[M], Constraints]:
         """Find the best model of samples with positive weights, and store nothing."""
         names = self._parameter_names()
         given = self._given(names)
@@ -121,7 +131,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         n_init = check_integer(self.n_init, "n_init")
         check_n_jobs(self.n_jobs)
         check_verbose(self.verbose)
-        rules = self._rules_for(data)
+        constraints = self._constraints_for(data)
         if self._is_warm():
             given, n_init = self._arrays(), 1
         rngs = make_rng(self.random_state).spawn(n_init)
@@ -129,19 +139,22 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         def train(restart: int) -> tuple[float, Fit[M]]:
             with threads():
                 model = self._build(
-                    {**self._start(data, rules, given, restart, rngs[restart]), **given}
+                    {
+                        **self._start(data, constraints, given, restart, rngs[restart]),
+                        **given,
+                    }
                 )
                 label = type(self).__name__ if self.verbose else None
                 fit = run_em(
-                    model, data, rules, max_iter=max_iter, tol=tol, progress=label
+                    model, data, constraints, max_iter=max_iter, tol=tol, progress=label
                 )
                 if n_init == 1:
                     return 0.0, fit
                 likelihood = collect(fit.model, data)["log_likelihood"][0]
-                return likelihood + fit.model.log_prior(rules), fit
+                return likelihood + fit.model.log_prior(constraints), fit
 
         runs = run_jobs(train, range(n_init), self.n_jobs if n_init > 1 else 1)
-        return max(runs, key=lambda run: run[0])[1], rules
+        return max(runs, key=lambda run: run[0])[1], constraints
 
     def _name_groups(self) -> dict[str, tuple[str, ...]]:
         """Return further names for `frozen`, each with the arrays it stands for."""

@@ -11,7 +11,7 @@ import numpy as np
 from .._data import Array, Sequences, check_distribution, check_parameter
 from .._emissions import Emission, Gaussians, Mixture, covariance_structure
 from .._models import gaussians_around
-from .._training import SMALLEST_PROBABILITY, Rules, summarize
+from .._training import SMALLEST_PROBABILITY, Constraints, summarize
 
 
 def _refuse_covars(*_: Any) -> None:
@@ -61,16 +61,16 @@ class GaussianFamily:
         shape = (*self._gaussian_shape(), self.n_features_in_)
         return check_parameter(arrays["means"], "means", shape).reshape(-1, shape[-1])
 
-    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
         summary = summarize(data, max(4096, 32 * int(np.prod(self._gaussian_shape()))))
-        return rules.with_floor(self.variance_floor, summary)
+        return constraints.with_floor(self.variance_floor, summary)
 
     def _start_emission(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
-        find: Callable[[Rules], tuple[Gaussians, Array]],
+        find: Callable[[Constraints], tuple[Gaussians, Array]],
     ) -> dict[str, Any]:
         """Complete the given arrays. Lacking means, call `find` for Gaussians."""
         shape = self._gaussian_shape()
@@ -78,14 +78,16 @@ class GaussianFamily:
         if given.keys() >= set(self._emission_names()) - {"weights"}:
             return start
         if "means" in given:
-            held = replace(rules, frozen=frozenset({"means"}))
+            held = replace(constraints, frozen=frozenset({"means"}))
             gaussians, _ = gaussians_around(
                 data, self._means(given), self.covariance_type, held
             )
         else:
-            gaussians, counts = find(replace(rules, frozen=frozenset()))
+            gaussians, counts = find(replace(constraints, frozen=frozenset()))
             if self._has_weights:
-                counts = counts.reshape(shape) + SMALLEST_PROBABILITY * rules.one_frame
+                counts = (
+                    counts.reshape(shape) + SMALLEST_PROBABILITY * constraints.one_frame
+                )
                 start = {"weights": counts / counts.sum(axis=-1, keepdims=True)}
         public = Gaussians(
             gaussians.means, gaussians.covariance, (*shape, data.n_features)

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._data import Array, check_distribution
-from .._training import Rules, Statistics, reestimate
+from .._training import Constraints, Statistics, reestimate
 from ._markov import MarkovChain
 
 # The choice of parent is hidden too. Its own EM steps need no pass over the data.
@@ -84,16 +84,16 @@ class CoupledChains(MarkovChain):
         ratios = moves / np.where(rows > 0, rows, 1.0)
         return self.members @ ratios[:, :, None] * tables * coupling[..., None, None]
 
-    def update(self, statistics: Statistics, rules: Rules) -> CoupledChains:
+    def update(self, statistics: Statistics, constraints: Constraints) -> CoupledChains:
         starts, tables, coupling = self.starts, self.tables, self.coupling
-        if "startprob" not in rules.frozen:
+        if "startprob" not in constraints.frozen:
             starts = reestimate(self.members @ statistics["starts"][0], starts)
         moves = self._moves(statistics)
         for _ in range(_SWITCH_STEPS):
             counts = self._by_parent(moves, tables, coupling)[0]
-            if "transmat" not in rules.frozen:
+            if "transmat" not in constraints.frozen:
                 tables = reestimate(counts, tables)
-            if "coupling" not in rules.frozen:
+            if "coupling" not in constraints.frozen:
                 coupling = reestimate(counts.sum(axis=(2, 3)), coupling)
         return CoupledChains(starts, tables, coupling)
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import betainc, betaln, gammainc, gammaln, xlogy
 
 from .._data import Array, check_distribution, check_parameter
-from .._training import Rules, Statistics, reestimate
+from .._training import Constraints, Statistics, reestimate
 from ._trellis import safe_log
 
 DURATION_NAMES = {
@@ -115,9 +115,9 @@ class Durations:
         excess = np.where(beyond > _TINY, mean / np.maximum(beyond, _TINY) - last, 0)
         return frames + counts[..., -1] * excess, counts.sum(axis=-1)
 
-    def update(self, statistics: Statistics, rules: Rules) -> Durations:
-        values, free = dict(self.values), self.values.keys() - rules.frozen
-        counts, prior = statistics["lengths"][0], self.prior * rules.one_frame
+    def update(self, statistics: Statistics, constraints: Constraints) -> Durations:
+        values, free = dict(self.values), self.values.keys() - constraints.frozen
+        counts, prior = statistics["lengths"][0], self.prior * constraints.one_frame
         if "durationprob" in free:
             smoothed = (counts + prior / self.longest) * (self.table > 0)
             values["durationprob"] = reestimate(smoothed, self.table)
@@ -144,15 +144,15 @@ class Durations:
         fits[0] += 1e-9 * counts.sum(axis=1)
         return trials[fits.argmax(axis=0), np.arange(len(shapes))]
 
-    def log_prior(self, rules: Rules) -> float:
-        free, total = self.values.keys() - rules.frozen, 0.0
+    def log_prior(self, constraints: Constraints) -> float:
+        free, total = self.values.keys() - constraints.frozen, 0.0
         for name, logs in (
             ("durationprob", self.log_table),
             ("tailprob", self.log_tail),
         ):
             if name in free:
                 total += logs[logs > -np.inf].sum() / logs.shape[1]
-        return self.prior * rules.one_frame * total
+        return self.prior * constraints.one_frame * total
 
     def n_parameters(self, frozen: frozenset[str]) -> int:
         sizes = {name: np.count_nonzero(value) for name, value in self.values.items()}

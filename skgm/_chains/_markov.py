@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data import Array, Sequences, check_distribution, check_parameter
 from .._jit import edge_chain
-from .._training import Rules, Statistics, reestimate
+from .._training import Constraints, Statistics, reestimate
 from ._trellis import Graph, LogTrellis, safe_log
 
 _LONGEST_DRAW = 10_000_000
@@ -153,26 +153,28 @@ class MarkovChain:
         )
         return statistics["starts"][0] + entered
 
-    def _prior_counts(self, rules: Rules) -> Array:
+    def _prior_counts(self, constraints: Constraints) -> Array:
         stays = self.graph.sources == self.graph.targets
-        return rules.transmat_prior + rules.stickiness * stays
+        return constraints.transmat_prior + constraints.stickiness * stays
 
-    def log_prior(self, rules: Rules) -> float:
-        if "transmat" in rules.frozen:
+    def log_prior(self, constraints: Constraints) -> float:
+        if "transmat" in constraints.frozen:
             return 0.0
-        return float(self._prior_counts(rules) @ self.graph.log_probabilities)
+        return float(self._prior_counts(constraints) @ self.graph.log_probabilities)
 
-    def update(self, statistics: Statistics, rules: Rules) -> MarkovChain:
+    def update(self, statistics: Statistics, constraints: Constraints) -> MarkovChain:
         startprob = self.startprob
-        if "startprob" not in rules.frozen:
+        if "startprob" not in constraints.frozen:
             startprob = reestimate(statistics["starts"][0], startprob)
         # Rows sum to 1 with their exits, so freezing transmat fixes endprob too.
-        if "transmat" in rules.frozen:
+        if "transmat" in constraints.frozen:
             return MarkovChain(startprob, self.transmat, self.endprob)
         counts = np.zeros((self.n_states, self.n_states + 1))
         counts[self.graph.sources, self.graph.targets] = statistics["transitions"][0]
-        counts[self.graph.sources, self.graph.targets] += self._prior_counts(rules)
-        if "endprob" in rules.frozen:
+        counts[self.graph.sources, self.graph.targets] += self._prior_counts(
+            constraints
+        )
+        if "endprob" in constraints.frozen:
             staying = (1 - self.endprob)[:, None]
             shares = self.transmat / np.where(staying > 0, staying, 1.0)
             transmat = reestimate(counts[:, :-1], shares) * staying

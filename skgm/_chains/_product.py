@@ -13,7 +13,7 @@ import numpy as np
 from .._data import Array, check_parameter
 from .._jit import product_chain as kernels
 from .._jit import softmax
-from .._training import Rules, Statistics
+from .._training import Constraints, Statistics
 from ._markov import MarkovChain
 from ._trellis import safe_log
 
@@ -153,8 +153,10 @@ class ProductChain:
             starts = statistics["starts"][:, units]
             yield chain, {"starts": starts, "transitions": counts, "exits": 0 * starts}
 
-    def update(self, statistics: Statistics, rules: Rules) -> ProductChain:
-        return ProductChain([c.update(own, rules) for c, own in self._each(statistics)])
+    def update(self, statistics: Statistics, constraints: Constraints) -> ProductChain:
+        return ProductChain(
+            [c.update(own, constraints) for c, own in self._each(statistics)]
+        )
 
     def gradient(self, statistics: Statistics) -> Array:
         return np.hstack([c.gradient(own) for c, own in self._each(statistics)])

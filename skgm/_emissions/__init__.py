@@ -14,7 +14,7 @@ from ._rates import Bernoulli, Poisson, Rates
 from ._registry import covariance_structure
 from ._regression import Design, Regressions
 from ._scoring import LOG_2PI
-from ._streams import Part, Streams, column_rules
+from ._streams import Part, Streams, column_constraints
 from ._structures import Diagonal, Full, Spherical, Tied, check_variances
 
 __all__ = [
@@ -45,6 +45,6 @@ __all__ = [
     "best_cuts",
     "check_by_state",
     "check_variances",
-    "column_rules",
+    "column_constraints",
     "covariance_structure",
 ]

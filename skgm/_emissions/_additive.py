@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import Rules, Statistics
+from .._training import Constraints, Statistics
 from ._covariance import Covariance
 from ._emission import Emission
 from ._gaussians import Gaussians
@@ -69,20 +69,20 @@ class Additive(Emission):
     def _n_frames(self, statistics: Statistics) -> Array:
         return statistics["counts"][:, self.layout.units[0]].sum(axis=1, keepdims=True)
 
-    def update(self, statistics: Statistics, rules: Rules) -> Additive:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Additive:
         pairs, first, scatter = (statistics[k][0] for k in ("pairs", "first", "second"))
         step, noise = np.zeros_like(first), self.noise
-        if "means" not in rules.frozen:
+        if "means" not in constraints.frozen:
             # A constant can pass from chain to chain, so the system is singular.
             counts = pairs.diagonal()[:, None]
             roots = np.sqrt(np.where(counts > 1e-12 * counts.max(), counts, np.inf))
             inverse = np.linalg.pinv(pairs / roots / roots.T, 1e-10, hermitian=True)
             step = inverse @ (first / roots) / roots
-        if not rules.frozen.issuperset(noise.names):
+        if not constraints.frozen.issuperset(noise.names):
             diagonal = noise.moments == "diag"
             explained = (step * first).sum(axis=0) if diagonal else step.T @ first
             n_frames = self._n_frames(statistics)[0]
-            noise = noise.update(n_frames, scatter - explained, rules)
+            noise = noise.update(n_frames, scatter - explained, constraints)
         return Additive(self.means + step, noise, self.layout)
 
     def own_statistics(self, statistics: Statistics) -> Statistics:

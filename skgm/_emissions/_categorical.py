@@ -11,7 +11,7 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit import aligned
 from .._jit import symbols as kernels
-from .._training import ExtendedStep, Rules, Statistics, reestimate, segment_sums
+from .._training import Constraints, ExtendedStep, Statistics, reestimate, segment_sums
 from ._emission import Emission
 
 # As a share of the uniform probability. Rarer symbols would swamp a score space.
@@ -72,10 +72,10 @@ class Categorical(Emission):
             "symbols": sums[:, :-1].transpose(0, 2, 1),
         }
 
-    def update(self, statistics: Statistics, rules: Rules) -> Categorical:
-        if "emissionprob" in rules.frozen:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Categorical:
+        if "emissionprob" in constraints.frozen:
             return self
-        added = self.smoothing * rules.one_frame * (self.emissionprob > 0)
+        added = self.smoothing * constraints.one_frame * (self.emissionprob > 0)
         shares = reestimate(statistics["symbols"][0] + added, self.emissionprob)
         return Categorical(np.ascontiguousarray(shares), self.smoothing, self.tokens)
 
@@ -83,10 +83,10 @@ class Categorical(Emission):
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Categorical:
-        if "emissionprob" in rules.frozen:
+        if "emissionprob" in constraints.frozen:
             return self
         own, rivals = numerator["symbols"][0], denominator["symbols"][0]
         shares = step.probabilities(own, rivals, self.emissionprob)
@@ -108,11 +108,11 @@ class Categorical(Emission):
             frames[gap] = (posteriors[:, gap] @ shares).argmax()
         return frames
 
-    def log_prior(self, rules: Rules) -> float:
-        if not self.smoothing or "emissionprob" in rules.frozen:
+    def log_prior(self, constraints: Constraints) -> float:
+        if not self.smoothing or "emissionprob" in constraints.frozen:
             return 0.0
         total = self._logs.sum(where=self._logs > -np.inf)
-        return float(self.smoothing * rules.one_frame * total)
+        return float(self.smoothing * constraints.one_frame * total)
 
     def n_parameters(self, frozen: frozenset[str]) -> int:
         if "emissionprob" in frozen:

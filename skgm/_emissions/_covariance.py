@@ -12,7 +12,7 @@ from scipy.linalg.lapack import dtrtri
 from sklearn.base import BaseEstimator
 
 from .._data import Array
-from .._training import Rules
+from .._training import Constraints
 from ._scoring import Scorer, upper_triangle
 
 
@@ -59,7 +59,7 @@ class Covariance(ABC):
         """Prepare the log densities of complete frames."""
 
     @abstractmethod
-    def update(self, counts: Array, scatter: Array, rules: Rules) -> Self:
+    def update(self, counts: Array, scatter: Array, constraints: Constraints) -> Self:
         """Raise the likelihood of second moments taken about the new means.
 
         A Gaussian with a count of zero keeps its parameters.

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, Sequences, check_parameter
-from .._training import Rules, Statistics, segment_sums
+from .._training import Constraints, Statistics, segment_sums
 from ._emission import Emission
 from ._rates import segment_products
 
@@ -88,10 +88,10 @@ class Custom(Emission):
         sums = counts[..., None] * averages
         return {"counts": counts.copy(), "seen": counts.copy(), "sums": sums}
 
-    def update(self, statistics: Statistics, rules: Rules) -> Custom:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Custom:
         seen, sums = statistics["seen"][0], statistics["sums"][0]
-        used = seen > 1e-100 * rules.one_frame
-        if rules.frozen & self.parameters.keys() or not used.any():
+        used = seen > 1e-100 * constraints.one_frame
+        if constraints.frozen & self.parameters.keys() or not used.any():
             return self
         found = self.from_averages(self.recipe, sums[used] / seen[used, None])
         parameters = {name: array.copy() for name, array in self.parameters.items()}

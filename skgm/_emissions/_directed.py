@@ -11,7 +11,7 @@ from scipy.linalg import solve_triangular
 
 from .._data import Array, check_parameter
 from .._jit import directed as kernels
-from .._training import Rules
+from .._training import Constraints
 from ._covariance import Covariance, CovarianceSettings, floor_matrices
 from ._graphs import check_graph, check_limit, correlations, regress, topological_order
 from ._scoring import Scorer
@@ -146,21 +146,21 @@ class DirectedCovariance(Covariance):
             frames, means, self.noise, starts, parents, slopes
         )
 
-    def update(self, counts: Array, scatter: Array, rules: Rules) -> Self:
+    def update(self, counts: Array, scatter: Array, constraints: Constraints) -> Self:
         coefficients, noise = self.coefficients.copy(), self.noise.copy()
         for g in np.flatnonzero(counts > 0).tolist():
             matrix = scatter[g] / counts[g]
             best = _residual_variances(matrix, coefficients[g])
-            if "coefficients" not in rules.frozen:
+            if "coefficients" not in constraints.frozen:
                 # The search is greedy and sees a floored matrix, so a proposal can
                 # be worse. The likelihood is a product over children: each may refuse.
-                for proposal in self._proposals(g, matrix, rules.floor):
+                for proposal in self._proposals(g, matrix, constraints.floor):
                     left = _residual_variances(matrix, proposal)
                     wins = left <= best * (1 + 1e-12)
                     coefficients[g, wins], best[wins] = proposal[wins], left[wins]
-            if "noise_variance" not in rules.frozen:
+            if "noise_variance" not in constraints.frozen:
                 rounding = 1e-13 * matrix.diagonal()
-                noise[g] = np.maximum(best, np.maximum(rules.floor, rounding))
+                noise[g] = np.maximum(best, np.maximum(constraints.floor, rounding))
         return type(self)(coefficients, noise, self.graph, self.limit)
 
     def _proposals(self, g: int, matrix: Array, floor: Array) -> list[Array]:

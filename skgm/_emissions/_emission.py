@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import ExtendedStep, Rules, Statistics
+from .._training import Constraints, ExtendedStep, Statistics
 
 
 class Emission(ABC):
@@ -37,14 +37,14 @@ class Emission(ABC):
         """Accumulate weighted posteriors, with their sums as "counts"."""
 
     @abstractmethod
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         """Return the M-step's result."""
 
     def discriminate(
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Self:
         """Return the result of one extended Baum-Welch step."""
@@ -58,7 +58,7 @@ class Emission(ABC):
             f"{type(self).__name__} emissions have no means and variances."
         )
 
-    def log_prior(self, rules: Rules) -> float:
+    def log_prior(self, constraints: Constraints) -> float:
         """Return what `update` maximises beside the likelihood."""
         return 0.0
 
@@ -71,7 +71,7 @@ class Emission(ABC):
         expected = posteriors.T @ self.moments()[0]
         return np.where(np.isnan(block.frames), expected, block.frames)
 
-    def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
+    def revive(self, statistics: Statistics, constraints: Constraints) -> Self | None:
         """Propose an emission whose starved components are put back to work."""
         return None
 

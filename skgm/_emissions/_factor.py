@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data import Array, check_choice, check_integer, check_parameter
-from .._training import Rules
+from .._training import Constraints
 from ._covariance import Covariance, CovarianceSettings
 from ._scoring import LOG_2PI, Scorer, centre_of, diagonal_scorer, expands_safely
 from ._structures import Diagonal, Spherical, check_variances
@@ -154,18 +154,20 @@ class LowRank(Covariance):
             table[g] = np.vecdot(across, across) + along**2 @ (1 / (1 + values[g] ** 2))
         return -0.5 * (table + self.log_determinants[:, None] + len(mean) * LOG_2PI)
 
-    def update(self, counts: Array, scatter: Array, rules: Rules) -> Self:
+    def update(self, counts: Array, scatter: Array, constraints: Constraints) -> Self:
         seen = counts > 0
         matrices = scatter[seen] / counts[seen, None, None]
         part = self.take(np.flatnonzero(seen))
         floor = SMALLEST_NOISE_SHARE * np.einsum("gii->gi", matrices)
         if self.spherical:
-            floor = np.maximum(floor.max(axis=1, keepdims=True), rules.shared_floor)
+            floor = np.maximum(
+                floor.max(axis=1, keepdims=True), constraints.shared_floor
+            )
         else:
-            floor = np.maximum(floor, rules.floor)
-        exact = self.spherical or "noise_variance" in rules.frozen
+            floor = np.maximum(floor, constraints.floor)
+        exact = self.spherical or "noise_variance" in constraints.frozen
         for _ in range(1 if exact else _INNER_STEPS):
-            part = part._step(matrices, floor, rules.frozen)
+            part = part._step(matrices, floor, constraints.frozen)
         components, noise = self.components.copy(), self.noise.copy()
         components[seen], noise[seen] = part.components, part.noise
         return type(self)(components, noise, self.spherical)

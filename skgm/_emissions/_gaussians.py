@@ -10,7 +10,7 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit import gaussian as kernels
 from .._jit import missing
-from .._training import ExtendedStep, Rules, Statistics, segment_sums
+from .._training import Constraints, ExtendedStep, Statistics, segment_sums
 from ._covariance import Covariance, per_frame
 from ._emission import Emission
 from ._scoring import Expansion, Scorer, centre_of, expands_safely, pooled_moments
@@ -129,32 +129,32 @@ class Gaussians(Emission):
             )
         return first, second
 
-    def update(self, statistics: Statistics, rules: Rules) -> Gaussians:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Gaussians:
         counts, first, scatter = (
             statistics[k][0] for k in ("counts", "first", "second")
         )
         step = np.zeros_like(first)
-        if "means" not in rules.frozen:
+        if "means" not in constraints.frozen:
             step = per_frame(counts, first, step)
         covariance = self.covariance
-        if not rules.frozen.issuperset(covariance.names):
+        if not constraints.frozen.issuperset(covariance.names):
             if covariance.moments == "diag":
                 scatter = scatter - step * first
             elif covariance.moments == "pooled":
                 scatter = scatter - step.T @ first
             else:
                 scatter = scatter - step[:, :, None] * first[:, None]
-            if rules.shrinkage:
+            if constraints.shrinkage:
                 target = _pooled_diagonal(counts, scatter)
-                scatter = scatter + rules.shrinkage * (target - scatter)
-            covariance = covariance.update(counts, scatter, rules)
+                scatter = scatter + constraints.shrinkage * (target - scatter)
+            covariance = covariance.update(counts, scatter, constraints)
         return Gaussians(self.means + step, covariance, self.shape)
 
     def discriminate(
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Gaussians:
         """Add D of each Gaussian's own frames to the difference, and update."""
@@ -190,7 +190,7 @@ class Gaussians(Emission):
             "first": first,
             "second": second + added,
         }
-        return self.update({k: v[None] for k, v in smoothed.items()}, rules)
+        return self.update({k: v[None] for k, v in smoothed.items()}, constraints)
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
         counts, covariance = statistics["counts"][0], self.covariance

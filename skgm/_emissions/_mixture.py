@@ -10,8 +10,8 @@ from .._data import Array, Sequences
 from .._jit import softmax
 from .._training import (
     SMALLEST_PROBABILITY,
+    Constraints,
     ExtendedStep,
-    Rules,
     Statistics,
     reestimate,
 )
@@ -54,26 +54,28 @@ class Mixture(Emission):
         softmax.weigh_shares(shares, posteriors)
         return self.components.statistics(block, shares, inner_memo, pooled)
 
-    def update(self, statistics: Statistics, rules: Rules) -> Mixture:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Mixture:
         weights = self.weights
-        if "weights" not in rules.frozen:
+        if "weights" not in constraints.frozen:
             weights = reestimate(statistics["counts"].reshape(weights.shape), weights)
-        return Mixture(weights, self.components.update(statistics, rules))
+        return Mixture(weights, self.components.update(statistics, constraints))
 
     def discriminate(
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Mixture:
         weights = self.weights
-        if "weights" not in rules.frozen:
+        if "weights" not in constraints.frozen:
             own, rivals = (
                 s["counts"].reshape(weights.shape) for s in (numerator, denominator)
             )
             weights = step.probabilities(own, rivals, weights)
-        components = self.components.discriminate(numerator, denominator, rules, step)
+        components = self.components.discriminate(
+            numerator, denominator, constraints, step
+        )
         return Mixture(weights, components)
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
@@ -86,15 +88,17 @@ class Mixture(Emission):
         softmax.weigh_shares(shares, posteriors)
         return self.components.impute(block, shares)
 
-    def revive(self, statistics: Statistics, rules: Rules) -> Mixture | None:
+    def revive(
+        self, statistics: Statistics, constraints: Constraints
+    ) -> Mixture | None:
         # A split would change the weights and covariances as well as the means.
-        if rules.frozen & self.arrays().keys():
+        if constraints.frozen & self.arrays().keys():
             return None
         return self._split_heaviest(
-            statistics["counts"].reshape(self.weights.shape), rules
+            statistics["counts"].reshape(self.weights.shape), constraints
         )
 
-    def grow(self, n_mix: int, counts: Array, rules: Rules) -> Mixture:
+    def grow(self, n_mix: int, counts: Array, constraints: Constraints) -> Mixture:
         """Split up to `n_mix` components a state. Those with no data stay idle."""
         n_states, old = self.weights.shape
         copied = np.arange(n_states)[:, None] * old + np.arange(n_mix) % old
@@ -105,11 +109,13 @@ class Mixture(Emission):
             self.components.take(copied.ravel(), shape),
         )
         counts = np.pad(counts.reshape(n_states, old), padding)
-        return padded._split_heaviest(counts, rules) or padded
+        return padded._split_heaviest(counts, constraints) or padded
 
-    def _split_heaviest(self, counts: Array, rules: Rules) -> Mixture | None:
+    def _split_heaviest(
+        self, counts: Array, constraints: Constraints
+    ) -> Mixture | None:
         """Give each starved component half of one of the heaviest in its state."""
-        frames = counts / rules.one_frame
+        frames = counts / constraints.one_frame
         starved = (frames < _STARVED) & (self.weights > 0)
         enough = 2 * self.components.covariance.frames_needed
         pairs = [
@@ -120,15 +126,15 @@ class Mixture(Emission):
             )
             if frames[state, donor] > enough - 1e-6
         ]
-        if not pairs or rules.summary is None:
+        if not pairs or constraints.summary is None:
             return None
         donors, heirs = np.array(pairs).T
-        sample = rules.summary.sample
+        sample = constraints.summary.sample
         shares = self.components.score(Sequences.from_rows(sample, has_missing=True))[0]
         softmax.mixture_shares(
             shares, np.log(counts.reshape(1, -1) + SMALLEST_PROBABILITY)
         )
-        shares *= rules.summary.sample_weights
+        shares *= constraints.summary.sample_weights
         weights = self.weights.ravel().copy()
         weights[donors] = weights[heirs] = (weights[donors] + weights[heirs]) / 2
         components = self.components.split(donors, heirs, sample, shares)

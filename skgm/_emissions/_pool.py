@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from .._data import Array, Sequences
-from .._training import ExtendedStep, Rules, Statistics, reestimate, segment_sums
+from .._training import Constraints, ExtendedStep, Statistics, reestimate, segment_sums
 from ._emission import Emission
 from ._gaussians import Gaussians, index_labels
 from ._rates import segment_products
@@ -81,26 +81,29 @@ class SharedPool(Emission):
         inner = prefixed("pool", self.pool.own_statistics(inner))
         return {"counts": counts.copy(), "uses": uses, **inner}
 
-    def update(self, statistics: Statistics, rules: Rules) -> SharedPool:
+    def update(self, statistics: Statistics, constraints: Constraints) -> SharedPool:
         weights = self.weights
-        if "weights" not in rules.frozen:
+        if "weights" not in constraints.frozen:
             weights = reestimate(statistics["uses"][0], weights)
-        pool = self.pool.update(unprefixed("pool", statistics), rules)
+        pool = self.pool.update(unprefixed("pool", statistics), constraints)
         return SharedPool(weights, pool)
 
     def discriminate(
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> SharedPool:
         weights = self.weights
-        if "weights" not in rules.frozen:
+        if "weights" not in constraints.frozen:
             own, rivals = numerator["uses"][0], denominator["uses"][0]
             weights = step.probabilities(own, rivals, weights)
         pool = self.pool.discriminate(
-            unprefixed("pool", numerator), unprefixed("pool", denominator), rules, step
+            unprefixed("pool", numerator),
+            unprefixed("pool", denominator),
+            constraints,
+            step,
         )
         return SharedPool(weights, pool)
 

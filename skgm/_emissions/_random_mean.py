@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._jit import segments as kernels
-from .._training import Rules, Statistics, segment_sums
+from .._training import Constraints, Statistics, segment_sums
 from ._gaussians import Gaussians
 from ._scoring import LOG_2PI
 from ._segments import SegmentEmission, room_of
@@ -56,16 +56,16 @@ class RandomMeans(SegmentEmission):
         counts = segment_sums(np.einsum("ksd,sd->ks", memo, seen), segments)
         return {"counts": counts, "averages": moments, "scatter": scatter}
 
-    def update(self, statistics: Statistics, rules: Rules) -> RandomMeans:
+    def update(self, statistics: Statistics, constraints: Constraints) -> RandomMeans:
         """Alternate generalised least squares for the means and EM for variances."""
         (counts, first, second), model = statistics["averages"][0], self
         n = np.arange(counts.shape[1])[:, None]
         n_frames, n_segments = (n * counts).sum(axis=1), counts[:, 1:].sum(axis=1)
 
         def ratio(name: str, top: Array, bottom: Array, old: Array) -> Array:
-            used = (bottom > 1e-200) & (name not in rules.frozen)
+            used = (bottom > 1e-200) & (name not in constraints.frozen)
             new = np.divide(top, bottom, old.copy(), where=used)
-            return new if name == "means" else np.maximum(new, rules.floor * used)
+            return new if name == "means" else np.maximum(new, constraints.floor * used)
 
         step = np.zeros_like(self.means)
         for _ in range(_INNER_STEPS):

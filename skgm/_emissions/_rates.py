@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import gammaln
 
 from .._data import Array, Sequences
-from .._training import ExtendedStep, Rules, Statistics, segment_sums
+from .._training import Constraints, ExtendedStep, Statistics, segment_sums
 from ._emission import Emission
 
 # Training stops this far short of ruling a value out, so new data score finitely.
@@ -64,8 +64,8 @@ class Rates(Emission):
         seen = counts[..., None] * np.ones_like(self.means)
         return {"counts": counts.copy(), "sums": seen * self.means, "seen": seen}
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
-        if self.name in rules.frozen:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        if self.name in constraints.frozen:
             return self
         sums, seen = statistics["sums"][0], statistics["seen"][0]
         means = np.divide(sums, seen, out=self.means.copy(), where=seen > 0)
@@ -75,7 +75,7 @@ class Rates(Emission):
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Self:
         own, rivals = numerator["seen"][0], denominator["seen"][0]
@@ -89,7 +89,7 @@ class Rates(Emission):
             least = np.maximum(least, (sums - seen) / (1 - means))
         constant = step.constant(own * boost, rivals, least)
         smoothed = {"sums": sums + constant * means, "seen": seen + constant}
-        return self.update({k: v[None] for k, v in smoothed.items()}, rules)
+        return self.update({k: v[None] for k, v in smoothed.items()}, constraints)
 
     def n_parameters(self, frozen: frozenset[str]) -> int:
         return 0 if self.name in frozen else self.means.size

@@ -11,7 +11,7 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit import gaussian as kernels
 from .._jit import missing
-from .._training import ExtendedStep, Rules, Statistics, segment_sums
+from .._training import Constraints, ExtendedStep, Statistics, segment_sums
 from ._covariance import Covariance, per_frame
 from ._gaussians import Gaussians, index_labels
 from ._scoring import LOG_2PI, centre_of
@@ -253,11 +253,15 @@ class Regressions(Gaussians):
         first = statistics["first"][..., :size]
         return {"counts": statistics["counts"], "first": first, "second": second}
 
-    def update(self, statistics: Statistics, rules: Rules) -> Regressions:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Regressions:
         counts, first, second = (
             statistics[k][0] for k in ("counts", "first", "second")
         )
-        size, design, held = self.shape[-1], self.design, "intercepts" in rules.frozen
+        size, design, held = (
+            self.shape[-1],
+            self.design,
+            "intercepts" in constraints.frozen,
+        )
         noise = _ROUNDING * abs(second[:, size:, size:]) * np.eye(len(design.centre))
         if held:
             # The regression then turns about the origin.
@@ -268,9 +272,11 @@ class Regressions(Gaussians):
             )
         if design.ridge:
             imagined = _less(self.coefs)[:, :, size:] * np.sqrt(design.spread)
-            second = second + design.ridge * rules.one_frame * imagined @ imagined.mT
+            second = (
+                second + design.ridge * constraints.one_frame * imagined @ imagined.mT
+            )
         step = np.zeros_like(self.coefs)
-        if "coefs" not in rules.frozen:
+        if "coefs" not in constraints.frozen:
             average = per_frame(counts * (not held), first, np.zeros_like(first))
             scatter = second - average[:, :, None] * first[:, None]
             step = solve_regression(
@@ -288,18 +294,20 @@ class Regressions(Gaussians):
         second[:, targets, targets] += _ROUNDING * sizes
         left = {"counts": counts[None], "first": first[None], "second": second[None]}
         means = self.means + step @ design.centre if held else self.means
-        rules = _of_columns(rules, design.targets)
+        constraints = _of_columns(constraints, design.targets)
         plain = Gaussians(means, self.covariance, self.shape).update(
             self._of_residuals(left),
-            replace(rules, frozen=rules.frozen | {"means"}) if held else rules,
+            replace(constraints, frozen=constraints.frozen | {"means"})
+            if held
+            else constraints,
         )
         return self._with(plain, self.coefs + step, self.mask)
 
-    def log_prior(self, rules: Rules) -> float:
+    def log_prior(self, constraints: Constraints) -> float:
         if not self.design.ridge:
             return 0.0
         squares = (self.covariance.whiteners @ self.coefs) ** 2 @ self.design.spread
-        return -0.5 * self.design.ridge * rules.one_frame * float(squares.sum())
+        return -0.5 * self.design.ridge * constraints.one_frame * float(squares.sum())
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
         """The regressors are spread as in `statistics`, if those hold their moments."""
@@ -320,7 +328,7 @@ class Regressions(Gaussians):
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Regressions:
         """Add D of each Gaussian's own frames to the difference, and update."""
@@ -331,7 +339,9 @@ class Regressions(Gaussians):
         }
         both = {k: numerator[k] + denominator[k] for k in names}
         # One more frame, of regressors with their usual spread, keeps this definite.
-        extra = self.own_statistics({"counts": np.full((1, len(own)), rules.one_frame)})
+        extra = self.own_statistics(
+            {"counts": np.full((1, len(own)), constraints.one_frame)}
+        )
         both = {k: both[k] + extra[k] for k in names}
         one = self.own_statistics(
             both | {"seen": both["counts"], "counts": np.ones((1, len(own)))}
@@ -344,7 +354,7 @@ class Regressions(Gaussians):
         least = -np.linalg.eigvalsh(white @ _bordered(gap) @ white.mT)[:, 0]
         constant = step.constant(own * boost, rivals, least)
         smoothed = {k: gap[k] + (one[k][0].T * constant).T for k in names}
-        return self.update(smoothed, rules)
+        return self.update(smoothed, constraints)
 
     def take(
         self, gaussians: Array, shape: tuple[int, ...] | None = None
@@ -436,16 +446,16 @@ def to_residuals(coefs: Array, first: Array, second: Array) -> None:
     second[..., :size] -= second[..., size:] @ coefs.mT
 
 
-def _of_columns(rules: Rules, columns: Array) -> Rules:
+def _of_columns(constraints: Constraints, columns: Array) -> Constraints:
     """Narrow a floor and a summary of whole frames. Either may be narrow already."""
-    if len(rules.floor) > len(columns):
-        rules = replace(rules, floor=rules.floor[columns])
-    summary = rules.summary
+    if len(constraints.floor) > len(columns):
+        constraints = replace(constraints, floor=constraints.floor[columns])
+    summary = constraints.summary
     if summary is not None and len(summary.mean) > len(columns):
         names = ("mean", "std", "scale", "varies", "sample")
         narrow = {name: getattr(summary, name)[..., columns] for name in names}
-        rules = replace(rules, summary=replace(summary, **narrow))
-    return rules
+        constraints = replace(constraints, summary=replace(summary, **narrow))
+    return constraints
 
 
 def _times(matrices: Array, vectors: Array) -> Array:

@@ -14,7 +14,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._jit import segments as kernels
-from .._training import ExtendedStep, Rules, Statistics
+from .._training import Constraints, ExtendedStep, Statistics
 from ._emission import Emission
 from ._gaussians import Gaussians, index_labels
 from ._scoring import LOG_2PI
@@ -119,21 +119,23 @@ class Regions(SegmentEmission):
     def expected(self, block: Sequences, cells: Array, tails: Array) -> Array:
         return self.gaussians.impute(block, self._weights(block, cells, tails))
 
-    def update(self, statistics: Statistics, rules: Rules) -> Regions:
-        return Regions(self.gaussians.update(statistics, rules), self.n_regions)
+    def update(self, statistics: Statistics, constraints: Constraints) -> Regions:
+        return Regions(self.gaussians.update(statistics, constraints), self.n_regions)
 
     def discriminate(
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Regions:
-        gaussians = self.gaussians.discriminate(numerator, denominator, rules, step)
+        gaussians = self.gaussians.discriminate(
+            numerator, denominator, constraints, step
+        )
         return Regions(gaussians, self.n_regions)
 
-    def log_prior(self, rules: Rules) -> float:
-        return self.gaussians.log_prior(rules)
+    def log_prior(self, constraints: Constraints) -> float:
+        return self.gaussians.log_prior(constraints)
 
     def n_parameters(self, frozen: frozenset[str]) -> int:
         return self.gaussians.n_parameters(frozen)
@@ -239,20 +241,20 @@ class Trends(SegmentEmission):
         explained = ((statistics["first"] + first) * self.centred).sum(axis=2)
         return gram, first, statistics["second"] - explained
 
-    def update(self, statistics: Statistics, rules: Rules) -> Trends:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Trends:
         gram, first, second = (m[0] for m in self._residuals(statistics))
         names = ["means"] + ["trends"] * (self.n_terms - 1)
-        free = np.array([name not in rules.frozen for name in names])
+        free = np.array([name not in constraints.frozen for name in names])
         counts, gram = gram[:, 0, 0], np.moveaxis(gram, 3, 1)
         # Damping leaves alone what short segments cannot determine.
         damping = (1e-7 * counts + 1e-100)[..., None, None] * np.eye(self.n_terms)
         pulls = (first.mT * free)[..., None]
         step = np.linalg.solve(gram * np.outer(free, free) + damping, pulls)
         variances = self.variances
-        if "covariances" not in rules.frozen:
+        if "covariances" not in constraints.frozen:
             scatter = second - (step.mT @ (2 * pulls - gram @ step))[..., 0, 0]
             variances = np.divide(scatter, counts, variances.copy(), where=counts > 0)
-            variances = np.maximum(variances, rules.floor)
+            variances = np.maximum(variances, constraints.floor)
         return Trends(self.coefficients + step[..., 0].mT, variances)
 
     def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:

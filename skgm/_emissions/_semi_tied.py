@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from .._data import Array, check_integer, check_parameter
-from .._training import Rules
+from .._training import Constraints
 from ._covariance import Covariance, CovarianceSettings
 from ._diagonalize import Diagonalization
 from ._scoring import Scorer, transformed_scorer
@@ -155,12 +155,12 @@ class SharedTransforms(Covariance):
 
         return scorers[0] if len(scorers) == 1 else score
 
-    def update(self, counts: Array, scatter: Array, rules: Rules) -> Self:
+    def update(self, counts: Array, scatter: Array, constraints: Constraints) -> Self:
         seen = np.flatnonzero(counts > 0)
         matrices = scatter[seen] / counts[seen, None, None]
         # A variance below this is rounding in the transformed matrix.
         np.einsum("gii->gi", matrices)[...] *= 1 + 1e-13
-        fixed = self.values[seen] if "covariances" in rules.frozen else None
+        fixed = self.values[seen] if "covariances" in constraints.frozen else None
         values, transforms = self.values.copy(), self.transforms.copy()
         assigned = self.assignments[seen]
 
@@ -170,12 +170,12 @@ class SharedTransforms(Covariance):
                 transforms[index].copy(),
                 matrices[members],
                 weights / weights.sum(),
-                rules.floor,
+                constraints.floor,
                 None if fixed is None else fixed[members],
             )
 
-        assigning = len(transforms) > 1 and "assignments" not in rules.frozen
-        if "transforms" not in rules.frozen:
+        assigning = len(transforms) > 1 and "assignments" not in constraints.frozen
+        if "transforms" not in constraints.frozen:
             idle = np.setdiff1d(np.arange(len(transforms)), assigned)
             for heir in idle if assigning else ():
                 # The fullest group hands the Gaussians of one kind to an idle one.
@@ -189,7 +189,9 @@ class SharedTransforms(Covariance):
                 transforms[index] = best.transform
                 if fixed is None:
                     # Row i keeps the units, and so the floor, of feature i.
-                    transforms[index] *= np.sqrt(rules.floor / best.row_floors)[:, None]
+                    transforms[index] *= np.sqrt(constraints.floor / best.row_floors)[
+                        :, None
+                    ]
         if assigning:
             losses = np.array([view(i, ...).losses for i in range(len(transforms))])
             losses[assigned, np.arange(len(seen))] -= 1e-6

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import Rules, Statistics, segment_sums
+from .._training import Constraints, Statistics, segment_sums
 from .._training._gate import Gate
 from ._emission import Emission
 
@@ -48,11 +48,11 @@ class Softmaxes(Emission):
     def own_statistics(self, statistics: Statistics) -> Statistics:
         return {"counts": statistics["counts"]} | self.gate.own_statistics(statistics)
 
-    def update(self, statistics: Statistics, rules: Rules) -> Softmaxes:
-        return replace(self, gate=self.gate.update(statistics, rules))
+    def update(self, statistics: Statistics, constraints: Constraints) -> Softmaxes:
+        return replace(self, gate=self.gate.update(statistics, constraints))
 
-    def log_prior(self, rules: Rules) -> float:
-        return self.gate.log_prior(rules)
+    def log_prior(self, constraints: Constraints) -> float:
+        return self.gate.log_prior(constraints)
 
     def n_parameters(self, frozen: frozenset[str]) -> int:
         seen = replace(self.gate, allowed=self.gate.allowed[:, : self.n_tokens])

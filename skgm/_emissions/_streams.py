@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import ExtendedStep, Rules, Statistics, Summary, segment_sums
+from .._training import Constraints, ExtendedStep, Statistics, Summary, segment_sums
 from ._emission import Emission
 
 
@@ -23,14 +23,14 @@ def unprefixed(owner: str, items: Mapping[str, Any]) -> dict[str, Any]:
     return {k.removeprefix(start): v for k, v in items.items() if k.startswith(start)}
 
 
-def column_rules(rules: Rules, columns: Array) -> Rules:
-    """Return the rules as they bear on some of the features."""
-    if (whole := rules.summary) is None:
-        return rules
+def column_constraints(constraints: Constraints, columns: Array) -> Constraints:
+    """Return the constraints as they bear on some of the features."""
+    if (whole := constraints.summary) is None:
+        return constraints
     by_feature = (whole.mean, whole.std, whole.scale, whole.varies, whole.sample)
     mean, std, scale, varies, sample = (a.take(columns, axis=-1) for a in by_feature)
     summary = Summary(mean, std, scale, varies, sample, whole.sample_weights)
-    return replace(rules, floor=rules.floor[columns], summary=summary)
+    return replace(constraints, floor=constraints.floor[columns], summary=summary)
 
 
 class Part(NamedTuple):
@@ -51,9 +51,9 @@ class Part(NamedTuple):
         names = self.emission.arrays()
         return frozenset(name for name in names if f"{self.name}_{name}" in frozen)
 
-    def rules(self, rules: Rules) -> Rules:
-        own = replace(rules, frozen=self.frozen(rules.frozen))
-        return column_rules(own, self.columns)
+    def constraints(self, constraints: Constraints) -> Constraints:
+        own = replace(constraints, frozen=self.frozen(constraints.frozen))
+        return column_constraints(own, self.columns)
 
 
 class Streams(Emission):
@@ -108,30 +108,42 @@ class Streams(Emission):
             result |= prefixed(part.name, own)
         return result
 
-    def update(self, statistics: Statistics, rules: Rules) -> Streams:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Streams:
         return self.with_emissions(
-            p.emission.update(p.own(statistics), p.rules(rules)) for p in self.parts
+            p.emission.update(p.own(statistics), p.constraints(constraints))
+            for p in self.parts
         )
 
     def discriminate(
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Streams:
         return self.with_emissions(
             part.emission.discriminate(
-                part.own(numerator), part.own(denominator), part.rules(rules), step
+                part.own(numerator),
+                part.own(denominator),
+                part.constraints(constraints),
+                step,
             )
             for part in self.parts
         )
 
-    def log_prior(self, rules: Rules) -> float:
-        return sum(p.weight * p.emission.log_prior(p.rules(rules)) for p in self.parts)
+    def log_prior(self, constraints: Constraints) -> float:
+        return sum(
+            p.weight * p.emission.log_prior(p.constraints(constraints))
+            for p in self.parts
+        )
 
-    def revive(self, statistics: Statistics, rules: Rules) -> Streams | None:
-        new = [p.emission.revive(p.own(statistics), p.rules(rules)) for p in self.parts]
+    def revive(
+        self, statistics: Statistics, constraints: Constraints
+    ) -> Streams | None:
+        new = [
+            p.emission.revive(p.own(statistics), p.constraints(constraints))
+            for p in self.parts
+        ]
         if not any(new):
             return None
         return self.with_emissions(e or p.emission for e, p in zip(new, self.parts))

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data import Array, check_parameter
-from .._training import Rules
+from .._training import Constraints
 from ._covariance import Covariance, floor_matrices, pair_labels, per_frame
 from ._scoring import (
     Scorer,
@@ -58,9 +58,9 @@ class Diagonal(Covariance):
     def scorer(self, means: Array) -> Scorer:
         return diagonal_scorer(means, self.values)
 
-    def update(self, counts: Array, scatter: Array, rules: Rules) -> Self:
+    def update(self, counts: Array, scatter: Array, constraints: Constraints) -> Self:
         return type(self)(
-            np.maximum(per_frame(counts, scatter, self.values), rules.floor)
+            np.maximum(per_frame(counts, scatter, self.values), constraints.floor)
         )
 
     def take(self, gaussians: Array) -> Self:
@@ -100,9 +100,9 @@ class Spherical(Diagonal):
     def arrays(self, shape: tuple[int, ...]) -> dict[str, Array]:
         return {"covariances": self.values[:, 0].reshape(shape[:-1]).copy()}
 
-    def update(self, counts: Array, scatter: Array, rules: Rules) -> Self:
+    def update(self, counts: Array, scatter: Array, constraints: Constraints) -> Self:
         values = _levelled(per_frame(counts, scatter, self.values))
-        return type(self)(np.maximum(values, rules.shared_floor))
+        return type(self)(np.maximum(values, constraints.shared_floor))
 
     def n_parameters(self, frozen: frozenset[str]) -> int:
         return 0 if "covariances" in frozen else len(self.values)
@@ -160,9 +160,9 @@ class Full(Covariance):
     def scorer(self, means: Array) -> Scorer:
         return full_scorer(means, self.whiteners, self.log_determinants, self.variances)
 
-    def update(self, counts: Array, scatter: Array, rules: Rules) -> Self:
+    def update(self, counts: Array, scatter: Array, constraints: Constraints) -> Self:
         matrices = per_frame(counts, scatter, self.matrices)
-        return type(self)(floor_matrices(matrices, rules.floor))
+        return type(self)(floor_matrices(matrices, constraints.floor))
 
     def take(self, gaussians: Array) -> Self:
         return type(self)(self.matrices[gaussians])
@@ -205,8 +205,8 @@ class Tied(Full):
             means, self.whiteners[0], np.ones_like(means), log_jacobian
         )
 
-    def update(self, counts: Array, scatter: Array, rules: Rules) -> Self:
-        return super().update(counts.sum(keepdims=True), scatter, rules)
+    def update(self, counts: Array, scatter: Array, constraints: Constraints) -> Self:
+        return super().update(counts.sum(keepdims=True), scatter, constraints)
 
     def take(self, gaussians: Array) -> Self:
         return self

@@ -9,7 +9,7 @@ import numpy as np
 from .._data import Array, Sequences
 from .._emissions import Autoregressions, Diagonal, LagDesign, Mixture
 from .._emissions._regression import to_residuals
-from .._training import Rules, Statistics, collect, summarize
+from .._training import Constraints, Statistics, collect, summarize
 from ._chain_model import ChainModel
 from ._model import IndependentModel
 
@@ -79,7 +79,7 @@ class AutoregressiveModel(ChainModel):
     def with_chosen_edges(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         max_parents: int,
         penalty: float,
         rivals: Sequences | None,
@@ -94,9 +94,9 @@ class AutoregressiveModel(ChainModel):
         counts, matrices = _state_covariances(bank, statistics)
         pooled = [] if rivals is None else [_pooled_covariance(bank.design, rivals)]
         # The floor keeps rounding in a constant column from passing for dependence.
-        floor = np.diag(rules.floor)
+        floor = np.diag(constraints.floor)
         mask = np.zeros((n_states, *bank.coefs.shape[1:]), bool)
-        for state, n_frames in enumerate(counts / rules.one_frame):
+        for state, n_frames in enumerate(counts / constraints.one_frame):
             if limit := min(max_parents, mask.shape[2], max(int(n_frames - 2.5), 0)):
                 cost = penalty * np.log(n_frames) / (2 * n_frames)
                 problem = np.array([matrices[state], *pooled]) + floor
@@ -104,7 +104,7 @@ class AutoregressiveModel(ChainModel):
         blank = bank.masked(np.zeros_like(bank.coefs, bool))
         blank = blank.masked(mask.repeat(n_mix, axis=0))
         emission = Mixture(self.emission.weights, blank)
-        return self.with_emission(emission.update(statistics, rules))
+        return self.with_emission(emission.update(statistics, constraints))
 
 
 def _push(rows: Array, new: Array) -> Array:

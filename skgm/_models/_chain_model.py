@@ -11,7 +11,7 @@ import numpy as np
 from .._chains import Ending, LongPass, MarkovChain
 from .._data import Array, Sequences
 from .._emissions import Emission
-from .._training import Rules, Statistics, parallel_map, sum_statistics
+from .._training import Constraints, Statistics, parallel_map, sum_statistics
 from ._model import Model
 
 # A sequence whose tables would hold more numbers than this is taken in pieces.
@@ -135,26 +135,26 @@ class ChainModel(Model):
 
         return parallel_map(smooth, range(len(sizes)), consume)
 
-    def log_prior(self, rules: Rules) -> float:
-        total = super().log_prior(rules) + self.chain.log_prior(rules)
-        for block, _, table, _ in self._prior_blocks(rules):
+    def log_prior(self, constraints: Constraints) -> float:
+        total = super().log_prior(constraints) + self.chain.log_prior(constraints)
+        for block, _, table, _ in self._prior_blocks(constraints):
             total += float(np.where(table > -np.inf, table, 0).sum(0) @ block.weights)
         return total
 
-    def _prior_blocks(self, rules: Rules) -> Iterator[tuple[Any, ...]]:
+    def _prior_blocks(self, constraints: Constraints) -> Iterator[tuple[Any, ...]]:
         """Yield blocks of the prior's frames, with posteriors, scores and memos."""
-        if rules.prior_frames is not None:
-            for block in rules.prior_frames.blocks(self.width):
+        if constraints.prior_frames is not None:
+            for block in constraints.prior_frames.blocks(self.width):
                 table, memo = self.emission.score(block)
                 # A state takes no share of a frame that it rules out.
                 yield block, (table > -np.inf) * block.weights, table, memo
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
-        for block, posteriors, _, memo in self._prior_blocks(rules):
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        for block, posteriors, _, memo in self._prior_blocks(constraints):
             added = self.emission.statistics(block, posteriors, memo, True)
             statistics = statistics | {k: statistics[k] + v for k, v in added.items()}
-        model = super().update(statistics, rules)
-        model.chain = self.chain.update(statistics, rules)
+        model = super().update(statistics, constraints)
+        model.chain = self.chain.update(statistics, constraints)
         return model
 
     def n_parameters(self, frozen: frozenset[str]) -> int:

@@ -10,12 +10,12 @@ import numpy as np
 
 from .._chains import safe_log
 from .._data import Array, Sequences
-from .._emissions import Regressions, column_rules
+from .._emissions import Regressions, column_constraints
 from .._emissions._softmaxes import Softmaxes
 from .._jit import driven_chain, edge_chain
 from .._training import (
+    Constraints,
     ExtendedStep,
-    Rules,
     Statistics,
     parallel_map,
     reestimate,
@@ -28,7 +28,7 @@ from ._model import Model
 
 
 @dataclass(frozen=True, eq=False)
-class DrivenRules(Rules):
+class DrivenConstraints(Constraints):
     """Adds the data on which a Newton step must prove itself."""
 
     data: Any = None
@@ -205,24 +205,24 @@ class DrivenModel(Model):
             **self.emission.own_statistics(statistics | counts),
         }
 
-    def log_prior(self, rules: Rules) -> float:
-        return self.gate.log_prior(rules) + self.emission.log_prior(rules)
+    def log_prior(self, constraints: Constraints) -> float:
+        return self.gate.log_prior(constraints) + self.emission.log_prior(constraints)
 
-    def _objective(self, rules: DrivenRules) -> float:
+    def _objective(self, constraints: DrivenConstraints) -> float:
         def of_block(block: Sequences) -> float:
             return float(self.log_likelihoods(block)[0] @ block.weights)
 
-        blocks = rules.data.blocks(self.width)
-        return sum(parallel_map(of_block, blocks)) + self.log_prior(rules)
+        blocks = constraints.data.blocks(self.width)
+        return sum(parallel_map(of_block, blocks)) + self.log_prior(constraints)
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         """Halve the softmaxes' Newton steps until the objective does not fall."""
-        assert isinstance(rules, DrivenRules)
+        assert isinstance(constraints, DrivenConstraints)
         startprob, old = self.startprob, self.emission
-        if "startprob" not in rules.frozen:
+        if "startprob" not in constraints.frozen:
             startprob = reestimate(statistics["starts"][0], startprob)
-        gate = self.gate.update(statistics, rules)
-        new = old.update(statistics, column_rules(rules, self.targets))
+        gate = self.gate.update(statistics, constraints)
+        new = old.update(statistics, column_constraints(constraints, self.targets))
 
         def moved(share: float) -> Any:
             emission, between = new, self.gate.toward(gate, share)
@@ -231,24 +231,26 @@ class DrivenModel(Model):
             return type(self)(startprob, between, emission, self.targets)
 
         if "log_likelihood" in statistics:
-            lowest = statistics["log_likelihood"][0] + self.log_prior(rules)
+            lowest = statistics["log_likelihood"][0] + self.log_prior(constraints)
         else:  # Blended statistics, of which the data are only the latest batch.
-            lowest = moved(0.0)._objective(rules)
-        lowest -= 1e-13 * rules.data.total_weight
+            lowest = moved(0.0)._objective(constraints)
+        lowest -= 1e-13 * constraints.data.total_weight
         trials = map(moved, 0.5 ** np.arange(MAX_HALVINGS))
-        return next((m for m in trials if m._objective(rules) >= lowest), moved(0.0))
+        return next(
+            (m for m in trials if m._objective(constraints) >= lowest), moved(0.0)
+        )
 
     def discriminate(
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Self:
-        own = column_rules(rules, self.targets)
+        own = column_constraints(constraints, self.targets)
         return super().discriminate(numerator, denominator, own, step)
 
-    def revive(self, statistics: Statistics, rules: Rules) -> None:
+    def revive(self, statistics: Statistics, constraints: Constraints) -> None:
         return None
 
     def n_parameters(self, frozen: frozenset[str]) -> int:

@@ -27,7 +27,7 @@ import numpy as np
 
 from .._data import Array, check_parameter
 from .._emissions._covariance import floor_matrices
-from .._training import Rules, Statistics
+from .._training import Constraints, Statistics
 
 # The coefficients of each regression, in the order of its regressors.
 COEFFICIENTS = {
@@ -126,8 +126,8 @@ class Dynamics:
         """Count the entries that training may change."""
         return sum(int(self._entries(n).sum()) for n in NAMES if n not in frozen)
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
-        """The M-step, from pooled statistics; `rules.floor` is that of the outputs.
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        """The M-step, from pooled statistics; the floor is that of the outputs.
 
         A regression whose statistic is absent, or has no weight, stays as it is.
         """
@@ -135,15 +135,17 @@ class Dynamics:
         for part in COEFFICIENTS:
             if part in statistics and statistics[part][0, -1, -1] > 1e-100:
                 moments = statistics[part][0]
-                new |= self._regress(part, moments / moments[-1, -1], rules)
+                new |= self._regress(part, moments / moments[-1, -1], constraints)
         return replace(self, **new)
 
-    def _regress(self, part: str, moments: Array, rules: Rules) -> dict[str, Array]:
+    def _regress(
+        self, part: str, moments: Array, constraints: Constraints
+    ) -> dict[str, Array]:
         names, noise = COEFFICIENTS[part], f"{part}_covariance"
         old = getattr(self, noise)
         size = len(old)
         free = np.column_stack(
-            [self._entries(name) & (name not in rules.frozen) for name in names]
+            [self._entries(name) & (name not in constraints.frozen) for name in names]
         )
         step = _least_squares(moments[size:, size:], moments[:size, size:], old, free)
         moved = self.coefficients(part) + step
@@ -153,24 +155,24 @@ class Dynamics:
             .copy()
             for name in names
         }
-        if noise in rules.frozen:
+        if noise in constraints.frozen:
             return new
         change = np.hstack([np.eye(size), -step])
         scatter = change @ moments @ change.T
-        return new | {noise: self._floored(part, scatter, rules)}
+        return new | {noise: self._floored(part, scatter, constraints)}
 
-    def _floored(self, part: str, scatter: Array, rules: Rules) -> Array:
+    def _floored(self, part: str, scatter: Array, constraints: Constraints) -> Array:
         noise = f"{part}_covariance"
         # The state has no units of its own, and the outputs' floor bounds the density.
         floor = 1e-12 * getattr(self, noise).diagonal() + 1e-100
-        if part == "observation" and len(rules.floor):
-            floor = rules.floor
+        if part == "observation" and len(constraints.floor):
+            floor = constraints.floor
         if noise in self.diagonal:
             return np.diag(np.maximum(scatter.diagonal(), floor))
         return floor_matrices(scatter[None], floor)[0]
 
     def chart(
-        self, trail: Sequence[Self], statistics: Statistics, rules: Rules
+        self, trail: Sequence[Self], statistics: Statistics, constraints: Constraints
     ) -> tuple[Array, Callable[[Array], Self]]:
         """Give nearby parameters coordinates about these, as `Leaps` needs.
 
@@ -189,7 +191,7 @@ class Dynamics:
                 moves[name] = [getattr(d, name) - getattr(self, name) for d in trail]
             changes = [d.coefficients(part) - self.coefficients(part) for d in trail]
             points.append(whitener @ changes @ square_root(moments[size:, size:]))
-            if noise not in rules.frozen:
+            if noise not in constraints.frozen:
                 ratios = whitener @ [getattr(d, noise) for d in trail] @ whitener.T
                 log = _of_spectrum(lambda v: np.log(np.maximum(v, 1e-12)), ratios)
                 logs[part] = root, log
@@ -206,7 +208,7 @@ class Dynamics:
                     lambda v: np.exp(v.clip(-2, 2)), np.tensordot(weights, log, 1)
                 )
                 scatter = root @ ratio @ root.T
-                new[f"{part}_covariance"] = self._floored(part, scatter, rules)
+                new[f"{part}_covariance"] = self._floored(part, scatter, constraints)
             return replace(self, **new)
 
         return np.hstack([p.reshape(len(trail), -1) for p in points]), combine

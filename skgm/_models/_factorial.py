@@ -13,7 +13,7 @@ from .._chains._product import Forward, ProductChain
 from .._data import Array, Sequences
 from .._emissions import Gaussians, Tied
 from .._emissions._additive import Additive
-from .._training import Rules, Statistics, segment_sums
+from .._training import Constraints, Statistics, segment_sums
 from ._chain_model import clamp
 from ._model import Model
 
@@ -117,9 +117,9 @@ class FactorialModel(Model):
             "transitions": np.concatenate(edges)[None],
         }
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
-        model = super().update(statistics, rules)
-        model.product = self.product.update(statistics, rules)
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        model = super().update(statistics, constraints)
+        model.product = self.product.update(statistics, constraints)
         return model
 
     def n_parameters(self, frozen: frozenset[str]) -> int:

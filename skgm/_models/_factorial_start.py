@@ -10,12 +10,12 @@ import numpy as np
 from .._chains import is_left_right
 from .._chains._product import ProductChain
 from .._data import Array, Sequences
-from .._training import Fit, Rules, Summary, pilot_data, run_em
+from .._training import Constraints, Fit, Summary, run_em, subsample
 from ._factorial import FactorialModel
 from ._search import likeliest, race_floor
 from ._start import kmeans
 
-_PILOT_FRAMES = 1500
+_SUBSET_FRAMES = 1500
 _STEPS = 20
 _MIN_TRIALS, _MAX_TRIALS = 4, 32
 # The most numbers a frame, over all trials. It keeps large models to the fewest trials.
@@ -46,13 +46,13 @@ def residual_means(sizes: Array, summary: Summary, rng: np.random.Generator) -> 
     return _in_units(terms, summary)
 
 
-def _segment_means(sizes: Array, pilot: Sequences, summary: Summary) -> Array:
+def _segment_means(sizes: Array, subset: Sequences, summary: Summary) -> Array:
     """Let each chain cut the sequences evenly, and a little later than the last."""
-    points = np.nan_to_num((pilot.frames - summary.mean) / summary.std)
-    times, terms = (pilot.times + 0.5) / pilot.lengths.repeat(pilot.lengths), []
+    points = np.nan_to_num((subset.frames - summary.mean) / summary.std)
+    times, terms = (subset.times + 0.5) / subset.lengths.repeat(subset.lengths), []
     for m, size in enumerate(sizes):
         labels = np.maximum(times * size - m / len(sizes), 0).astype(int)
-        shares = np.eye(size)[:, labels] * pilot.frame_weights
+        shares = np.eye(size)[:, labels] * subset.frame_weights
         terms.append(shares @ points / np.maximum(shares.sum(axis=1), 1e-300)[:, None])
         points = points - terms[-1][labels]
     return _in_units(terms, summary)
@@ -62,22 +62,26 @@ def race_starts(
     product: ProductChain,
     build: Callable[[Array, ProductChain], FactorialModel],
     data: Sequences,
-    rules: Rules,
+    constraints: Constraints,
     rng: np.random.Generator,
 ) -> FactorialModel:
     """Train several starts briefly on part of the data, and return the likeliest."""
-    summary, sizes = rules.summary, product.sizes
+    summary, sizes = constraints.summary, product.sizes
     assert summary is not None
-    pilot = pilot_data(data, summary, _PILOT_FRAMES)
+    subset = subsample(data, summary, _SUBSET_FRAMES)
     # Pieces say nothing of how sequences start, and a spike must not win the race.
-    floor = race_floor(rules)
-    rules = replace(rules, frozen=rules.frozen | {"startprob"}, floor=floor)
+    floor = race_floor(constraints)
+    constraints = replace(
+        constraints, frozen=constraints.frozen | {"startprob"}, floor=floor
+    )
 
     def train(means: Array, chains: ProductChain) -> Fit[FactorialModel]:
-        return run_em(build(means, chains), pilot, rules, max_iter=_STEPS, tol=1e-3)
+        return run_em(
+            build(means, chains), subset, constraints, max_iter=_STEPS, tol=1e-3
+        )
 
-    starts = residual_means(sizes, summary, rng), _segment_means(sizes, pilot, summary)
-    best = likeliest((train(means, product) for means in starts), pilot)
+    starts = residual_means(sizes, summary, rng), _segment_means(sizes, subset, summary)
+    best = likeliest((train(means, product) for means in starts), subset)
     if all(is_left_right(chain.transmat > 0) for chain in product.chains):
         # Random means ignore the order of the states, which training cannot change.
         return best.model
@@ -96,10 +100,10 @@ def race_starts(
                 kept[units] = means[units] + shift
             means = kept
         fit = train(means, product if trial % 4 == 2 else sticky)
-        if likeliest([best, fit], pilot) is fit:
+        if likeliest([best, fit], subset) is fit:
             best, n_agreed = fit, 0
         elif not partial:
-            n_agreed += likeliest([fit, best], pilot) is fit
+            n_agreed += likeliest([fit, best], subset) is fit
         if n_agreed == _AGREEMENTS:
             break
     return best.model

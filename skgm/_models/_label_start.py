@@ -12,12 +12,12 @@ from .._chains import MarkovChain
 from .._data import Array, Sequences
 from .._emissions import Emission
 from .._training import (
+    Constraints,
     Fit,
-    Rules,
     Statistics,
     merge_statistics,
-    pilot_data,
     run_em,
+    subsample,
     sum_statistics,
     summarize,
 )
@@ -30,7 +30,7 @@ DOUBT = 0.01
 
 
 def emission_by_segments(
-    flat: Emission, data: Sequences, cuts: Array, rules: Rules
+    flat: Emission, data: Sequences, cuts: Array, constraints: Constraints
 ) -> Emission:
     """Cut each sequence at the given fractions of its length, a state to a part."""
     n_states = len(cuts) + 1
@@ -39,7 +39,7 @@ def emission_by_segments(
         lambda part: tally(flat, segmented_windows(part, cuts, flat.width), n_states),
         merge_statistics,
     )
-    return flat.update(statistics, rules)
+    return flat.update(statistics, constraints)
 
 
 def search_labels(
@@ -48,26 +48,28 @@ def search_labels(
     data: Sequences,
     embed: Callable[[Array], Array],
     at_random: bool,
-    rules: Rules,
+    constraints: Constraints,
     rng: np.random.Generator,
 ) -> ChainModel:
     """Race clusterings of embed(frames), or else cluster around random frames.
 
-    Transitions are learnt too, unless `rules` freezes them.
+    Transitions are learnt too, unless `constraints` freezes them.
     """
-    assert rules.summary is not None
+    assert constraints.summary is not None
     n_states = chain.n_states
-    pilot = pilot_data(data, rules.summary, max(8000, 50 * n_states))
-    embedded = replace(pilot, values=embed(pilot.frames))
+    subset = subsample(data, constraints.summary, max(8000, 50 * n_states))
+    embedded = replace(subset, values=embed(subset.frames))
     views = list(views_of(embedded, summarize(embedded, 1)))
-    learns = not rules.frozen & {"transmat", "endprob"}
+    learns = not constraints.frozen & {"transmat", "endprob"}
     # Pieces of sequences say nothing of how whole ones start and end.
-    held = rules.frozen | ({"startprob", "endprob"} if learns else set(chain.names))
-    floor = race_floor(rules)
-    race = replace(rules, frozen=frozenset(held), floor=floor)
+    held = constraints.frozen | (
+        {"startprob", "endprob"} if learns else set(chain.names)
+    )
+    floor = race_floor(constraints)
+    race = replace(constraints, frozen=frozenset(held), floor=floor)
 
     def start(labels: Array, persists: bool) -> ChainModel:
-        windows = replace(pilot, states=labels).windows(flat.width)
+        windows = replace(subset, states=labels).windows(flat.width)
         pieces = ((window, window.states) for window in windows)
         emission = flat.update(tally(flat, pieces, n_states), race)
         return ChainModel(chain.sticky() if persists and learns else chain, emission)
@@ -80,12 +82,12 @@ def search_labels(
         return start(nearness.argmax(axis=1), persists)
 
     def train(points: Array, persists: bool) -> Fit[ChainModel]:
-        labels = kmeans(points, pilot.frame_weights, n_states, 3, rng)[1]
+        labels = kmeans(points, subset.frame_weights, n_states, 3, rng)[1]
         return run_em(
-            start(labels, persists), pilot, race, max_iter=RACE_STEPS, tol=1e-4
+            start(labels, persists), subset, race, max_iter=RACE_STEPS, tol=1e-4
         )
 
-    best = likeliest((train(*view) for view in views), pilot)
+    best = likeliest((train(*view) for view in views), subset)
     # What the pieces lack may yet occur in the rest.
     chain = chain.blend(best.model.chain.transmat, 0.99 * learns)
     return ChainModel(chain, best.model.emission)

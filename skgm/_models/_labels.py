@@ -10,7 +10,7 @@ from scipy.optimize import linear_sum_assignment
 from .._chains import MarkovChain
 from .._data import Array, Sequences
 from .._training import (
-    Rules,
+    Constraints,
     Statistics,
     Trainable,
     collect,
@@ -104,16 +104,20 @@ def order_by_labels(model: ChainModel, data: Sequences) -> Array:
     return linear_sum_assignment(agreement, maximize=True)[1]
 
 
-def lean_on_labels(model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
+def lean_on_labels(
+    model: ChainModel, data: Sequences, constraints: Constraints
+) -> ChainModel:
     """Return the model or, if it trains better, one fitted to the labelled frames.
 
     Many labels make the better start, but a few would only give narrow spikes.
     """
     statistics = collect(_LabelledFrames(model), data)
-    fitted = model.with_emission(model.emission.update(statistics, rules))
+    fitted = model.with_emission(model.emission.update(statistics, constraints))
     return max(
         (model, fitted),
-        key=lambda m: run_em(m, data, rules, max_iter=_TRIAL_STEPS, tol=0).history[-1],
+        key=lambda m: run_em(
+            m, data, constraints, max_iter=_TRIAL_STEPS, tol=0
+        ).history[-1],
     )
 
 

@@ -13,7 +13,7 @@ from .._data import Array, Sequences
 from .._jit import kalman as kernels
 from .._jit.kalman_covariances import smooth_covariances
 from .._jit.regression import add_residual_moments
-from .._training import ExtendedStep, Rules, Statistics
+from .._training import Constraints, ExtendedStep, Statistics
 from ._dynamics import COEFFICIENTS, Dynamics, square_root
 from ._model import Model
 
@@ -273,21 +273,23 @@ class LinearModel(Model):
             "log_likelihood": weigh(np.add.reduceat(run.scores, starts)),
         }
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
-        return type(self)(self.dynamics.update(statistics, rules), self.inputs.tolist())
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        return type(self)(
+            self.dynamics.update(statistics, constraints), self.inputs.tolist()
+        )
 
     def chart(
-        self, trail: Sequence[Self], statistics: Statistics, rules: Rules
+        self, trail: Sequence[Self], statistics: Statistics, constraints: Constraints
     ) -> tuple[Array, Callable[[Array], Self]]:
         """Let the EM driver extrapolate."""
         systems = [model.dynamics for model in trail]
-        points, combine = self.dynamics.chart(systems, statistics, rules)
+        points, combine = self.dynamics.chart(systems, statistics, constraints)
         return points, lambda w: type(self)(combine(w), self.inputs.tolist())
 
-    def revive(self, statistics: Statistics, rules: Rules) -> None:
+    def revive(self, statistics: Statistics, constraints: Constraints) -> None:
         return None
 
-    def log_prior(self, rules: Rules) -> float:
+    def log_prior(self, constraints: Constraints) -> float:
         return 0.0
 
     def occupancy(self, statistics: Statistics) -> Array:
@@ -307,7 +309,7 @@ class LinearModel(Model):
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Self:
         raise ValueError("criterion='mmi' cannot train a LinearDynamicalSystem.")

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import Emission
-from .._training import ExtendedStep, Rules, Statistics, Trainable, segment_sums
+from .._training import Constraints, ExtendedStep, Statistics, Trainable, segment_sums
 
 
 class Model(Trainable):
@@ -50,26 +50,26 @@ class Model(Trainable):
         """Return statistics, like the given ones, that `update` maps to this model."""
         return self.emission.own_statistics({"counts": occupancy[None]})
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
-        return self.with_emission(self.emission.update(statistics, rules))
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        return self.with_emission(self.emission.update(statistics, constraints))
 
     def discriminate(
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Self:
         """Take a step of extended Baum-Welch. Transitions stay as they are."""
         return self.with_emission(
-            self.emission.discriminate(numerator, denominator, rules, step)
+            self.emission.discriminate(numerator, denominator, constraints, step)
         )
 
-    def log_prior(self, rules: Rules) -> float:
-        return self.emission.log_prior(rules)
+    def log_prior(self, constraints: Constraints) -> float:
+        return self.emission.log_prior(constraints)
 
-    def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
-        emission = self.emission.revive(statistics, rules)
+    def revive(self, statistics: Statistics, constraints: Constraints) -> Self | None:
+        emission = self.emission.revive(statistics, constraints)
         return None if emission is None else self.with_emission(emission)
 
     def n_parameters(self, frozen: frozenset[str]) -> int:

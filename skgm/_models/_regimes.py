@@ -17,7 +17,7 @@ from .._chains._switching import (
 )
 from .._data import Array, Sequences, check_parameter
 from .._emissions import Emission
-from .._training import Rules, Statistics
+from .._training import Constraints, Statistics
 from ._dynamics import COEFFICIENTS, NAMES, Dynamics, shapes, square_root
 
 REGIME_NAMES = tuple(name for name in NAMES if not name.endswith("_inputs"))
@@ -169,16 +169,19 @@ class Regimes(Emission):
                 {p: statistics[p][:, k] for p in COEFFICIENTS if p in statistics},
             )
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         def enough(part: str, moments: Array, system: Dynamics) -> bool:
             # With fewer frames, a regression is exact and its regime becomes a spike.
             least = 0.5 if part == "initial" else system.n_states + 2
             return (
-                len(self.systems) == 1 or moments[0, -1, -1] > least * rules.one_frame
+                len(self.systems) == 1
+                or moments[0, -1, -1] > least * constraints.one_frame
             )
 
         return type(self)(
-            system.update({p: m for p, m in own.items() if enough(p, m, system)}, rules)
+            system.update(
+                {p: m for p, m in own.items() if enough(p, m, system)}, constraints
+            )
             for system, own in self._each(statistics)
         )
 

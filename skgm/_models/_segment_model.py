@@ -11,7 +11,7 @@ from .._chains._durations import Durations
 from .._data import Array, Sequences
 from .._emissions._segments import SegmentEmission, region_bounds, room_of
 from .._jit import segments, semi_markov
-from .._training import Rules, Statistics, segment_sums
+from .._training import Constraints, Statistics, segment_sums
 from ._model import Model
 
 # 800 MB.
@@ -145,14 +145,14 @@ class SemiMarkovModel(Model):
     def occupancy(self, statistics: Statistics) -> Array:
         return statistics["counts"].reshape(self.chain.n_states, -1).sum(axis=1)
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
-        model = super().update(statistics, rules)
-        model.chain = self.chain.update(statistics, rules)
-        model.durations = self.durations.update(statistics, rules)
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        model = super().update(statistics, constraints)
+        model.chain = self.chain.update(statistics, constraints)
+        model.durations = self.durations.update(statistics, constraints)
         return model
 
-    def log_prior(self, rules: Rules) -> float:
-        return super().log_prior(rules) + self.durations.log_prior(rules)
+    def log_prior(self, constraints: Constraints) -> float:
+        return super().log_prior(constraints) + self.durations.log_prior(constraints)
 
     def n_parameters(self, frozen: frozenset[str]) -> int:
         parts = self.chain, self.durations, self.emission

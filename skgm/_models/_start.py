@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 from .._data import Array, Sequences
 from .._emissions import Diagonal, Gaussians, Mixture, covariance_structure
 from .._training import (
-    Rules,
+    Constraints,
     Statistics,
     Summary,
     hash_direction,
@@ -31,19 +31,19 @@ _KMEANS_TRIALS = 8
 
 
 def gaussians_by_segments(
-    data: Sequences, cuts: Array, covariance_type: Any, rules: Rules
+    data: Sequences, cuts: Array, covariance_type: Any, constraints: Constraints
 ) -> Gaussians:
     """Cut each sequence at the given fractions of its length, a Gaussian to a part."""
-    summary, n_parts = _summary(rules), len(cuts) + 1
+    summary, n_parts = _summary(constraints), len(cuts) + 1
 
     def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
         return segmented_windows(part, cuts, width)
 
     width = n_parts + 2 * data.n_features
     means = np.tile(summary.mean, (n_parts, 1))
-    return _estimate(means, data, pieces, lambda piece: piece, covariance_type, rules)[
-        0
-    ]
+    return _estimate(
+        means, data, pieces, lambda piece: piece, covariance_type, constraints
+    )[0]
 
 
 def gaussians_by_clustering(
@@ -52,11 +52,11 @@ def gaussians_by_clustering(
     method: str,
     thorough: bool,
     covariance_type: Any,
-    rules: Rules,
+    constraints: Constraints,
     rng: np.random.Generator,
 ) -> tuple[Gaussians, Array]:
     """Return Gaussians around "kmeans" or "random" centres, and their counts."""
-    summary = _summary(rules)
+    summary = _summary(constraints)
     points, weights = summary.standardized, summary.sample_weights
     if method == "random" and len(points) > n_clusters:
         centres = rng.choice(points, n_clusters, replace=False)
@@ -64,7 +64,7 @@ def gaussians_by_clustering(
         n_trials = _KMEANS_TRIALS if thorough else 1
         centres = kmeans(points, weights, n_clusters, n_trials, rng)[0]
     means = summary.mean + centres * summary.std * summary.varies
-    return gaussians_around(data, means, covariance_type, rules)
+    return gaussians_around(data, means, covariance_type, constraints)
 
 
 def kmeans(
@@ -91,24 +91,30 @@ def kmeans(
 
 
 def gaussians_by_labels(
-    data: Sequences, labels: Array, n_labels: int, covariance_type: Any, rules: Rules
+    data: Sequences,
+    labels: Array,
+    n_labels: int,
+    covariance_type: Any,
+    constraints: Constraints,
 ) -> tuple[Gaussians, Array]:
     """Return a Gaussian for each label of local frames, and their counts."""
-    means = np.tile(_summary(rules).mean, (n_labels, 1))
+    means = np.tile(_summary(constraints).mean, (n_labels, 1))
     width = n_labels + 2 * data.n_features
 
     def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
         return _labelled_windows(part, labels, width)
 
-    return _estimate(means, data, pieces, lambda piece: piece, covariance_type, rules)
+    return _estimate(
+        means, data, pieces, lambda piece: piece, covariance_type, constraints
+    )
 
 
 def gaussians_around(
-    data: Sequences, means: Array, covariance_type: Any, rules: Rules
+    data: Sequences, means: Array, covariance_type: Any, constraints: Constraints
 ) -> tuple[Gaussians, Array]:
     """Return Gaussians of the frames nearest to each mean, and their counts."""
     ruler = Gaussians(
-        means, Diagonal(np.tile(_summary(rules).std ** 2, (len(means), 1)))
+        means, Diagonal(np.tile(_summary(constraints).std ** 2, (len(means), 1)))
     )
 
     def label(window: Sequences) -> tuple[Sequences, Array]:
@@ -117,20 +123,20 @@ def gaussians_around(
     def pieces(part: Sequences) -> Iterable[Sequences]:
         return part.windows(ruler.width)
 
-    return _estimate(means, data, pieces, label, covariance_type, rules)
+    return _estimate(means, data, pieces, label, covariance_type, constraints)
 
 
-def mix_up(model: M, n_mix: int, data: Sequences, rules: Rules) -> M:
+def mix_up(model: M, n_mix: int, data: Sequences, constraints: Constraints) -> M:
     """Double each state's Gaussians until there are `n_mix`, training in between."""
     while (
         isinstance(model.emission, Mixture) and model.emission.weights.shape[1] < n_mix
     ):
-        fit = run_em(model, data, rules, max_iter=STEPS_BETWEEN_SPLITS, tol=0)
+        fit = run_em(model, data, constraints, max_iter=STEPS_BETWEEN_SPLITS, tol=0)
         mixture = fit.model.emission
         assert isinstance(mixture, Mixture) and fit.statistics is not None
         size = min(2 * mixture.weights.shape[1], n_mix)
         model = fit.model.with_emission(
-            mixture.grow(size, fit.statistics["counts"], rules)
+            mixture.grow(size, fit.statistics["counts"], constraints)
         )
     return model
 
@@ -157,9 +163,9 @@ def _labelled_windows(
         labels = labels[window.n_frames :]
 
 
-def _summary(rules: Rules) -> Summary:
-    assert rules.summary is not None
-    return rules.summary
+def _summary(constraints: Constraints) -> Summary:
+    assert constraints.summary is not None
+    return constraints.summary
 
 
 def _estimate(
@@ -168,11 +174,11 @@ def _estimate(
     pieces: Callable[[Sequences], Iterable[Any]],
     label: Callable[[Any], tuple[Sequences, Array]],
     covariance_type: Any,
-    rules: Rules,
+    constraints: Constraints,
 ) -> tuple[Gaussians, Array]:
     structure, settings = covariance_structure(covariance_type)
-    summary = _summary(rules)
-    variances = np.maximum(summary.std**2 * summary.varies, rules.floor)
+    summary = _summary(constraints)
+    variances = np.maximum(summary.std**2 * summary.varies, constraints.floor)
     flat = Gaussians(
         means, structure.from_variances(np.tile(variances, (len(means), 1)), settings)
     )
@@ -188,11 +194,13 @@ def _estimate(
         merge_statistics,
     )
     counts = statistics["counts"][0]
-    fitted = flat.update(statistics, rules)
+    fitted = flat.update(statistics, constraints)
     # A part with too few frames would start as a spike that EM could never leave.
-    small = counts < fitted.covariance.frames_needed * rules.one_frame
+    small = counts < fitted.covariance.frames_needed * constraints.one_frame
     if (small & (counts > 0)).any():
         own = np.broadcast_to(fitted.covariance.variances, means.shape)
-        floor = np.maximum(rules.floor, 0.1 * np.average(own, axis=0, weights=counts))
-        fitted = flat.update(statistics, replace(rules, floor=floor))
+        floor = np.maximum(
+            constraints.floor, 0.1 * np.average(own, axis=0, weights=counts)
+        )
+        fitted = flat.update(statistics, replace(constraints, floor=floor))
     return fitted, counts

@@ -15,11 +15,11 @@ from sklearn.utils.extmath import randomized_svd
 from .._chains import MarkovChain
 from .._data import Array, Sequences
 from .._emissions import Categorical
-from .._training import Rules, pilot_data, run_em, summarize
+from .._training import Constraints, run_em, subsample, summarize
 from ._start import kmeans
 from ._symbol_model import SymbolChainModel
 
-_PILOT_FRAMES = 10_000
+_SUBSET_FRAMES = 10_000
 _STEPS = 25
 _N_RANDOM = 3
 _WINDOWS = (7, 21)
@@ -62,22 +62,22 @@ def search_symbols(
     chain: MarkovChain,
     data: Sequences,
     n_symbols: int,
-    rules: Rules,
+    constraints: Constraints,
     rng: np.random.Generator,
 ) -> tuple[MarkovChain, Array]:
     """Race starts on part of the data. Transitions are learnt, unless frozen."""
-    pilot = pilot_data(data, summarize(data, 1), _PILOT_FRAMES)
-    learns = not rules.frozen & {"transmat", "endprob"}
+    subset = subsample(data, summarize(data, 1), _SUBSET_FRAMES)
+    learns = not constraints.frozen & {"transmat", "endprob"}
     # Pieces of sequences say nothing of how whole ones start and end.
     held = {"startprob", "endprob"} if learns else set(chain.names)
-    race = replace(rules, frozen=frozenset(held))
+    race = replace(constraints, frozen=frozenset(held))
     best = -np.inf
-    for start, persists in _starts(data, pilot, (chain.n_states, n_symbols), rng):
+    for start, persists in _starts(data, subset, (chain.n_states, n_symbols), rng):
         model = SymbolChainModel(
             chain.sticky() if persists and learns else chain, Categorical(start)
         )
-        fit = run_em(model, pilot, race, max_iter=_STEPS, tol=1e-5)
-        if fit.history[-1] > best + _CLEAR_LEAD * pilot.total_weight:
+        fit = run_em(model, subset, race, max_iter=_STEPS, tol=1e-5)
+        if fit.history[-1] > best + _CLEAR_LEAD * subset.total_weight:
             best, winner = fit.history[-1], fit.model
             # What the pieces lack may yet occur in the rest.
             emissionprob = 0.9 * winner.arrays()["emissionprob"] + 0.1 * start
@@ -85,7 +85,7 @@ def search_symbols(
 
 
 def _starts(
-    data: Sequences, pilot: Sequences, shape: tuple[int, int], rng: np.random.Generator
+    data: Sequences, subset: Sequences, shape: tuple[int, int], rng: np.random.Generator
 ) -> Iterator[tuple[Array, bool]]:
     """Yield emission probabilities, and whether their states should persist."""
     n_states, n_symbols = shape
@@ -96,12 +96,12 @@ def _starts(
         yield _soften((groups == np.arange(n_states)[:, None]) * shares, shares), False
     if n_symbols <= _MAX_DIMENSIONS:
         points = np.eye(n_symbols)
-    frames = np.vstack([points, shares @ points])[_codes(pilot, n_symbols)]
+    frames = np.vstack([points, shares @ points])[_codes(subset, n_symbols)]
     for size in _WINDOWS:
         # Stretches of like composition, such as the regions of a genome.
         stretches = uniform_filter1d(frames, size, axis=0)
-        labels = kmeans(stretches, pilot.frame_weights, n_states, 1, rng)[1]
-        yield _soften(_tally(pilot, labels, shape), shares), True
+        labels = kmeans(stretches, subset.frame_weights, n_states, 1, rng)[1]
+        yield _soften(_tally(subset, labels, shape), shares), True
     for _ in range(_N_RANDOM):
         yield symbols_at_random(data, shape, rng), False
 

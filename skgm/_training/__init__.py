@@ -1,20 +1,20 @@
 """The one EM driver, its threads, and what it knows of the data."""
 
+from ._constraints import SMALLEST_PROBABILITY, Constraints, floor_share, reestimate
 from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
 from ._online import blend
-from ._pilot import pilot_data
-from ._rules import SMALLEST_PROBABILITY, Rules, floor_share, reestimate
 from ._shares import fit_shares
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
+from ._subsample import subsample
 from ._summary import Summary, hash_direction, hash_rank, summarize
 from ._threads import parallel_map, run_jobs, single_threaded_openmp, threads
 
 __all__ = [
     "SMALLEST_PROBABILITY",
+    "Constraints",
     "ExtendedStep",
     "Fit",
-    "Rules",
     "Statistics",
     "Summary",
     "Trainable",
@@ -26,12 +26,12 @@ __all__ = [
     "hash_rank",
     "merge_statistics",
     "parallel_map",
-    "pilot_data",
     "reestimate",
     "run_em",
     "run_jobs",
     "segment_sums",
     "single_threaded_openmp",
+    "subsample",
     "sum_statistics",
     "summarize",
     "threads",

@@ -8,8 +8,8 @@ from typing import Generic, Self, TypeVar
 from tqdm.auto import tqdm
 
 from .._data import Sequences
+from ._constraints import Constraints
 from ._leaps import ROUND, Leaps
-from ._rules import Rules
 from ._statistics import Statistics, merge_statistics, sum_statistics
 from ._threads import parallel_map, threads
 
@@ -31,11 +31,11 @@ class Trainable:
         """The E-step. The result has the weighted objective as "log_likelihood"."""
         raise NotImplementedError
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         """The M-step, from pooled statistics."""
         raise NotImplementedError
 
-    def log_prior(self, rules: Rules) -> float:
+    def log_prior(self, constraints: Constraints) -> float:
         """Return what `update` maximises beside the likelihood."""
         return 0.0
 
@@ -43,7 +43,7 @@ class Trainable:
         """Tell whether nothing is hidden, so that the first M-step is final."""
         return False
 
-    def revive(self, statistics: Statistics, rules: Rules) -> Self | None:
+    def revive(self, statistics: Statistics, constraints: Constraints) -> Self | None:
         """Propose a model that puts starved components back to work."""
         return None
 
@@ -77,7 +77,7 @@ def collect(model: Trainable, data: Sequences) -> Statistics:
 def run_em(
     model: M,
     data: Sequences,
-    rules: Rules,
+    constraints: Constraints,
     *,
     max_iter: int,
     tol: float,
@@ -92,16 +92,16 @@ def run_em(
     statistics = ahead = None
     total_weight = data.total_weight
     leaping = tol > 0 and hasattr(model, "chart")
-    leaps = Leaps(rules, lambda jumped: collect(jumped, data))
+    leaps = Leaps(constraints, lambda jumped: collect(jumped, data))
     # Plain steps gain little between jumps, so the gain is taken over a whole round.
     span = ROUND if leaping else model.patience
     with tqdm(total=max_iter, desc=progress, disable=progress is None) as bar:
         while len(history) < max_iter and not converged:
             statistics, ahead = ahead or collect(model, data), None
-            history.append(_objective(statistics) + model.log_prior(rules))
+            history.append(_objective(statistics) + model.log_prior(constraints))
             if model.patience > 1 and history[-1] >= max(history):
                 best = model, statistics
-            model = model.update(statistics, rules)
+            model = model.update(statistics, constraints)
             if tol > 0 and len(history) > span:
                 gain = max(history[-span:]) - max(history[:-span])
                 converged = gain < tol * total_weight
@@ -110,13 +110,13 @@ def run_em(
             if leaping and not converged and len(history) < max_iter:
                 model, ahead = leaps.follow(model, statistics, history[-1])
             if failures < _MAX_FAILED_REVIVALS and (
-                revived := model.revive(statistics, rules)
+                revived := model.revive(statistics, constraints)
             ):
                 # A split loses likelihood at first, so it is judged after two steps.
                 for _ in range(2):
-                    revived = revived.update(collect(revived, data), rules)
+                    revived = revived.update(collect(revived, data), constraints)
                 trial = collect(revived, data)
-                if _objective(trial) + revived.log_prior(rules) > history[-1]:
+                if _objective(trial) + revived.log_prior(constraints) > history[-1]:
                     model, ahead, converged = revived, trial, False
                 else:
                     failures += 1

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._data import Array
-from ._rules import reestimate
+from ._constraints import reestimate
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._data import Array, Sequences
-from ._rules import Rules
+from ._constraints import Constraints
 from ._softmax import log_softmax, newton_step, ridge_of, softmax_sums, with_ones
 from ._statistics import Statistics
 
@@ -87,27 +87,29 @@ class Gate:
         slope, curvature = (f"{self.prefix}gate_{k}" for k in ("slope", "curvature"))
         return {slope: 0 * statistics[slope], curvature: statistics[curvature]}
 
-    def _ridge(self, rules: Rules) -> Array:
-        return ridge_of(self.alpha * rules.one_frame, self.weights.shape[2])
+    def _ridge(self, constraints: Constraints) -> Array:
+        return ridge_of(self.alpha * constraints.one_frame, self.weights.shape[2])
 
-    def log_prior(self, rules: Rules) -> float:
-        if self.names[0] in rules.frozen:
+    def log_prior(self, constraints: Constraints) -> float:
+        if self.names[0] in constraints.frozen:
             return 0.0
-        return -0.5 * float((self.weights**2 @ self._ridge(rules)).sum())
+        return -0.5 * float((self.weights**2 @ self._ridge(constraints)).sum())
 
-    def update(self, statistics: Statistics, rules: Rules) -> Gate:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Gate:
         """Take a Newton step, which may overshoot. Frozen intercepts freeze all."""
-        if self.names[0] in rules.frozen:
+        if self.names[0] in constraints.frozen:
             return self
         name, size = f"{self.prefix}gate", self.weights.shape[2]
         sums = {key: value[0] for key, value in statistics.items()}
-        free = slice(size - 1 if self.names[1] in rules.frozen else 0, None)
+        free = slice(size - 1 if self.names[1] in constraints.frozen else 0, None)
         curvature = sums[f"{name}_curvature"]
         kept = np.arange(curvature.shape[-1]).reshape(-1, size)[:, free].ravel()
         sums[f"{name}_curvature"] = curvature[..., kept[:, None], kept]
         sums[f"{name}_slope"] = sums[f"{name}_slope"][..., free]
         weights = self.weights.copy()
-        step = newton_step(name, weights[..., free], sums, self._ridge(rules)[free])
+        step = newton_step(
+            name, weights[..., free], sums, self._ridge(constraints)[free]
+        )
         weights[..., free] += step
         return replace(self, weights=weights)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array
-from ._rules import Rules
+from ._constraints import Constraints
 from ._statistics import Statistics
 
 # The EM steps from one jump to the next.
@@ -24,8 +24,10 @@ class Leaps:
     those rows.
     """
 
-    def __init__(self, rules: Rules, collect: Callable[[Any], Statistics]) -> None:
-        self.rules, self.collect = rules, collect
+    def __init__(
+        self, constraints: Constraints, collect: Callable[[Any], Statistics]
+    ) -> None:
+        self.constraints, self.collect = constraints, collect
         self.trail: list[Any] = []
 
     def follow(
@@ -35,14 +37,14 @@ class Leaps:
         self.trail.append(model)
         if len(self.trail) < ROUND:
             return model, None
-        points, combine = model.chart(self.trail, statistics, self.rules)
+        points, combine = model.chart(self.trail, statistics, self.constraints)
         self.trail = []
         for jumped in map(combine, _proposals(points)):
             try:
                 trial = self.collect(jumped)
             except ValueError:  # The jump overflowed.
                 continue
-            if trial["log_likelihood"][0] + jumped.log_prior(self.rules) > least:
+            if trial["log_likelihood"][0] + jumped.log_prior(self.constraints) > least:
                 return jumped, trial
         return model, None
 

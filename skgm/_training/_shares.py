@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from .._data import Array, Sequences
+from ._constraints import Constraints, reestimate
 from ._em import Trainable, run_em
-from ._rules import Rules, reestimate
 from ._statistics import Statistics
 
 
@@ -27,7 +27,7 @@ class _Shares(Trainable):
             "log_likelihood": np.log(totals)[None] @ block.weights,
         }
 
-    def update(self, statistics: Statistics, rules: Rules) -> _Shares:
+    def update(self, statistics: Statistics, constraints: Constraints) -> _Shares:
         return _Shares(reestimate(statistics["counts"][0], self.shares))
 
 
@@ -38,4 +38,4 @@ def fit_shares(logs: Array, weights: Array, one_row: float = 1.0) -> Array:
     weights = np.append(weights, np.full(size, one_row / size))
     data = Sequences(rows, np.arange(len(rows) + 1), weights)
     start = _Shares(np.full(size, 1 / size))
-    return run_em(start, data, Rules(), max_iter=300, tol=1e-8).model.shares
+    return run_em(start, data, Constraints(), max_iter=300, tol=1e-8).model.shares

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array
-from .._training import Rules
+from .._training import Constraints
 from ._adapt_bank import Bank, Moments, Warps
 from ._adapt_solve import best_step
 
@@ -217,5 +217,5 @@ def map_estimate(
         real = {"counts": counts, "first": first, "second": second}
         imagined = part.own_statistics({"counts": np.full((1, len(counts)), prior)})
         both = {name: imagined[name] + real[name] for name in real}
-        estimator._set_arrays(part.update(both, Rules(floor=floor)).arrays())
+        estimator._set_arrays(part.update(both, Constraints(floor=floor)).arrays())
     return estimators

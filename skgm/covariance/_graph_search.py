@@ -13,7 +13,7 @@ from .._emissions._directed import DirectedCovariance
 from .._emissions._graphs import correlations
 from .._jit import directed as kernels
 from .._models import IndependentModel
-from .._training import Rules, Statistics, run_em
+from .._training import Constraints, Statistics, run_em
 
 # With missing values, the graph settles long before the parameters do.
 _MAX_STEPS, _TOL = 30, 1e-3
@@ -59,14 +59,16 @@ def _tree_order(matrices: Array, weights: Array) -> Array:
     return np.array(order)
 
 
-def unfitted(graph: Array, rules: Rules) -> Gaussians:
+def unfitted(graph: Array, constraints: Constraints) -> Gaussians:
     """Return independent features, free to use the edges of `graph`."""
-    assert rules.summary is not None
-    variances = np.maximum(rules.summary.std**2 * rules.summary.varies, rules.floor)
+    assert constraints.summary is not None
+    variances = np.maximum(
+        constraints.summary.std**2 * constraints.summary.varies, constraints.floor
+    )
     covariance = DirectedCovariance(
         np.zeros((1, *graph.shape)), variances[None], graph, len(graph) - 1
     )
-    return Gaussians(rules.summary.mean[None], covariance, (len(graph),))
+    return Gaussians(constraints.summary.mean[None], covariance, (len(graph),))
 
 
 class _StructuralEM(IndependentModel):
@@ -78,27 +80,29 @@ class _StructuralEM(IndependentModel):
         super().__init__(emission)
         self.gaussian, self.search, self.found = emission, search, found
 
-    def update(self, statistics: Statistics, rules: Rules) -> _StructuralEM:
+    def update(self, statistics: Statistics, constraints: Constraints) -> _StructuralEM:
         means, shape = self.gaussian.means, self.gaussian.shape
-        full = Gaussians(means, Full(np.eye(shape[0])[None])).update(statistics, rules)
+        full = Gaussians(means, Full(np.eye(shape[0])[None])).update(
+            statistics, constraints
+        )
         found = self.search.run(full.covariance.dense(), np.ones(1), self.found[1])
-        blank = Gaussians(means, unfitted(found[0], rules).covariance, shape)
-        return _StructuralEM(blank.update(statistics, rules), self.search, found)
+        blank = Gaussians(means, unfitted(found[0], constraints).covariance, shape)
+        return _StructuralEM(blank.update(statistics, constraints), self.search, found)
 
 
 def likeliest_graph(
-    data: Sequences, search: Search, rules: Rules
+    data: Sequences, search: Search, constraints: Constraints
 ) -> tuple[Array, Array]:
     """Return the graph and order of the best penalised likelihood found."""
     empty = np.zeros((data.n_features, data.n_features), bool)
     start = _StructuralEM(
-        unfitted(empty, rules), search, (empty, np.arange(data.n_features))
+        unfitted(empty, constraints), search, (empty, np.arange(data.n_features))
     )
-    return run_em(start, data, rules, max_iter=_steps(data), tol=_TOL).model.found
+    return run_em(start, data, constraints, max_iter=_steps(data), tol=_TOL).model.found
 
 
 def discriminative_graph(
-    data: Sequences, labels: Array, search: Search, rules: Rules
+    data: Sequences, labels: Array, search: Search, constraints: Constraints
 ) -> tuple[Array, Array]:
     """Maximise the sum over children of I(child; parents | class) - I(child; parents).
 
@@ -107,7 +111,7 @@ def discriminative_graph(
     parts = [data.take(labels == label) for label in np.unique(labels)]
     counts = np.array([part.total_weight for part in parts])
     shares = counts / counts.sum()
-    fits = [_full_gaussian(part, rules) for part in parts]
+    fits = [_full_gaussian(part, constraints) for part in parts]
     own = np.concatenate([fit.covariance.dense() for fit in fits])
     gaps = np.concatenate([fit.means for fit in fits])
     gaps -= gaps[0].copy()
@@ -115,16 +119,18 @@ def discriminative_graph(
     within = np.tensordot(shares, own, 1)
     total = within + gaps.T * shares @ gaps
     # One borrowed row keeps a tiny class from showing perfect correlations.
-    own += (within - own) / (1 + counts / rules.one_frame)[:, None, None]
-    matrices = floor_matrices(np.concatenate([own, total[None]]), rules.floor)
+    own += (within - own) / (1 + counts / constraints.one_frame)[:, None, None]
+    matrices = floor_matrices(np.concatenate([own, total[None]]), constraints.floor)
     search = replace(search, penalty=search.penalty * (len(parts) - 1))
     return search.run(matrices, np.append(shares, -1.0))
 
 
-def _full_gaussian(data: Sequences, rules: Rules) -> Gaussians:
-    flat = unfitted(np.zeros((data.n_features, data.n_features), bool), rules)
+def _full_gaussian(data: Sequences, constraints: Constraints) -> Gaussians:
+    flat = unfitted(np.zeros((data.n_features, data.n_features), bool), constraints)
     start = IndependentModel(Gaussians(flat.means, Full(flat.covariance.dense())))
-    fitted = run_em(start, data, rules, max_iter=_steps(data), tol=_TOL).model.emission
+    fitted = run_em(
+        start, data, constraints, max_iter=_steps(data), tol=_TOL
+    ).model.emission
     assert isinstance(fitted, Gaussians)
     return fitted
 

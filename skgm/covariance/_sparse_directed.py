@@ -33,7 +33,7 @@ from .._emissions._graphs import (
     topological_order,
 )
 from .._models import IndependentModel
-from .._training import Fit, Rules
+from .._training import Constraints, Fit
 from ._graph_search import Search, discriminative_graph, likeliest_graph, unfitted
 
 
@@ -197,22 +197,22 @@ class SparseDirectedGaussian(
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
-        graph, self.order_ = self._graph(data, rules)
-        arrays = unfitted(graph, rules).arrays()
+        graph, self.order_ = self._graph(data, constraints)
+        arrays = unfitted(graph, constraints).arrays()
         return {"location": arrays.pop("means"), "adjacency": graph, **arrays}
 
-    def _graph(self, data: Sequences, rules: Rules) -> tuple[Array, Array]:
+    def _graph(self, data: Sequences, constraints: Constraints) -> tuple[Array, Array]:
         check_integer(self.max_iter, "max_iter")
         check_choice(self.selection, "selection", ("bic", "likelihood", "ear"))
         size, total = data.n_features, data.total_weight
         # Small weights are shares, not counts; they give an effective number of rows.
         n_rows = max(total, 1 / ((data.weights / total) ** 2).sum())
-        rules = replace(rules, one_frame=total / n_rows)
+        constraints = replace(constraints, one_frame=total / n_rows)
         penalty = 0 if self.selection == "likelihood" else np.log(n_rows) / (2 * n_rows)
         limit = check_limit(self.max_parents, size)
         search = Search(limit, float(penalty), self._given_order())
@@ -222,14 +222,14 @@ class SparseDirectedGaussian(
             graph = check_graph(self.parents, size, self._columns())
             return graph, topological_order(graph, "parents")
         if self.selection != "ear":
-            return likeliest_graph(data, search, rules)
+            return likeliest_graph(data, search, constraints)
         if data.states is None:
             raise ValueError(
                 "selection='ear' requires y to be passed, but the target y is None."
             )
         if not np.ptp(data.states):
             raise ValueError("selection='ear' needs 2 classes, but y has one class.")
-        return discriminative_graph(data, data.states, search, rules)
+        return discriminative_graph(data, data.states, search, constraints)
 
     def _given_order(self) -> Array | None:
         if np.ndim(self.order) == 0:

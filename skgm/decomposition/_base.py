@@ -29,7 +29,7 @@ from .._data import (
     pack_table,
 )
 from .._emissions import LowRank
-from .._training import Fit, Rules, parallel_map, run_em, summarize
+from .._training import Constraints, Fit, parallel_map, run_em, summarize
 from ._model import FactorModel, Posterior
 
 
@@ -52,7 +52,7 @@ class BaseFactorModel(
     n_features_in_: int
 
     @abstractmethod
-    def _fit(self, data: Sequences, rules: Rules) -> Fit[Any]:
+    def _fit(self, data: Sequences, constraints: Constraints) -> Fit[Any]:
         """Check the subclass's own settings, train, and set its attributes."""
 
     @abstractmethod
@@ -112,7 +112,7 @@ class BaseFactorModel(
         # Under the second bound, rounding would swamp the likelihood's gains.
         floor = np.maximum(share * summary.scale**2, 1e-10 * summary.std**2)
         fit = self._fit(
-            data, Rules(frozenset(), min(1.0, data.weights.min()), floor, summary)
+            data, Constraints(frozenset(), min(1.0, data.weights.min()), floor, summary)
         )
         self.history_ = np.array(fit.history)
         self.n_iter_ = len(fit.history)
@@ -121,10 +121,17 @@ class BaseFactorModel(
             warn_not_converged(self, "row", stacklevel=3)
         return self
 
-    def _run_em(self, model: FactorModel, data: Sequences, rules: Rules) -> Fit[Any]:
+    def _run_em(
+        self, model: FactorModel, data: Sequences, constraints: Constraints
+    ) -> Fit[Any]:
         label = type(self).__name__ if self.verbose else None
         return run_em(
-            model, data, rules, max_iter=self.max_iter, tol=self.tol, progress=label
+            model,
+            data,
+            constraints,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=label,
         )
 
     def _check_rank(self, value: Any, name: str, minimum: int) -> int:

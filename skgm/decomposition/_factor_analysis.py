@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data import Array, Sequences, check_parameter
-from .._training import Fit, Rules, run_em
+from .._training import Constraints, Fit, run_em
 from ._base import BaseFactorModel
 from ._model import FactorModel
 from ._rotation import check_rotation, rotation_matrix
@@ -96,7 +96,7 @@ class FactorAnalysis(BaseFactorModel):
         """scikit-learn's name for `history_`."""
         return self.history_
 
-    def _fit(self, data: Sequences, rules: Rules) -> Fit[Any]:
+    def _fit(self, data: Sequences, constraints: Constraints) -> Fit[Any]:
         rank = min(data.values.shape)
         if self.n_components is not None:
             rank = self._check_rank(self.n_components, "n_components", 0)
@@ -108,37 +108,45 @@ class FactorAnalysis(BaseFactorModel):
             )
             if (start <= 0).any():
                 raise ValueError("noise_variance_init must be positive.")
-        fit = fit_factors(data, rank, rules, self.max_iter, self.tol, start)
+        fit = fit_factors(data, rank, constraints, self.max_iter, self.tol, start)
         if data.has_missing:
-            fit = self._try_boundary(self._run_em(fit.model, data, rules), data, rules)
-        std = summary_of(rules).std
+            fit = self._try_boundary(
+                self._run_em(fit.model, data, constraints), data, constraints
+            )
+        std = summary_of(constraints).std
         model = in_standard_form(fit.model, std)
         turn = rotation_matrix(model.components / std, self.rotation)
         self.mean_, self.noise_variance_ = model.mean, model.noise
         self.components_ = turn @ model.components
         self.factor_correlation_ = np.linalg.inv(turn @ turn.T)
-        self._report_heywood(model, rules)
+        self._report_heywood(model, constraints)
         return fit
 
-    def _try_boundary(self, fit: Fit[Any], data: Sequences, rules: Rules) -> Fit[Any]:
+    def _try_boundary(
+        self, fit: Fit[Any], data: Sequences, constraints: Constraints
+    ) -> Fit[Any]:
         """EM only crawls towards a Heywood case, so jump there and see if it pays."""
         shares = _noise_shares(fit.model)
         for feature in np.argsort(shares)[: len(fit.model.components)]:
             if not _HEYWOOD_SHARE < shares[feature] < 0.25:
                 continue
             noise = fit.model.noise.copy()
-            noise[feature] = max(noise[feature] / 1000, rules.floor[feature])
+            noise[feature] = max(noise[feature] / 1000, constraints.floor[feature])
             budget = self.max_iter - len(fit.history)
             start = replace(fit.model, noise=noise)
-            trial = run_em(start, data, rules, max_iter=min(budget, 50), tol=self.tol)
+            trial = run_em(
+                start, data, constraints, max_iter=min(budget, 50), tol=self.tol
+            )
             if gains := [value for value in trial.history if value > fit.history[-1]]:
                 fit = replace(trial, history=fit.history + gains)
         return fit
 
-    def _report_heywood(self, model: FactorModel, rules: Rules) -> None:
+    def _report_heywood(self, model: FactorModel, constraints: Constraints) -> None:
         shares = _noise_shares(model)
-        floored = self.noise_variance_ < 1.01 * rules.floor
-        self.heywood_ = summary_of(rules).varies & (floored | (shares < _HEYWOOD_SHARE))
+        floored = self.noise_variance_ < 1.01 * constraints.floor
+        self.heywood_ = summary_of(constraints).varies & (
+            floored | (shares < _HEYWOOD_SHARE)
+        )
         if self.heywood_.any():
             names = getattr(self, "feature_names_in_", np.arange(len(shares)))
             warnings.warn(

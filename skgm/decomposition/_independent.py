@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data import Array, Sequences, check_integer, make_rng
-from .._training import Fit, Rules
+from .._training import Constraints, Fit
 from ._base import BaseFactorModel
 from ._sources import MultilevelModel, SourceModel, start_sources
 
@@ -23,7 +23,9 @@ class BaseSourceModel(BaseFactorModel):
     n_components: int
     n_mix: int
 
-    def _start(self, data: Sequences, rules: Rules, n_factors: int) -> SourceModel:
+    def _start(
+        self, data: Sequences, constraints: Constraints, n_factors: int
+    ) -> SourceModel:
         n_mix = check_integer(self.n_mix, "n_mix", maximum=100)
         n_sources = int(self.n_components)
         if n_mix**n_sources > _MAX_STATES:
@@ -32,7 +34,7 @@ class BaseSourceModel(BaseFactorModel):
                 f"joint states, and the limit is {_MAX_STATES}. Lower either one."
             )
         rng = make_rng(self.random_state)
-        return start_sources(data, n_factors, n_sources, n_mix, rules, rng)
+        return start_sources(data, n_factors, n_sources, n_mix, constraints, rng)
 
     def _store(self, model: SourceModel) -> None:
         self.mean_, self.noise_variance_ = model.mean, model.noise
@@ -135,9 +137,9 @@ class IndependentFactorAnalysis(BaseSourceModel):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, data: Sequences, rules: Rules) -> Fit[Any]:
+    def _fit(self, data: Sequences, constraints: Constraints) -> Fit[Any]:
         n_sources = self._check_rank(self.n_components, "n_components", 1)
-        fit = self._run_em(self._start(data, rules, n_sources), data, rules)
+        fit = self._run_em(self._start(data, constraints, n_sources), data, constraints)
         self._store(fit.model)
         return fit
 
@@ -222,17 +224,17 @@ class MultilevelFactorAnalysis(BaseSourceModel):
         self.random_state = random_state
         self.verbose = verbose
 
-    def _fit(self, data: Sequences, rules: Rules) -> Fit[Any]:
+    def _fit(self, data: Sequences, constraints: Constraints) -> Fit[Any]:
         n_sources = self._check_rank(self.n_components, "n_components", 1)
         n_hidden = min(2 * n_sources, data.n_features)
         if self.n_hidden is not None:
             n_hidden = self._check_rank(self.n_hidden, "n_hidden", n_sources)
-        start = self._start(data, rules, n_hidden)
+        start = self._start(data, constraints, n_hidden)
         upper = np.sqrt(0.9) * np.eye(n_sources, n_hidden)
         model = MultilevelModel(
             **vars(start), upper=upper, upper_noise=1 - (upper**2).sum(axis=0)
         )
-        fit = self._run_em(model, data, rules)
+        fit = self._run_em(model, data, constraints)
         self._store(fit.model)
         self.hidden_components_ = fit.model.upper
         self.hidden_noise_variance_ = fit.model.upper_noise

@@ -11,7 +11,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import LOG_2PI
-from .._training import Rules, Statistics, Trainable, sum_statistics
+from .._training import Constraints, Statistics, Trainable, sum_statistics
 
 _CHUNK_CELLS = 60_000
 
@@ -109,13 +109,13 @@ class FactorModel(Trainable):
 
     def _posterior(self, rows: Array, centred: Array, observed: Array) -> Posterior:
         log_priors, means, variances = self.prior
-        pilot, covariances, log_determinants = (
+        subset, covariances, log_determinants = (
             self._complete_spreads
             if observed.all()
             else self._spreads(np.tensordot(observed, self._feature_information, 1))
         )
         # Squares are expanded about a good guess, or small noise would cancel them.
-        guess = _apply(pilot, centred @ self._pulls.T)
+        guess = _apply(subset, centred @ self._pulls.T)
         residuals = (centred - guess @ self.loadings) * observed
         gaps = guess - means[:, None]
         pushes = gaps / variances[:, None]
@@ -170,7 +170,9 @@ class FactorModel(Trainable):
             "squares": weights @ part.centred**2,
         }
 
-    def _regress(self, statistics: Statistics, rules: Rules, inputs: Array) -> Self:
+    def _regress(
+        self, statistics: Statistics, constraints: Constraints, inputs: Array
+    ) -> Self:
         """Regress each feature, where it is observed, on [1, factors] @ inputs."""
         grams = inputs.T @ statistics["gram_by_feature"][0] @ inputs
         cross = statistics["cross"][0] @ inputs
@@ -188,12 +190,12 @@ class FactorModel(Trainable):
             self,
             mean=self.mean + slopes[:, 0],
             components=slopes[:, 1:].T.copy(),
-            noise=np.maximum(noise, rules.floor),
+            noise=np.maximum(noise, constraints.floor),
         )
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         gram = statistics["gram"][0] / statistics["gram"][0, 0, 0]
-        model = self._regress(statistics, rules, np.eye(len(gram)))
+        model = self._regress(statistics, constraints, np.eye(len(gram)))
         # Parameter expansion: fitting the factors' own mean and covariance, and folding
         # them into the components, keeps EM quick when the noise is small.
         root = np.linalg.cholesky(gram)

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._data import Array, Sequences, check_flag, check_real
 from .._emissions import LOG_2PI
-from .._training import Fit, Rules
+from .._training import Constraints, Fit
 from ._base import BaseFactorModel
 from ._model import FactorModel
 from ._rotation import check_rotation, rotation_matrix
@@ -121,23 +121,29 @@ class ProbabilisticPCA(BaseFactorModel):
             raise ValueError(f"n_components={wanted} is more than n_samples={largest}.")
         return int(wanted)
 
-    def _fit(self, data: Sequences, rules: Rules) -> Fit[Any]:
+    def _fit(self, data: Sequences, constraints: Constraints) -> Fit[Any]:
         check_flag(self.whiten, "whiten")
         check_rotation(self.rotation)
-        count = data.total_weight / rules.one_frame
+        count = data.total_weight / constraints.one_frame
         if count <= check_real(self.ddof, "ddof"):
             raise ValueError(f"n_samples={count:g} must be more than ddof={self.ddof}.")
-        summary, size = summary_of(rules), data.n_features
+        summary, size = summary_of(constraints), data.n_features
         spectrum, axes = principal_axes(scaled_rows(data, summary.mean, 1.0))
         rank = self._rank(data, spectrum)
-        floors = rules.floor[summary.varies] if summary.varies.any() else rules.floor
+        floors = (
+            constraints.floor[summary.varies]
+            if summary.varies.any()
+            else constraints.floor
+        )
         floor = max(floors.min(), 1e-14 * spectrum[0])
         noise = max(spectrum[rank:].sum() / max(size - rank, 1), floor)
         values, axes = np.maximum(spectrum[:rank], noise), axes[:rank]
         if data.has_missing:
             start = _from_axes(summary.mean, axes, values, noise * (rank < size))
             floor = min(floor, start.noise[0])
-            fit = self._run_em(start, data, replace(rules, floor=np.full(size, floor)))
+            fit = self._run_em(
+                start, data, replace(constraints, floor=np.full(size, floor))
+            )
             _, lengths, axes = np.linalg.svd(fit.model.components, full_matrices=False)
             noise = fit.model.noise[0]
             values = lengths**2 + noise

@@ -11,7 +11,7 @@ from scipy.optimize import Bounds, minimize
 
 from .._data import Array, Sequences
 from .._emissions import LOG_2PI
-from .._training import Fit, Rules, Summary, threads
+from .._training import Constraints, Fit, Summary, threads
 from ._model import FactorModel
 
 _EM_STEPS = 4
@@ -136,24 +136,24 @@ def _orthonormal(rows: Array) -> Array:
     return np.linalg.qr(rows.T)[0].T
 
 
-def summary_of(rules: Rules) -> Summary:
-    assert rules.summary is not None
-    return rules.summary
+def summary_of(constraints: Constraints) -> Summary:
+    assert constraints.summary is not None
+    return constraints.summary
 
 
 def fit_factors(
     data: Sequences,
     rank: int,
-    rules: Rules,
+    constraints: Constraints,
     max_iter: int,
     tol: float,
     start: Array | None = None,
 ) -> Fit[FactorModel]:
     """Fit factor analysis by L-BFGS on the log noise. Gaps count as the mean."""
-    summary = summary_of(rules)
+    summary = summary_of(constraints)
     varies, std = summary.varies, summary.std[summary.varies]
     model = FactorModel(
-        summary.mean, np.zeros((rank, len(varies))), rules.floor.copy(), False
+        summary.mean, np.zeros((rank, len(varies))), constraints.floor.copy(), False
     )
     if not varies.any():
         return Fit(model, [], True, None)
@@ -164,7 +164,7 @@ def fit_factors(
         + np.log(std**2).sum()
         + np.log(model.noise[~varies]).sum()
     )
-    lowest = np.log(rules.floor[varies] / std**2)
+    lowest = np.log(constraints.floor[varies] / std**2)
     with threads():
         starts = profile.starts() if start is None else [start[varies] / std**2]
         runs = [_descend(profile, guess, lowest, max_iter, tol) for guess in starts]

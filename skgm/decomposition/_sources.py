@@ -12,7 +12,7 @@ from sklearn.decomposition import FastICA
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data import Array, Sequences
-from .._training import Rules, Statistics, reestimate, run_em
+from .._training import Constraints, Statistics, reestimate, run_em
 from ._model import FactorModel, Posterior
 from ._solvers import fit_factors, in_standard_form, signs_of, summary_of
 
@@ -64,7 +64,7 @@ class SourceModel(FactorModel):
         return super()._sums(part, weights, has_missing) | sums
 
     def _update_sources(
-        self, statistics: Statistics, rules: Rules
+        self, statistics: Statistics, constraints: Constraints
     ) -> tuple[Self, Array, Array]:
         """Return standardised new sources, and the mean and deviation taken out."""
         counts, first, second = statistics["sources"][0]
@@ -72,7 +72,7 @@ class SourceModel(FactorModel):
         steps = first / counts
         # Standardising may have taken a variance under the floor. Lifting it back
         # could lower the likelihood.
-        floor = (rules.floor / summary_of(rules).std ** 2).min()
+        floor = (constraints.floor / summary_of(constraints).std ** 2).min()
         variances = np.maximum(
             second / counts - steps**2, np.minimum(floor, self.variances)
         )
@@ -84,9 +84,9 @@ class SourceModel(FactorModel):
         )
         return model, centres, stds
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
-        model = self._regress(statistics, rules, np.eye(len(self.weights) + 1))
-        model, centres, stds = model._update_sources(statistics, rules)
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        model = self._regress(statistics, constraints, np.eye(len(self.weights) + 1))
+        model, centres, stds = model._update_sources(statistics, constraints)
         return replace(
             model,
             mean=model.mean + centres @ model.components,
@@ -113,11 +113,11 @@ class MultilevelModel(SourceModel):
     def loadings(self) -> Array:
         return self.to_factors @ self.components
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         inputs = np.pad(self.to_factors, ((1, 0), (1, 0)))
         inputs[0, 0] = 1
-        model = self._regress(statistics, rules, inputs)
-        model, centres, stds = model._update_sources(statistics, rules)
+        model = self._regress(statistics, constraints, inputs)
+        model, centres, stds = model._update_sources(statistics, constraints)
         # Whatever part of the factors' noise the sources predict belongs in `upper`.
         gram, top = statistics["gram"][0], len(self.upper) + 1
         slopes = np.linalg.solve(gram[:top, :top], gram[:top, top:])
@@ -136,19 +136,19 @@ def start_sources(
     n_factors: int,
     n_sources: int,
     n_mix: int,
-    rules: Rules,
+    constraints: Constraints,
     rng: np.random.Generator,
 ) -> SourceModel:
     """Turn Gaussian factors by FastICA, and make the least Gaussian ones sources."""
-    summary = summary_of(rules)
+    summary = summary_of(constraints)
     # Stopping early keeps the noise away from zero, where EM would crawl.
-    model = fit_factors(data, n_factors, rules, 8, 1e-4).model
+    model = fit_factors(data, n_factors, constraints, 8, 1e-4).model
     if (data.n_features - n_factors) ** 2 < data.n_features + n_factors:
         # Covariances alone cannot find the noise here, so it starts small.
-        small = np.maximum(model.noise / 10, rules.floor)
-        model = fit_factors(data, n_factors, rules, 1, 1e-4, small).model
+        small = np.maximum(model.noise / 10, constraints.floor)
+        model = fit_factors(data, n_factors, constraints, 1, 1e-4, small).model
     if data.has_missing:
-        model = run_em(model, data, rules, max_iter=10, tol=1e-4).model
+        model = run_em(model, data, constraints, max_iter=10, tol=1e-4).model
     model = in_standard_form(model, summary.std)
 
     shares = summary.sample_weights.cumsum() / summary.sample_weights.sum()

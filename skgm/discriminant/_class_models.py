@@ -94,13 +94,13 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
 
     def _discriminate(self, data: Sequences, labels: Labels, settings: MMI) -> None:
         used = labels.codes >= 0
-        rules = [
-            e._rules_for(data.take(labels.codes == k))
+        constraints = [
+            e._constraints_for(data.take(labels.codes == k))
             for k, e in enumerate(self.estimators_)
         ]
         models, history = train_mmi(
             [estimator._model() for estimator in self.estimators_],
-            rules,
+            constraints,
             data.take(used),
             labels.codes[used],
             self._log_priors(labels),

@@ -258,13 +258,16 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         def train(chosen: Array) -> list[Model]:
             classes = range(len(log_priors))
             runs = [trainer._train(data.take(chosen & (codes == k))) for k in classes]
-            models, rules = [fit.model for fit, _ in runs], [own for _, own in runs]
+            models, constraints = (
+                [fit.model for fit, _ in runs],
+                [own for _, own in runs],
+            )
             if settings is None:
                 return models
             part = data.take(chosen)
-            return train_mmi(models, rules, part, codes[chosen], log_priors, settings)[
-                0
-            ]
+            return train_mmi(
+                models, constraints, part, codes[chosen], log_priors, settings
+            )[0]
 
         self.likelihood_scale_ = fit_likelihood_scale(data, codes, log_priors, train)
 

@@ -16,7 +16,7 @@ from .._base import BaseEM, GaussianFamily, atomic
 from .._data import Array, Sequences, check_integer, check_labels, check_real
 from .._emissions import Gaussians, Mixture
 from .._models import Model, gaussians_by_labels, kmeans
-from .._training import Fit, Rules, Statistics, Summary, collect, summarize
+from .._training import Constraints, Fit, Statistics, Summary, collect, summarize
 from ._generative import BayesRuleMixin, class_priors
 
 
@@ -190,33 +190,37 @@ class MixtureDiscriminantAnalysis(
     def _build(self, arrays: Mapping[str, Any]) -> _ClassMixtures:
         return _ClassMixtures(self._build_emission(arrays))
 
-    def _report(self, fit: Fit[_ClassMixtures], data: Sequences, rules: Rules) -> None:
+    def _report(
+        self, fit: Fit[_ClassMixtures], data: Sequences, constraints: Constraints
+    ) -> None:
         if self.shrinkage == "auto":
-            assert rules.summary is not None
-            n_rows = data.total_weight / rules.one_frame
-            size = int(rules.summary.varies.sum())
+            assert constraints.summary is not None
+            n_rows = data.total_weight / constraints.one_frame
+            size = int(constraints.summary.varies.sum())
             shrinkage = min(2.5 * size / n_rows, 0.5) * (self.n_mix > 1)
         else:
             shrinkage = check_real(self.shrinkage, "shrinkage", maximum=1)
         if shrinkage:
             statistics = collect(fit.model, data)
-            model = fit.model.update(statistics, replace(rules, shrinkage=shrinkage))
+            model = fit.model.update(
+                statistics, replace(constraints, shrinkage=shrinkage)
+            )
             self._store(replace(fit, model=model))
         self.shrinkage_ = shrinkage
 
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
         n_classes, n_mix = self._gaussian_shape()
-        assert rules.summary is not None
+        assert constraints.summary is not None
         members = [data.take(np.asarray(data.states) == k) for k in range(n_classes)]
         summaries = [summarize(part) for part in members]
-        unit = _noise_deviations(summaries, rules.summary.std)
+        unit = _noise_deviations(summaries, constraints.summary.std)
         labels, trials = np.empty(len(data), int), 1 if restart else 8
         for k, (part, own) in enumerate(zip(members, summaries)):
             sample = np.nan_to_num(own.sample - own.mean) / unit
@@ -225,11 +229,11 @@ class MixtureDiscriminantAnalysis(
             nearest = pairwise_distances_argmin(points, centres)
             labels[data.states == k] = k * n_mix + nearest
 
-        def find(free: Rules) -> tuple[Gaussians, Array]:
+        def find(free: Constraints) -> tuple[Gaussians, Array]:
             size = n_classes * n_mix
             return gaussians_by_labels(data, labels, size, self.covariance_type, free)
 
-        return self._start_emission(data, rules, given, find)
+        return self._start_emission(data, constraints, given, find)
 
     def _rank(self) -> int:
         most = max(

@@ -14,8 +14,8 @@ from sklearn.base import BaseEstimator
 from .._data import Array, Parts, Sequences, check_choice, check_integer, check_real
 from .._models import Model
 from .._training import (
+    Constraints,
     ExtendedStep,
-    Rules,
     Statistics,
     collect,
     merge_statistics,
@@ -113,7 +113,7 @@ def split_scores(scores: Array, codes: Array) -> tuple[Array, Array]:
 
 def train_mmi(
     models: list[Model],
-    rules: list[Rules],
+    constraints: list[Constraints],
     data: Sequences,
     codes: Array,
     log_priors: Array,
@@ -155,7 +155,7 @@ def train_mmi(
             )
             trial = [
                 m.discriminate(*pair, own, step)
-                for m, pair, own in zip(models, pairs, rules)
+                for m, pair, own in zip(models, pairs, constraints)
             ]
             new_scores = data.parts.map(partial(class_log_likelihoods, trial))
             objective, new_posteriors, peaks = evaluate(new_scores)

@@ -18,7 +18,7 @@ from .._data import (
     check_real,
     pack_tokens,
 )
-from .._training import Fit, Rules, parallel_map, summarize
+from .._training import Constraints, Fit, parallel_map, summarize
 from ..sequence._hmm import rarely_visited, warn_unvisited
 from ..sequence._stream_spec import column_labels, set_tokens_aside
 from ._columns import Column
@@ -158,8 +158,8 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
         check_choice(self.init, "init", ("auto", "random"))
         return {}
 
-    def _rules(self, data: Sequences, rules: Rules) -> Rules:
-        return rules.with_floor(self.variance_floor, summarize(data))
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
+        return constraints.with_floor(self.variance_floor, summarize(data))
 
     def _build(self, arrays: Mapping[str, Any]) -> DynamicModel:
         template = self._template()
@@ -172,7 +172,7 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -180,13 +180,15 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
         if given:
             check_possible(self._build(given), data)
             return {}
-        flat = flat_model(self._template(), data, rules, rng)
+        flat = flat_model(self._template(), data, constraints, rng)
         check_possible(flat, data)
         at_random = restart > 0 or self.init == "random"
-        return find_start(flat, data, rules, at_random, rng).arrays()
+        return find_start(flat, data, constraints, at_random, rng).arrays()
 
-    def _report(self, fit: Fit[DynamicModel], data: Sequences, rules: Rules) -> None:
-        super()._report(fit, data, rules)
+    def _report(
+        self, fit: Fit[DynamicModel], data: Sequences, constraints: Constraints
+    ) -> None:
+        super()._report(fit, data, constraints)
         if fit.statistics is None:
             return
         emission, occupancy = fit.model.emission, fit.model.occupancy(fit.statistics)

@@ -13,7 +13,7 @@ from .._emissions import Categorical, Emission, Part, Streams
 from .._emissions._streams import prefixed
 from .._models import ChainModel
 from .._models._coupled_model import ChainStreams
-from .._training import ExtendedStep, Rules, Statistics
+from .._training import Constraints, ExtendedStep, Statistics
 from ._dynamic_plan import Family, Plan, PlannedChain
 from ._dynamic_template import Key, Template
 from ._local_set import Locals
@@ -25,7 +25,7 @@ class _Lookup(Categorical):
     def arrays(self) -> dict[str, Array]:
         return {}
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         return self
 
     def discriminate(self, *args: Any, **kwargs: Any) -> Self:
@@ -167,7 +167,9 @@ class DynamicModel(ChainModel):
     def is_solved_in_one_step(self, data: Sequences) -> bool:
         return False
 
-    def _imagined(self, rules: Rules) -> Iterator[tuple[Part, Sequences, Array]]:
+    def _imagined(
+        self, constraints: Constraints
+    ) -> Iterator[tuple[Part, Sequences, Array]]:
         """Yield a prior for the first frames' Gaussians, as frames and their weights.
 
         They see a frame or two of each sequence, and would collapse on few sequences.
@@ -179,32 +181,32 @@ class DynamicModel(ChainModel):
                 continue
             if node.covariance_type == "tied":
                 continue
-            summary, size = part.rules(rules).summary, len(part.columns)
+            summary, size = part.constraints(constraints).summary, len(part.columns)
             assert summary is not None
             steps = np.diag(size**0.5 * summary.scale * summary.varies)
             frames = summary.mean + np.vstack([steps, -steps])
             n_later, n_first = family.counts(template.sizes)
             weights = np.zeros((n_later + n_first, len(frames)))
-            weights[n_later:] = rules.one_frame / len(frames)
+            weights[n_later:] = constraints.one_frame / len(frames)
             offsets = np.array([0, len(frames)])
             yield part, Sequences(frames, offsets, np.ones(1), False), weights
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         counts = {key: own[0] for key, own in self.counts(statistics).items()}
         statistics = dict(statistics)
-        for part, block, weights in self._imagined(rules):
+        for part, block, weights in self._imagined(constraints):
             memo = part.emission.score(block)[1]
             added = part.emission.statistics(block, weights, memo, True)
             for key, own in prefixed(part.name, added).items():
                 statistics[key] = statistics[key] + own
-        model = self.with_emission(self.emission.update(statistics, rules))
-        return model.with_tables(self.tables.updated(counts, rules.one_frame))
+        model = self.with_emission(self.emission.update(statistics, constraints))
+        return model.with_tables(self.tables.updated(counts, constraints.one_frame))
 
     def discriminate(
         self,
         numerator: Statistics,
         denominator: Statistics,
-        rules: Rules,
+        constraints: Constraints,
         step: ExtendedStep,
     ) -> Self:
         """Move the emissions, and the plain tables of observed nodes."""
@@ -221,12 +223,14 @@ class DynamicModel(ChainModel):
                 ours, theirs = (_total(c, keys)[0] for c in (own, rivals))
                 moved = local.with_table(step.probabilities(ours, theirs, local.table))
                 tables.update(dict.fromkeys(keys, moved))
-        model = super().discriminate(numerator, denominator, rules, step)
+        model = super().discriminate(numerator, denominator, constraints, step)
         return model.with_tables(tables)
 
-    def log_prior(self, rules: Rules) -> float:
-        total = self.emission.log_prior(rules) + self.tables.log_prior(rules.one_frame)
-        for part, block, weights in self._imagined(rules):
+    def log_prior(self, constraints: Constraints) -> float:
+        total = self.emission.log_prior(constraints) + self.tables.log_prior(
+            constraints.one_frame
+        )
+        for part, block, weights in self._imagined(constraints):
             total += float((weights * part.emission.score(block)[0]).sum())
         return total
 

@@ -25,7 +25,7 @@ from .._models._search import (
     views_of,
     without_strays,
 )
-from .._training import Rules, collect, pilot_data, run_em, summarize
+from .._training import Constraints, collect, run_em, subsample, summarize
 from ..sequence import Stream
 from ..sequence._clustered import parts_states
 from ..sequence._stream_start import embed_streams, flat_emissions, grow_mixtures
@@ -47,12 +47,15 @@ def has_values(node: Node) -> bool:
 
 
 def flat_model(
-    template: Template, data: Sequences, rules: Rules, rng: np.random.Generator
+    template: Template,
+    data: Sequences,
+    constraints: Constraints,
+    rng: np.random.Generator,
 ) -> DynamicModel:
     """Return the model with the nodes' given values, and no other distinctions."""
     tables = template.locals()
     template.plan(tables)
-    banks = flat_emissions(template.banks, template.columns, data, rules, rng)
+    banks = flat_emissions(template.banks, template.columns, data, constraints, rng)
     partial = {}
     for name, bank in template.banks.items():
         if given := template.given(name, template.nodes[name].init or {}):
@@ -63,22 +66,24 @@ def flat_model(
     model = DynamicModel(template, tables, banks)
     if not partial:
         return model
-    grown = _grow(model, data, replace(rules, frozen=frozenset()), partial).banks
+    grown = _grow(model, data, replace(constraints, frozen=frozenset()), partial).banks
     for name, given in partial.items():
         banks[name] = template.emission(name, grown[name].arrays() | given)
     return DynamicModel(template, tables, banks)
 
 
-def _grow(model: DynamicModel, data: Sequences, rules: Rules, names: Any) -> Any:
+def _grow(
+    model: DynamicModel, data: Sequences, constraints: Constraints, names: Any
+) -> Any:
     streams = dict.fromkeys(model.template.columns, Stream(None))
     streams |= {name: model.template.streams[name] for name in names}
-    return grow_mixtures(streams, model, data, rules)
+    return grow_mixtures(streams, model, data, constraints)
 
 
 def find_start(
     flat: DynamicModel,
     data: Sequences,
-    rules: Rules,
+    constraints: Constraints,
     at_random: bool,
     rng: np.random.Generator,
 ) -> DynamicModel:
@@ -87,14 +92,14 @@ def find_start(
     given = {key for key, node in template.tabled.items() if has_values(node)}
     inits = {name: template.nodes[name].init or () for name in template.banks}
     held = {f"{name}_{array}" for name, own in inits.items() for array in own}
-    rules = replace(rules, frozen=rules.frozen | held)
-    guide = _Guide(flat, data, rules)
+    constraints = replace(constraints, frozen=constraints.frozen | held)
+    guide = _Guide(flat, data, constraints)
     # Pieces of sequences say nothing of how whole ones start.
     fixed = given | {key for key in even if key[1]}
     fixed |= {key for keys in even.groups() if fixed & set(keys) for key in keys}
-    assert rules.summary is not None
-    floor = race_floor(rules)
-    race = replace(rules, floor=floor) if guide.free else rules
+    assert constraints.summary is not None
+    floor = race_floor(constraints)
+    race = replace(constraints, floor=floor) if guide.free else constraints
 
     def tables(drawn: Any) -> Locals:
         random, result = template.locals(rng=rng), Locals(even)
@@ -116,18 +121,18 @@ def find_start(
     model, *others = candidates()
     if others:
         fits = (
-            run_em(m, guide.pilot, race, max_iter=RACE_STEPS, tol=1e-4)
+            run_em(m, guide.subset, race, max_iter=RACE_STEPS, tol=1e-4)
             for m in [model, *others]
         )
-        model = likeliest(fits, guide.pilot).model
+        model = likeliest(fits, guide.subset).model
     found = Locals(even)
     for keys in even.groups():
         if keys[0] not in fixed:
-            # What the pilot lacks may yet occur in the rest.
+            # What the subsample lacks may yet occur in the rest.
             local = even[keys[0]]
             table = 0.99 * model.tables[keys[0]].table + 0.01 * local.table
             found.update(dict.fromkeys(keys, local.with_table(table)))
-    model = _grow(model.with_tables(found), data, rules, template.banks)
+    model = _grow(model.with_tables(found), data, constraints, template.banks)
     return model.with_tables(Locals(model.tables | {key: even[key] for key in given}))
 
 
@@ -146,9 +151,11 @@ class _Guided(DynamicModel):
 
 
 class _Guide:
-    """Which nodes get labels, and the pilot data on which they get them."""
+    """Which nodes get labels, and the subsample on which they get them."""
 
-    def __init__(self, flat: DynamicModel, data: Sequences, rules: Rules) -> None:
+    def __init__(
+        self, flat: DynamicModel, data: Sequences, constraints: Constraints
+    ) -> None:
         self.template = template = flat.template
         moves = {name: _own_moves(flat, name) for name in flat.plan.sizes}
         self.constant = {n for n, m in moves.items() if (m == np.eye(len(m))).all()}
@@ -157,17 +164,19 @@ class _Guide:
         ]
         whole = bool(one_way or self.constant or template.end)
         size = max(8000, 50 * max(len(m.indptr) for m in flat.emission.members))
-        assert rules.summary is not None
-        self.pilot = pilot = _tamed(
-            pilot_data(data, rules.summary, size, whole), template
+        assert constraints.summary is not None
+        self.subset = subset = _tamed(
+            subsample(data, constraints.summary, size, whole), template
         )
         self.known = {
-            name: np.nan_to_num(pilot.frames[:, columns[0]], nan=-1).astype(np.intp)
+            name: np.nan_to_num(subset.frames[:, columns[0]], nan=-1).astype(np.intp)
             for name, columns in template.columns.items()
             if name in moves
         }
         self.seen = [name for name, own in self.known.items() if own.min() >= 0]
-        blank = [name for name in template.columns if not _is_told(flat, name, rules)]
+        blank = [
+            name for name in template.columns if not _is_told(flat, name, constraints)
+        ]
         settled = {*self.seen, *one_way}
         self.timed = [n for n in one_way if n not in self.seen and blank]
         self.free = {}
@@ -192,15 +201,15 @@ class _Guide:
             stream = template.streams.get(name, Stream(None, "categorical"))
             bank = template.banks.get(name) or stream._alone(1)
             points[name] = embed_streams(
-                {name: bank}, template.columns, {name: stream}, self.pilot.frames
+                {name: bank}, template.columns, {name: stream}, self.subset.frames
             ).astype(np.float64)
         return points
 
     def labels(
         self, view: int, at_random: bool, rng: np.random.Generator
     ) -> dict[Any, Array]:
-        template, pilot, points = self.template, self.pilot, self._points()
-        weights, labels = pilot.frame_weights, {}
+        template, subset, points = self.template, self.subset, self._points()
+        weights, labels = subset.frame_weights, {}
 
         def explain(own: Array, children: Any) -> None:
             for child in points.keys() & children:
@@ -212,9 +221,9 @@ class _Guide:
             size = max(template.end.get(name, [template.sizes[name] - 1])) + 1
             # Two chains that were cut alike would stay alike.
             parts = rng.gamma(4.0, size=size) if at_random or k else np.ones(size)
-            lengths = np.repeat(np.maximum(pilot.lengths, size), pilot.lengths)
+            lengths = np.repeat(np.maximum(subset.lengths, size), subset.lengths)
             cuts = np.cumsum(parts)[:-1] / parts.sum()
-            labels[name] = np.searchsorted(cuts, (pilot.times + 0.5) / lengths)
+            labels[name] = np.searchsorted(cuts, (subset.times + 0.5) / lengths)
             explain(labels[name], points)
         for name in sorted(self.free, key=lambda name: name not in self.constant):
             own = np.hstack([points[child] for child in self.free[name]])
@@ -230,12 +239,12 @@ class _Guide:
         at_random: bool,
         rng: np.random.Generator,
     ) -> Array:
-        pilot, size = self.pilot, self.template.sizes[name]
-        weights, embedded = pilot.frame_weights, replace(pilot, values=features)
+        subset, size = self.subset, self.template.sizes[name]
+        weights, embedded = subset.frame_weights, replace(subset, values=features)
         views = list(views_of(embedded, summarize(embedded, 1)))
         points = views[view % len(views)][0]
         if name in self.constant:
-            owners = np.repeat(np.arange(len(pilot)), pilot.lengths)
+            owners = np.repeat(np.arange(len(subset)), subset.lengths)
             points = _means(points, owners, weights)[owners]
         if at_random:
             distinct = np.unique(points.round(9), axis=0)
@@ -254,23 +263,23 @@ class _Guide:
         return levels.argsort(kind="stable").argsort()[labels]
 
     def step(
-        self, model: DynamicModel, labels: dict[Any, Array], rules: Rules
+        self, model: DynamicModel, labels: dict[Any, Array], constraints: Constraints
     ) -> DynamicModel:
         guided = _Guided(self.template, model.tables, model.banks, labels)
         guided.guessed = list(labels)
-        guesses = np.array([*labels.values()]).reshape(-1, self.pilot.n_frames).T
-        statistics = collect(guided, replace(self.pilot, states=guesses))
-        fitted = guided.update(statistics, rules)
+        guesses = np.array([*labels.values()]).reshape(-1, self.subset.n_frames).T
+        statistics = collect(guided, replace(self.subset, states=guesses))
+        fitted = guided.update(statistics, constraints)
         return DynamicModel(self.template, fitted.tables, fitted.banks)
 
 
-def _tamed(pilot: Sequences, template: Template) -> Sequences:
+def _tamed(subset: Sequences, template: Template) -> Sequences:
     """Pull in the Gaussian columns' lone outliers, which would each take a state."""
-    frames, tame = pilot.frames.copy(), without_strays(pilot).frames
+    frames, tame = subset.frames.copy(), without_strays(subset).frames
     for name, stream in template.streams.items():
         if stream.emission == "gaussian":
             frames[:, template.columns[name]] = tame[:, template.columns[name]]
-    return replace(pilot, values=frames)
+    return replace(subset, values=frames)
 
 
 def _own_moves(model: DynamicModel, name: Any) -> Array:
@@ -283,14 +292,14 @@ def _own_moves(model: DynamicModel, name: Any) -> Array:
     return table.reshape(-1, *table.shape[-2:]).max(axis=0)
 
 
-def _is_told(model: DynamicModel, name: Any, rules: Rules) -> bool:
+def _is_told(model: DynamicModel, name: Any, constraints: Constraints) -> bool:
     """Tell whether an observed node's given values already part its parents' states."""
     if name not in model.banks:
         rows = model.template.rows(name, model.tables)
         return not np.allclose(rows, rows[0])
     part = next(part for part in model.emission.parts if part.name == name)
     given = model.template.nodes[name].init
-    return bool(given) and parts_states(part.emission, part.rules(rules))
+    return bool(given) and parts_states(part.emission, part.constraints(constraints))
 
 
 def _means(points: Array, labels: Array, weights: Array) -> Array:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import Rules, Statistics, Trainable
+from .._training import Constraints, Statistics, Trainable
 from ._columns import Evidence, States, brief
 from ._factor_graph import Engine, log_table, make_engine
 from ._gaussians import (
@@ -275,7 +275,7 @@ class Learner(Trainable):
                 total[repr(name)] = total.get(repr(name), 0) + value
         return total
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         other, gaussians = copy(self), dict(self.model.gaussians)
         counts = {name: statistics[repr(name)] for name in self.locals}
         other.locals = self.locals.updated(counts, self.one_row)
@@ -287,7 +287,7 @@ class Learner(Trainable):
         other.model = self.model.with_parameters(other.locals.tables(), gaussians)
         return other
 
-    def log_prior(self, rules: Rules) -> float:
+    def log_prior(self, constraints: Constraints) -> float:
         return self.locals.log_prior(self.one_row)
 
     def is_solved_in_one_step(self, data: Sequences) -> bool:

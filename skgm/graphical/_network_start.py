@@ -15,8 +15,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from .._data import Array, Sequences, check_names, check_parameter
 from .._training import (
+    Constraints,
     Fit,
-    Rules,
     collect,
     floor_share,
     run_em,
@@ -140,7 +140,7 @@ class Training:
 
     def run(self, rng: np.random.Generator) -> Fit[Learner]:
         """Return the best fit. Only hidden nodes call for more than one start."""
-        settings, rules = self.settings, Rules()
+        settings, constraints = self.settings, Constraints()
         is_random = any(map(self._needs_seed, self.hidden))
         n_init = settings.n_init if is_random else 1
         runs = []
@@ -148,7 +148,7 @@ class Training:
             fit = run_em(
                 self._start(restart, own),
                 self.data,
-                rules,
+                constraints,
                 max_iter=settings.max_iter,
                 tol=settings.tol,
                 progress="BayesianNetwork" if settings.verbose else None,
@@ -156,7 +156,7 @@ class Training:
             if n_init == 1:
                 return fit
             likelihood = collect(fit.model, self.data)["log_likelihood"][0]
-            runs.append((likelihood + fit.model.log_prior(rules), fit))
+            runs.append((likelihood + fit.model.log_prior(constraints), fit))
         # Starts that differ only by rounding must not change places with the units.
         margin = 1e-9 * self.data.total_weight
         best = max(value for value, _ in runs)
@@ -219,7 +219,7 @@ class Training:
         seeded, soft = copy(learner), self.evidence.soft
         soft = soft | {k: table * soft.get(k, 1.0) for k, table in seeds.items()}
         seeded.evidence = replace(self.evidence, soft=soft)
-        moved = learner.update(collect(seeded, self.data), Rules())
+        moved = learner.update(collect(seeded, self.data), Constraints())
         # Given values are still where EM starts.
         for keys in locals_.groups():
             own = [nodes[key] for key in keys]

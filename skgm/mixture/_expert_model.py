@@ -13,7 +13,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import LOG_2PI
-from .._training import Rules, Statistics, Trainable, parallel_map
+from .._training import Constraints, Statistics, Trainable, parallel_map
 from .._training._softmax import (
     MAX_HALVINGS,
     damped_solve,
@@ -134,7 +134,7 @@ class ExpertTraining(Trainable):
             sums["squares"] = (weighted * residuals).sum(axis=2)
         return {name: np.array(value)[None] for name, value in sums.items()}
 
-    def update(self, statistics: Statistics, rules: Rules) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         sums = {name: value[0] for name, value in statistics.items()}
         experts = self.experts
         steps = [
@@ -144,7 +144,7 @@ class ExpertTraining(Trainable):
         if experts.noise is None:
             own_step = newton_step("expert", experts.weights, sums, self._ridge)
         else:
-            experts, own_step = self._regressed(sums, rules), np.zeros(1)
+            experts, own_step = self._regressed(sums, constraints), np.zeros(1)
         lowest = sums["log_likelihood"] - 1e-13 * self.data.total_weight
         for size in 0.5 ** np.arange(MAX_HALVINGS):
             gates = [gate + size * step for gate, step in zip(experts.gates, steps)]
@@ -153,7 +153,7 @@ class ExpertTraining(Trainable):
                 return trial
         return replace(self, experts=experts)
 
-    def _regressed(self, sums: Statistics, rules: Rules) -> Experts:
+    def _regressed(self, sums: Statistics, constraints: Constraints) -> Experts:
         """Maximise over the weights, and then over the variances."""
         weights, noise, gram = self.experts.weights, self.experts.noise, sums["gram"]
         assert noise is not None
@@ -164,5 +164,5 @@ class ExpertTraining(Trainable):
         counts = gram[:, -1, -1:]
         noise = np.divide(squares, counts, out=noise.copy(), where=counts > 1e-100)
         return Experts(
-            self.experts.gates, weights + step, np.maximum(noise, rules.floor)
+            self.experts.gates, weights + step, np.maximum(noise, constraints.floor)
         )

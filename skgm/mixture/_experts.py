@@ -35,7 +35,7 @@ from .._data import (
 )
 from .._models import kmeans
 from .._training import (
-    Rules,
+    Constraints,
     Summary,
     floor_share,
     parallel_map,
@@ -174,12 +174,14 @@ class MixtureOfExperts(BaseEstimator):
         if _classifies(self):
             rows[:, size:] = data.frames[:, size:]
         data = replace(data, values=np.insert(rows, size, 1.0, axis=1))
-        rules = Rules(floor=share * (summary.scale / summary.std)[size:] ** 2)
+        constraints = Constraints(
+            floor=share * (summary.scale / summary.std)[size:] ** 2
+        )
         fits = [
             run_em(
                 ExpertTraining(self._start(branches, summary, i, rng), data, alpha),
                 data,
-                rules,
+                constraints,
                 max_iter=max_iter,
                 tol=tol,
                 progress=type(self).__name__ if self.verbose else None,

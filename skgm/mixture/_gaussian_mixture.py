@@ -13,7 +13,7 @@ from .._base import BaseDensity, GaussianFamily, shape_of_means
 from .._data import Array, Sequences, check_integer
 from .._emissions import Gaussians, Mixture
 from .._models import IndependentModel, gaussians_by_clustering, search_start
-from .._training import Rules, reestimate
+from .._training import Constraints, reestimate
 
 
 class GaussianMixture(
@@ -151,7 +151,7 @@ class GaussianMixture(
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -162,11 +162,16 @@ class GaussianMixture(
             weights = reestimate(counts[None], np.ones((1, len(counts))))
             return IndependentModel(Mixture(weights, gaussians))
 
-        def find(rules: Rules) -> tuple[Gaussians, Array]:
+        def find(constraints: Constraints) -> tuple[Gaussians, Array]:
             named = self.init in ("kmeans", "random")
             if not (named or restart) and self.n_components > 1:
                 mixture = search_start(
-                    data, self.n_components, build, self.covariance_type, rules, rng
+                    data,
+                    self.n_components,
+                    build,
+                    self.covariance_type,
+                    constraints,
+                    rng,
                 ).emission
                 assert isinstance(mixture, Mixture)
                 return mixture.components, mixture.weights
@@ -176,11 +181,11 @@ class GaussianMixture(
                 method,
                 not restart,
                 self.covariance_type,
-                rules,
+                constraints,
                 rng,
             )
 
-        return self._start_emission(data, rules, given, find)
+        return self._start_emission(data, constraints, given, find)
 
     @property
     def _n_features_out(self) -> int:

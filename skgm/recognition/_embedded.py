@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import Emission, Mixture
-from .._training import Rules, Statistics, Trainable, reestimate, sum_statistics
+from .._training import Constraints, Statistics, Trainable, reestimate, sum_statistics
 from ._transcripts import Library
 
 # Neither staying nor leaving is ever ruled out by a few training examples.
@@ -88,14 +88,16 @@ class EmbeddedModel(Trainable):
             "log_likelihood": np.array([total]),
         }
 
-    def update(self, statistics: Statistics, rules: Rules) -> EmbeddedModel:
+    def update(self, statistics: Statistics, constraints: Constraints) -> EmbeddedModel:
         chances = reestimate(statistics["choices"][0], self.chances)
         return replace(
             self,
-            emission=self.emission.update(statistics, rules),
+            emission=self.emission.update(statistics, constraints),
             chances=np.clip(chances, _LEAST_CHANCE, 1 - _LEAST_CHANCE),
         )
 
-    def revive(self, statistics: Statistics, rules: Rules) -> EmbeddedModel | None:
-        emission = self.emission.revive(statistics, rules)
+    def revive(
+        self, statistics: Statistics, constraints: Constraints
+    ) -> EmbeddedModel | None:
+        emission = self.emission.revive(statistics, constraints)
         return None if emission is None else self.with_emission(emission)

@@ -34,7 +34,7 @@ from .._data import (
 )
 from .._emissions import Emission, covariance_structure
 from .._models import mix_up
-from .._training import Fit, Rules, parallel_map, run_em, threads
+from .._training import Constraints, Fit, parallel_map, run_em, threads
 from ..language._edit import align
 from . import _inputs as inputs
 from ._alignment import align_one
@@ -361,26 +361,31 @@ class Recognizer(
         def train(model: Any, stage: str) -> Fit[Any]:
             bar = stage if self.verbose else None
             limits = {"max_iter": self.max_iter, "tol": self.tol}
-            return run_em(model, data, rules, progress=bar, **limits)  # type: ignore[arg-type]
+            return run_em(model, data, constraints, progress=bar, **limits)  # type: ignore[arg-type]
 
         n_mix = MOST_GAUSSIANS if isinstance(self.n_mix, str) else self.n_mix
         # The summary's sample is sized by the number of Gaussians.
         self.weights_ = np.empty((plan.n_roots, n_mix))
-        rules = self._rules(data, Rules(one_frame=min(data.weights.min(), 1.0)))
-        fit, units = train(plan.flat_start(codes, rules), "flat start"), plan.units
+        constraints = self._constraints(
+            data, Constraints(one_frame=min(data.weights.min(), 1.0))
+        )
+        fit, units = (
+            train(plan.flat_start(codes, constraints), "flat start"),
+            plan.units,
+        )
         model: Any = fit.model
         if self.triphones:
             questions = inputs.check_questions(self.questions)
             limits = self.min_occupancy, self.max_tied_states
-            model, units = plan.tie(model, data, rules, questions, *limits)
+            model, units = plan.tie(model, data, constraints, questions, *limits)
         model = restructure(model, self.covariance_type)
         if self.n_mix == "auto":
-            n_frames = data.weights @ data.lengths / rules.one_frame
+            n_frames = data.weights @ data.lengths / constraints.one_frame
             n_mix = affordable_gaussians(
                 model, n_frames, self.covariance_type == "full"
             )
         if self.triphones or n_mix > 1 or self.covariance_type != "diag":
-            fit = train(mix_up(model, n_mix, data, rules), "last stage")
+            fit = train(mix_up(model, n_mix, data, constraints), "last stage")
         return fit, plan.with_chances(units, fit.model.chances)
 
     def _adopt(self, units: Units, arrays: Mapping[str, Array]) -> None:

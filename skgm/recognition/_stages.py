@@ -9,7 +9,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import Diagonal, Gaussians, Mixture, covariance_structure
-from .._training import Rules, collect
+from .._training import Constraints, collect
 from ._embedded import EmbeddedModel
 from ._transcripts import Library
 from ._tying import find_questions, grow_trees
@@ -35,13 +35,17 @@ class Plan:
         self.units = Units(lexicon, even, self.own, silence)
         self.words, self.library = words, Library.of(self.units.graphs(words))
 
-    def flat_start(self, transcripts: list[Array], rules: Rules) -> EmbeddedModel:
+    def flat_start(
+        self, transcripts: list[Array], constraints: Constraints
+    ) -> EmbeddedModel:
         """Give every state the mean and variance of all the frames."""
-        assert rules.summary is not None
+        assert constraints.summary is not None
         library, rows = self.library, (self.n_roots, 1)
-        variances = np.maximum(rules.summary.std**2 * rules.summary.varies, rules.floor)
+        variances = np.maximum(
+            constraints.summary.std**2 * constraints.summary.varies, constraints.floor
+        )
         gaussians = Gaussians(
-            np.tile(rules.summary.mean, rows),
+            np.tile(constraints.summary.mean, rows),
             Diagonal.from_variances(np.tile(variances, rows), None),
         )
         states = library.states[library.sources]
@@ -58,13 +62,13 @@ class Plan:
         self,
         model: EmbeddedModel,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         questions: list[tuple[Any, ...]] | None,
         min_occupancy: float,
         max_states: int | None,
     ) -> tuple[EmbeddedModel, Units]:
         """Gather each context's frames under `model`, and cluster the contexts."""
-        assert rules.summary is not None
+        assert constraints.summary is not None
         numbers: dict[Place, int] = {}
         places = self.units.places(self.words)
         keys = [place._replace(ordinal=0) for place in places]
@@ -76,7 +80,7 @@ class Plan:
         )
         moments = np.stack(np.broadcast_arrays(counts[:, None], first, second), axis=1)
         if questions is None:
-            means = model.emission.components.means / rules.summary.std
+            means = model.emission.components.means / constraints.summary.std
             questions = find_questions(
                 {
                     unit: means[own].mean(axis=0)
@@ -84,13 +88,13 @@ class Plan:
                     if unit != self.units.silence
                 }
             )
-        varies = rules.summary.varies | ~rules.summary.varies.any()
+        varies = constraints.summary.varies | ~constraints.summary.varies.any()
         asked = (*questions, (None,))
         entries, tree, parents = grow_trees(
             list(numbers),
             roots,
             moments[..., varies],
-            rules.floor[varies],
+            constraints.floor[varies],
             asked,
             min_occupancy,
             max_states,

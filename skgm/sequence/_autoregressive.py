@@ -21,7 +21,7 @@ from .._data import (
 from .._emissions import Autoregressions, Emission, Mixture
 from .._emissions._autoregression import side_by_side
 from .._models import ChainModel
-from .._training import Rules, run_em
+from .._training import Constraints, run_em
 from ._lagged import LaggedHMM
 
 # The edges need only rough state posteriors.
@@ -349,27 +349,28 @@ class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         flat: Emission,
         data: Sequences,
         at_random: bool,
-        rules: Rules,
+        constraints: Constraints,
         rng: np.random.Generator,
     ) -> ChainModel:
         # States that differ only in their edges cannot be found without any.
-        if "edges" not in rules.frozen and self.max_parents:
+        if "edges" not in constraints.frozen and self.max_parents:
             flat = _with_edges(flat, True)
-        return super()._search(chain, flat, data, at_random, rules, rng)
+        return super()._search(chain, flat, data, at_random, constraints, rng)
 
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
-        start = super()._start(data, rules, given, restart, rng) | dict(given)
+        start = super()._start(data, constraints, given, restart, rng) | dict(given)
         if "edges" in given:
             return start
         held = replace(
-            rules, frozen=frozenset(given) | rules.frozen & {*MarkovChain.names}
+            constraints,
+            frozen=frozenset(given) | constraints.frozen & {*MarkovChain.names},
         )
         model = run_em(
             self._build(start),

@@ -29,7 +29,7 @@ from .._models import (
     symbols_at_random,
     symbols_by_segments,
 )
-from .._training import SMALLEST_PROBABILITY, Fit, Rules
+from .._training import SMALLEST_PROBABILITY, Constraints, Fit
 from ._hmm import BaseHMM
 
 # The emission probabilities are stored dense: 800 MB at this size.
@@ -312,7 +312,7 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         self,
         chain: MarkovChain,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -328,7 +328,7 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
             cuts = np.cumsum(parts)[:-1] / parts.sum()
             start = symbols_by_segments(data, cuts, n_symbols)
         elif method == "auto" and not restart:
-            chain, start = search_symbols(chain, data, n_symbols, rules, rng)
+            chain, start = search_symbols(chain, data, n_symbols, constraints, rng)
         else:
             start = symbols_at_random(data, (n_states, n_symbols), rng)
         return chain.arrays() | {"emissionprob": start}
@@ -338,17 +338,19 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         super()._store(fit)
         self.alphabet_ = alphabet
 
-    def _report(self, fit: Fit[ChainModel], data: Sequences, rules: Rules) -> None:
-        super()._report(fit, data, rules)
+    def _report(
+        self, fit: Fit[ChainModel], data: Sequences, constraints: Constraints
+    ) -> None:
+        super()._report(fit, data, constraints)
         if (
             self.alphabet is not None
-            or "emissionprob" in rules.frozen
+            or "emissionprob" in constraints.frozen
             or not fit.history
         ):
             return
         # Halving a token in every state changes no posterior, so EM need not know.
         counts = symbol_counts(data.whole or data, self._n_symbols)[:-1]
-        once = np.flatnonzero((counts > 0) & (counts < 1.5 * rules.one_frame))
+        once = np.flatnonzero((counts > 0) & (counts < 1.5 * constraints.one_frame))
         shares = self.emissionprob_.copy()
         shares[:, once] /= 2
         shares[:, -1] += shares[:, once].sum(axis=1)

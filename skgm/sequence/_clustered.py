@@ -13,7 +13,7 @@ from .._chains import MarkovChain, is_left_right
 from .._data import Array, Sequences
 from .._emissions import Emission
 from .._models import ChainModel, emission_by_segments, search_labels
-from .._training import Rules, summarize
+from .._training import Constraints, summarize
 from ._hmm import BaseHMM
 
 
@@ -26,7 +26,7 @@ class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     def _flat(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         rng: np.random.Generator,
     ) -> Emission:
@@ -50,24 +50,30 @@ class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         flat: Emission,
         data: Sequences,
         at_random: bool,
-        rules: Rules,
+        constraints: Constraints,
         rng: np.random.Generator,
     ) -> ChainModel:
         """Part the states of a chain that can move back."""
-        return search_labels(chain, flat, data, self._embed, at_random, rules, rng)
+        return search_labels(
+            chain, flat, data, self._embed, at_random, constraints, rng
+        )
 
-    def _grow(self, model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
+    def _grow(
+        self, model: ChainModel, data: Sequences, constraints: Constraints
+    ) -> ChainModel:
         """Bring a model that started from `_flat` to its full size."""
         return model
 
-    def _rules(self, data: Sequences, rules: Rules) -> Rules:
-        return replace(rules, floor=np.zeros(data.n_features), summary=summarize(data))
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
+        return replace(
+            constraints, floor=np.zeros(data.n_features), summary=summarize(data)
+        )
 
     def _start_states(
         self,
         chain: MarkovChain,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -76,13 +82,13 @@ class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         own = {name: given[name] for name in names if name in given}
         if len(own) == len(names):
             return {}
-        flat = self._flat(data, rules, given, rng)
+        flat = self._flat(data, constraints, given, rng)
         if own:
-            grown = self._grow(ChainModel(chain, flat), data, rules).emission
+            grown = self._grow(ChainModel(chain, flat), data, constraints).emission
             flat = self._build_emission(grown.arrays() | own)
-            if parts_states(flat, rules) and self._state_axes().keys() & own:
+            if parts_states(flat, constraints) and self._state_axes().keys() & own:
                 return flat.arrays()
-            rules = replace(rules, frozen=rules.frozen | own.keys())
+            constraints = replace(constraints, frozen=constraints.frozen | own.keys())
         method = self.init if isinstance(self.init, str) else "auto"
         if method == "auto" and is_left_right(chain.transmat > 0):
             method = "segments"
@@ -90,16 +96,21 @@ class ClusteredHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
             size = self.n_states
             parts = rng.gamma(4.0, size=size) if restart else np.ones(size)
             cuts = np.cumsum(parts)[:-1] / parts.sum()
-            model = ChainModel(chain, emission_by_segments(flat, data, cuts, rules))
+            model = ChainModel(
+                chain, emission_by_segments(flat, data, cuts, constraints)
+            )
         else:
             at_random = method == "random" or restart > 0
-            model = self._search(chain, flat, data, at_random, rules, rng)
-        return model.chain.arrays() | self._grow(model, data, rules).emission.arrays()
+            model = self._search(chain, flat, data, at_random, constraints, rng)
+        return (
+            model.chain.arrays()
+            | self._grow(model, data, constraints).emission.arrays()
+        )
 
 
-def parts_states(emission: Emission, rules: Rules) -> bool:
-    assert rules.summary is not None
-    table = emission.score(Sequences.from_rows(rules.summary.sample, True))[0]
+def parts_states(emission: Emission, constraints: Constraints) -> bool:
+    assert constraints.summary is not None
+    table = emission.score(Sequences.from_rows(constraints.summary.sample, True))[0]
     return not np.allclose(table, table[0])
 
 

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from .._chains import MarkovChain
 from .._data import Array, Sequences, check_integer, check_parameter
 from .._emissions import Custom, check_by_state
-from .._training import Rules
+from .._training import Constraints
 from ._clustered import ClusteredHMM, refuse_frames
 
 
@@ -284,12 +284,12 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
     def _flat(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         rng: np.random.Generator,
     ) -> Custom:
-        assert rules.summary is not None
-        frames, weights = rules.summary.sample, rules.summary.sample_weights
+        assert constraints.summary is not None
+        frames, weights = constraints.summary.sample, constraints.summary.sample_weights
         return Custom.flat(self.emission, frames, weights, self.n_states)
 
 

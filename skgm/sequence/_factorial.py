@@ -34,7 +34,7 @@ from .._models import check_paths_exist
 from .._models._factorial import FactorialModel, MeanFieldModel
 from .._models._factorial_start import race_starts, random_means, residual_means
 from .._models._labels import check_chain_states
-from .._training import Fit, Rules, collect
+from .._training import Constraints, Fit, collect
 from ._factorial_causal import FactorialCausalMixin
 from ._gaussian_hmm import GaussianHMM
 
@@ -259,10 +259,10 @@ class FactorialHMM(  # type: ignore[call-arg]
             return FactorialModel(product, Additive(means, noise, product))
         return MeanFieldModel(product, Additive(means, noise, product), self.n_sweeps)
 
-    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
         if self.covariance_type == "additive":
             raise ValueError(SummedSources.refusal)
-        return super()._rules(data, rules)
+        return super()._constraints(data, constraints)
 
     def _blank_chains(self, mean_length: float) -> ProductChain:
         masks = (allowed_transitions(self.topology, size) for size in self._sizes())
@@ -271,16 +271,16 @@ class FactorialHMM(  # type: ignore[call-arg]
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
-        summary = rules.summary
+        summary = constraints.summary
         assert summary is not None
         blank = self._blank_chains(data.total_weight / data.weights.sum())
         structure, settings = covariance_structure(self.covariance_type)
-        variances = np.maximum(summary.std**2 * summary.varies / 2, rules.floor)
+        variances = np.maximum(summary.std**2 * summary.varies / 2, constraints.floor)
         noise = structure.from_variances(variances[None], settings)
 
         def build(means: Array, chains: ProductChain = blank) -> FactorialModel:
@@ -300,7 +300,7 @@ class FactorialHMM(  # type: ignore[call-arg]
             return build(0.01 * means + 0.99 * summary.mean / self.n_chains).arrays()
         if method != "auto" or "means" in given:
             return model.arrays()
-        held = replace(rules, frozen=rules.frozen | given.keys())
+        held = replace(constraints, frozen=constraints.frozen | given.keys())
         start = race_starts(blank, build, data, held, rng).arrays()
         # A transition that the pieces lack may yet occur in the rest.
         return start | {"transmat": 0.99 * start["transmat"] + 0.01 * blank.transmat}
@@ -335,10 +335,12 @@ class FactorialHMM(  # type: ignore[call-arg]
             data = replace(data, states=known if known.max() >= 0 else None)
         return self._fit(data)
 
-    def _report(self, fit: Fit[FactorialModel], data: Sequences, rules: Rules) -> None:
+    def _report(
+        self, fit: Fit[FactorialModel], data: Sequences, constraints: Constraints
+    ) -> None:
         statistics = fit.statistics or collect(fit.model, data)
         self.state_occupancy_ = fit.model.occupancy(statistics)
-        super()._report(fit, data, rules)
+        super()._report(fit, data, constraints)
 
     @property
     def _n_features_out(self) -> int:

@@ -20,7 +20,7 @@ from .._models import (
     mix_up,
     search_start,
 )
-from .._training import Rules
+from .._training import Constraints
 from ._hmm import BaseHMM
 
 
@@ -35,7 +35,7 @@ class GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # ty
         self,
         chain: MarkovChain,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -46,45 +46,45 @@ class GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # ty
         n_mix = self._gaussian_shape()[-1] if self._has_weights else 1
         found: dict[str, Any] = {}
 
-        def find(free: Rules) -> tuple[Gaussians, Array]:
+        def find(free: Constraints) -> tuple[Gaussians, Array]:
             if method == "auto" and not restart and self.n_states > 1:
-                model = self._search(chain, data, rules, rng)
+                model = self._search(chain, data, constraints, rng)
                 found.update(model.chain.arrays())
             else:
                 gaussians = self._one_a_state(method, data, free, restart, rng)
                 model = _chain_over(chain, gaussians)
-            mixture = mix_up(model, n_mix, data, rules).emission
+            mixture = mix_up(model, n_mix, data, constraints).emission
             assert isinstance(mixture, Mixture)
             return mixture.components, mixture.weights
 
-        return self._start_emission(data, rules, given, find) | found
+        return self._start_emission(data, constraints, given, find) | found
 
     def _one_a_state(
         self,
         method: str,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         restart: int,
         rng: np.random.Generator,
     ) -> Gaussians:
         size, structure = self.n_states, self.covariance_type
         if method != "segments":
             return gaussians_by_clustering(
-                data, size, method, not restart, structure, rules, rng
+                data, size, method, not restart, structure, constraints, rng
             )[0]
         parts = rng.gamma(4.0, size=size) if restart else np.ones(size)
         cuts = np.cumsum(parts)[:-1] / parts.sum()
-        return gaussians_by_segments(data, cuts, structure, rules)
+        return gaussians_by_segments(data, cuts, structure, constraints)
 
     def _search(
         self,
         chain: MarkovChain,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         rng: np.random.Generator,
     ) -> ChainModel:
         """Race several clusterings. Transitions are learnt too, unless given."""
-        learns = not rules.frozen & {"transmat", "endprob"}
+        learns = not constraints.frozen & {"transmat", "endprob"}
         sticky = chain.sticky()
 
         def build(gaussians: Gaussians, _: Array, persists: bool) -> ChainModel:
@@ -92,7 +92,7 @@ class GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # ty
 
         # Pieces of sequences say nothing of how whole ones start and end.
         held = {"startprob", "endprob"} if learns else set(chain.names)
-        race = replace(rules, frozen=frozenset(held))
+        race = replace(constraints, frozen=frozenset(held))
         best = search_start(data, self.n_states, build, self.covariance_type, race, rng)
         if learns:
             # A transition that the pieces lack may yet occur in the rest.

@@ -32,7 +32,7 @@ from .._models import (
     lean_on_labels,
     order_by_labels,
 )
-from .._training import Fit, Rules, collect, summarize
+from .._training import Constraints, Fit, collect, summarize
 from ._causal import CausalMixin
 from ._paths import PathsMixin
 
@@ -73,7 +73,7 @@ class BaseHMM(  # type: ignore[call-arg]
         self,
         chain: MarkovChain,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -85,20 +85,20 @@ class BaseHMM(  # type: ignore[call-arg]
         check_choice(self.end, "end", ("any", "last"))
         return (*MarkovChain.names, *self._emission_names())
 
-    def _rules_for(self, data: Sequences) -> Rules:
-        rules = super()._rules_for(data)
+    def _constraints_for(self, data: Sequences) -> Constraints:
+        constraints = super()._constraints_for(data)
         moves, stays, n_frames = (
-            check_real(getattr(self, name), name) * rules.one_frame
+            check_real(getattr(self, name), name) * constraints.one_frame
             for name in ("transmat_prior", "stickiness", "emission_prior")
         )
-        rules = replace(rules, transmat_prior=moves, stickiness=stays)
+        constraints = replace(constraints, transmat_prior=moves, stickiness=stays)
         if not n_frames:
-            return rules
+            return constraints
         # Without a summary the frames are tokens, and the sample can hold them all.
-        summary = rules.summary or summarize(data, data.n_frames)
+        summary = constraints.summary or summarize(data, data.n_frames)
         weights = summary.sample_weights * (n_frames / summary.sample_weights.sum())
         frames = Sequences.from_rows(summary.sample, data.has_missing)
-        return replace(rules, prior_frames=replace(frames, weights=weights))
+        return replace(constraints, prior_frames=replace(frames, weights=weights))
 
     def _build(self, arrays: Mapping[str, Any]) -> ChainModel:
         chain = MarkovChain.from_arrays(arrays, self.n_states)
@@ -110,7 +110,7 @@ class BaseHMM(  # type: ignore[call-arg]
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -128,7 +128,9 @@ class BaseHMM(  # type: ignore[call-arg]
             sums = arrays["transmat"].sum(axis=1)
             arrays["transmat"] *= ((1 - endprob) / np.where(sums > 0, sums, 1))[:, None]
         chain = MarkovChain.from_arrays(arrays | dict(given), self.n_states)
-        held = replace(rules, frozen=(rules.frozen | given.keys()) & set(chain.names))
+        held = replace(
+            constraints, frozen=(constraints.frozen | given.keys()) & set(chain.names)
+        )
         if data.states is None:
             return chain.arrays() | self._start_states(
                 chain, data, held, given, restart, rng
@@ -142,7 +144,7 @@ class BaseHMM(  # type: ignore[call-arg]
         start = chain.arrays() | start | dict(given)
         if self._states_are_interchangeable():
             start = self._permuted(start, order_by_labels(self._build(start), data))
-        return lean_on_labels(self._build(start), data, rules).arrays()
+        return lean_on_labels(self._build(start), data, constraints).arrays()
 
     @atomic
     def fit(
@@ -231,10 +233,12 @@ class BaseHMM(  # type: ignore[call-arg]
                 self.end = "last"
         return self._adopt(arrays, n_features)
 
-    def _report(self, fit: Fit[ChainModel], data: Sequences, rules: Rules) -> None:
+    def _report(
+        self, fit: Fit[ChainModel], data: Sequences, constraints: Constraints
+    ) -> None:
         statistics = fit.statistics or collect(fit.model, data)
         self.state_occupancy_ = fit.model.chain.occupancy(statistics)
-        super()._report(fit, data, rules)
+        super()._report(fit, data, constraints)
 
     @property
     def _n_features_out(self) -> int:

@@ -26,7 +26,7 @@ from .._data import (
 )
 from .._models import check_paths_exist, check_states
 from .._models._driven_model import DrivenModel
-from .._training import Fit, Rules, collect, parallel_map
+from .._training import Constraints, Fit, collect, parallel_map
 from ._hmm import rarely_visited, warn_unvisited
 from ._input_output_base import BaseInputOutput
 from ._input_output_stream import InputOutputStream, look_ahead
@@ -221,13 +221,15 @@ class InputOutputHMM(  # type: ignore[call-arg]
             data = replace(data, states=check_states(states, data, self.n_states))
             if self._is_warm():
                 given = self._arrays()
-            flat = self._build(self._flat(data, self._rules_for(data)) | given)
+            flat = self._build(self._flat(data, self._constraints_for(data)) | given)
             paths = flat.startprob, 1.0 * flat.gate.allowed, np.zeros(self.n_states)
             check_paths_exist(MarkovChain(*paths), data)
         return self._fit(data)
 
-    def _report(self, fit: Fit[DrivenModel], data: Sequences, rules: Rules) -> None:
-        super()._report(fit, data, rules)
+    def _report(
+        self, fit: Fit[DrivenModel], data: Sequences, constraints: Constraints
+    ) -> None:
+        super()._report(fit, data, constraints)
         counts = fit.model.occupancy(fit.statistics or collect(fit.model, data))
         self.state_occupancy_ = counts
         if unvisited := rarely_visited(counts):

@@ -27,9 +27,9 @@ from .._data import (
 )
 from .._emissions import Design, Regressions, covariance_structure
 from .._emissions._softmaxes import Softmaxes
-from .._models._driven_model import DrivenModel, DrivenRules
+from .._models._driven_model import DrivenConstraints, DrivenModel
 from .._models._driven_start import search_driven, start_by_labels
-from .._training import Fit, Rules, summarize
+from .._training import Constraints, Fit, summarize
 from .._training._gate import Gate, Inputs
 from ._clustered import refuse_frames
 from ._stream_spec import column_labels, find_places, set_tokens_aside
@@ -270,13 +270,15 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
 
     # Training
 
-    def _rules(self, data: Sequences, rules: Rules) -> DrivenRules:
-        rules = rules.with_floor(self.variance_floor, summarize(data))
-        return DrivenRules(**vars(rules), data=data)
+    def _constraints(
+        self, data: Sequences, constraints: Constraints
+    ) -> DrivenConstraints:
+        constraints = constraints.with_floor(self.variance_floor, summarize(data))
+        return DrivenConstraints(**vars(constraints), data=data)
 
-    def _flat(self, data: Sequences, rules: Rules) -> dict[str, Any]:
+    def _flat(self, data: Sequences, constraints: Constraints) -> dict[str, Any]:
         """Return arrays under which the states are alike and the inputs do nothing."""
-        summary, mask, n_states = rules.summary, self._mask(), self.n_states
+        summary, mask, n_states = constraints.summary, self._mask(), self.n_states
         assert summary is not None
         inputs, targets, width = (
             self.input_columns_,
@@ -299,7 +301,9 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
         if self._is_discrete:
             return arrays
         structure, settings = covariance_structure(self.covariance_type)
-        variances = np.maximum(summary.std**2 * summary.varies, rules.floor)[targets]
+        variances = np.maximum(summary.std**2 * summary.varies, constraints.floor)[
+            targets
+        ]
         covariance = structure.from_variances(
             np.tile(variances, (n_states, 1)), settings
         )
@@ -309,26 +313,28 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
-        assert isinstance(rules, DrivenRules)
-        flat = self._build(self._flat(data, rules) | dict(given))
+        assert isinstance(constraints, DrivenConstraints)
+        flat = self._build(self._flat(data, constraints) | dict(given))
         if "intercepts" in given:
             return flat.arrays()
         # Frozen outputs still need a start that parts the states.
-        held = given.keys() | rules.frozen & {*_TRANSITIONS, "coefs"}
-        rules = replace(rules, frozen=frozenset(held))
+        held = given.keys() | constraints.frozen & {*_TRANSITIONS, "coefs"}
+        constraints = replace(constraints, frozen=frozenset(held))
         method = self.init if isinstance(self.init, str) else "auto"
         n_states, ordered = self.n_states, is_left_right(self._mask())
         if data.states is not None:
-            return start_by_labels(flat, data, rules).arrays()
+            return start_by_labels(flat, data, constraints).arrays()
         if method == "segments" or (method == "auto" and ordered):
             parts = rng.gamma(4.0, size=n_states) if restart else np.ones(n_states)
             progress = (data.times + 0.5) / np.repeat(data.lengths, data.lengths)
             labels = np.searchsorted(np.cumsum(parts)[:-1] / parts.sum(), progress)
-            return start_by_labels(flat, replace(data, states=labels), rules).arrays()
+            return start_by_labels(
+                flat, replace(data, states=labels), constraints
+            ).arrays()
         at_random = method == "random" or restart > 0
-        return search_driven(flat, data, at_random, rules, rng).arrays()
+        return search_driven(flat, data, at_random, constraints, rng).arrays()

@@ -36,7 +36,7 @@ from .._emissions import (
 from .._emissions._autoregression import side_by_side
 from .._models import AutoregressiveModel, ChainModel, mix_up, search_labels
 from .._models._search import likeliest
-from .._training import Rules, parallel_map, pilot_data, run_em
+from .._training import Constraints, parallel_map, run_em, subsample
 from ._clustered import ClusteredHMM
 from ._forecast import check_output
 from ._stream import StateStream, causal_tables
@@ -153,13 +153,17 @@ class LaggedHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # ty
     def _flat(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         rng: np.random.Generator,
     ) -> Mixture:
-        summary, size, n_states = rules.summary, self.n_features_in_, self.n_states
+        summary, size, n_states = (
+            constraints.summary,
+            self.n_features_in_,
+            self.n_states,
+        )
         assert summary is not None
-        variance = np.maximum(summary.std**2 * summary.varies, rules.floor)[:size]
+        variance = np.maximum(summary.std**2 * summary.varies, constraints.floor)[:size]
         design = self._design(summary.mean[:size], variance)
         structure, settings = covariance_structure(self.covariance_type)
         bank = Autoregressions(
@@ -177,18 +181,18 @@ class LaggedHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # ty
         flat: Emission,
         data: Sequences,
         at_random: bool,
-        rules: Rules,
+        constraints: Constraints,
         rng: np.random.Generator,
     ) -> ChainModel:
         """Race states that differ in level against states that differ in dynamics."""
-        size, summary = self.n_features_in_, rules.summary
+        size, summary = self.n_features_in_, constraints.summary
         assert summary is not None
         if self.n_states == 1:
             return ChainModel(chain, flat)
 
         def by_level() -> ChainModel:
             # Left free, the coefficients would explain the levels away.
-            held = replace(rules, frozen=rules.frozen | {"coefs"})
+            held = replace(constraints, frozen=constraints.frozen | {"coefs"})
             return search_labels(
                 chain, flat, data, lambda x: x[:, :size], at_random, held, rng
             )
@@ -207,20 +211,24 @@ class LaggedHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # ty
             return np.hstack([products, errors**2]).round(9)
 
         def by_dynamics() -> ChainModel:
-            return search_labels(chain, flat, data, dynamics, at_random, rules, rng)
+            return search_labels(
+                chain, flat, data, dynamics, at_random, constraints, rng
+            )
 
         if data.n_features == size:
             return by_level()
         if at_random:
             return by_level() if rng.random() < 0.5 else by_dynamics()
-        pilot = pilot_data(data, summary, max(8000, 50 * self.n_states))
-        race = replace(rules, frozen=rules.frozen | set(chain.names))
+        subset = subsample(data, summary, max(8000, 50 * self.n_states))
+        race = replace(constraints, frozen=constraints.frozen | set(chain.names))
         starts = by_level(), by_dynamics()
-        fits = (run_em(m, pilot, race, max_iter=10, tol=1e-4) for m in starts)
-        return likeliest(fits, pilot).model
+        fits = (run_em(m, subset, race, max_iter=10, tol=1e-4) for m in starts)
+        return likeliest(fits, subset).model
 
-    def _grow(self, model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
-        return mix_up(model, self.n_mix, data, rules)
+    def _grow(
+        self, model: ChainModel, data: Sequences, constraints: Constraints
+    ) -> ChainModel:
+        return mix_up(model, self.n_mix, data, constraints)
 
     # Methods that need the past
 

@@ -22,7 +22,7 @@ from .._data import (
 from .._models._dynamics import NAMES, OPTIONAL, SQUARE, Dynamics, shapes
 from .._models._dynamics_start import start_dynamics
 from .._models._linear_model import LinearModel
-from .._training import Rules, floor_share, summarize
+from .._training import Constraints, floor_share, summarize
 from ._linear_inference import LinearInferenceMixin
 
 _MAX_STATES = 1000
@@ -220,15 +220,15 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
             frozen |= {"initial_mean", "initial_covariance"}
         return frozenset(frozen)
 
-    def _rules(self, data: Sequences, rules: Rules) -> Rules:
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
         share = check_real(self.variance_floor, "variance_floor")
-        summary, frozen = summarize(data), rules.frozen
+        summary, frozen = summarize(data), constraints.frozen
         # So few first states span no volume, and new sequences would start outside it.
-        if share and data.weights.sum() <= self.n_states * rules.one_frame:
+        if share and data.weights.sum() <= self.n_states * constraints.one_frame:
             frozen |= {"initial_covariance"}
         scale = np.delete(summary.scale, self._inputs())
         floor = floor_share(share) * scale**2
-        return replace(rules, frozen=frozen, floor=floor, summary=summary)
+        return replace(constraints, frozen=frozen, floor=floor, summary=summary)
 
     def _build(self, arrays: Mapping[str, Any]) -> LinearModel:
         inputs = self._inputs()
@@ -240,7 +240,7 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -251,11 +251,11 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
             )
         if given.keys() >= set(NAMES) - set(OPTIONAL):
             return {}
-        assert rules.summary is not None
+        assert constraints.summary is not None
         start = start_dynamics(
             data,
             self.n_states,
-            rules.summary,
+            constraints.summary,
             self._inputs(),
             self._diagonal(),
             given,

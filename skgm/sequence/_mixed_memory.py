@@ -21,7 +21,7 @@ from .._models._coupled_model import (
     join_labels,
 )
 from .._models._labels import check_chain_states
-from .._training import Rules, run_em
+from .._training import Constraints, run_em
 from ._hmm import rarely_visited
 from ._multi_stream import MultiStreamHMM
 from ._stream_spec import Stream
@@ -196,7 +196,7 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -243,9 +243,11 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         alone.topology, alone.variance_floor = self.topology, self.variance_floor
         if isinstance(self.init, str) and self.init in alone._init_methods:
             alone.init = self.init
-        rules = alone._rules_for(data)
-        model = alone._build(alone._start(data, rules, given, restart, rng) | given)
-        held = replace(rules, frozen=frozenset(given))
+        constraints = alone._constraints_for(data)
+        model = alone._build(
+            alone._start(data, constraints, given, restart, rng) | given
+        )
+        held = replace(constraints, frozen=frozenset(given))
         fit = run_em(model, data, held, max_iter=_STEPS_ALONE, tol=1e-4)
         arrays = fit.model.arrays()
         if given or data.states is not None or not alone._states_are_interchangeable():

@@ -21,7 +21,7 @@ from .._data import (
 )
 from .._emissions import Emission, Part, Streams
 from .._models import ChainModel
-from .._training import Fit, Rules, summarize
+from .._training import Constraints, Fit, summarize
 from ._clustered import ClusteredHMM
 from ._custom_hmm import CustomHMM, check_frozen_together
 from ._stream_spec import (
@@ -352,23 +352,25 @@ class MultiStreamHMM(NamedParts, ClusteredHMM, auto_wrap_output_keys=None):  # t
         super()._store(fit)
         self.columns_, self.alphabets_ = layout
 
-    def _rules(self, data: Sequences, rules: Rules) -> Rules:
-        return rules.with_floor(self.variance_floor, summarize(data))
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
+        return constraints.with_floor(self.variance_floor, summarize(data))
 
     def _flat(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         rng: np.random.Generator,
     ) -> Streams:
         return self._join(
-            flat_emissions(self._alone(), self.columns_, data, rules, rng)
+            flat_emissions(self._alone(), self.columns_, data, constraints, rng)
         )
 
     def _embed(self, frames: Array) -> Array:
         streams = self._streams()
         return embed_streams(self._alone(), self.columns_, streams, frames)
 
-    def _grow(self, model: ChainModel, data: Sequences, rules: Rules) -> ChainModel:
-        return grow_mixtures(self._streams(), model, data, rules)
+    def _grow(
+        self, model: ChainModel, data: Sequences, constraints: Constraints
+    ) -> ChainModel:
+        return grow_mixtures(self._streams(), model, data, constraints)

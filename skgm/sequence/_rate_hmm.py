@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._data import Array, Sequences, check_parameter
 from .._emissions import Bernoulli, Poisson, Rates
-from .._training import Rules
+from .._training import Constraints
 from ._clustered import ClusteredHMM, refuse_frames
 
 
@@ -54,12 +54,12 @@ class _RateStates(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[cal
     def _flat(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         rng: np.random.Generator,
     ) -> Rates:
-        assert rules.summary is not None
-        means = np.clip(rules.summary.mean, 1e-3, self._family.largest - 1e-3)
+        assert constraints.summary is not None
+        means = np.clip(constraints.summary.mean, 1e-3, self._family.largest - 1e-3)
         return self._family(np.tile(means, (self.n_states, 1)))
 
     def _embed(self, frames: Array) -> Array:

@@ -23,7 +23,7 @@ from .._emissions import Gaussians, check_variances
 from .._emissions._random_mean import RandomMeans
 from .._emissions._segments import Regions, SegmentEmission, Trends
 from .._models._segment_model import SemiMarkovModel, check_table
-from .._training import Fit, Rules, collect, run_em
+from .._training import Constraints, Fit, collect, run_em
 from ._gaussian_hmm import GaussianHMM, GaussianStates
 from ._hmm import BaseHMM, exits_left_by
 
@@ -128,9 +128,9 @@ class BaseSegmentModel(GaussianStates, auto_wrap_output_keys=None):  # type: ign
         super()._store(fit)
         self.max_duration_ = fit.model.durations.longest
 
-    def _report(self, fit: Fit[Any], data: Sequences, rules: Rules) -> None:
+    def _report(self, fit: Fit[Any], data: Sequences, constraints: Constraints) -> None:
         fit = replace(fit, statistics=fit.statistics or collect(fit.model, data))
-        super()._report(fit, data, rules)
+        super()._report(fit, data, constraints)
         self.state_occupancy_ = fit.model.occupancy(fit.statistics)
 
     def _state_keys(self) -> Array:
@@ -157,7 +157,7 @@ class BaseSegmentModel(GaussianStates, auto_wrap_output_keys=None):  # type: ign
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
@@ -178,7 +178,7 @@ class BaseSegmentModel(GaussianStates, auto_wrap_output_keys=None):  # type: ign
                 self._means(given).reshape(size, -1, data.n_features).mean(1)
             )
             hmm.init = known
-        held = replace(rules, frozen=frozenset(known))
+        held = replace(constraints, frozen=frozenset(known))
         plain = hmm._build(hmm._start(data, held, known, restart, rng) | known)
         plain = run_em(plain, data, held, max_iter=_HMM_STEPS, tol=1e-3).model
         statistics, graph = collect(plain, data), plain.chain.graph
@@ -186,11 +186,13 @@ class BaseSegmentModel(GaussianStates, auto_wrap_output_keys=None):  # type: ign
         counts = np.zeros((size, size))
         counts[graph.sources, graph.targets] = statistics["transitions"][0]
         np.fill_diagonal(counts, 0.0)
-        visits = statistics["starts"][0] + counts.sum(axis=0) + 1e-3 * rules.one_frame
+        visits = (
+            statistics["starts"][0] + counts.sum(axis=0) + 1e-3 * constraints.one_frame
+        )
         extra = np.maximum(plain.occupancy(statistics) / visits - 1, 0.5)
         flat = uninformed_chain(moves | np.eye(size, dtype=bool), self.end == "last", 1)
         rows = np.column_stack([counts, statistics["exits"][0]])
-        rows += 0.1 * rules.one_frame * np.column_stack([moves, flat.endprob > 0])
+        rows += 0.1 * constraints.one_frame * np.column_stack([moves, flat.endprob > 0])
         rows /= rows.sum(axis=1, keepdims=True)
         transmat, endprob = rows[:, :-1], rows[:, -1]
         if "transmat" in given:
@@ -206,7 +208,9 @@ class BaseSegmentModel(GaussianStates, auto_wrap_output_keys=None):  # type: ign
         copies = np.arange(size).repeat(np.prod(shape[1:-1], dtype=int))
         start = plain.emission.take(copies, shape).arrays()
         if self.segment == "random-mean":
-            start["mean_variances"] = np.maximum(start["covariances"] / 2, rules.floor)
+            start["mean_variances"] = np.maximum(
+                start["covariances"] / 2, constraints.floor
+            )
             start["covariances"] = start["mean_variances"]
         return start | {
             **dict(zip(MarkovChain.names, (startprob, transmat, endprob))),

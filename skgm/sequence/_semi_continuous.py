@@ -13,7 +13,7 @@ from .._base import GaussianFamily, shape_of_means
 from .._data import Sequences, check_distribution, check_integer, check_parameter
 from .._emissions import Gaussians, SharedPool
 from .._models import gaussians_around, gaussians_by_clustering
-from .._training import Rules
+from .._training import Constraints
 from ._clustered import ClusteredHMM
 
 
@@ -157,17 +157,17 @@ class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None
     def _flat(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         rng: np.random.Generator,
     ) -> SharedPool:
         size, structure = self.n_components, self.covariance_type
         if "means" in given:
-            held = replace(rules, frozen=frozenset({"means"}))
+            held = replace(constraints, frozen=frozenset({"means"}))
             pool, counts = gaussians_around(data, self._means(given), structure, held)
         else:
             pool, counts = gaussians_by_clustering(
-                data, size, "kmeans", True, structure, rules, rng
+                data, size, "kmeans", True, structure, constraints, rng
             )
         shares = 0.99 * counts / counts.sum() + 0.01 / size
         return SharedPool(np.tile(shares, (self.n_states, 1)), pool)

@@ -15,11 +15,11 @@ from .._emissions import (
     Mixture,
     Part,
     Streams,
-    column_rules,
+    column_constraints,
     covariance_structure,
 )
 from .._models import STEPS_BETWEEN_SPLITS, ChainModel
-from .._training import Rules, run_em
+from .._training import Constraints, run_em
 from ._categorical_hmm import CategoricalHMM
 from ._clustered import ClusteredHMM
 from ._stream_spec import Stream
@@ -32,13 +32,13 @@ def flat_emissions(
     models: Mapping[str, Any],
     columns: Mapping[str, Array],
     data: Sequences,
-    rules: Rules,
+    constraints: Constraints,
     rng: np.random.Generator,
 ) -> dict[str, Emission]:
     """Return, for each stream, an emission whose states are all alike."""
     emissions: dict[str, Emission] = {}
     for name, model in models.items():
-        own = column_rules(rules, columns[name])
+        own = column_constraints(constraints, columns[name])
         if isinstance(model, ClusteredHMM):
             emissions[name] = model._flat(data, own, {}, rng)
         elif isinstance(model, CategoricalHMM):
@@ -70,7 +70,10 @@ def embed_streams(
 
 
 def grow_mixtures(
-    streams: Mapping[str, Stream], model: ChainModel, data: Sequences, rules: Rules
+    streams: Mapping[str, Stream],
+    model: ChainModel,
+    data: Sequences,
+    constraints: Constraints,
 ) -> ChainModel:
     """Double the Gaussians of mixture streams, training in between."""
 
@@ -84,24 +87,24 @@ def grow_mixtures(
     while isinstance(model.emission, Streams) and any(
         map(next_size, model.emission.parts)
     ):
-        fit = run_em(model, data, rules, max_iter=STEPS_BETWEEN_SPLITS, tol=0)
+        fit = run_em(model, data, constraints, max_iter=STEPS_BETWEEN_SPLITS, tol=0)
         assert isinstance(fit.model.emission, Streams) and fit.statistics is not None
         grown = []
         for part in fit.model.emission.parts:
             emission, counts = part.emission, part.own(fit.statistics)["counts"]
             if isinstance(emission, Mixture) and (size := next_size(part)):
-                emission = emission.grow(size, counts, part.rules(rules))
+                emission = emission.grow(size, counts, part.constraints(constraints))
             grown.append(emission)
         model = fit.model.with_emission(fit.model.emission.with_emissions(grown))
     return model
 
 
-def _flat_gaussians(model: Any, rules: Rules) -> Emission:
+def _flat_gaussians(model: Any, constraints: Constraints) -> Emission:
     """Give each state one Gaussian, that of all the frames."""
-    summary, n_states = rules.summary, model.n_states
+    summary, n_states = constraints.summary, model.n_states
     assert summary is not None
     structure, settings = covariance_structure(model.covariance_type)
-    variances = np.maximum(summary.std**2 * summary.varies, rules.floor)
+    variances = np.maximum(summary.std**2 * summary.varies, constraints.floor)
     means = np.tile(summary.mean, (n_states, 1))
     covariance = structure.from_variances(np.tile(variances, (n_states, 1)), settings)
     if not model._has_weights:

@@ -25,7 +25,7 @@ from .._models._dynamics import SQUARE
 from .._models._dynamics_start import start_dynamics
 from .._models._regimes import REGIME_NAMES, Regimes, stacked
 from .._models._switching_model import Sampler, SwitchingModel
-from .._training import Rules, summarize
+from .._training import Constraints, summarize
 from ._forecast import check_output, chosen
 from ._gaussian_hmm import GaussianHMM
 from ._hmm import BaseHMM
@@ -244,8 +244,8 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         # The start labels every frame, so the frames must be local.
         return self._pack(X, reset=reset)
 
-    def _rules(self, data: Sequences, rules: Rules) -> Rules:
-        return rules.with_floor(self.variance_floor, summarize(data))
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
+        return constraints.with_floor(self.variance_floor, summarize(data))
 
     def _states_are_interchangeable(self) -> bool:
         # A regime has no mean of its own to be ranked by.
@@ -255,18 +255,18 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         self,
         chain: MarkovChain,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
         """Start every regime as one system of all the data."""
-        assert rules.summary is not None
+        assert constraints.summary is not None
         known = stacked(given, self._shape())
         start = start_dynamics(
             data,
             self.n_components,
-            rules.summary,
+            constraints.summary,
             diagonal=self._diagonal(),
             given={name: array.mean(axis=0) for name, array in known.items()},
             rng=rng if restart else None,
@@ -276,13 +276,13 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     def _start(
         self,
         data: Sequences,
-        rules: Rules,
+        constraints: Constraints,
         given: Mapping[str, Any],
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
         blind = replace(data, states=None)
-        flat = self._build(super()._start(blind, rules, given, restart, rng))
+        flat = self._build(super()._start(blind, constraints, given, restart, rng))
         flat.sampler, known = None, stacked(given, self._shape())
         if self.n_states == 1 or any((a != a[0]).any() for a in known.values()):
             return flat.arrays()
@@ -295,7 +295,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
             frozen=tuple(chain),
             random_state=rng,
         )
-        held = replace(rules, frozen=rules.frozen | given.keys())
+        held = replace(constraints, frozen=constraints.frozen | given.keys())
         return separate_regimes(flat, guide, data, held, known).arrays()
 
     @property

@@ -13,7 +13,7 @@ from .._data import Array, Sequences
 from .._models._dynamics_start import start_dynamics
 from .._models._regimes import Regimes
 from .._models._switching_model import SwitchingModel
-from .._training import Fit, Rules, parallel_map, run_em, summarize
+from .._training import Constraints, Fit, parallel_map, run_em, summarize
 from ._gaussian_hmm import GaussianHMM
 
 _GUIDE_STEPS = 20
@@ -25,7 +25,7 @@ def separate_regimes(
     flat: SwitchingModel,
     guide: GaussianHMM,
     data: Sequences,
-    rules: Rules,
+    constraints: Constraints,
     given: Mapping[str, Array],
 ) -> SwitchingModel:
     """Race two starts, given a model whose regimes are all one system.
@@ -35,9 +35,9 @@ def separate_regimes(
     """
 
     def train(model: SwitchingModel, labelled: Sequences) -> Fit[SwitchingModel]:
-        held = replace(rules, frozen=rules.frozen | set(MarkovChain.names))
+        held = replace(constraints, frozen=constraints.frozen | set(MarkovChain.names))
         model = run_em(model, labelled, held, max_iter=_LABELLED_STEPS, tol=0).model
-        return run_em(model, data, rules, max_iter=_RACE_STEPS, tol=0)
+        return run_em(model, data, constraints, max_iter=_RACE_STEPS, tol=0)
 
     data = replace(data, values=data.values[:])
     model, labelled = _label(flat, guide, data, "diag")

@@ -14,7 +14,7 @@ from sklearn.pipeline import make_pipeline
 
 from skgm._data import Sequences, ragged
 from skgm._emissions import Diagonal, Gaussians, Mixture
-from skgm._training import Rules, summarize
+from skgm._training import Constraints, summarize
 from skgm.language import NGramModel, PronunciationModel
 from skgm.metrics import word_error_rate, word_error_scorer
 from skgm.preprocessing import DeltaFeatures
@@ -75,14 +75,14 @@ def test_e_step_and_best_path_equal_enumeration(stored, monkeypatch):
     x, means = np.random.default_rng(0).normal(size=(7, 1)), np.array([-1, 0.5, 0.1])
     data = Sequences(x, np.array([0, 7]), np.array([2.0]), states=np.zeros(7, int))
     plan = Plan(lexicon, {"a": 1, "b": 1, "sil": 1}, "sil", ragged(["x", "y"]))
-    rules, codes = (
-        Rules(floor=np.zeros(1), summary=summarize(data)),
+    constraints, codes = (
+        Constraints(floor=np.zeros(1), summary=summarize(data)),
         np.array([0, 1, 0]),
     )
     stays = np.array([0.6, 0.2, 0.7, 0.35])
     bank = Gaussians(means[:, None], Diagonal.from_variances(np.ones((3, 1)), None))
     model = replace(
-        plan.flat_start([codes], rules),
+        plan.flat_start([codes], constraints),
         emission=Mixture(np.ones((3, 1)), bank),
         chances=np.column_stack([stays, 1 - stays]),
     )

@@ -143,7 +143,7 @@ def test_own_statistics_change_nothing(make):
     estimator = make()
     data, model = estimator._pack(draw(estimator), reset=False), estimator._model()
     own = model.emission.own_statistics(collect(model, data))
-    updated = model.emission.update(own, estimator._rules_for(data))
+    updated = model.emission.update(own, estimator._constraints_for(data))
     for name, array in model.emission.arrays().items():
         # Categorical smoothing moves the probabilities a little.
         assert_allclose(updated.arrays()[name], array, atol=1e-3)
@@ -380,7 +380,7 @@ def test_a_forecast_gives_each_token_its_probability():
 
 def test_restarts_are_ranked_with_the_prior():
     class TwoStarts(PoissonHMM):
-        def _start(self, data, rules, given, restart, rng):
+        def _start(self, data, constraints, given, restart, rng):
             stay = [0.5, 0.9][restart]
             transmat = [[stay, 1 - stay], [1 - stay, stay]]
             return CHAIN | {"transmat": transmat, "endprob": [0, 0], "lambdas": RATES}

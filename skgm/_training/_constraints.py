@@ -17,7 +17,7 @@ _SMALLEST_FLOOR = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
-class Rules:
+class Constraints:
     """Settings that stay fixed through one fit.
 
     Attributes
@@ -47,7 +47,7 @@ class Rules:
     stickiness: float = 0.0
     prior_frames: Sequences | None = None
 
-    def with_floor(self, variance_floor: float, summary: Summary) -> Rules:
+    def with_floor(self, variance_floor: float, summary: Summary) -> Constraints:
         """Add the summary, and the floor that its scale implies."""
         floor = floor_share(variance_floor) * summary.scale**2
         return replace(self, floor=floor, summary=summary)

@@ -16,7 +16,7 @@ _LONGEST_PIECE = 400
 _Pieces = dict[float, tuple[Array, float]]
 
 
-def pilot_data(
+def subsample(
     data: Sequences, summary: Summary, n_frames: int, whole: bool = False
 ) -> Sequences:
     """Return distinct pieces of sequences, or `whole` ones, about `n_frames` in all.
