@@ -2,11 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
+import pkgutil
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.extending import intrinsic, overload
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.extending import intrinsic, is_jitted, overload
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -18,12 +23,57 @@ _OPTIONS: dict[str, Any] = {
 }
 
 
+@cache
+def _shared_stamp() -> bytes:
+    """Hash the files that go into every kernel. numba watches only a kernel's own."""
+    digest = hashlib.sha256()
+    for name in ("_compile.py", "_vectors.py"):
+        digest.update(pkgutil.get_data(__package__, name) or b"")
+    return digest.digest()
+
+
+class _CacheFile(IndexDataCacheFile):
+    """Takes a damaged or outdated file for a missing one, which is then replaced."""
+
+    def __init__(self, folder: str, name: str, stamp: Any) -> None:
+        self.stamp = stamp, _shared_stamp()
+        super().__init__(folder, name, self.stamp)
+
+    def _load_index(self) -> dict[Any, str]:
+        with suppress(Exception):  # Unpickling can raise anything.
+            return super()._load_index()
+        return {}
+
+    def save(self, key: Any, data: Any) -> None:
+        # The index is written first. If the disk then fills, it names old code.
+        super().save(key, (self.stamp, key, data))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):
+            *label, data = super().load(key)
+            if label == [self.stamp, key]:
+                return data
+        return None
+
+
+class _Cache(FunctionCache):
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CacheFile(self.cache_path, self._impl.filename_base, stamp)
+
+    def save_overload(self, sig: Any, data: Any) -> None:
+        with suppress(OSError):  # A full disk costs only the next start its speed.
+            super().save_overload(sig, data)
+
+
 def kernel(function: F) -> F:
     """Compile a serial function that releases the GIL, cached on disk if possible."""
-    try:
-        return cast(F, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # No cache folder is writable.
-        return cast(F, numba.njit(**_OPTIONS)(function))
+    compiled = numba.njit(**_OPTIONS)(function)
+    if is_jitted(compiled):
+        with suppress(RuntimeError, OSError):  # No writable folder, or no source.
+            compiled._cache = _Cache(function)
+    return cast(F, compiled)
 
 
 def inline(function: F) -> F:

@@ -4,8 +4,7 @@ Left to itself, the compiler keeps loops over a few states scalar, and the sums 
 longer ones in memory. BLAS spends much of a small product on packing it.
 
 Nothing here checks bounds, and rows must be contiguous. Each function's Python body
-says what it does, and runs when the JIT is off. numba's cache misses edits to this
-file, so delete `__pycache__` after one.
+says what it does, and runs when the JIT is off.
 """
 
 import operator
