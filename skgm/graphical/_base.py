@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -24,6 +25,7 @@ from ._columns import (
     brief,
     check_node,
     encode,
+    node_of,
     read_columns,
     stack,
     state_array,
@@ -64,6 +66,26 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
     ) -> tuple[Network, Evidence]:
         """Adapt the model to the rows, and to the nodes that are asked about."""
         return network, evidence
+
+    def _conditions(self, network: Any) -> Collection[Hashable]:
+        """Return the nodes that are given, and have no distribution."""
+        return ()
+
+    def _count_rows(
+        self, evidence: Evidence, weights: Array, ignored: Collection[int] = ()
+    ) -> Array:
+        """Set `n_samples_seen_`, and tell which rows have anything to teach."""
+        used = (weights > 0) & evidence.informative(ignored)
+        if not used.any():
+            raise ValueError("X has no row that shows the value of a modelled node.")
+        self.n_samples_seen_ = float(weights[used].sum() / min(1, weights[used].min()))
+        return used
+
+    def _n_frames(self, X: Any) -> int:
+        network, evidence, unseen = self._read(X)
+        nodes = [*network.states, *network.continuous]
+        rows = evidence.informative([*map(nodes.index, self._conditions(network))])
+        return max(int(np.any([rows, *unseen.values()], axis=0).sum()), 1)
 
     def _unseen_probability(self, name: Hashable) -> float:
         # Classes share their categories, and a new one must not favour the smallest.
@@ -137,11 +159,15 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         check_is_fitted(self)
         network, table = self._network(), as_table(X)
         columns = read_columns(table, self._array_columns(table, network))
+        nodes = {*network.states, *network.continuous}
+        columns = {node_of(name, nodes): own for name, own in columns.items()}
         columns.pop(without, None)
         open_nodes = getattr(self, "open_nodes_", ())
         evidence, unseen = encode(
             columns, len(table), network.states, network.continuous, soft, open_nodes
         )
+        for name, rows in unseen.items():
+            columns[name].check_unseen(network.states[name], rows)
         return network, evidence, unseen
 
     def _array_columns(self, table: Any, network: Network) -> list[Hashable]:
@@ -236,7 +262,7 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         """
         network, evidence, unseen = self._read(X, soft)
         network, evidence = self._focus(network, evidence, ())
-        logs = np.concatenate(map_blocks(network.log_likelihoods, network, evidence))
+        logs = _log_likelihoods(network, evidence)
         for name, rows in unseen.items():
             logs[rows] += np.log(self._unseen_probability(name))
         return logs
@@ -350,7 +376,10 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         return self._as_output(columns, like=as_table(X))
 
     def impute(self, X: Any, *, soft: Any = None) -> Any:
-        """Fill each missing entry with its most probable state, or with its mean.
+        """Fill the gaps in each row: discrete ones jointly, and others by their means.
+
+        The states are the likeliest combination. If further discrete nodes are unknown,
+        they are the likelier of `most_probable`'s and of each gap's own best state.
 
         Parameters
         ----------
@@ -365,14 +394,18 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         network, evidence, _ = self._read(X, soft)
         table = as_table(X)
         columns = read_columns(table, self.columns_)
-        posteriors, filled = self._marginals(network, evidence, columns), {}
-        for name, column in columns.items():
-            if name in network.states:
-                states = column.spelled(network.states[name])
-                best = states[posteriors[name].argmax(axis=1)]
+        known = {*network.states, *network.continuous}
+        nodes = {label: node_of(label, known) for label in columns}
+        posteriors = self._marginals(network, evidence, list(nodes.values()))
+        network, evidence = self._focus(network, evidence, posteriors)
+        gaps = {nodes[label]: column.missing for label, column in columns.items()}
+        codes, filled = _fill_jointly(network, evidence, gaps, posteriors), {}
+        for label, column in columns.items():
+            if (name := nodes[label]) in network.states:
+                best = column.spelled(network.states[name])[codes[name]]
             else:
                 best = posteriors[name][:, 0]
-            filled[name] = column.filled(best)
+            filled[label] = column.filled(best)
         return self._as_output(filled, like=table)
 
     # Classifying
@@ -425,6 +458,41 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         """
         best = self.predict_proba(X, soft=soft).argmax(axis=1)
         return self.classes_[best]
+
+
+def _fill_jointly(
+    network: Network,
+    evidence: Evidence,
+    gaps: Mapping[Hashable, Array],
+    posteriors: Mapping[Hashable, Array],
+) -> dict[Hashable, Array]:
+    """Return the states of each discrete node, with its gaps filled.
+
+    The best state of each gap alone may make an impossible row. The best joint state
+    never does, but it maximises over the other unknown nodes where it should sum.
+    """
+    codes, is_gap = evidence.codes.copy(), np.zeros(evidence.codes.shape, bool)
+    for k, name in enumerate(network.states):
+        if name in gaps:
+            is_gap[:, k] = rows = gaps[name]
+            codes[rows, k] = posteriors[name][rows].argmax(axis=1)
+    if (rows := np.flatnonzero(is_gap.sum(axis=1) > 1)).size:
+        parts = map_blocks(network.most_probable, network, evidence[rows])
+        joint = np.concatenate([complete.codes for _, complete in parts])
+        joint = np.where(is_gap[rows], joint, codes[rows])
+        differs = (joint != codes[rows]).any(axis=1)
+        rows, joint = rows[differs], joint[differs]
+        if rows.size:
+            together, alone = (
+                _log_likelihoods(network, replace(evidence[rows], codes=own))
+                for own in (joint, codes[rows])
+            )
+            codes[rows[together > alone]] = joint[together > alone]
+    return dict(zip(network.states, codes.T))
+
+
+def _log_likelihoods(network: Network, evidence: Evidence) -> Array:
+    return np.concatenate(map_blocks(network.log_likelihoods, network, evidence))
 
 
 def _chosen(network: Network, variables: Any) -> list[Hashable]:

@@ -34,9 +34,10 @@ from ._nodes import Node
 class BayesianNetwork(BaseNetwork):
     """A directed graph over the columns of a table, and any hidden nodes.
 
-    Text, categories, booleans and whole numbers with at most 20 values are discrete. So
-    are integers that fill half their range. Other numbers are Gaussian, with a mean
-    that is linear in the continuous parents, for each state of the discrete ones.
+    Text, categories and booleans are discrete. So are whole numbers of any dtype, if
+    they have at most 20 common values or count from 0 or 1 as codes do. Other numbers
+    are Gaussian, with a mean that is linear in the continuous parents, for each state
+    of the discrete ones.
 
     Parameters
     ----------
@@ -278,10 +279,12 @@ class BayesianNetwork(BaseNetwork):
         # A value in a row of no weight is no state.
         lenient = [n for n in self.open_nodes_ if n not in (self.categories or {})]
         evidence = encode(columns, n_rows, states, continuous, soft, lenient)[0]
-        used = weights > 0
+        given = [
+            k for k, n in enumerate([*states, *continuous]) if nodes[n].conditional
+        ]
+        used = self._count_rows(evidence, weights, given)
         fit = Training(nodes, states, evidence[used], weights[used], self).run(rng)
         self._store(fit.model.model, fit.model.n_parameters)
-        self.n_samples_seen_ = float(weights.sum() / min(1, weights[used].min()))
         self.history_, self.n_iter_ = np.array(fit.history), len(fit.history)
         self.converged_ = bool(fit.converged)
         if self.max_iter and not fit.converged:
@@ -328,6 +331,9 @@ class BayesianNetwork(BaseNetwork):
         if self.inference == "exact":
             network, evidence = network.pruned(evidence, wanted)
         return network.expecting(evidence), evidence
+
+    def _conditions(self, network: NetworkModel) -> Collection[Hashable]:
+        return network.conditional
 
     def _n_parameters(self) -> int:
         return self.n_parameters_

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from functools import cached_property
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -16,11 +17,12 @@ from .._data import Array, check_parameter, is_missing, ragged
 
 States: TypeAlias = Mapping[Hashable, Sequence[Any]]
 
-# A NaN, or a float beside them in an array, turns a column of codes into floats.
 # The probability of a category that training lacked, where all models must agree.
 UNSEEN = 1e-6
-_MOST_FLOAT_CODES = 20
+# A column with this many values, none of them seen in training, is some other column.
+_MOST_UNSEEN = 10
 _LARGEST_VALUE = 1e100
+_NUMBER = Real | Decimal | np.bool_
 
 
 class Column:
@@ -74,35 +76,14 @@ class Column:
     @property
     def is_whole(self) -> bool:
         """Whether it holds no fraction, so that its values could be states."""
-        values = self.distinct[1]
-        return not any(_is_float(v) and not float(v).is_integer() for v in values)
+        return not any(map(_is_fraction, self.distinct[1]))
 
     @property
-    def is_continuous(self) -> bool:
-        """Whether it holds floats, other than a few whole ones."""
-        if (
-            self._is_numeric
-            and (np.modf(np.asarray(self.data, float))[0] ** 2 > 0).any()
-        ):
-            return True
-        values = self.distinct[1]
-        if hasattr(self.data, "cat") or not any(map(_is_float, values)):
-            return False
-        if len(values) <= _MOST_FLOAT_CODES and self.is_whole:
-            return False
-        return self.data.dtype.kind == "f" or all(isinstance(v, Real) for v in values)
-
-    @property
-    def is_scattered(self) -> bool:
-        """Whether it holds many integers that, unlike codes, lie far apart."""
-        values = self.distinct[1]
-        return (
-            len(values) > _MOST_FLOAT_CODES
-            and not hasattr(self.data, "cat")
-            and self.data.dtype.kind in "iuO"
-            and all(isinstance(value, Integral) for value in values)
-            and int(max(values)) - int(min(values)) >= 2 * len(values)
-        )
+    def holds_numbers(self) -> bool:
+        """Whether all its values are numbers, and its type does not say categories."""
+        if self._is_numeric or hasattr(self.data, "cat"):
+            return self._is_numeric
+        return all(isinstance(value, _NUMBER) for value in self.distinct[1])
 
     def states(self) -> list[Any]:
         """Return its categories, or else its values in order."""
@@ -119,15 +100,7 @@ class Column:
     def codes(self, states: Sequence[Any], is_open: bool) -> tuple[Array, Array]:
         """Return state numbers, -1 if missing or unseen; and which rows are unseen."""
         index, values = self.distinct
-        places = {state: k for k, state in enumerate(states)}
-        found = [places.get(value, -2) for value in values]
-        if -2 in found and not all(isinstance(value, str) for value in values):
-            # A network file names states "TRUE" or "1", which a table reader converts.
-            parsed = [_parsed(state) for state in states]
-            if len(set(parsed)) == len(states):
-                places |= {state: k for k, state in enumerate(parsed)}
-                found = [places.get(value, -2) for value in values]
-        codes = np.array([*found, -1])[index]
+        codes = np.array([*_find(values, states, is_open), -1])[index]
         unseen = codes == -2
         if unseen.any():
             if not is_open:
@@ -139,13 +112,35 @@ class Column:
             codes[unseen] = -1
         return codes, unseen
 
+    def check_unseen(self, states: Sequence[Any], unseen: Array) -> None:
+        """Refuse values that are not new categories, but another kind of data."""
+        index, values = self.distinct
+        new = [values[k] for k in np.unique(index[unseen])]
+        are_numbers = [isinstance(state, _NUMBER) for state in states]
+        fractions = [value for value in new if _is_fraction(value)]
+        if fractions and all(are_numbers) and not any(map(_is_fraction, states)):
+            raise ValueError(
+                f"Column {self.name!r} holds {fractions[0]}, but its states are the "
+                f"whole numbers {brief(states)}. Round it, or fit a BayesianNetwork "
+                f"with categories={{{self.name!r}: 'continuous'}}."
+            )
+        if unseen.sum() < (index >= 0).sum():
+            return
+        is_other_type = {isinstance(v, _NUMBER) for v in new}.isdisjoint(are_numbers)
+        if is_other_type or (len(new) > 1 and unseen.sum() >= _MOST_UNSEEN):
+            raise ValueError(
+                f"No value of column {self.name!r} was seen in fit: it holds "
+                f"{brief(new)}, but its states are {brief(states)}. Write it as in "
+                "training, or set it to NaN to go without it."
+            )
+
     def numbers(self) -> Array:
         """Return floats, NaN if missing."""
         data = self.data
         if not self._is_numeric:
             index, values = self.distinct
             for value in values:
-                if not isinstance(value, Real | np.bool_):
+                if not isinstance(value, _NUMBER):
                     raise ValueError(
                         f"Node {self.name!r} is continuous, but was given {value!r}."
                     )
@@ -159,13 +154,18 @@ class Column:
         return numbers
 
     def spelled(self, states: Sequence[Any]) -> Array:
-        """Return the states, as booleans or numbers if the column holds them so."""
+        """Return the states as the column writes them, such as 1 for "1"."""
         values = self.distinct[1]
-        is_text = any(isinstance(value, str) for value in values)
+        own = dict(zip(_find(values, states, False), values))
+        if any(isinstance(value, str) for value in values):
+            if not any(isinstance(state, str) for state in states):
+                states = list(map(str, states))
         # A column that is all NaN has floats only by default.
-        if not is_text and (values or self.data.dtype.kind in "biu"):
+        elif values or self.data.dtype.kind in "biu":
             states = [_parsed(state) for state in states]
-        return state_array(states)
+        return state_array(
+            [s if own.get(k, s) == s else own[k] for k, s in enumerate(states)]
+        )
 
     def filled(self, best: Array) -> Any:
         """Return the data with `best` in the gaps."""
@@ -185,8 +185,48 @@ class Column:
         return np.where(missing, best if numeric else best.astype(object), data)
 
 
-def _is_float(value: Any) -> bool:
-    return isinstance(value, float | np.floating)
+def _is_fraction(value: Any) -> bool:
+    is_float = isinstance(value, float | np.floating | Decimal)
+    return is_float and not float(value).is_integer()
+
+
+def _find(values: Sequence[Any], states: Sequence[Any], any_case: bool) -> list[int]:
+    """Return the place of each value among the states, or -2.
+
+    Files turn states into text, so "1", "TRUE" and "(0, 5]" match what they spell.
+    """
+    places = {state: k for k, state in enumerate(states)}
+    found = [places.get(value, -2) for value in values]
+    if -2 not in found:
+        return found
+    spelled, folded = (_places(map(key, states)) for key in (_as_read, _folded))
+    for k, value in enumerate(values):
+        if found[k] >= 0:
+            continue
+        place = spelled.get(_as_read(value))
+        # As texts, "01" and "1" are two names.
+        if place is not None and isinstance(value, str) != isinstance(
+            states[place], str
+        ):
+            found[k] = place
+        elif any_case:
+            found[k] = folded.get(_folded(value), -2)
+    return found
+
+
+def _places(keys: Iterable[Any]) -> dict[Any, int]:
+    """Number the keys, unless two are equal, which makes any match a guess."""
+    listed = list(keys)
+    places = {key: k for k, key in enumerate(listed)}
+    return places if len(places) == len(listed) else {}
+
+
+def _as_read(value: Any) -> Any:
+    return value if isinstance(value, _NUMBER) else _parsed(str(value).strip())
+
+
+def _folded(value: Any) -> Any:
+    return value.strip().casefold() if isinstance(value, str) else value
 
 
 def _parsed(state: Any) -> Any:
@@ -195,9 +235,9 @@ def _parsed(state: Any) -> Any:
         return state
     if state.lower() in ("true", "false"):
         return state.lower() == "true"
-    if re.fullmatch(r"-?\d+(\.\d+)?", state):
-        return float(state) if "." in state else int(state)
-    return state
+    if re.fullmatch(r"-?\d+", state):
+        return int(state)
+    return float(state) if re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", state) else state
 
 
 def brief(items: Collection[Any]) -> str:
@@ -273,6 +313,13 @@ class Evidence:
         """Whether any row shows each discrete variable, then each continuous one."""
         return np.r_[(self.codes >= 0).any(0), ~np.isnan(self.values).all(0)]
 
+    def informative(self, ignored: Collection[int] = ()) -> Array:
+        """Tell which rows say anything of a variable, numbered as in `shown`."""
+        known = np.hstack([self.codes >= 0, ~np.isnan(self.values)])
+        for variable, table in self.soft.items():
+            known[:, variable] |= np.ptp(table, axis=1) > 0
+        return np.delete(known, list(ignored), axis=1).any(axis=1)
+
     @staticmethod
     def join(parts: Sequence[Evidence]) -> Evidence:
         """Put blocks of hard evidence end to end."""
@@ -299,6 +346,11 @@ def check_node(name: Any, nodes: Collection[Hashable], where: str) -> None:
         )
 
 
+def node_of(name: Any, nodes: Collection[Hashable]) -> Any:
+    """Return the node that a column stands for: a file turns the name 0 into "0"."""
+    return str(name) if name not in nodes and str(name) in nodes else name
+
+
 def encode(
     columns: Mapping[Hashable, Column],
     n_rows: int,
@@ -315,8 +367,8 @@ def encode(
     codes = np.full((len(states), n_rows), -1, np.int64)
     values = np.full((n_rows, len(continuous)), np.nan)
     unseen = {}
-    for name, column in columns.items():
-        check_node(name, numbers, where)
+    for label, column in columns.items():
+        check_node(name := node_of(label, numbers), numbers, where)
         if name in states:
             codes[numbers[name]], rows = column.codes(states[name], name in open_nodes)
             if rows.any():

@@ -30,6 +30,7 @@ from .._training import threads
 from ._base import BaseNetwork
 from ._columns import Column, as_table, brief, check_node, encode, read_columns
 from ._factor_graph import log_table, make_engine
+from ._kinds import is_countable
 from ._markov_model import MarkovModel, choose_objective
 
 Clique = tuple[Hashable, ...]
@@ -79,14 +80,14 @@ def _declared(states: Any, what: str = "states") -> dict[Hashable, list[Any]]:
     return declared
 
 
-def _found_states(column: Column, rows: Any) -> list[Any]:
-    column = Column(column.name, column.data[rows])
-    if column.is_continuous:
+def _found_states(column: Column, weights: Array, is_target: bool) -> list[Any]:
+    used = Column(column.name, column.data[weights > 0])
+    if not (is_countable(column, weights) or (is_target and used.is_whole)):
         raise ValueError(
             f"Column {column.name!r} is continuous, but MarkovNetwork is discrete. Bin "
             "it with KBinsDiscretizer(encode='ordinal'), or list its values in states."
         )
-    if not (states := column.states()):
+    if not (states := used.states()):
         raise ValueError(f"Column {column.name!r} is all missing; declare its states.")
     return states
 
@@ -249,7 +250,7 @@ class MarkovNetwork(BaseNetwork):
         )
 
     def _categories(
-        self, columns: dict[Hashable, Column], rows: Any
+        self, columns: dict[Hashable, Column], weights: Array
     ) -> dict[Hashable, list[Any]]:
         """Return the states of each column that `states` leaves open."""
         declared = _declared(self.states)
@@ -259,7 +260,7 @@ class MarkovNetwork(BaseNetwork):
             if name in declared:
                 raise ValueError(f"Both categories and states describe {name!r}.")
         return {
-            name: given.get(name) or _found_states(column, rows)
+            name: given.get(name) or _found_states(column, weights, name == self.target)
             for name, column in columns.items()
             if name not in declared
         }
@@ -268,11 +269,11 @@ class MarkovNetwork(BaseNetwork):
         """Settle each column's states on all classes, so that scores compare."""
         table = as_table(X)
         columns = read_columns(table, range(table.shape[1]))
-        return clone(self).set_params(categories=self._categories(columns, weights > 0))
+        return clone(self).set_params(categories=self._categories(columns, weights))
 
-    def _layout(self, columns: dict[Hashable, Column], rows: Any) -> list[Clique]:
+    def _layout(self, columns: dict[Hashable, Column], weights: Array) -> list[Clique]:
         """Set the nodes' states, and return the cliques."""
-        declared, found = _declared(self.states), self._categories(columns, rows)
+        declared, found = _declared(self.states), self._categories(columns, weights)
         self.open_nodes_ = list(found)
         self.states_ = dict.fromkeys(columns) | found | declared
         if self.structure is not None:
@@ -327,14 +328,14 @@ class MarkovNetwork(BaseNetwork):
         columns, n_rows = self._training_columns(X, y)
         weights = check_weights(sample_weight, n_rows)
         rows = weights > 0
-        cliques = self._layout(columns, rows)
+        cliques = self._layout(columns, weights)
         evidence, unseen = encode(
             columns, n_rows, self.states_, open_nodes=self.open_nodes_
         )
         for name, own in unseen.items():
             if rows[own].any():
                 raise ValueError(f"Column {name!r} has values that categories lacks.")
-        self.n_samples_seen_ = float(weights.sum() / min(1, weights[rows].min()))
+        rows = self._count_rows(evidence, weights)
         evidence, weights = evidence[rows].distinct(weights[rows])
         number = {name: k for k, name in enumerate(self.states_)}
         # Mean field's bound can be raised without limit, and samples are too noisy.

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._data import Array, check_parameter
 from ._columns import Column, brief, check_node, encode
+from ._kinds import is_measured
 from ._local_set import make_locals
 from ._network_model import NetworkModel
 from ._network_start import given_values, make_gaussian, shared_gaussians
@@ -65,13 +66,13 @@ def states_of_columns(
                 _CONTINUOUS if is_named else declared_states(given[name], owner)
             )
             continue
+        is_number = is_measured(column, weights)
         if not weights.all():
             column = Column(name, column.data[weights > 0])
         must_count = (
             _is_discrete(node) or name in of_discrete or name == estimator.target
         )
-        is_measured = column.is_continuous or column.is_scattered
-        if is_measured and not (must_count and column.is_whole):
+        if is_number and not (must_count and column.is_whole):
             found[name] = _CONTINUOUS
         else:
             # A column that is all missing says nothing of its kind.

@@ -108,8 +108,7 @@ def test_small_weights_do_not_make_an_unseen_category_likely():
 
 
 def test_every_graph_of_a_fold_gives_a_column_the_same_kind(rng):
-    # The 21st value is in the second half alone, so the folds' kinds differ.
-    x = np.r_[np.arange(400) % 20, 20.0]
+    x = np.r_[np.arange(200) % 20, np.arange(200) + 100]
     X = pd.DataFrame({"x": x, "noise": rng.integers(2, size=len(x))})
     graphs = [None, [("noise", "x")], "chow-liu", "bic"]
     for rows, is_discrete in (X[:200], True), (X[200:], False):
