@@ -27,6 +27,15 @@ _TOKEN = re.compile(
     re.DOTALL | re.VERBOSE,
 )
 _PROPERTY = re.compile(r'(?:"[^"\n]*+"|[^;{}])*+;|[^;\n]*+;')
+_COMMENT = r"//[^\n]*+|/\*.*?\*/"
+_PIECE = re.compile(rf'"[^"\n]*+"|{_COMMENT}|[^"/,|()\[\]]++|.', re.DOTALL)
+# What precedes the last such bracket of a statement, since names may hold others.
+_ENCLOSED = {
+    closing: re.compile(
+        rf'((?>"[^"\n]*+"|{_COMMENT}|[^;{{}}"/)]++|[/)])*)\{closing}', re.DOTALL
+    )
+    for closing in "){}"
+}
 _NUMBER = re.compile(r"\+?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?|-0\.?0*", re.ASCII)
 _KEYWORD = "network|variable|probability|property|type|discrete|default|table"
 # Starts a name that is percent-encoded, since few readers take quoted ones.
@@ -39,6 +48,35 @@ class _Block(NamedTuple):
     at: int
     parents: list[str]
     entries: list[tuple[int, Any, list[float]]]
+
+
+def _by_spaces(pieces: list[str]) -> list[str]:
+    """Split as the format does. It has no brackets in names."""
+    if not set(pieces).isdisjoint("()[]"):
+        return []
+    return re.findall(r'"[^"]*"|[^\s,|"]+', "".join(pieces))
+
+
+def _by_outer_commas(pieces: list[str], commas: str = ",") -> list[str]:
+    """Split outside brackets, which need not match, as in the interval (0, 5]."""
+    depth, names = 0, [list[str]()]
+    for piece in pieces:
+        depth += (piece in "([") - (piece in ")]")
+        if piece in commas and depth <= 0:
+            names.append([])
+        else:
+            names[-1].append(piece)
+    return [name for name in ("".join(own).strip() for own in names) if name]
+
+
+def _by_commas(pieces: list[str]) -> list[str]:
+    return [name.strip() for name in "".join(pieces).split(",") if name.strip()]
+
+
+def _name(text: str) -> str:
+    if text.startswith(_ESCAPED):
+        return unquote(text.removeprefix(_ESCAPED))
+    return text[1:-1] if re.fullmatch(r'"[^"]*"', text) else text
 
 
 class _Parser:
@@ -71,16 +109,25 @@ class _Parser:
             if (token := self.next()) != wanted:
                 raise self.unexpected(token, repr(wanted))
 
-    def names(self, closing: str) -> list[str]:
-        names = []
-        while (token := self.next()) != closing:
-            if token in ("", *"{}()[];"):
-                raise self.unexpected(token, f"a name or {closing!r}")
-            escaped = token.startswith(_ESCAPED)
-            names.append(
-                unquote(token[len(_ESCAPED) :]) if escaped else token.strip('"')
-            )
-        return names
+    def enclosed(self, closing: str) -> list[str]:
+        """Return the pieces of a list of names, less its comments."""
+        if not (match := _ENCLOSED[closing].match(self.text, self.end)):
+            while (token := self.next()) not in ("", *"{};"):
+                pass
+            raise self.unexpected(token, f"a name or {closing!r}")
+        self.end = match.end()
+        pieces = _PIECE.findall(match[1])
+        return [" " if piece[:2] in ("//", "/*") else piece for piece in pieces]
+
+    def names(self, closing: str, count: int | None) -> list[str]:
+        """Read as the format says, or else let names hold spaces and brackets."""
+        pieces = self.enclosed(closing)
+        readings = []
+        for split in _by_spaces, _by_outer_commas, _by_commas:
+            readings.append(names := [_name(text) for text in split(pieces)])
+            if len(names) == count:
+                return names
+        return readings[0] or readings[1]
 
     def numbers(self) -> list[float]:
         numbers = []
@@ -104,18 +151,21 @@ class _Parser:
                 raise self.error("this property does not end in ';'.")
 
     def parse(self) -> None:
-        if (token := self.next()) != "network":
-            xml = " (XMLBIF is another format)" * token.startswith("<")
-            raise self.unexpected(token, f"'network'{xml}")
-        self.names("{")
-        list(self.attributes())
-        while token := self.next():
+        token, wanted = self.next(), "'network', 'variable' or 'probability'"
+        if token.startswith("<"):
+            raise self.unexpected(token, f"{wanted} (XMLBIF is another format)")
+        if token == "network":
+            self.enclosed("{")
+            list(self.attributes())
+            token = self.next()
+        while token:
             if token == "variable":
                 self.variable()
             elif token == "probability":
                 self.probability()
             else:
-                raise self.unexpected(token, "'variable' or 'probability'")
+                raise self.unexpected(token, wanted)
+            token, wanted = self.next(), "'variable' or 'probability'"
         if not self.states:
             raise self.error("the network has no variables.")
         for name, block in self.blocks.items():
@@ -127,7 +177,7 @@ class _Parser:
                 raise self.error(f"{name!r} has no probability block.", at)
 
     def variable(self) -> None:
-        at, names = self.at, self.names("{")
+        at, names = self.at, self.names("{", 1)
         if len(names) != 1:
             raise self.error(f"a variable needs one name, not {names[:5]}.", at)
         name = names[0]
@@ -135,7 +185,9 @@ class _Parser:
             self.expect("discrete", "[")
             count = self.next()
             self.expect("]", "{")
-            states = self.names("}")
+            states = self.names(
+                "}", int(count) if re.fullmatch("[0-9]{1,9}", count) else None
+            )
             if name in self.states:
                 raise self.error(f"{name!r} is declared twice.")
             if not states or count != str(len(states)):
@@ -151,7 +203,10 @@ class _Parser:
 
     def probability(self) -> None:
         self.expect("(")
-        at, names = self.at, self.names(")")
+        at, pieces = self.at, self.enclosed(")")
+        names = [_name(text) for text in _by_outer_commas(pieces, ",|")]
+        if not self.states.keys() >= set(names):
+            names = [_name(text) for text in _by_spaces(pieces)] or names
         if not names or len(set(names)) < len(names):
             raise self.error(
                 f"expected a variable and its distinct parents, not {names[:9]}."
@@ -161,7 +216,8 @@ class _Parser:
         self.expect("{")
         self.blocks[names[0]] = block = _Block(at, names[1:], [])
         for token in self.attributes("(", "table", "default"):
-            at, key = self.at, tuple(self.names(")")) if token == "(" else token
+            at, n_parents = self.at, len(block.parents)
+            key = tuple(self.names(")", n_parents)) if token == "(" else token
             block.entries.append((at, key, self.numbers()))
 
     def tables(self) -> dict[str, Array]:
@@ -217,7 +273,8 @@ def read_bif(path: FilePath, *, encoding: str = "utf-8") -> BayesianNetwork:
     """Read a discrete Bayesian network from a BIF file.
 
     Rows, `table` and `default` entries, comments and quoted names are understood, and
-    properties are skipped. Rows within 0.01 of summing to 1 are scaled to do so.
+    properties are skipped. Names that commas separate may hold spaces and brackets.
+    Rows within 0.01 of summing to 1 are scaled to do so.
 
     Parameters
     ----------

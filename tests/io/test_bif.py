@@ -1,5 +1,8 @@
 """BIF files, against the independent reader in pyAgrum."""
 
+import re
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pyagrum
@@ -80,6 +83,8 @@ def test_published_networks(name, shared_data, tmp_path):
         ("\n", " "),
         ("network", "\ufeff// Made by hand; { see notes }\nnetwork"),
         (",", " "),
+        ("network garden {\n}\n", ""),
+        ("sun, cloud,", "sun, /* (a, b) */ cloud, // c }\n"),
         (" | ", " "),
         ("sky", '"sky"'),
         ("garden", '"my garden"'),
@@ -99,7 +104,7 @@ def test_other_spellings(old, new, tmp_path):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        (GARDEN, "", "line 1: expected 'network', but found the end"),
+        (GARDEN, "", "line 1: the network has no variables"),
         ("network", "<?xml", "XMLBIF"),
         ("[ 3 ]", "[ 4 ]", "line 4: 'sky' declares 4 states, but lists 3"),
         ("cloud", "sun", "line 4: 'sky' lists a state twice"),
@@ -181,6 +186,56 @@ def test_a_fitted_network_scores_the_same_after_writing(tmp_path):
     write_bif(path := tmp_path / "fitted.bif.gz", network)
     rows = np.column_stack([X, np.full(len(X), np.nan)])
     assert_allclose(read_bif(path).score_samples(rows), network.score_samples(X))
+
+
+@pytest.mark.parametrize(
+    "states",
+    [
+        ["very low", "so so", "very high"],
+        ["(0, 2.5]", "(2.5, 5]", "[5, inf)"],
+        ["sun (full)", "cloud [thin]", "rain"],
+        ["1) sun", "2) cloud", ":-("],
+    ],
+)
+def test_states_with_spaces_and_brackets(states, tmp_path):
+    text = GARDEN.replace("sun, cloud, rain", ", ".join(states))
+    text = text.replace("(sun)", f"({states[0]})")
+    rows = [
+        f"({sky}, {hose}) {k / 8}, {1 - k / 8}; // (a note)\n"
+        for k, (sky, hose) in enumerate(product(states, ["on", "off"]))
+    ]
+    network = read_bif(saved(tmp_path, re.sub("table 0.8.*", "".join(rows), text)))
+    assert network.states_["sky"] == states
+    assert_allclose(network.tables_["hose"], [[0.4, 0.6], [0, 1], [0, 1]])
+    assert_allclose(network.tables_["wet"][..., 0].ravel(), np.arange(6) / 8)
+
+
+def test_variables_with_spaces_and_brackets(tmp_path):
+    text = GARDEN.replace("sky", "the sky (am)").replace("hose", "garden hose")
+    network = read_bif(saved(tmp_path, text))
+    assert network.parents_["wet"] == ["the sky (am)", "garden hose"]
+
+
+def test_a_file_from_pgmpy_with_no_network_block(shared_data):
+    network = read_bif(shared_data / "formats" / "no_network_block.bif")
+    assert len(network.parents_) == 11
+    assert_allclose(network.tables_["Erk"][0, 0], [1 / 9, 5 / 6, 1 / 18])
+
+
+@pytest.mark.parametrize("names", [["age", "size", "dose"], [0, 1, 2]])
+def test_a_network_read_back_takes_its_own_table(names, tmp_path):
+    rng = np.random.default_rng(0)
+    columns = [
+        pd.cut(rng.normal(size=60), 3),
+        rng.integers(2, size=60),
+        pd.Categorical(rng.choice([1e-5, 0.5], 60)),
+    ]
+    X = pd.DataFrame(dict(zip(names, columns)))
+    network = BayesianNetwork([names[:2], names[1:]]).fit(X)
+    write_bif(path := tmp_path / "own.bif", network)
+    copy, X = read_bif(path), X.mask(rng.random(X.shape) < 0.2)
+    assert_allclose(copy.score_samples(X), network.score_samples(X))
+    pd.testing.assert_frame_equal(copy.impute(X), network.impute(X))
 
 
 def test_what_cannot_be_written_leaves_the_file_alone(tmp_path):
