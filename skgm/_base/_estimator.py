@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from functools import wraps
@@ -15,6 +14,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import Sequences, is_bag, map_bag, pack_sequences
+from .._training import warn
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -106,7 +106,7 @@ class SequenceInputMixin:
 
 def warn_not_converged(estimator: Any, unit: str, stacklevel: int) -> None:
     """Say that `max_iter` ran out. `tol` is on the gain for each `unit` of data."""
-    warnings.warn(
+    warn(
         f"{type(estimator).__name__} ran max_iter={estimator.max_iter} iterations "
         f"without its gain a {unit} falling under tol={estimator.tol:g}.",
         ConvergenceWarning,

@@ -9,6 +9,7 @@ from ._statistics import Statistics, merge_statistics, segment_sums, sum_statist
 from ._subsample import subsample
 from ._summary import Summary, hash_direction, hash_rank, summarize
 from ._threads import parallel_map, run_jobs, single_threaded_openmp, threads
+from ._warnings import quiet, warn
 
 __all__ = [
     "SMALLEST_PROBABILITY",
@@ -26,6 +27,7 @@ __all__ = [
     "hash_rank",
     "merge_statistics",
     "parallel_map",
+    "quiet",
     "reestimate",
     "run_em",
     "run_jobs",
@@ -35,4 +37,5 @@ __all__ = [
     "sum_statistics",
     "summarize",
     "threads",
+    "warn",
 ]

@@ -7,23 +7,21 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
-from functools import cache
+from contextlib import ExitStack, contextmanager
+from functools import cache, partial
 from itertools import chain, islice
 from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import joblib
-import numpy as np
+from sklearn import config_context, get_config
+from sklearn.utils import parallel
 from threadpoolctl import ThreadpoolController
+
+from ._warnings import quiet, silenced
 
 T = TypeVar("T")
 R = TypeVar("R")
-
-# glibc keeps free memory only up to twice the largest array freed so far. Without this
-# one, each block's tables would go back to the system, and could cost more to get again
-# than to fill. Its pages are never touched.
-np.empty(16_000_000, np.uint8)
 
 
 class _Local(threading.local):
@@ -35,6 +33,7 @@ class _Local(threading.local):
 
 
 _local = _Local()
+_limit_lock = threading.RLock()
 
 
 @cache
@@ -55,37 +54,44 @@ def _n_threads() -> int:
     return min([_n_cores(), *limits])
 
 
-class _BlasHold:
-    """The limit is process-wide, so the last of several callers must lift it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if not self._holders:
-                # threadpoolctl's own `limit` outweighs scoring a short sequence.
-                libraries = _libraries("blas").lib_controllers
-                self._before = [(each, each.num_threads) for each in libraries]
-                for library in libraries:
-                    library.set_num_threads(1)
-            self._holders += 1
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if not self._holders:
-                for library, n_threads in self._before:
-                    library.set_num_threads(n_threads)
+def _threaded_blas() -> list[str]:
+    libraries = _libraries("blas").lib_controllers
+    return [each.filepath for each in libraries if each.num_threads != 1]
 
 
-_blas_hold = _BlasHold()
+@contextmanager
+def _single_threaded_blas() -> Iterator[None]:
+    """Limit the BLAS libraries that this thread does not already find limited.
+
+    Some limits are the thread's and some the process's. A thread that came second to
+    one of the latter would note 1 as the value to restore, so it keeps out.
+    """
+    if not _threaded_blas():
+        yield
+        return
+    limit = ExitStack()
+    try:
+        with _limit_lock:
+            paths = _threaded_blas()
+            limit.enter_context(
+                _libraries("blas").select(filepath=paths).limit(limits=1)
+            )
+            if _threaded_blas() == paths:  # A thread of the user's owns the limit.
+                limit.close()
+        yield
+    finally:
+        with _limit_lock:
+            limit.close()
 
 
-def single_threaded_openmp() -> AbstractContextManager[Any]:
-    """Hold scikit-learn's loops to one thread, so that their sums keep one order."""
-    return _libraries("openmp").limit(limits=1)
+@contextmanager
+def single_threaded_openmp() -> Iterator[None]:
+    """Hold scikit-learn's loops to one thread, so that their sums keep one order.
+
+    They note and restore BLAS's limit too, so ours must not change meanwhile.
+    """
+    with _limit_lock, _libraries("openmp").limit(limits=1):
+        yield
 
 
 def _mark_worker() -> None:
@@ -96,11 +102,12 @@ def _mark_worker() -> None:
 def threads() -> Iterator[None]:
     """Keep one pool for every `parallel_map` inside. Also works as a decorator."""
     if _local.inside:
-        yield
+        with _single_threaded_blas():  # The thread that held the limit may have left.
+            yield
         return
     size = _n_threads()
     pool = ThreadPoolExecutor(size, initializer=_mark_worker)
-    with _blas_hold:
+    with _single_threaded_blas():
         try:
             _local.inside, _local.size = True, size
             _local.pool = pool if size > 1 else None
@@ -127,7 +134,8 @@ def parallel_map(
         head = list(islice(remaining, 2))
         if _local.pool is None or len(head) < 2:
             return consume(map(function, chain(head, remaining)))
-        return consume(_in_order(_local.pool, function, chain(head, remaining)))
+        task = _as_here(function, _local.callers)
+        return consume(_in_order(_local.pool, task, chain(head, remaining)))
 
 
 def run_jobs(
@@ -138,21 +146,44 @@ def run_jobs(
     joblib leaves its threads running, so each gives up at its next `parallel_map`.
     """
     caller = SimpleNamespace(gone=False)  # An Event could not go to a process.
-    callers = (*_local.callers, caller)
+    task = _as_here(function, (*_local.callers, caller))
+    backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    # scikit-learn's jobs each rewrite the warning filters, which threads share.
+    shared = getattr(backend, "supports_sharedmem", False)
+    library = joblib if shared or joblib.effective_n_jobs(n_jobs) == 1 else parallel
+    if library is parallel:  # The multiprocessing backend cannot send a closure.
+        task = joblib.wrap_non_picklable_objects(task)
     try:
-        return joblib.Parallel(n_jobs, prefer="threads")(
-            joblib.delayed(_work_for)(callers, function, item) for item in items
-        )
+        with _single_threaded_blas():
+            return library.Parallel(n_jobs, prefer="threads")(
+                library.delayed(_call)(task, item) for item in items
+            )
     finally:
         caller.gone = True
 
 
+def _call(function: Callable[[T], R], item: T) -> R:
+    return function(item)
+
+
+def _as_here(
+    function: Callable[[T], R], callers: tuple[SimpleNamespace, ...]
+) -> Callable[[T], R]:
+    """Make a function run under this thread's settings, wherever it is called."""
+    return partial(_work_for, callers, get_config(), silenced(), function)
+
+
 def _work_for(
-    callers: tuple[SimpleNamespace, ...], function: Callable[[T], R], item: T
+    callers: tuple[SimpleNamespace, ...],
+    config: dict[str, Any],
+    categories: tuple[type[Warning], ...],
+    function: Callable[[T], R],
+    item: T,
 ) -> R:
     before, _local.callers = _local.callers, callers
     try:
-        return function(item)
+        with config_context(**config), quiet(*categories), _single_threaded_blas():
+            return function(item)
     finally:
         _local.callers = before
 

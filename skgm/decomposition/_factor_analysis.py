@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data import Array, Sequences, check_parameter
-from .._training import Constraints, Fit, run_em
+from .._training import Constraints, Fit, run_em, warn
 from ._base import BaseFactorModel
 from ._model import FactorModel
 from ._rotation import check_rotation, rotation_matrix
@@ -149,7 +148,7 @@ class FactorAnalysis(BaseFactorModel):
         )
         if self.heywood_.any():
             names = getattr(self, "feature_names_in_", np.arange(len(shares)))
-            warnings.warn(
+            warn(
                 f"Heywood case: the noise of the features {names[self.heywood_]} has "
                 "all but vanished. There may be too many factors, or a feature may "
                 "repeat others.",

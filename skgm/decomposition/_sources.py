@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import warnings
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
-from sklearn.decomposition import FastICA
-from sklearn.exceptions import ConvergenceWarning
+from scipy.linalg import polar
 
 from .._data import Array, Sequences
 from .._training import Constraints, Statistics, reestimate, run_em
@@ -160,9 +158,7 @@ def start_sources(
     turn = np.eye(n_factors)
     if n_factors > 1 and values[0] > 1e-8:
         white = scores @ (vectors / np.sqrt(values) @ vectors.T)
-        ica = FastICA(whiten=False, max_iter=50, w_init=rng.normal(size=turn.shape))
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            turn = ica.fit(white).components_
+        turn = _unmix(white, rng.normal(size=turn.shape))
     turn = turn * signs_of(turn @ model.components / summary.std)[:, None]
     scores = scores @ turn.T
     scores /= np.maximum(scores.std(axis=0), 1e-8)
@@ -178,6 +174,19 @@ def start_sources(
         False,
         *np.stack(mixtures, axis=1),
     )
+
+
+def _unmix(white: Array, turn: Array) -> Array:
+    """Take FastICA's fixed-point steps. scikit-learn's warn on Gaussian sources."""
+    turn = polar(turn)[0]
+    for _ in range(50):
+        slopes = np.tanh(turn @ white.T)
+        bends = (1 - slopes**2).mean(axis=1, keepdims=True)
+        step = slopes @ white / len(white) - bends * turn
+        before, turn = turn, polar(step)[0]
+        if np.abs((turn * before).sum(axis=1)).min() > 1 - 1e-4:
+            break
+    return turn
 
 
 def _start_mixture(values: Array, n_mix: int) -> Array:

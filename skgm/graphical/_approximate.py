@@ -7,7 +7,6 @@ belief propagation.
 
 from __future__ import annotations
 
-import warnings
 import zlib
 from abc import abstractmethod
 from collections import Counter
@@ -24,7 +23,7 @@ from sklearn.exceptions import ConvergenceWarning
 from .._data import Array, check_integer, check_real, make_rng
 from .._jit import constraints, loopy
 from .._jit.gibbs import gibbs
-from .._training import parallel_map
+from .._training import parallel_map, warn
 from ._factor_graph import Engine, Scopes
 
 _N_CHAINS = 8
@@ -251,7 +250,7 @@ class _Approximation(Engine):
         parallel_map(work, groups.values(), gather)
         for trouble, count in sorted(troubles.items()):
             message = _TROUBLES[trouble].format(rows=f"{count} of {len(codes)} rows")
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warn(message, ConvergenceWarning, stacklevel=3)
         return values
 
     def _find_state(self, row: _Row, liking: Array) -> bool:

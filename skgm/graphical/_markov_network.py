@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from itertools import combinations
 from math import prod
@@ -26,7 +25,7 @@ from .._data import (
     check_weights,
     make_rng,
 )
-from .._training import threads
+from .._training import threads, warn
 from ._base import BaseNetwork
 from ._columns import Column, as_table, brief, check_node, encode, read_columns
 from ._factor_graph import log_table, make_engine
@@ -357,7 +356,7 @@ class MarkovNetwork(BaseNetwork):
         self.history_, self.n_iter_ = np.array(history), len(history)
         if not self.converged_:
             stalled = self.inference != "exact" and self.n_iter_ < max_iter
-            warnings.warn(
+            warn(
                 f"MarkovNetwork stopped after {self.n_iter_} of max_iter={max_iter} "
                 f"iterations, with marginals more than tol={tol:g} from the data's."
                 + stalled

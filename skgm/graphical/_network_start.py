@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Hashable, Mapping
 from copy import copy
 from dataclasses import replace
@@ -11,7 +10,6 @@ from typing import Any
 import networkx as nx
 import numpy as np
 from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from .._data import Array, Sequences, check_names, check_parameter
 from .._training import (
@@ -19,6 +17,7 @@ from .._training import (
     Fit,
     collect,
     floor_share,
+    hash_direction,
     run_em,
     single_threaded_openmp,
     summarize,
@@ -284,8 +283,8 @@ class Training:
 
 
 def _cluster(table: Array, weights: Array, n: int, rng: np.random.Generator) -> Array:
-    kmeans = KMeans(min(n, len(table)), n_init=1, random_state=rng.integers(2**31))
-    with single_threaded_openmp(), warnings.catch_warnings():
-        # Fewer distinct rows than states do no harm.
-        warnings.simplefilter("ignore", ConvergenceWarning)
+    keys = (table * hash_direction(table.shape[1])).sum(axis=1).round(9)
+    n_distinct = len(np.unique(keys))  # KMeans warns if it is asked for more.
+    kmeans = KMeans(min(n, n_distinct), n_init=1, random_state=rng.integers(2**31))
+    with single_threaded_openmp():
         return kmeans.fit_predict(table, sample_weight=weights)

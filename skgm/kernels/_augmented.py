@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from copy import deepcopy
 from typing import Any, Self
 
@@ -26,6 +25,7 @@ from .._data import (
     frames_of,
     pack_sequences,
 )
+from .._training import quiet
 from ..preprocessing import DeltaFeatures
 from ..sequence import GMMHMM
 from ._boundaries import Joint, Pairwise, Problem, before_metric
@@ -264,7 +264,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             trial = clone(self)
             try:
                 # What a trial says of its small sample would only mislead.
-                with warnings.catch_warnings(action="ignore"):
+                with quiet(UserWarning):
                     trial._fit_boundaries(
                         _safe_indexing(X, train),
                         labels.classes[labels.codes[train]],

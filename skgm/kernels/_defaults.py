@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data import Labels, Sequences, as_sequence_list, check_labels, pack_tokens
-from .._training import hash_rank
+from .._training import hash_rank, quiet
 from ..sequence import GMMHMM, CategoricalHMM
 
 _MAX_STATES = 10
@@ -113,7 +112,7 @@ def _held_out_errors(
         chosen = (labels.codes == code) & (ranks >= 1 / 3) & (ranks < 1)
         if not chosen.any():
             continue
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with quiet(UserWarning):
             fitted = trial._fit(data.take(chosen))._model()
         blocks = data.take(held).blocks(fitted.width)
         scores[code] = np.concatenate([fitted.log_likelihoods(b)[0] for b in blocks])

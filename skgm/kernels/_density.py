@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from copy import deepcopy
 from dataclasses import replace
 from typing import Any, Self
@@ -26,7 +25,7 @@ from .._data import (
     check_weights,
     make_rng,
 )
-from .._training import threads
+from .._training import threads, warn
 from ._base_space import own_base
 from ._integration import Augmentation, Nodes
 from ._scores import Scores
@@ -250,7 +249,7 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
             while any(model.diverges(alpha + 2 * step, n) for n in lengths[[0, -1]]):
                 step /= 2
             alpha = alpha + step
-        warnings.warn(
+        warn(
             f"alpha did not converge in {_MAX_NEWTON_STEPS} steps. The data may lie "
             "too far from the base, or be too few for a maximum to exist.",
             ConvergenceWarning,
@@ -297,7 +296,7 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
         logs = nodes.log_masses + model.derivatives(nodes.data, self.alpha_)
         masses = softmax(logs)
         if nodes.samples is not None and masses @ masses > 1 / _FEW_DRAWS:
-            warnings.warn(
+            warn(
                 f"Only {1 / (masses @ masses):.0f} of {len(masses)} importance samples "
                 "count, so the result and its standard error are unreliable. Raise "
                 "n_draws, or use a smaller alpha or shorter sequences.",

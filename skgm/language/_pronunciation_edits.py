@@ -7,7 +7,6 @@ surface form. The edits are: keep, delete, V + 1 substitutions and V + 1 inserti
 from __future__ import annotations
 
 import math
-import warnings
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import chain
@@ -161,9 +160,10 @@ class Edits:
             min_impurity_decrease=min_gain / math.log(2) / sizes.sum(),
             random_state=0,
         )
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "The number of unique classes")
-            nodes = tree.fit(self._answers(cases[:, :-1]), cases[:, -1], sizes).tree_
+        if 2 * len(np.unique(cases[:, -1])) > len(cases):
+            # scikit-learn would warn that so many classes look like a regression.
+            cases, sizes = np.repeat(cases, 2, axis=0), np.repeat(sizes / 2, 2)
+        nodes = tree.fit(self._answers(cases[:, :-1]), cases[:, -1], sizes).tree_
         return {
             "questions": nodes.feature.copy(),
             "children": np.column_stack([nodes.children_left, nodes.children_right]),

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Callable
 from itertools import pairwise
 from numbers import Real
@@ -13,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data import Array, Sequences, check_real, ragged
 from .._emissions import Emission
-from .._training import parallel_map
+from .._training import parallel_map, warn
 from ._lattice import Lattice
 from ._search import Search, free_loop
 from ._word_models import WordModels
@@ -50,7 +49,7 @@ def _warn_of_failures(failed: list[bool]) -> None:
     indices = np.flatnonzero(failed)
     if len(indices):
         named = ", ".join(map(str, indices[:10])) + ", ..." * (len(indices) > 10)
-        warnings.warn(
+        warn(
             f"No allowed word sequence fits {len(indices)} of {len(failed)} utterances "
             f"(index {named}), as happens when they are too short. They get no words.",
             stacklevel=3,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from numbers import Real
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, check_choice, check_integer
+from .._training import warn
 from ..language._edit import token_lists
 from ..language._pronunciation import variants_of
 
@@ -120,7 +120,7 @@ def keep_trained(entries: dict[Any, Any], units: Collection[Any]) -> dict[Any, A
         if total := sum(usable.values()):
             kept[word] = {variant: p / total for variant, p in usable.items()}
     if lacking:
-        warnings.warn(
+        warn(
             f"Pronunciations of {len(lacking)} word(s) need units that no training "
             f"utterance has, and will not be recognised: {listed(lacking)}.",
             stacklevel=4,

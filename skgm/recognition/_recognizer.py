@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
@@ -34,7 +33,7 @@ from .._data import (
 )
 from .._emissions import Emission, covariance_structure
 from .._models import mix_up
-from .._training import Constraints, Fit, parallel_map, run_em, threads
+from .._training import Constraints, Fit, parallel_map, run_em, threads, warn
 from ..language._edit import align
 from . import _inputs as inputs
 from ._alignment import align_one
@@ -295,7 +294,7 @@ class Recognizer(
             )
             if not used.any():
                 raise ValueError(f"{message} Lower n_states.")
-            warnings.warn(f"{message} They are skipped; see skipped_.", stacklevel=3)
+            warn(f"{message} They are skipped; see skipped_.", stacklevel=3)
         spoken = inputs.words_of(t for t, w in zip(transcripts, weights) if w > 0)
         if isinstance(self.language_model_, WordNetwork):
             known = inputs.listed_words(self.lexicon)

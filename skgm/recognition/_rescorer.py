@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -15,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import SequenceInputMixin, atomic
 from .._data import Array, check_integer, check_real, group_rows, has_frames, ragged
+from .._training import quiet
 from ..kernels import AugmentedClassifier
 from ._confusion import ConfusionNetwork
 from ._decoding import check_beam
@@ -197,7 +197,7 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
         lattices: list[Any] = []
         for train, test in splits:
             # The fit above has warned of the same things, by the caller's indices.
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
+            with quiet(UserWarning):
                 trial = clone(self.recognizer).fit(
                     utterances[train], transcripts[train]
                 )
@@ -250,7 +250,7 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
                 if len({segment.word for segment in train}) < 2:
                     continue
                 test = [segment for segment in contested if segment.fold == fold]
-                with warnings.catch_warnings(action="ignore", category=UserWarning):
+                with quiet(UserWarning):
                     model = self._train(train, pair)
                 truth = [pair.index(segment.word) for segment in test]
                 errors += (_choose(model, test, pair, _BETAS) != truth).sum(axis=1)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
@@ -32,7 +31,7 @@ from .._models import (
     lean_on_labels,
     order_by_labels,
 )
-from .._training import Constraints, Fit, collect, summarize
+from .._training import Constraints, Fit, collect, summarize, warn
 from ._causal import CausalMixin
 from ._paths import PathsMixin
 
@@ -352,7 +351,7 @@ def rarely_visited(occupancy: Array) -> list[int]:
 
 
 def warn_unvisited(estimator: Any, states: list[Any], stacklevel: int) -> None:
-    warnings.warn(
+    warn(
         f"The training data never visit states {states} of this "
         f"{type(estimator).__name__}, so their parameters are only starting values. "
         "Fewer states would do.",

@@ -1,0 +1,36 @@
+"""Warnings that a meta-estimator can silence in its own thread alone.
+
+The filters of `warnings` belong to the whole process. Two threads that each change them
+and change them back can leave everything ignored.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+_silenced: ContextVar[tuple[type[Warning], ...]] = ContextVar("silenced", default=())
+
+
+def warn(
+    message: str, category: type[Warning] = UserWarning, stacklevel: int = 1
+) -> None:
+    """Do as `warnings.warn` does, unless `quiet` covers the category."""
+    if not issubclass(category, _silenced.get()):
+        warnings.warn(message, category, stacklevel=stacklevel + 1)
+
+
+@contextmanager
+def quiet(*categories: type[Warning]) -> Iterator[None]:
+    """Silence `warn` for these categories, here and in the jobs started from here."""
+    token = _silenced.set((*_silenced.get(), *categories))
+    try:
+        yield
+    finally:
+        _silenced.reset(token)
+
+
+def silenced() -> tuple[type[Warning], ...]:
+    return _silenced.get()
