@@ -17,11 +17,13 @@ def is_measured(column: Column, weights: Array) -> bool:
 
     No single row can change the answer for whole numbers, so folds tend to agree.
     """
-    if (found := _histogram(column, weights)) is None:
+    if not column.holds_numbers:
         return False
-    values, counts = found
-    if (values % 1).any():
+    if _has_fractions(column, weights):
         return True
+    values, counts = _histogram(column, weights)
+    if len(values) <= _MOST_CODES:
+        return False
     common = counts >= np.median(counts) / 4
     return common.sum() > _MOST_CODES and not _is_numbering(
         values[common], counts[common]
@@ -32,21 +34,21 @@ def is_countable(column: Column, weights: Array) -> bool:
     """Tell whether a model that has only tables can learn from a column."""
     if not is_measured(column, weights):
         return True
-    found = _histogram(column, weights)
-    assert found is not None
-    return not (found[0] % 1).any() and found[1].mean() >= _LEAST_REPEATS
+    if _has_fractions(column, weights):
+        return False
+    return bool(_histogram(column, weights)[1].mean() >= _LEAST_REPEATS)
 
 
-def _histogram(column: Column, weights: Array) -> tuple[Array, Array] | None:
-    """Return the sorted values and their numbers of rows, if the values are numbers."""
-    if not column.holds_numbers:
-        return None
+def _has_fractions(column: Column, weights: Array) -> bool:
+    return bool((abs(np.modf(column.numbers()[weights > 0])[0]) > 0).any())
+
+
+def _histogram(column: Column, weights: Array) -> tuple[Array, Array]:
+    """Return the sorted values, and their numbers of rows."""
     numbers = column.numbers()
     used = (weights > 0) & ~np.isnan(numbers)
-    if not used.any():
-        return None
     values, index = np.unique(numbers[used], return_inverse=True)
-    return values, np.bincount(index, weights[used] / min(1, weights[used].min()))
+    return values, np.bincount(index, weights[used] / weights[used].min(initial=1))
 
 
 def _is_numbering(values: Array, counts: Array) -> bool:

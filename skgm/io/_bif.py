@@ -185,9 +185,8 @@ class _Parser:
             self.expect("discrete", "[")
             count = self.next()
             self.expect("]", "{")
-            states = self.names(
-                "}", int(count) if re.fullmatch("[0-9]{1,9}", count) else None
-            )
+            is_number = re.fullmatch("[0-9]{1,9}", count)
+            states = self.names("}", int(count) if is_number else None)
             if name in self.states:
                 raise self.error(f"{name!r} is declared twice.")
             if not states or count != str(len(states)):

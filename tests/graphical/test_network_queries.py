@@ -81,7 +81,7 @@ def test_mixed_network_equals_enumeration(seed):
         for name, column in zip(DISCRETE, joints.T):
             expected = np.bincount(column, shares, len(network.states_[name]))
             assert_allclose(marginals[name][r], expected, atol=1e-10)
-            assert filled.loc[r, name] == expected.argmax()
+        assert_equal(filled.loc[r, DISCRETE].to_numpy(), joints[logs.argmax()])
         mean = shares @ means
         expected = np.c_[mean, shares @ (variances + (means - mean) ** 2)]
         assert_allclose([marginals[n][r] for n in CONTINUOUS], expected, atol=1e-8)
