@@ -1,4 +1,4 @@
-"""Pronouncing dictionaries, in CMUdict's format and in HTK's."""
+"""Reading and writing pronouncing dictionaries."""
 
 from __future__ import annotations
 
@@ -7,30 +7,16 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from .._data import check_choice, check_flag
-from .._data._files import (
-    HTK_STRING,
-    FilePath,
-    file_error,
-    quote,
-    read_text,
-    unquote,
-    write_lines,
-)
+from .._data._files import FilePath, file_error, quote, read_text, write_lines
 from ..language._pronunciation_lexicon import Phones, entry_of
-
-_NUMBER = re.compile(r"\+?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
-# Meant as a number, unlike the phones 3` and 2: of X-SAMPA.
-_NUMERIC = re.compile(r"[-+]?(?:\d*+[.,]\d|\d++(?:[eE][-+]?\d++|[.%])?(?!\S))")
-_VARIANT = re.compile(r"(?<=\S)\(\d+\)$")
-_COMMENT = re.compile(r"^\s*+;;;|(?:^|\s)#(?!\S)|(?<=\S)\s++#|^\s*+##")
-# An output symbol, a probability, an escape, or quotes that close.
-_HTK_ONLY = re.compile(
-    rf"""^\s*+\S++\s++(?:\[|{_NUMERIC.pattern})
-    | \\ | (?<!\S)"[^"]*+"(?!\S) | ^\s*+'[^'\s]*+\s[^']*+'\s""",
-    re.VERBOSE,
+from ._lexicon_lines import (
+    FORMATS,
+    cmu_entry,
+    csv_delimiter,
+    format_of,
+    read_entries,
+    without_comment,
 )
-
-Entry = tuple[str, str | None, float, Phones]
 
 
 def read_lexicon(
@@ -47,10 +33,12 @@ def read_lexicon(
     ----------
     path : str or path
         Decompressed if it ends in .gz or .xz.
-    format : {"auto", "cmudict", "htk"}, default="auto"
+    format : {"auto", "cmudict", "htk", "kaldi", "timit"}, default="auto"
         CMUdict's lines are `word(2) phones # comment`, or comments after `;;;`. HTK's
         are `word [output] probability phones`, where all but the word is optional.
-        "auto" is HTK's if any line has an output, a probability, quotes or an escape.
+        Kaldi's, which the Montreal Forced Aligner shares, have no quoting, and up to
+        three more numbers, for silence, which are not kept. TIMIT's are
+        `word /phones/`. "auto" goes by those marks, and also reads CSV.
     stress : bool, default=True
         False drops a final 0, 1 or 2 from each phone, and merges equal variants.
     return_outputs : bool, default=False
@@ -76,29 +64,22 @@ def read_lexicon(
     ...     read_lexicon(path, return_outputs=True)
     ({'YES': {('y', 'eh', 's'): 1.0}}, {'YES': 'yes'})
     """
-    check_choice(format, "format", ("auto", "cmudict", "htk"))
+    check_choice(format, "format", FORMATS)
     check_flag(stress, "stress")
     check_flag(return_outputs, "return_outputs")
-    lines = read_text(path, encoding).split("\n")
-    if format == "auto":
-        format = _format_of(path, lines)
+    entries = read_entries(path, read_text(path, encoding), format, encoding)
     lexicon: dict[str, dict[Phones, float]] = {}
     outputs: dict[str, str] = {}
     names: dict[str, str] = {}  # One string for each phone saves most of the memory.
-    for number, line in enumerate(lines, 1):
-        try:
-            entry = _htk_entry(line, encoding) if format == "htk" else _cmu_entry(line)
-            if entry is None:
-                continue
-            word, output, weight, phones = entry
-            phones = tuple(map(names.setdefault, phones, phones))
-            if lexicon.setdefault(word, {}).setdefault(phones, weight) != weight:
-                raise ValueError("this variant has another probability above.")
-            output = word if output is None else output
-            if return_outputs and outputs.setdefault(word, output) != output:
-                raise ValueError(f"{word!r} has the output {outputs[word]!r} above.")
-        except ValueError as error:
-            raise file_error(path, number, str(error)) from None
+    for number, (word, output, weight, phones) in entries:
+        phones = tuple(map(names.setdefault, phones, phones))
+        if lexicon.setdefault(word, {}).setdefault(phones, weight) != weight:
+            cause = "this variant has another probability above."
+            raise file_error(path, number, cause)
+        output = word if output is None else output
+        if return_outputs and outputs.setdefault(word, output) != output:
+            cause = f"{word!r} has the output {outputs[word]!r} above."
+            raise file_error(path, number, cause)
     if not lexicon:
         raise file_error(path, 1, "there is no word.")
     if not stress:
@@ -109,72 +90,6 @@ def read_lexicon(
             phones = phones if stress else tuple(map(names.__getitem__, phones))
             lexicon[word][phones] = lexicon[word].get(phones, 0) + weight / total
     return (lexicon, outputs) if return_outputs else lexicon
-
-
-def _without_comment(line: str) -> str:
-    comment = _COMMENT.search(line) if "#" in line or ";" in line else None
-    return line[: comment.start()] if comment else line
-
-
-def _format_of(path: FilePath, lines: list[str]) -> str:
-    signs = (_HTK_ONLY.search(_without_comment(line)) for line in lines)
-    htk = next((number for number, sign in enumerate(signs, 1) if sign), None)
-    if htk is None:
-        return "cmudict"
-    for number, line in enumerate(lines, 1):
-        if re.match(r"""\s*+(?:;;;|#+\s|[^\s"]+\(\d+\)\s)|[^"]*\s#\s""", line):
-            cause = f"this looks like CMUdict, but line {htk} like HTK. Pass format."
-            raise file_error(path, number, cause)
-    return "htk"
-
-
-def _cmu_entry(line: str) -> Entry | None:
-    fields = _without_comment(line).split()
-    if len(fields) == 1:
-        raise ValueError(f"{fields[0][:40]!r} has no phones after white space.")
-    if not fields:
-        return None
-    word = _VARIANT.sub("", fields[0]) if fields[0][-1] == ")" else fields[0]
-    return word, None, 1.0, tuple(fields[1:])
-
-
-def _htk_fields(line: str, encoding: str) -> Iterator[str]:
-    rest = line.strip()
-    at = 0
-    while at < len(rest):
-        if rest[at].isspace():
-            at += 1
-        elif match := HTK_STRING.match(rest, at):
-            yield unquote(match, encoding)
-            at = match.end()
-        else:
-            raise ValueError(f"a quote or escape is not closed: {rest[at:][:40]}")
-
-
-def _htk_entry(line: str, encoding: str) -> Entry | None:
-    plain = not re.search(r"""["'\\]""", line)
-    fields = line.split() if plain else list(_htk_fields(line, encoding))
-    if not fields:
-        return None
-    if not all(fields):
-        raise ValueError("a word or a phone is empty.")
-    word, output, weight, phones = fields[0], None, None, list[str]()
-    for text in fields[1:]:
-        if text[0] == "[":
-            if text[-1] != "]" or phones or output is not None:
-                raise ValueError(
-                    f"{text[:40]!r} is not a word's one output, which stands in "
-                    "brackets before its phones."
-                )
-            output = text[1:-1]
-        elif phones or weight or not _NUMERIC.match(text):
-            phones.append(text)
-        elif not (_NUMBER.fullmatch(text) and 0 < (weight := float(text)) <= 1):
-            raise ValueError(
-                f"{text[:40]} is not a probability above 0 and at most 1, with a "
-                "decimal point. If it is a phone, put the probability 1.0 before it."
-            )
-    return word, output, weight or 1.0, tuple(phones)
 
 
 def write_lexicon(
@@ -222,18 +137,26 @@ def write_lexicon(
         if word not in lexicon or not isinstance(outputs.get(word, ""), str):
             raise ValueError(f"outputs[{word!r}] must be text, for a word in lexicon.")
     spell = _htk_lines if format == "htk" else _cmu_lines
-    write_lines(
-        path,
-        (
-            line
-            for word in sorted(lexicon)
-            for line in spell(
-                word,
-                {form: p for form, p in entry_of(lexicon, word).items() if p},
-                outputs.get(word, word),
-            )
-        ),
-    )
+    lines = [
+        line
+        for word in sorted(lexicon)
+        for line in spell(
+            word,
+            {form: p for form, p in entry_of(lexicon, word).items() if p},
+            outputs.get(word, word),
+        )
+    ]
+    if format == "cmudict" and (csv_delimiter(lines) or not _is_cmudict(lines)):
+        line = next((line for line in lines if not _is_cmudict([line])), lines[0])
+        raise ValueError(f"CMUdict's format cannot spell {line!r}. Use HTK's.")
+    write_lines(path, lines)
+
+
+def _is_cmudict(lines: list[str]) -> bool:
+    try:
+        return format_of("", lines) == "cmudict"
+    except ValueError:
+        return False
 
 
 def _htk_lines(word: str, variants: dict[Phones, float], output: str) -> Iterator[str]:
@@ -247,6 +170,8 @@ def _htk_lines(word: str, variants: dict[Phones, float], output: str) -> Iterato
         spelled = [quote(phone) for phone in phones]
         # After a probability, no phone can be taken for one, nor the file for CMUdict.
         needed = probability < 1 or not phones or spelled[0] != phones[0]
+        # HTK's strtod also finds a number at the start of nan2 or infix.
+        needed = needed or phones[0].lower().startswith(("nan", "inf"))
         yield " ".join(head + [repr(probability)] * needed + spelled)
 
 
@@ -259,10 +184,10 @@ def _cmu_lines(word: str, variants: dict[Phones, float], output: str) -> Iterato
     for number, phones in enumerate(variants, 1):
         line = " ".join([word if number == 1 else f"{word}({number})", *phones])
         if (
-            len(_without_comment(line).split()) < 2
-            or _HTK_ONLY.search(line)
-            or re.search("[\0\ufeff]", line)
-            or _cmu_entry(line) != (word, None, 1.0, phones)
+            len(line.split()) < 2
+            or without_comment(line) != line
+            or re.search("[\0\t\ufeff]|^;(;|\\s)", line)
+            or cmu_entry(line) != (word, None, 1.0, phones)
         ):
             raise ValueError(f"CMUdict's format cannot spell {line!r}. Use HTK's.")
         yield line

@@ -78,7 +78,10 @@ def test_bad_line_is_named(path, line, message):
         read_lexicon(path, return_outputs=True)
 
 
-@pytest.mark.parametrize("text", [CMU, HTK])
+@pytest.mark.parametrize(
+    "text",
+    [CMU, HTK, "a\t0.5\t0.1\t1.0\t1.0\tx y\nb c\tz", 'a,x y\n"b",z', "; c\na /x/"],
+)
 def test_fuzzing(path, text):
     path.write_text(text)
     fuzz(read_lexicon, path)
@@ -124,3 +127,74 @@ def test_real_files(shared_data):
     listed = (shared_data / "text/cmudict.phones").read_text().split()[::2]
     assert {p for forms in lexicon.values() for f in forms for p in f} == set(listed)
     assert lexicon["either"] == {("IY", "DH", "ER"): 0.5, ("AY", "DH", "ER"): 0.5}
+
+
+RED = {"red": {("r", "eh", "d"): 1}, "new york": {("n", "uw"): 1}}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a 1 0.2 1.1 1 x\na 0.25 0.1 1 1 y", {"a": {("x",): 0.8, ("y",): 0.2}}),
+        ("a\t0.9\t0.2\t1.1\t1.0\t2 x\nb\ty", {"a": {("2", "x"): 1}, "b": {("y",): 1}}),
+        ("a\t0.9\t0.2\tx y", {"a": {("x", "y"): 1}}),
+        ("red r\\ E d", {"red": {("r\\", "E", "d"): 1}}),
+        (
+            "red 1 r\\ E\nor 1 O r\\",
+            {"red": {("r\\", "E"): 1}, "or": {("O", "r\\"): 1}},
+        ),
+        ("eux 2\npeu p 2", {"eux": {("2",): 1}, "peu": {("p", "2"): 1}}),
+        ("red\tr eh d\nnew york\tn uw", RED),
+        ("red\t0.5\tr eh d\nnew york\t1.0\tn uw", RED),
+        ("it's it\t0.5\tx", {"it's it": {("x",): 1}}),
+        ("Word\tPhones\nred\tr\teh\td\nnew york\tn\tuw\t", RED),
+        ("word,pronunciation\nred,r eh d\nnew york,n uw", RED),
+        ('"red";"r eh d"\n;\n"new york";"n uw"', RED),
+        ("red,r,eh,d\nnew york,n,uw,", RED),
+        (";TIMIT\n; a /b/\nred~adj  /r eh d/\nnew york  /n uw/", RED),
+        ("; a remark\n; x\na x", {";": {("x",): 1}, "a": {("x",): 1}}),
+        ('!ENTER []\n"QUOTE k', {"!ENTER": {(): 1}, '"QUOTE': {("k",): 1}}),
+        ("NEW\\ YORK n", {"NEW YORK": {("n",): 1}}),
+    ],
+)
+def test_other_toolkits(path, text, expected):
+    path.write_text(text)
+    assert read_lexicon(path) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "format", "message"),
+    [
+        ("a x\nnew york\tn uw", "auto", "one word, or a word and phones"),
+        ("a,x\nb,x y,noun", "auto", "column after the phones"),
+        ("a\tx\nb\tx y\t17", "auto", "column after the phones"),
+        ("a,x\n,y\nb,z", "auto", "needs a word"),
+        ("a /x/\nb y", "auto", "TIMIT"),
+        ('"a b" x\nred r\\ E d', "auto", "format="),
+        ("a x\nb 0.9 0.2 1.1 1.0 y", "htk", "kaldi"),
+    ],
+)
+def test_ambiguous_lines_are_refused(path, text, format, message):
+    path.write_text(text)
+    with pytest.raises(ValueError, match=f"line 2: .*{message}"):
+        read_lexicon(path, format)
+
+
+def test_no_first_phone_passes_for_a_number_in_htk(path):
+    write_lexicon(path, {"a": [["nan2"]], "b": [["INFix"]], "c": [["na", "nan2"]]})
+    assert path.read_text() == "a 1.0 nan2\nb 1.0 INFix\nc na nan2\n"
+
+
+def test_real_files_of_aligners(shared_data):
+    folder = shared_data / "formats"
+    lexicon = read_lexicon(folder / "english_us_mfa_reduced.dict")
+    assert lexicon["'re"] == pytest.approx({("ɚ",): 25 / 124, ("ɹ",): 99 / 124})
+    for name in ("english_us_mfa_reduced.dict", "test_xsampa.txt"):
+        rows = [row.split("\t") for row in (folder / name).read_text().splitlines()]
+        found = read_lexicon(folder / name)
+        assert {(word, form) for word in found for form in found[word]} == {
+            (row[0], tuple(row[-1].split())) for row in rows
+        }
+    lexicon, outputs = read_lexicon(folder / "fave_dict_head", return_outputs=True)
+    assert (len(lexicon), outputs["!ENTER"]) == (30, "")
+    assert lexicon['"QUOTE'] == {("K", "W", "OW1", "T"): 1}
