@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._data import Array, check_real
+from .._data import Array, check_choice, check_real
 from .._data._files import (
     HTK_STRING,
     FilePath,
@@ -21,8 +21,8 @@ from .._data._files import (
 )
 from ..recognition import Lattice, WordNetwork
 from ..recognition._arcs import on_paths, only_end, sorted_arcs
+from ._slf_nodes import NOTE, NULL, Fields, add_nodes, remove_nodes
 
-_NULL = "!NULL"
 _NAME = re.compile(r"(\w++)=", re.ASCII)
 _NOT_BLANK = re.compile(r"\S", re.ASCII)
 _SHORT = {
@@ -39,8 +39,12 @@ _SHORT = {
 _SCALES = ("base", "tscale", "acscale", "lmscale", "prscale", "wdpenalty")
 _INTEGERS = {"N", "L", "I", "J", "S", "E", "start", "end"}
 _REALS = {"t", "a", "l", "r", *_SCALES}
-
-Fields = dict[str, Any]
+# The header that Sphinx-4 gives every lattice.
+_SPHINX4 = {"VERSION": "1.1", "base": 1.0001, "lmscale": 9.5}
+# In seconds. Sphinx-4's words may start a little before those that they follow.
+_JITTER = 0.03
+# HTK's logarithm of zero.
+_LOG_ZERO = -1e10
 
 
 class _Graph(NamedTuple):
@@ -63,6 +67,7 @@ def read_slf(
     *,
     frame_period: float = 0.01,
     null_words: Collection[str] = (),
+    node_times: str = "auto",
     encoding: str = "utf-8",
 ) -> Lattice:
     """Read a lattice in HTK's standard lattice format.
@@ -80,6 +85,9 @@ def read_slf(
     null_words : collection of str, default=()
         What to read as no word besides !NULL, such as "<s>". These still pay the
         file's word penalty, as part of `acoustic`.
+    node_times : {"auto", "end", "start"}, default="auto"
+        Whether a node's time is when its word ends, as in HTK, or when it starts.
+        "auto" is "start" for the files of PocketSphinx and Sphinx-4.
     encoding : str, default="utf-8"
 
     Returns
@@ -98,7 +106,8 @@ def read_slf(
     """
     check_real(frame_period, "frame_period", positive=True)
     nulls = {null_words} if isinstance(null_words, str) else set(null_words)
-    graph = _read(path, encoding)
+    check_choice(node_times, "node_times", ("auto", "end", "start"))
+    graph = _read(path, encoding, node_times)
     muted = np.array([word in nulls for word in graph.words], dtype=bool)
     times = graph.times
     with np.errstate(over="ignore", invalid="ignore"):
@@ -151,7 +160,7 @@ def read_word_network(path: FilePath, *, encoding: str = "utf-8") -> WordNetwork
     ...     read_word_network(f"{folder}/net.slf").words
     array([None, 'la', None], dtype=object)
     """
-    graph = _read(path, encoding, cyclic=True)
+    graph = _read(path, encoding, "end", cyclic=True)
     try:
         return WordNetwork(
             *graph[:3], scores=graph.language, start=graph.start, end=graph.end
@@ -165,7 +174,9 @@ def write_slf(
 ) -> None:
     """Write a lattice or a word network in the standard lattice format.
 
-    Words go on the links, and scores are natural logarithms.
+    Words go on the links, and scores are natural logarithms. Arcs that are on no
+    possible path are left out. HTK needs one word on all links into a node, and null
+    ends, so nodes and null links are added, which skgm's readers take out again.
 
     Parameters
     ----------
@@ -183,8 +194,8 @@ def write_slf(
     >>> from skgm.recognition import Lattice
     >>> with tempfile.TemporaryDirectory() as folder:
     ...     write_slf(f"{folder}/a.lat", Lattice([0], [1], ["yes"], acoustic=[-7.5]))
-    ...     pathlib.Path(f"{folder}/a.lat").read_text().splitlines()[-1]
-    'J=0 S=0 E=1 W=yes a=-7.5 l=0.0'
+    ...     pathlib.Path(f"{folder}/a.lat").read_text().splitlines()[-2]
+    'J=0 S=0 E=2 W=yes a=-7.5 l=0.0'
     """
     check_real(frame_period, "frame_period", positive=True)
     if not isinstance(lattice, Lattice | WordNetwork):
@@ -202,20 +213,36 @@ def _lines(graph: Lattice | WordNetwork, frame_period: float) -> Iterator[str]:
         yield f"lmscale={float(graph.lm_scale)} wdpenalty={penalty}"
     else:
         times, columns = None, {"l": graph.scores}
-        # With cycles, the arcs alone may not show which nodes these are.
-        yield f"start={graph.start} end={graph.end}"
-    yield f"N={graph.n_nodes} L={len(graph.words)}"
-    for node in range(graph.n_nodes):
+    arcs = np.flatnonzero(np.asarray(graph.scores) > -np.inf)
+    ends = graph.start, graph.end
+    arcs = arcs[on_paths(graph.sources[arcs], graph.targets[arcs], *ends)]
+    nodes = np.union1d(graph.targets[arcs], ends).tolist()
+    numbers = {node: number for number, node in enumerate(nodes)}
+    links: list[Fields] = []
+    for arc in arcs.tolist():
+        if (word := graph.words[arc]) == NULL:
+            raise ValueError(f"Arc {arc} has the word {NULL}, which SLF reads as none.")
+        link: Fields = {
+            "S": numbers[graph.sources[arc]],
+            "E": numbers[graph.targets[arc]],
+        }
+        link["W"] = NULL if word is None else quote(word)
+        for key, values in columns.items():
+            link[key] = _LOG_ZERO if values[arc] == -np.inf else float(values[arc])
+        links.append(link)
+    start, end = (numbers[node] for node in ends)
+    if originals := add_nodes(links, len(nodes), start, end):
+        yield NOTE.format(len(nodes), len(arcs))
+        nodes += [nodes[node] for node in originals]
+    # With cycles, the arcs alone may not show these once the added nodes are gone.
+    sources, targets = ({link[key] for link in links} for key in "SE")
+    yield f"start={min(sources - targets)} end={min(targets - sources)}"
+    yield f"N={len(nodes)} L={len(links)}"
+    for number, node in enumerate(nodes):
         time = "" if times is None else f" t={times[node] * frame_period:.12g}"
-        yield f"I={node}{time}"
-    for arc, word in enumerate(graph.words):
-        if word == _NULL:
-            raise ValueError(
-                f"Arc {arc} has the word {_NULL}, which SLF reads as none."
-            )
-        name = _NULL if word is None else quote(word)
-        scores = " ".join(f"{k}={float(values[arc])}" for k, values in columns.items())
-        yield f"J={arc} S={graph.sources[arc]} E={graph.targets[arc]} W={name} {scores}"
+        yield f"I={number}{time}"
+    for number, link in enumerate(links):
+        yield " ".join([f"J={number}", *(f"{k}={value}" for k, value in link.items())])
 
 
 def _fields(line: str, encoding: str) -> Fields:
@@ -256,14 +283,23 @@ def _value(key: str, text: str) -> Any:
     return number
 
 
-def _parse(path: FilePath, encoding: str) -> tuple[Fields, list[Fields], list[Fields]]:
+def _parse(
+    path: FilePath, text: str, encoding: str
+) -> tuple[Fields, list[Fields], list[Fields]]:
     """Return the header, the nodes and the links."""
     header: Fields = {}
     items: dict[str, dict[int, Fields]] = {"I": {}, "J": {}}
-    number = 1
-    for number, line in enumerate(read_text(path, encoding).split("\n"), 1):
+    number, closed = 1, False
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip() == ".":
+            closed = True
+            continue
         try:
             fields = _fields(line, encoding)
+            if fields and closed:
+                raise ValueError(
+                    "more follows the full stop. A file holds one lattice."
+                )
             kind = "J" if "J" in fields else "I" if "I" in fields else None
             if kind:
                 _check_item(kind, fields, header, items[kind])
@@ -278,6 +314,10 @@ def _parse(path: FilePath, encoding: str) -> tuple[Fields, list[Fields], list[Fi
             raise file_error(path, number, str(error)) from None
     if not header.get("N") or "L" not in header:
         raise file_error(path, number, "no N= and L= count the nodes and the links.")
+    # HTK needs no lines for nodes if the words are on the links.
+    worded = sum("W" in link for link in items["J"].values())
+    if not items["I"] and header["N"] - 1 <= worded == header["L"]:
+        items["I"] = {node: {} for node in range(header["N"])}
     for kind, size, name in ("I", "N", "nodes"), ("J", "L", "links"):
         if (found := len(items[kind])) != header[size]:
             cause = f"the file ends after {found} of its {header[size]} {name}."
@@ -301,17 +341,36 @@ def _check_item(kind: str, fields: Fields, header: Fields, seen: Collection) -> 
         raise ValueError("base=0 declares plain probabilities, but one is negative.")
 
 
-def _read(path: FilePath, encoding: str, *, cyclic: bool = False) -> _Graph:
-    header, nodes, links = _parse(path, encoding)
+def _read(
+    path: FilePath, encoding: str, node_times: str, *, cyclic: bool = False
+) -> _Graph:
+    text = read_text(path, encoding)
+    header, nodes, links = _parse(path, text, encoding)
+    remove_nodes(text, header, nodes, links)
+    if node_times == "auto" and _is_from_sphinx(text, header, nodes, links):
+        node_times = "start"
+    side = "S" if node_times == "start" else "E"
     try:
         with np.errstate(all="ignore"):
-            return _graph(header, nodes, links, cyclic)
+            return _graph(header, nodes, links, side, cyclic)
     except ValueError as error:
         raise file_error(path, "as a whole", str(error)) from None
 
 
+def _is_from_sphinx(
+    text: str, header: Fields, nodes: list[Fields], links: list[Fields]
+) -> bool:
+    if "generated by pocketsphinx" in text[:1000].lower():
+        return True
+    # Without its comments, PocketSphinx shows in its first node and in its links.
+    return _SPHINX4.items() <= header.items() or (
+        any(node.get("W") == "!SENT_START" and node.get("t") == 0 for node in nodes)
+        and all(link.keys() == set("JSEap") for link in links)
+    )
+
+
 def _graph(
-    header: Fields, nodes: list[Fields], links: list[Fields], cyclic: bool
+    header: Fields, nodes: list[Fields], links: list[Fields], side: str, cyclic: bool
 ) -> _Graph:
     def ends() -> Any:
         return (np.array([link[k] for link in links], dtype=np.int64) for k in "SE")
@@ -325,18 +384,22 @@ def _graph(
     end = header["end"] if "end" in header else only_end(targets, sources, "end")
     if max(start, end) >= len(nodes):
         raise ValueError(f"Node {max(start, end)} is not below N={len(nodes)}.")
-    # A node's word ends at the node, so it belongs to the links that enter. The start
-    # needs a link for that.
-    if nodes[start].get("W", _NULL) != _NULL:
+    # A node's word belongs to the links that enter it or, if its time is the word's
+    # start, to those that leave. The start, or the end, needs a link for that.
+    if side == "S" and nodes[end].get("W", NULL) != NULL:
+        links = [*links, {"S": end, "E": len(nodes)}]
+        last = {"t": nodes[end]["t"]} if "t" in nodes[end] else {}
+        nodes, end = [*nodes, last], len(nodes)
+    elif side == "E" and nodes[start].get("W", NULL) != NULL:
         links = [*links, {"S": len(nodes), "E": start}]
         first = {"t": min(nodes[start]["t"], 0.0)} if "t" in nodes[start] else {}
         nodes, start = [*nodes, first], len(nodes)
-        sources, targets = ends()
+    sources, targets = ends()
     words = np.full(len(links), None)
     for arc, link in enumerate(links):
-        names = {link.get("W", _NULL), nodes[link["E"]].get("W", _NULL)} - {_NULL}
+        names = {link.get("W", NULL), nodes[link[side]].get("W", NULL)} - {NULL}
         if len(names) > 1:
-            raise ValueError(f"Link {arc} and the node it enters have different words.")
+            raise ValueError(f"Link {arc} and its node have different words.")
         words[arc] = names.pop() if names else None
 
     base = header.get("base", math.e)
@@ -350,6 +413,12 @@ def _graph(
     if any(timed) and not all(timed) and not cyclic:
         raise ValueError(f"Node {timed.index(False)} has no time, though others do.")
     seconds = np.array([node.get("t", 0.0) for node in nodes]) * header.get("tscale", 1)
+    if (
+        not cyclic
+        and 0 < (seconds[sources] - seconds[targets]).max(initial=0) < _JITTER
+    ):
+        for arc in sorted_arcs(sources, targets):
+            seconds[targets[arc]] = max(seconds[targets[arc]], seconds[sources[arc]])
     # Writers put wdpenalty=0 for no penalty, whatever the base.
     bonus = logs([header], "wdpenalty")[0] if header.get("wdpenalty") else 0.0
     return _Graph(
