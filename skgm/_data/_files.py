@@ -51,7 +51,11 @@ def read_bytes(path: FilePath) -> bytearray:
 
 def read_text(path: FilePath, encoding: str = "utf-8") -> str:
     """Read a text file, with no byte order mark and with line feeds between lines."""
-    content = read_bytes(path)
+    return as_text(path, read_bytes(path), encoding)
+
+
+def as_text(path: FilePath, content: bytearray, encoding: str) -> str:
+    """Decode the content of a file, as `read_text` does."""
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:

@@ -23,6 +23,12 @@ _WORD = re.compile("[^ \t\n\r\v\f\0\ud800-\udfff]+")
 # A log probability may be above 0 by rounding, but by no more.
 _ROUNDING = 1e-4
 _CHUNK = 2**16
+# What other toolkits call the markers, in order of preference.
+_ALIASES = {
+    START: ("<S>", "!ENTER", "!SENT_START"),
+    END: ("</S>", "!EXIT", "!SENT_END"),
+    UNKNOWN: ("<UNK>", "!!UNK"),
+}
 
 
 class _Section(NamedTuple):
@@ -37,8 +43,9 @@ class _Section(NamedTuple):
 def read_arpa(path: FilePath, *, encoding: str = "utf-8") -> NGramModel:
     r"""Read a back-off n-gram model.
 
-    Its probabilities are used as they stand, even if they do not sum to 1. The unknown
-    word is "<unk>", or else "<UNK>". With neither, scoring a new word is an error.
+    Its probabilities are used as they stand, even if they do not sum to 1. Other
+    toolkits' markers, such as "!ENTER", "</S>" and "<UNK>", become "<s>", "</s>" and
+    "<unk>". With no unknown word, scoring a new word is an error.
 
     Parameters
     ----------
@@ -64,10 +71,11 @@ def read_arpa(path: FilePath, *, encoding: str = "utf-8") -> NGramModel:
     10
     """
     names, sections = _parse(path, read_text(path, encoding))
+    for marker, aliases in _ALIASES.items():
+        if found := [name for name in (marker, *aliases) if name in names]:
+            names[names.index(found[0])] = marker
     if END not in names:
         raise file_error(path, "1-grams", f"there is no end of sentence, {END}.")
-    if UNKNOWN not in names:
-        names = [UNKNOWN if name == "<UNK>" else name for name in names]
     vocabulary = make_vocabulary(names)
     places = {name: code for code, name in enumerate([*vocabulary, START])}
     codes = np.array([places[name] for name in names])

@@ -122,13 +122,9 @@ def read_htk_features(path: FilePath) -> HTKFeatures:
 
     body = memoryview(content)[_HEADER_SIZE : _HEADER_SIZE + n_rows * row_size]
     if code & _BITS["K"]:
-        ordered = np.frombuffer(body, f"{order}u{width}").astype(f">u{width}")
-        if n_extra:
-            ordered[: 2 * row_size] = (
-                np.frombuffer(body, f"{order}u4", row_size).astype(">u4").view(">u2")
-            )
+        words = np.frombuffer(body, f"{order}u2").astype(">u2")
         (stored,) = struct.unpack(f"{order}H", content[-2:])
-        if _checksum(ordered.tobytes()) != stored:
+        if _checksum(words.tobytes()) != stored:
             cause = "the checksum does not match, so the frames are damaged."
             raise file_error(path, f"byte {size - 2}", cause)
     if n_extra:

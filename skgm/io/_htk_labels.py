@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._data import check_real
@@ -17,6 +18,7 @@ from .._data._files import (
     unquote,
     write_lines,
 )
+from ..recognition import Alignment, Span
 from ._htk_features import TICKS_A_SECOND
 
 _MLF = "#!MLF!#"
@@ -27,6 +29,12 @@ _REDIRECTION = re.compile(r'"[^"]*"\s*[-=]>')
 # A fractional time below this many ticks (10 ms) was very likely meant in seconds.
 _DOUBTFUL = 100_000
 _MAX_FIELDS = 200
+# Two times between commas or semicolons, before the name or after it.
+_CELL = r'(?:-?[\d.]++(?:,\d++)??|"[\d.,]++")'
+_CSV = re.compile(
+    rf"(?!\d{{1,3}}(?:,\d{{3}})++(?!\S))(?:{_CELL}[,;] ?{_CELL}[,;]"
+    rf'|(?:[^",;]++|"[^"\\]*+")[,;] ?{_CELL}[,;] ?{_CELL}$)'
+)
 
 
 class Label(NamedTuple):
@@ -92,6 +100,9 @@ def read_htk_labels(
     lines = list(_lines(path, encoding))
     if lines and lines[0][1].upper() == _MLF:
         raise file_error(path, lines[0][0], "this is an MLF, which read_mlf reads.")
+    if time_unit is None and Path(path).suffix.lower() in (".phn", ".wrd"):
+        cause = "TIMIT counts samples. Pass time_unit=1 / 16000, or time_unit=1e-7."
+        raise file_error(path, "by its name", cause)
     return _transcription(path, lines, time_unit, alternatives, encoding)
 
 
@@ -174,6 +185,11 @@ def _transcription(
     found: list[list[Label]] = [[]]
     for number, line in lines:
         try:
+            if _CSV.match(line):
+                raise ValueError(
+                    "this looks like CSV, but HTK's fields are separated by white "
+                    "space: start, end and name. Save it with tabs and no heading."
+                )
             if line != "///":
                 found[-1].append(_label(_fields(line, encoding), time_unit))
             elif alternatives:
@@ -239,15 +255,20 @@ def _seconds(time: float, time_unit: float | None) -> float | None:
     return time / TICKS_A_SECOND
 
 
-def write_htk_labels(path: FilePath, labels: Iterable[Any]) -> None:
+def write_htk_labels(
+    path: FilePath, labels: Iterable[Any], *, frame_period: float = 0.01
+) -> None:
     """Write the label file of one utterance, with times rounded to 100 ns.
 
     Parameters
     ----------
     path : str or path-like
         A name that ends in .gz or .xz is compressed. A failure leaves any old file.
-    labels : iterable of Label, tuple or str
-        A tuple holds a `Label`'s first fields, and a string is its name.
+    labels : Alignment, or iterable of Label, Span, tuple or str
+        A tuple holds a `Label`'s first fields, and a string is its name. An
+        `Alignment` stands for its words.
+    frame_period : float, default=0.01
+        The seconds in a frame, which is the unit of a `Span`'s times.
 
     Examples
     --------
@@ -258,10 +279,15 @@ def write_htk_labels(path: FilePath, labels: Iterable[Any]) -> None:
     ...     pathlib.Path(folder, "a.lab").read_text().strip()
     '0 5000000 "New York"'
     """
-    write_lines(path, _label_lines(labels))
+    write_lines(path, _label_lines(labels, frame_period))
 
 
-def write_mlf(path: FilePath, transcriptions: Mapping[str, Iterable[Any]]) -> None:
+def write_mlf(
+    path: FilePath,
+    transcriptions: Mapping[str, Iterable[Any]],
+    *,
+    frame_period: float = 0.01,
+) -> None:
     """Write a master label file.
 
     Parameters
@@ -269,6 +295,8 @@ def write_mlf(path: FilePath, transcriptions: Mapping[str, Iterable[Any]]) -> No
     path : str or path-like
     transcriptions : dict of str to labels
         Each file pattern, such as "*/a.lab", with labels as in `write_htk_labels`.
+    frame_period : float, default=0.01
+        The seconds in a frame, which is the unit of a `Span`'s times.
 
     Examples
     --------
@@ -288,16 +316,20 @@ def write_mlf(path: FilePath, transcriptions: Mapping[str, Iterable[Any]]) -> No
             if re.search(r"[\0\r\n]", line) or _REDIRECTION.match(line):
                 raise ValueError(f"An MLF cannot hold the file name {pattern!r}.")
             yield line
-            yield from _label_lines(labels)
+            yield from _label_lines(labels, frame_period)
             yield "."
 
     write_lines(path, lines())
 
 
-def _label_lines(labels: Iterable[Any]) -> Iterator[str]:
-    if isinstance(labels, str | Label):
+def _label_lines(labels: Iterable[Any], frame_period: float) -> Iterator[str]:
+    check_real(frame_period, "frame_period", positive=True)
+    if isinstance(labels, str | Label | Span):
         raise TypeError(f"Labels must come in a list, such as [{labels!r}].")
-    for item in labels:
+    for item in labels.words if isinstance(labels, Alignment) else labels:
+        if isinstance(item, Span):
+            start, end = item.start * frame_period, item.end * frame_period
+            item = Label(str(item.name), start, end, item.score)
         label = Label(*item) if isinstance(item, tuple | list) else Label(item)
         fields = [
             "-1"

@@ -137,8 +137,8 @@ def write_htk_models(
     path : str or path-like
         A name that ends in .gz or .xz is compressed. A failure leaves any old file.
     models : dict of str to GaussianHMM or GMMHMM
-        Fitted, with end="last". Covariances other than "diag" and "spherical" are
-        written as full matrices.
+        Fitted, with end="last". Unless all have "diag" or "spherical" covariances,
+        all are written with full matrices.
     kind : str, default=None
         HTK's parameter kind. None means the one the models were read with, or "USER".
 
@@ -189,12 +189,14 @@ def _is_diagonal(model: Any) -> bool:
 
 
 def _file(models: Mapping[str, Any], n_features: int, kind: str) -> Iterator[str]:
-    structure = "DIAGC" if all(map(_is_diagonal, models.values())) else "FULLC"
+    # HTK takes one kind of covariance for a whole set.
+    diagonal = all(map(_is_diagonal, models.values()))
+    structure = "DIAGC" if diagonal else "FULLC"
     yield f"~o\n<STREAMINFO> 1 {n_features}"
     yield f"<VECSIZE> {n_features}<NULLD><{kind}><{structure}>"
     macros: dict[str, str] = {}
     for name, model in models.items():
-        origin, states = _origin(model), list(_states(model))
+        origin, states = _origin(model), list(_states(model, diagonal))
         names = dict(enumerate(origin.get("states", ())))
         parts = [
             (f"<STATE> {i + 2}\n", "~s", names.get(i), body)
@@ -221,7 +223,7 @@ def _block(tag: str, rows: Any) -> str:
     return "\n".join([f"<{tag}> {len(rows[0])}", *lines])
 
 
-def _states(model: Any) -> Iterator[str]:
+def _states(model: Any, diagonal: bool) -> Iterator[str]:
     gaussians = model._model().emission
     weights: Array = np.ones((model.n_states, 1))
     if isinstance(gaussians, Mixture):
@@ -237,7 +239,9 @@ def _states(model: Any) -> Iterator[str]:
             index = state * len(row) + mix
             lines.append(_block("MEAN", [gaussians.means[index]]))
             spread = spreads[index % len(spreads)]
-            if is_diagonal:
+            if is_diagonal and not diagonal:
+                spread = np.diag(1 / spread)
+            if diagonal:
                 lines.append(_block("VARIANCE", [spread]))
             else:
                 lines.append(_block("INVCOVAR", [r[i:] for i, r in enumerate(spread)]))

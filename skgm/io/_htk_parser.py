@@ -10,12 +10,21 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Array
-from .._data._files import HTK_STRING, FilePath, file_error, read_text, unquote
+from .._data._files import (
+    HTK_STRING,
+    FilePath,
+    as_text,
+    file_error,
+    read_bytes,
+    unquote,
+)
 from ._htk_features import kind_code, kind_name
 
 _BLANKS = re.compile(r"\s*")
 _SYMBOL = re.compile(r"<\s*(\w+)\s*>|~([A-Za-z])")
 _NUMBERS = re.compile(r"[^<~]*")
+# A binary tag is a colon and a code, which no line of UTF-16 text has.
+_BINARY_TAG = re.compile(rb":[\x01-\x08\x0e-\x1f]|(?<!\0):\0")
 _UNSUPPORTED = {
     "<TMIX>": "tied-mixture models",
     "<DPROB>": "discrete models",
@@ -61,7 +70,15 @@ class Parser:
         self.options: dict[str, Any] = {}
 
     def parse(self, path: FilePath) -> None:
-        self.path, self.text = path, read_text(path, self.encoding)
+        content = read_bytes(path)
+        if content.startswith((b"~", b":")) and (tag := _BINARY_TAG.search(content)):
+            raise file_error(
+                path,
+                content.count(b"\n", 0, tag.start()) + 1,
+                "these models are in HTK's binary form, and only text is read. HHEd "
+                "with an empty script, and without -B, saves them as text.",
+            )
+        self.path, self.text = path, as_text(path, content, self.encoding)
         # The next thing to read is at `position`, and the last began at `mark`.
         self.mark = 0
         self._move(0)

@@ -184,3 +184,18 @@ def test_damaged_file_is_refused_or_usable(path):
         assert np.isfinite(model.score([model.vocabulary_[:-1]]))
 
     fuzz(read, path)
+
+
+@pytest.mark.parametrize("markers", [("!ENTER", "!EXIT"), ("<S>", "</S>")])
+def test_other_toolkits_markers(tmp_path, markers):
+    text = "\\data\\\nngram 1=3\nngram 2=2\n\\1-grams:\n-99 {0} -1\n-1 a -1\n-1 {1}\n"
+    text += "\\2-grams:\n-0.25 {0} a\n-0.5 a {1}\n\\end\\\n"
+    (tmp_path / "a.arpa").write_text(text.format(*markers))
+    model = read_arpa(tmp_path / "a.arpa")
+    assert model.vocabulary_.tolist() == ["a", "</s>"]
+    assert model.score([["a"]]) == pytest.approx(-0.75 * np.log(10))
+
+
+def test_real_bigram_of_htk(shared_data):
+    model = read_arpa(shared_data / "formats" / "timit_bigfn.arpa")
+    assert model.score([["h#"]]) == pytest.approx(-0.3011 * np.log(10))

@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 from skgm import io
 from skgm.io import Label
+from skgm.recognition import Alignment, Span
 from skgm.sequence import GMMHMM, GaussianHMM
 from tests.fuzzing import fuzz
 
@@ -40,6 +41,7 @@ MLF = '#!MLF!#\n"*/a.lab"\n0 2500000 y -1.5 yes -3\n2500000 5000000 \\303\\251\n
 NAMES = [
     *("New York", 'say "hi"', "'em", "it's", "çay", "はい", "a\\101", "7", "-1e5", "."),
     *("///", "a\nb\\", '\t"', "", "#!MLF!#", "x.lab", "<s>", "~h", "a\u2028\xa0b"),
+    *("1,2,3", "a;1;2"),
 ]
 FRAMES = np.random.default_rng(0).normal(size=(30, 2))
 
@@ -175,7 +177,7 @@ def test_awkward_names_survive(save):
 @pytest.mark.parametrize("order", "<>")
 def test_compressed_features_with_a_checksum(order, save):
     numbers, checksum = (2, 4, 1, -2, 3, 6, -1, 10), 0
-    for word in struct.unpack(">12H", struct.pack(">4f4h", *numbers)):
+    for word in struct.unpack(f"{order}12H", struct.pack(f"{order}4f4h", *numbers)):
         checksum = (checksum * 65536 + word) % 36897
     content = struct.pack(f"{order}iihH4f4hH", 6, 10**5, 4, 0o12006, *numbers, checksum)
     frames, period, kind = io.read_htk_features(save(content))
@@ -200,7 +202,13 @@ def test_compression_rounds_to_half_a_level(tmp_path):
         (io.read_htk_models, MODELS.replace("~u", "~j"), "line 2: transforms"),
         (io.read_htk_models, MODELS.replace('"var" <V', "x <V"), "line 5: .*defined"),
         (io.read_htk_models, "~o <StreamInfo> 2 1 1", "line 1: .*several streams"),
-        (io.read_htk_models, b'~h "a":\0', "line 1: .*binary"),
+        (io.read_htk_models, b'~h "a":\0', "line 1: .*HTK's binary"),
+        (io.read_htk_models, b"~o\n:\x05\0\x01\x8b", "line 2: .*HTK's binary"),
+        (io.read_htk_labels, "start,end,name\n0,2500000,sil", "line 2: .*CSV"),
+        (io.read_htk_labels, '0, 2500000, "a b"', "line 1: .*CSV"),
+        (io.read_htk_labels, "0,5;0,75;sil", "line 1: .*CSV"),
+        (io.read_htk_labels, "new york,0.5,0.75", "line 1: .*CSV"),
+        (io.read_mlf, '#!MLF!#\n"a"\n0,100,7\n.', "line 3: .*CSV"),
         (io.read_htk_models, "~t a <TransP> 999999 0", "line 1: .*truncated"),
         (io.read_mlf, MLF[:-2], "line 2: .*truncated"),
         (io.read_mlf, MLF[:-2] + '"b.lab"\n.', "line 5: .*full stop"),
@@ -249,3 +257,31 @@ def test_damaged_files_give_a_result_or_an_error(save):
     for name, kind in [("a", "USER"), ("a", "USER_C"), ("a.gz", "USER_K")]:
         io.write_htk_features(path := save("", name), FRAMES[:2], kind=kind)
         fuzz(io.read_htk_features, path)
+
+
+def test_a_mixed_set_is_written_all_as_inverse_covariances(save):
+    models = {
+        kind: GaussianHMM(1, covariance_type=kind, end="last").fit([FRAMES])
+        for kind in ("diag", "spherical", "full")
+    }
+    io.write_htk_models(path := save(""), models)
+    assert "<VARIANCE>" not in path.read_text()
+    for name, model in io.read_htk_models(path).items():
+        assert_allclose(model.score([FRAMES]), models[name].score([FRAMES]))
+
+
+def test_an_alignment_counts_frames(save):
+    alignment = Alignment([Span("yes", 25, 75, -3.0)], [], [Span(7, 0, 2, -1.0)], -4.0)
+    entries = {"a": alignment.words, "b": alignment, "c": alignment.states}
+    io.write_mlf(path := save(""), entries)
+    lines = path.read_text().splitlines()
+    assert lines[2::3] == [*["2500000 7500000 yes -3.0"] * 2, '0 200000 "7" -1.0']
+    io.write_htk_labels(path, alignment.words, frame_period=0.02)
+    assert path.read_text() == "5000000 15000000 yes -3.0\n"
+
+
+def test_timit_labels_need_their_unit(save):
+    path = save("0 8000 h#\n", "sa1.PHN")
+    with pytest.raises(ValueError, match="counts samples"):
+        io.read_htk_labels(path)
+    assert io.read_htk_labels(path, time_unit=1 / 16000) == [Label("h#", 0, 0.5)]
