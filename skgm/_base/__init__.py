@@ -1,7 +1,7 @@
 """What the public estimators share."""
 
 from ._density import BaseDensity, is_native
-from ._em import BaseEM
+from ._em import BaseEM, best_paths
 from ._estimator import (
     SequenceInputMixin,
     atomic,
@@ -28,6 +28,7 @@ __all__ = [
     "NamedParts",
     "SequenceInputMixin",
     "atomic",
+    "best_paths",
     "by_partition",
     "copy_input_attributes",
     "copy_input_tags",

@@ -22,10 +22,12 @@ from .._data import (
     check_names,
     check_real,
     check_verbose,
+    extrapolate,
     is_bag,
     make_rng,
     pack_bag,
     pack_table,
+    repad,
 )
 from .._models import Model
 from .._training import (
@@ -219,22 +221,49 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
 
     def _map(self, X: Any, function: Callable[[M, Sequences], Any]) -> list[Any]:
         """Apply function(model, block) to each block of X."""
-        model = self._model()
-        blocks = self._pack(X, reset=False).blocks(model.width)
-        return parallel_map(lambda block: function(model, block), blocks)
+        return map_blocks(self._model(), self._pack(X, reset=False), function)
 
-    def _map_frames(self, X: Any, function: Callable[[M, Sequences], Array]) -> Array:
+    def _takes_inputs(self) -> bool:
+        """Tell whether frames have inputs, without which nothing can be expected."""
+        return False
+
+    def _map_frames(
+        self, X: Any, function: Callable[[M, Sequences], Array], fill: Any = None
+    ) -> Array:
         """As `_map`, for a function with a row a frame; return them as sequences."""
-        return np.concatenate(
-            self._map(X, lambda model, block: block.split(function(model, block)))
-        )
+        model = self._model()
+        return self._frames_of(model, self._pack(X, reset=False), function, fill)
+
+    def _frames_of(
+        self,
+        model: Any,
+        data: Sequences,
+        function: Callable[[Any, Sequences], Array],
+        fill: Any = None,
+    ) -> Array:
+        """Padding gets `fill`, as in `repad`, and by default is extrapolated."""
+
+        def run(data: Sequences) -> Array:
+            parts = map_blocks(model, data, lambda m, b: b.split(function(m, b)))
+            return np.concatenate(parts)
+
+        if fill is None and not self._takes_inputs():
+            return extrapolate(data, run)
+        return repad(data, run(data), np.nan if fill is None else fill)
 
     def _best_paths(self, X: Any) -> tuple[Array, Array]:
         """Return the scores and the paths of a model that has `viterbi`."""
+        return best_paths(self._model(), self._pack(X, reset=False))
 
-        def best(model: Any, block: Sequences) -> tuple[Array, Array]:
-            scores, states = model.viterbi(block)
-            return scores, block.split(states)
 
-        scores, paths = zip(*self._map(X, best))
-        return np.concatenate(scores), np.concatenate(paths)
+def map_blocks(
+    model: Any, data: Sequences, function: Callable[[Any, Sequences], Any]
+) -> list[Any]:
+    return parallel_map(lambda block: function(model, block), data.blocks(model.width))
+
+
+def best_paths(model: Any, data: Sequences) -> tuple[Array, Array]:
+    """Return the scores and paths of `viterbi`. Padding holds the last state."""
+    scores, states = zip(*map_blocks(model, data, lambda m, block: m.viterbi(block)))
+    paths = data.split(np.concatenate(states))
+    return np.concatenate(scores), repad(data, paths, "hold")

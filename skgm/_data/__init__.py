@@ -17,11 +17,19 @@ from ._checks import (
 )
 from ._labels import Labels, as_samples, check_labels
 from ._lags import check_lags, with_lags
+from ._mixed import column_labels, pack_mixed
 from ._packing import as_sequence_list, pack_sequences, pack_table, refuse_lengths
+from ._padding import extrapolate, repad, unpadded, with_padding
 from ._parts import Parts
 from ._sequences import Array, Sequences, ragged
 from ._side import frames_of, group_rows, has_frames, keeps_side, with_frames
-from ._tokens import check_alphabet, is_missing, pack_own_tokens, pack_tokens
+from ._tokens import (
+    check_alphabet,
+    code_tokens,
+    is_missing,
+    pack_own_tokens,
+    pack_tokens,
+)
 
 __all__ = [
     "Array",
@@ -43,6 +51,9 @@ __all__ = [
     "check_real",
     "check_verbose",
     "check_weights",
+    "code_tokens",
+    "column_labels",
+    "extrapolate",
     "frames_of",
     "gathered",
     "group_rows",
@@ -54,6 +65,7 @@ __all__ = [
     "map_bag",
     "map_rows",
     "pack_bag",
+    "pack_mixed",
     "pack_own_tokens",
     "pack_sequences",
     "pack_table",
@@ -61,6 +73,9 @@ __all__ = [
     "ragged",
     "refuse_bag",
     "refuse_lengths",
+    "repad",
+    "unpadded",
     "with_frames",
     "with_lags",
+    "with_padding",
 ]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
@@ -67,6 +68,10 @@ class LaggedFrames(StoredFrames):
         for place, lag in enumerate(lags):
             rows[np.flatnonzero(times < (lag or self.n_hidden)), place] = np.nan
         return np.asarray(rows.reshape(self.shape), dtype)
+
+    def rebuilt(self, change: Callable[[Array], Array], offsets: Array) -> Any:
+        plain = change(np.asarray(self.plain))
+        return replace(self, plain=plain, offsets=offsets, stop=len(plain))
 
     def select(self, chosen: Array) -> LaggedFrames:
         offsets = self.offsets[

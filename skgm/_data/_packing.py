@@ -11,6 +11,7 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
 from ._bags import is_bag, refuse_bag
+from ._padding import without_padding
 from ._sequences import Array, Sequences
 from ._side import frames_of
 from ._stored import MappedFrames, is_mapped
@@ -79,6 +80,11 @@ def refuse_lengths(X: Any, y: Any) -> None:
 
 def pack_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
     """Validate continuous sequences, and set or check the estimator's features."""
+    return without_padding(pack_numbers(estimator, X, reset=reset))
+
+
+def pack_numbers(estimator: Any, X: Any, *, reset: bool) -> Sequences:
+    """As `pack_sequences`, with the padding still there."""
     if is_bag(X):
         refuse_bag(type(estimator).__name__)
     items = as_sequence_list(X)

@@ -49,6 +49,9 @@ class Sequences:
         The data set that `take` drew these from.
     states : ndarray of shape (n_frames,) or None
         The known state of each frame.
+    padding : ndarray of shape (n_sequences,) or None
+        How many wholly missing frames packing dropped from the end of each sequence.
+        Blocks do not carry it.
     """
 
     values: Array
@@ -57,6 +60,7 @@ class Sequences:
     has_missing: bool = False
     whole: Sequences | None = None
     states: Array | None = None
+    padding: Array | None = None
 
     @classmethod
     def from_rows(cls, rows: Array, has_missing: bool = False) -> Sequences:
@@ -167,7 +171,9 @@ class Sequences:
 
     def _part(self, frames: slice, **fields: Any) -> Sequences:
         states = None if self.states is None else self.states[frames]
-        return replace(self, values=self.values[frames], states=states, **fields)
+        return replace(
+            self, values=self.values[frames], states=states, padding=None, **fields
+        )
 
     def take(self, chosen: Array) -> Sequences:
         """Return the sequences that a boolean mask chooses."""
@@ -185,6 +191,7 @@ class Sequences:
             states=None if states is None else states[np.repeat(chosen, lengths)],
             offsets=np.append(0, np.cumsum(lengths[chosen])),
             weights=self.weights[chosen],
+            padding=None if self.padding is None else self.padding[chosen],
             whole=self if self.whole is None else self.whole,
         )
 

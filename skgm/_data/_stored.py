@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import mmap
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from itertools import compress
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,10 @@ class StoredFrames(ABC):
     @abstractmethod
     def select(self, chosen: Array) -> StoredFrames:
         """Keep the sequences that a mask chooses, and read none of them."""
+
+    def rebuilt(self, change: Callable[[Array], Array], offsets: Array) -> Any:
+        """Return the values of the sequences that `change` makes of these frames."""
+        return change(np.asarray(self))
 
     def parts(self, data: Sequences) -> Parts:
         """Return the partitions of the data set whose values these are."""

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ._packing import as_sequence_list
+from ._padding import without_padding
 from ._sequences import Array, Sequences, ragged
 
 
@@ -21,6 +22,14 @@ def pack_tokens(
     A missing token becomes NaN. One outside the alphabet is an error if that is
     `closed`, and otherwise gets the code len(alphabet).
     """
+    data, alphabet = code_tokens(X, alphabet, closed=closed)
+    return without_padding(data), alphabet
+
+
+def code_tokens(
+    X: Any, alphabet: Array | None, *, closed: bool
+) -> tuple[Sequences, Array]:
+    """As `pack_tokens`, with the padding still there."""
     items = [_as_tokens(item, k) for k, item in enumerate(as_sequence_list(X))]
     offsets = np.cumsum([0, *map(len, items)])
     distinct, places = _factorize(items)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from .._chains import MarkovChain
-from .._data import Array, Sequences
+from .._data import Array, Sequences, unpadded
 from .._training import (
     Constraints,
     Statistics,
@@ -30,7 +30,7 @@ def check_states(states: Any, data: Sequences, n_states: int) -> Array | None:
             f"states needs one array, or None, for each of {len(data)} sequences."
         )
     parts = []
-    for index, (item, length) in enumerate(zip(states, data.lengths)):
+    for index, (item, length) in enumerate(zip(unpadded(data, states), data.lengths)):
         labels = np.full(length, -1) if item is None else np.asarray(item)
         if labels.shape != (length,):
             raise ValueError(

@@ -211,6 +211,7 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         self.columns_, self.floor_ = columns, self.floor_[: data.n_features]
         return self
 
+    @by_partition
     def transform(self, X: Any) -> Array:
         """Give the hidden nodes' posteriors, side by side, as new sequences.
 
@@ -223,7 +224,7 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_features_out).
         """
-        return self.predict_proba(X)
+        return self._features(X)
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns of `transform`, as "node=state"."""

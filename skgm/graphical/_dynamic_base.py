@@ -16,11 +16,13 @@ from .._data import (
     check_alphabet,
     check_choice,
     check_real,
-    pack_tokens,
+    code_tokens,
+    column_labels,
+    pack_mixed,
+    unpadded,
 )
 from .._training import Constraints, Fit, parallel_map, summarize
 from ..sequence._hmm import rarely_visited, warn_unvisited
-from ..sequence._stream_spec import column_labels, set_tokens_aside
 from ._columns import Column
 from ._dynamic_model import DynamicModel
 from ._dynamic_start import find_start, flat_model
@@ -64,34 +66,25 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
             self.columns_ = find_columns(nodes, column_labels(items[0]))
             self.alphabets_ = {}
         places = {n: c[0] for n, c in self.columns_.items() if not nodes[n].emission}
-        if places:
-            if not reset:
-                items = [self._with_gaps(item, [*places.values()]) for item in items]
-            X, tokens = zip(*(set_tokens_aside(x, [*places.values()]) for x in items))
-        data = super()._pack(X, reset=reset)
+        if places and not reset:
+            X = [self._with_gaps(item, [*places.values()]) for item in items]
+        declared = {
+            n: check_alphabet(nodes[n].states) for n in places if nodes[n].states
+        }
+        data, alphabets = pack_mixed(
+            self, X, places, self.alphabets_ | declared, closed=declared, reset=reset
+        )
+        if reset:
+            for name in places.keys() - declared:
+                _refuse_fractions(name, alphabets[name])
+            self.alphabets_ = alphabets
         n_unseen = np.zeros(len(data))
-        if places:
-            data = replace(data, values=data.frames.copy())
-        for index, (name, place) in enumerate(places.items()):
-            numbers, declared = data.split(data.values[:, place]), nodes[name].states
-            column = [
-                x if own is None else own[index] for own, x in zip(tokens, numbers)
-            ]
-            alphabet = (
-                check_alphabet(declared) if declared else self.alphabets_.get(name)
-            )
-            codes, alphabet = _codes(name, column, alphabet, bool(declared))
-            if reset:
-                if not declared:
-                    _refuse_fractions(name, alphabet)
-                self.alphabets_[name] = alphabet
-            unseen = codes == len(alphabet)
-            codes[unseen] = np.nan
-            if not nodes[name].conditional:
-                n_unseen += np.add.reduceat(unseen, data.offsets[:-1], dtype=float)
-            data.values[:, place] = codes
-            if np.isnan(codes).any():
+        for name, place in places.items():
+            if (unseen := data.values[:, place] == len(alphabets[name])).any():
+                data.values[unseen, place] = np.nan
                 data = replace(data, has_missing=True)
+                if not nodes[name].conditional:
+                    n_unseen += np.add.reduceat(unseen, data.offsets[:-1], dtype=float)
         for name, bank in self._template(nodes).banks.items():
             if hasattr(bank, "_check_frames"):
                 bank._check_frames(data, self.columns_[name])
@@ -122,7 +115,9 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
                     f"{len(data)} sequences."
                 )
             labels = []
-            for index, (item, length) in enumerate(zip(items, data.lengths)):
+            for index, (item, length) in enumerate(
+                zip(unpadded(data, items), data.lengths)
+            ):
                 own = np.array(item, object)
                 if own.shape not in ((), (length,)):
                     raise ValueError(
@@ -244,9 +239,9 @@ def _as_columns(item: Any) -> Any:
 def _codes(
     name: Any, column: list[Any], alphabet: Array | None, closed: bool
 ) -> tuple[Array, Array]:
-    """Return a node's codes and alphabet, as `pack_tokens` does."""
+    """Return a node's codes and alphabet, as `code_tokens` does."""
     try:
-        coded, alphabet = pack_tokens(column, alphabet, closed=closed)
+        coded, alphabet = code_tokens(column, alphabet, closed=closed)
     except ValueError as error:
         known = "" if alphabet is None else f" Its states are {alphabet.tolist()}."
         raise ValueError(f"In node {name!r}: {error}{known}") from None

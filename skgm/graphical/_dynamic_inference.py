@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import by_partition
 from .._chains import Filter
-from .._data import Array, Sequences, check_alphabet, ragged
+from .._data import Array, Sequences, check_alphabet, ragged, repad
 from .._training import parallel_map
 from ..sequence import StateStream
 from ..sequence._causal import CausalMixin, map_sequences
@@ -65,13 +66,25 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         check_possible(model, data)
         return data
 
-    def _by_node(self, X: Any, node: Any, run: Callable[..., Array]) -> Array:
+    def _by_node(
+        self, X: Any, node: Any, run: Callable[..., Array], fill: Any = None
+    ) -> Array:
         """Join run(model, data, names). A node that is summed out gets its own pass.
 
         To hold them all at once would multiply the joint states by all their sizes.
         """
         names, model = self._chosen(node), self._model()
         data = self._possible(model, X)
+        each = partial(self._joined, model, names, run)
+        return repad(data, each(data), each if fill is None else fill)
+
+    def _joined(
+        self,
+        model: DynamicModel,
+        names: list[Any],
+        run: Callable[..., Array],
+        data: Sequences,
+    ) -> Array:
         held = [name for name in names if (name, 0) in model.plan.slots]
         if held == names:
             return run(model, data, names)
@@ -82,6 +95,9 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         order = owners.argsort(kind="stable")
         results = [run(model.keeping(group), data, group) for group in groups]
         return ragged([np.hstack(own)[:, order] for own in zip(*results)])
+
+    def _features(self, X: Any) -> Array:
+        return self._by_node(X, None, _smoothed, np.nan)
 
     def _assigning(self, node: Any) -> DynamicModel:
         """Return a model whose routes assign these nodes."""
@@ -142,7 +158,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
             return scores, block.split(self._read_routes(model, routes, node))
 
         scores, paths = zip(*parallel_map(best, data.blocks(model.width)))
-        return np.concatenate(scores), np.concatenate(paths)
+        return np.concatenate(scores), repad(data, np.concatenate(paths), "hold")
 
     @by_partition
     def predict(self, X: Any, node: Any = None) -> Array:

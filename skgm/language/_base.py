@@ -158,7 +158,8 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
         ndarray of shape (n_samples, len(vocabulary_))
             The last column is the end of the sentence.
         """
-        corpus = self._code(X)
+        check_is_fitted(self)
+        corpus = code_sentences(X, self.vocabulary_, whole=False)
         ends = corpus.offsets[1:] - 1
         return self._distributions(corpus.histories(self._history_length(), ends))
 

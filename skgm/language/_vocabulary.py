@@ -18,6 +18,7 @@ from .._data import (
     check_weights,
     pack_tokens,
     ragged,
+    with_padding,
 )
 
 START, END, UNKNOWN = "<s>", "</s>", "<unk>"
@@ -78,14 +79,23 @@ def code_words(vocabulary: Array, words: Iterable[Any]) -> Array:
     return codes
 
 
-def code_sentences(X: Any, vocabulary: Any, sample_weight: Any = None) -> Corpus:
-    """Code X by a checked vocabulary. None learns an open one from the weighted X."""
+def code_sentences(
+    X: Any, vocabulary: Any, sample_weight: Any = None, *, whole: bool = True
+) -> Corpus:
+    """Code X by a checked vocabulary. None learns an open one from the weighted X.
+
+    Missing tokens at the end of `whole` sentences are padding, and of beginnings gaps.
+    """
     items = as_sequence_list(X)
     weights = check_weights(sample_weight, len(items))
-    empty = np.array([_is_empty(item) for item in items])
     # pack_tokens wants a token in each sequence, and one in all that is not missing.
-    filled = [[None] if blank else item for item, blank in zip(items, empty)]
+    filled = [[None] if _is_empty(item) else item for item in items]
     packed, alphabet = pack_tokens([*filled, [UNKNOWN]], None, closed=False)
+    if whole:
+        # What still ends in a missing token was empty, or nothing but padding.
+        empty = np.isnan(packed.values[packed.offsets[1:-1] - 1, 0])
+    else:
+        packed, empty = with_padding(packed), np.array(list(map(_is_empty, items)))
     owners = np.repeat(np.arange(len(items)), np.diff(packed.offsets)[:-1])
     values = packed.values[:-1, 0][~empty[owners]]
     owners, tokens = owners[~empty[owners]], alphabet.tolist()

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, Sequences, check_integer, keeps_side
+from .._data import Array, Sequences, check_integer, keeps_side, repad
 
 
 class DeltaFeatures(
@@ -102,7 +102,7 @@ class DeltaFeatures(
             for _ in range(self.order):
                 columns.append(_delta(columns[-1], block, int(self.window)))
             parts.append(block.split(np.hstack(columns)))
-        return np.concatenate(parts)
+        return repad(data, np.concatenate(parts))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the output's columns: "x0", ..., "x0_delta1", ..., "x0_delta2", ...

@@ -13,7 +13,15 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, Sequences, as_sequence_list, check_weights, with_frames
+from .._data import (
+    Array,
+    Sequences,
+    as_sequence_list,
+    check_weights,
+    repad,
+    unpadded,
+    with_frames,
+)
 
 
 class Framewise(
@@ -137,7 +145,7 @@ class Framewise(
         self.aligners_: list[Any] = []
         if self.aligner is not None:
             return data, self._align(data, y, sample_weight), options
-        return data, None if y is None else _frame_labels(y, data.lengths), options
+        return data, None if y is None else _frame_labels(y, data), options
 
     def _align(self, data: Sequences, y: Any, sample_weight: ArrayLike | None) -> Array:
         """Fit `aligners_`, and number each frame's pair of a label and a state."""
@@ -216,7 +224,7 @@ def _split(X: Any, data: Sequences, table: Any) -> Any:
             f"The transformer made {len(rows)} rows of {data.n_frames} frames, but "
             "must make one of each."
         )
-    return with_frames(X, data.split(rows))
+    return with_frames(X, repad(data, data.split(rows)))
 
 
 def _entries(y: Any, n_sequences: int) -> list[Any]:
@@ -226,10 +234,11 @@ def _entries(y: Any, n_sequences: int) -> list[Any]:
     return items
 
 
-def _frame_labels(y: Any, lengths: Array) -> Array:
-    items = _entries(y, len(lengths))
+def _frame_labels(y: Any, data: Sequences) -> Array:
+    items, lengths = _entries(y, len(data)), data.lengths
     if all(np.ndim(item) == 0 for item in items):
         return np.repeat(np.asarray(y), lengths)
+    items = unpadded(data, items)
     for index, (item, length) in enumerate(zip(items, lengths)):
         if np.shape(item)[:1] != (length,):
             raise ValueError(

@@ -19,6 +19,7 @@ from .._data import (
     check_weights,
     group_rows,
     keeps_side,
+    repad,
 )
 
 
@@ -131,7 +132,8 @@ class MeanVarianceNormalizer(
         data = self._pack(X, reset=False)
         if self.per != "speaker":
             blocks = data.blocks(4 * data.n_features)
-            return np.concatenate([self._normalize(b, b.offsets) for b in blocks])
+            parts = [self._normalize(block, block.offsets) for block in blocks]
+            return repad(data, np.concatenate(parts))
         sequences = data.split(data.frames)
         for rows in group_rows(X, "speaker").values():
             offsets = np.cumsum([0, *map(len, sequences[rows])])
@@ -139,7 +141,7 @@ class MeanVarianceNormalizer(
                 np.concatenate(sequences[rows]), offsets, data.weights[rows]
             )
             sequences[rows] = self._normalize(own, own.segments(True))
-        return sequences
+        return repad(data, sequences)
 
     def _normalize(self, block: Sequences, bounds: Array) -> Array:
         """Return the sequences, given the runs of frames that share statistics."""

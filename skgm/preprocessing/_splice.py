@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, check_integer, keeps_side
+from .._data import Array, check_integer, keeps_side, repad
 
 
 class SpliceFrames(
@@ -99,7 +99,8 @@ class SpliceFrames(
         first = np.repeat(data.offsets[:-1], data.lengths)[:, None]
         last = np.repeat(data.offsets[1:] - 1, data.lengths)[:, None]
         times = np.clip(np.arange(data.n_frames)[:, None] + lags, first, last)
-        return data.split(data.frames.take(times, axis=0).reshape(data.n_frames, -1))
+        rows = data.frames.take(times, axis=0).reshape(data.n_frames, -1)
+        return repad(data, data.split(rows))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the output's columns: "x0_t-1", ..., "x0_t+0", ..., "x0_t+1", ...

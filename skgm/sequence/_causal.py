@@ -9,7 +9,7 @@ import numpy as np
 
 from .._base import by_partition
 from .._chains import Filter
-from .._data import Array, Sequences, ragged
+from .._data import Array, Sequences, extrapolate, repad
 from .._models import ChainModel
 from .._training import parallel_map
 from ._forecast import Forecaster
@@ -25,6 +25,15 @@ def map_sequences(
         data.blocks(model.width),
     )
     return [result for part in parts for result in part]
+
+
+def causal_results(
+    model: Any, data: Sequences, function: Callable[[Sequences], Array], scores: bool
+) -> Array:
+    """Map a filter over sequences. On padding it runs ahead, or scores 0."""
+    if scores:
+        return repad(data, map_sequences(model, data, function), 0.0)
+    return extrapolate(data, lambda own: map_sequences(model, own, function))
 
 
 class CausalMixin:
@@ -48,7 +57,7 @@ class CausalMixin:
                 result[start : running.n_seen] = values if scores else posteriors
             return result
 
-        return ragged(map_sequences(model, self._pack(X, reset=False), run))
+        return causal_results(model, self._pack(X, reset=False), run, scores)
 
     @by_partition
     def filter(self, X: Any) -> Array:

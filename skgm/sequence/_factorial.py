@@ -365,16 +365,13 @@ class FactorialHMM(  # type: ignore[call-arg]
     @by_partition
     def predict_proba(self, X: Any) -> Array:
         """Give each sequence's state posteriors, as (n_frames, n_chains, n_states)."""
-
-        def smooth(model: FactorialModel, block: Sequences) -> Array:
-            return model.product.by_chain(model.posteriors(block)[0].T)
-
-        return self._map_frames(X, smooth)
+        return self._map_frames(X, _posteriors)
 
     @by_partition
     def transform(self, X: Any) -> Array:
         """Give the posteriors as sequences of shape (n_frames, n_chains * n_states)."""
-        return ragged([item.reshape(len(item), -1) for item in self.predict_proba(X)])
+        items = self._map_frames(X, _posteriors, np.nan)
+        return ragged([item.reshape(len(item), -1) for item in items])
 
     @by_partition
     def contributions(self, X: Any) -> Array:
@@ -412,3 +409,7 @@ class FactorialHMM(  # type: ignore[call-arg]
         ]
         frames = model.emission.sample(np.concatenate(paths), rng)
         return ragged(np.split(frames, n_samples)), ragged(paths)
+
+
+def _posteriors(model: FactorialModel, block: Sequences) -> Array:
+    return model.product.by_chain(model.posteriors(block)[0].T)

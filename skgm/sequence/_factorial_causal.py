@@ -9,9 +9,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from .._base import by_partition
-from .._data import Array, Sequences, ragged
+from .._data import Array, Sequences
 from .._models._factorial import FactorialModel
-from ._causal import map_sequences
+from ._causal import causal_results, map_sequences
 from ._forecast import check_output, chosen
 from ._stream import BaseStream
 
@@ -126,7 +126,7 @@ class FactorialCausalMixin:
         def run(sequence: Sequences) -> Array:
             return np.concatenate([model.marginals(r) for r in model.filters(sequence)])
 
-        return ragged(map_sequences(model, self._pack(X, reset=False), run))
+        return causal_results(model, self._pack(X, reset=False), run, scores=False)
 
     def forecast(
         self,

@@ -290,8 +290,9 @@ class BaseHMM(  # type: ignore[call-arg]
         """
         return self._map_frames(X, lambda model, block: model.posteriors(block))
 
+    @by_partition
     def transform(self, X: Any) -> Array:
-        """Give the posteriors of `predict_proba` as new sequences.
+        """Give the posteriors of `predict_proba` as new sequences, NaN on padding.
 
         Parameters
         ----------
@@ -302,7 +303,7 @@ class BaseHMM(  # type: ignore[call-arg]
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_states).
         """
-        return self.predict_proba(X)
+        return self._map_frames(X, lambda model, block: model.posteriors(block), np.nan)
 
     def sample(
         self,

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._base import atomic, keep_sequences, mean_score
+from .._base import atomic, best_paths, keep_sequences, mean_score
 from .._chains import MarkovChain
 from .._data import (
     Array,
@@ -23,6 +23,7 @@ from .._data import (
     check_real,
     check_weights,
     ragged,
+    repad,
 )
 from .._models import check_paths_exist, check_states
 from .._models._driven_model import DrivenModel
@@ -257,9 +258,9 @@ class InputOutputHMM(  # type: ignore[call-arg]
         return parallel_map(lambda b: function(model, b), data.blocks(model.width))
 
     def _by_frame(
-        self, data: Sequences, function: Callable[[DrivenModel, Sequences], Array]
+        self, data: Sequences, function: Callable[..., Array], fill: Any = None
     ) -> Array:
-        return np.concatenate(self._apply(data, lambda m, b: b.split(function(m, b))))
+        return self._frames_of(self._model(), data, function, fill)
 
     def score_samples(self, X: Any, y: Any = None) -> Array:
         """Compute log p(y | X) of each sequence, of shape (n_samples,)."""
@@ -281,12 +282,12 @@ class InputOutputHMM(  # type: ignore[call-arg]
         total, n_frames = self.score_samples(X, y).sum(), self._pair(X, y).n_frames
         return float(-2 * total + self._n_parameters() * np.log(n_frames))
 
-    def _expected(self, X: Any) -> Array:
+    def _expected(self, X: Any, fill: Any = None) -> Array:
         def expect(model: DrivenModel, block: Sequences) -> Array:
             states = np.exp(model.forward(model.without_outputs(block))[0])
             return model.moments(block, states)[0]
 
-        return self._by_frame(self._pair(X, None), expect)
+        return self._by_frame(self._pair(X, None), expect, fill)
 
     def predict(self, X: Any) -> Array:
         """Predict the outputs from the inputs alone. Outputs in X are not read.
@@ -296,9 +297,9 @@ class InputOutputHMM(  # type: ignore[call-arg]
         object ndarray of shape (n_samples,)
             E[y | X], of shape (n_frames, n_outputs), or each frame's likeliest token.
         """
-        means = self._expected(X)
         if not self._is_discrete:
-            return means
+            return self._expected(X)
+        means = self._expected(X, "hold")
         return ragged([self.alphabet_[item.argmax(axis=1)] for item in means])
 
     @available_if(lambda self: self.emission == "categorical")
@@ -322,17 +323,13 @@ class InputOutputHMM(  # type: ignore[call-arg]
             known = codes < len(self.alphabet_)
             return self.alphabet_[np.where(known, codes, best).astype(np.intp)]
 
-        return self._by_frame(self._pair(X, y), fill)
+        padding = "hold" if self._is_discrete else None
+        return self._by_frame(self._pair(X, y), fill, padding)
 
     def decode(self, X: Any, y: Any = None) -> tuple[Array, Array]:
         """Return log p(y, path | X) of each sequence's best path, and the paths."""
-
-        def best(model: DrivenModel, block: Sequences) -> tuple[Array, Array]:
-            scores, states = model.viterbi(block)
-            return scores, block.split(states)
-
-        scores, paths = zip(*self._apply(self._pair(X, y), best))
-        return np.concatenate(scores), np.concatenate(paths)
+        data = self._pair(X, y)
+        return best_paths(self._model(), data)
 
     def predict_proba(self, X: Any, y: Any = None) -> Array:
         """Compute state probabilities (n_frames, n_states), given whole sequences."""
@@ -340,7 +337,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
 
     def transform(self, X: Any) -> Array:
         """Give the posteriors of ``predict_proba(X)`` as new sequences."""
-        return self.predict_proba(X)
+        return self._by_frame(self._pair(X, None), DrivenModel.posteriors, np.nan)
 
     @property
     def _n_features_out(self) -> int:
@@ -353,7 +350,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
     def score_frames(self, X: Any, y: Any = None) -> Array:
         """Compute the log likelihood of each frame's outputs, given earlier frames."""
         data = self._pair(X, y, needs_outputs=True)
-        return self._by_frame(data, lambda model, block: model.forward(block)[1])
+        return self._by_frame(data, lambda model, block: model.forward(block)[1], 0.0)
 
     def forecast(
         self,
@@ -399,8 +396,10 @@ class InputOutputHMM(  # type: ignore[call-arg]
     def sample(self, X: Any, *, random_state: Any = None) -> tuple[Array, Array]:
         """Draw outputs for the inputs in X, and return them with their state paths."""
         model, rng = self._model(), self._rng(random_state)
-        sequences = self._pair(X, None).blocks(model.width, 1)
+        data = self._pair(X, None)
+        sequences = data.blocks(model.width, 1)
         y, paths = zip(*(model.sample(one, rng) for one in sequences))
         if self._is_discrete:
             y = tuple(self.alphabet_[codes[:, 0]] for codes in y)
-        return ragged(y), ragged(paths)
+        fill: Any = "hold" if self._is_discrete else np.nan
+        return repad(data, y, fill), repad(data, paths, "hold")

@@ -17,13 +17,18 @@ from .._data import (
     Array,
     Sequences,
     as_sequence_list,
+    check_alphabet,
     check_choice,
     check_distribution,
     check_integer,
     check_parameter,
     check_real,
+    column_labels,
+    pack_mixed,
     pack_own_tokens,
     pack_sequences,
+    unpadded,
+    with_padding,
 )
 from .._emissions import Design, Regressions, covariance_structure
 from .._emissions._softmaxes import Softmaxes
@@ -32,7 +37,7 @@ from .._models._driven_start import search_driven, start_by_labels
 from .._training import Constraints, Fit, summarize
 from .._training._gate import Gate, Inputs
 from ._clustered import refuse_frames
-from ._stream_spec import column_labels, find_places, set_tokens_aside
+from ._stream_spec import find_places
 
 # Each frame has a transition matrix of its own.
 _MAX_STATES = 200
@@ -96,6 +101,12 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
         if reset:
             everything = np.arange(data.n_features)
             self.input_columns_ = np.setdiff1d(everything, self.output_columns_)
+        return self._with_inputs(data)
+
+    def _takes_inputs(self) -> bool:
+        return len(self.input_columns_) > 0
+
+    def _with_inputs(self, data: Sequences) -> Sequences:
         if data.has_missing:
             reason = "inputs have no distribution, so they cannot be NaN. Impute them"
             refuse_frames(data, self.input_columns_, np.isnan, reason)
@@ -121,14 +132,16 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
             self.output_columns_ = places
         if not self._is_discrete:
             return data if reset else pack_sequences(self, X, reset=False)
-        place = self.output_columns_[0]
-        X, tokens = zip(*(set_tokens_aside(x, [place]) for x in as_sequence_list(X)))
-        data = pack_sequences(self, X, reset=reset)
-        frames = data.frames.copy()
-        numbers = data.split(frames[:, place])
-        column = [x if own is None else own[0] for own, x in zip(tokens, numbers)]
-        frames[:, place] = pack_own_tokens(self, column, reset=reset).values[:, 0]
-        return replace(data, values=frames, has_missing=bool(np.isnan(frames).any()))
+        places, known = {"outputs": self.output_columns_[0]}, {}
+        closed = () if self.alphabet is None else places
+        if closed or not reset:
+            known["outputs"] = (
+                check_alphabet(self.alphabet) if reset else self.alphabet_
+            )
+        data, alphabets = pack_mixed(self, X, places, known, closed=closed, reset=reset)
+        if reset:
+            self.alphabet_ = alphabets["outputs"]
+        return data
 
     def _pack_apart(self, X: Any, y: Any, reset: bool) -> Sequences:
         data = pack_sequences(self, X, reset=reset)
@@ -154,12 +167,7 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
                     str(error).replace("of X", "of y").replace("X holds", "y holds")
                 )
                 raise ValueError(message) from error
-            for k in np.flatnonzero(packed.lengths != data.lengths)[:1]:
-                raise ValueError(
-                    f"Sequence {k} has {data.lengths[k]} frames in X, but "
-                    f"{packed.lengths[k]} in y."
-                )
-            outputs = packed.frames
+            outputs = _beside(data, packed)
         if reset:
             self.output_columns_ = data.n_features + np.arange(outputs.shape[1])
         elif outputs.shape[1] != len(self.output_columns_):
@@ -338,3 +346,21 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
             ).arrays()
         at_random = method == "random" or restart > 0
         return search_driven(flat, data, at_random, constraints, rng).arrays()
+
+
+def _beside(inputs: Sequences, outputs: Sequences) -> Array:
+    """Return the outputs of each frame of inputs; their last ones may be missing."""
+    given = with_padding(outputs)
+    items = unpadded(inputs, given.split(given.frames))
+    for k, (item, length) in enumerate(zip(items, inputs.lengths)):
+        if len(item) != length:
+            raise ValueError(
+                f"Sequence {k} has {length} frames in X, but {len(item)} in y."
+            )
+        if outputs.lengths[k] > length:
+            raise ValueError(
+                f"Sequence {k} has outputs in y where X ends in NaN, but inputs have "
+                "no distribution, so they cannot be NaN. Impute them, or pad y with "
+                "NaN."
+            )
+    return np.concatenate(items)

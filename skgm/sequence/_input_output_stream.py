@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences, check_flag, check_parameter, ragged
+from .._data import Array, Sequences, check_flag, check_parameter, ragged, with_padding
 from .._models._driven_model import DrivenModel
 
 
@@ -69,6 +69,7 @@ class InputOutputStream:
             As from `filter`.
         """
         chunk = self.estimator._pair(ragged([X]), None if y is None else [y])
+        chunk = self.estimator._with_inputs(with_padding(chunk))
         filtered, scores = self.estimator._model().forward(chunk, self.log_filter_)
         self.log_filter_ = filtered[-1].copy()
         self.log_likelihood_ += float(scores.sum())

@@ -24,6 +24,7 @@ from .._data import (
     pack_sequences,
     ragged,
     with_lags,
+    with_padding,
 )
 from .._emissions import (
     Autoregressions,
@@ -252,7 +253,8 @@ class LaggedHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # ty
         -------
         object ndarray of shape (n_samples,)
         """
-        filled, data = super().impute(X), pack_sequences(self, X, reset=False)
+        filled = super().impute(X)
+        data = with_padding(pack_sequences(self, X, reset=False))
         return ragged(
             [
                 np.where(np.isnan(frames), full[:, : data.n_features], frames)
@@ -374,7 +376,9 @@ class AutoregressiveStream(StateStream):
         self.recent_frames_ = np.empty((0, self.estimator.n_features_in_))
 
     def _take(self, frames: ArrayLike) -> Sequences:
-        new = pack_sequences(self.estimator, ragged([frames]), reset=False)
+        new = with_padding(
+            pack_sequences(self.estimator, ragged([frames]), reset=False)
+        )
         joined = np.concatenate([self.recent_frames_, new.frames])
         whole = Sequences(joined, np.array([0, len(joined)]), new.weights, True)
         n_kept = max(self._model.bank.design.lags, default=0)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._base import by_partition
-from .._data import Array, Sequences, check_flag, check_integer, is_bag, ragged
+from .._data import Array, Sequences, check_flag, check_integer, is_bag, ragged, repad
 from .._models._linear_model import LinearModel
+from .._training import parallel_map
 from ._forecast import check_output
 from ._kalman_stream import KalmanStream, check_inputs
 
@@ -20,11 +22,31 @@ class LinearInferenceMixin:
     n_features_in_: int
     _model: Callable[..., LinearModel]
     _map: Callable[..., list[Any]]
+    _map_frames: Callable[..., Array]
+    _pack: Callable[..., Sequences]
     _rng: Callable[..., np.random.Generator]
 
     def _gather(self, X: Any, function: Callable[..., Any]) -> tuple[Array, ...]:
         """Join the blocks of each of the function's results."""
         return tuple(map(np.concatenate, zip(*self._map(X, function))))
+
+    def _takes_inputs(self) -> bool:
+        return len(self._model().outputs) < self.n_features_in_
+
+    def _repadded(
+        self, X: Any, function: Callable[..., list[Array]]
+    ) -> tuple[Array, ...]:
+        """As `_gather`, for arrays with a row a frame, extrapolated on padding."""
+        model, data = self._model(), self._pack(X, reset=False)
+
+        def run(data: Sequences) -> list[Array]:
+            parts = parallel_map(partial(function, model), data.blocks(model.width))
+            return [data.split(np.concatenate(rows)) for rows in zip(*parts)]
+
+        def fill(k: int) -> Any:
+            return np.nan if self._takes_inputs() else lambda padded: run(padded)[k]
+
+        return tuple(repad(data, own, fill(k)) for k, own in enumerate(run(data)))
 
     def _states(self, X: Any, return_cov: bool, *, causal: bool) -> Any:
         def estimate(model: LinearModel, block: Sequences) -> list[Array]:
@@ -34,13 +56,13 @@ class LinearInferenceMixin:
                 results.append(model.filtered_covariances(run))
             elif return_cov:
                 results.append(model.smoothed_covariances(block, run)[0])
-            return [block.split(result) for result in results]
+            return results
 
         if check_flag(return_cov, "return_cov"):
-            return self._gather(X, estimate)
+            return self._repadded(X, estimate)
         if is_bag(X):
             return self._bag_of_states(X, causal)
-        return self._gather(X, estimate)[0]
+        return self._repadded(X, estimate)[0]
 
     @by_partition
     def _bag_of_states(self, X: Any, causal: bool) -> Array:
@@ -63,8 +85,9 @@ class LinearInferenceMixin:
         """
         return self._states(X, return_cov, causal=False)
 
+    @by_partition
     def transform(self, X: Any) -> Array:
-        """Give the smoothed states of `predict` as new sequences.
+        """Give the smoothed states of `predict` as new sequences, NaN on padding.
 
         Parameters
         ----------
@@ -75,7 +98,7 @@ class LinearInferenceMixin:
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_states).
         """
-        return self.predict(X)
+        return self._map_frames(X, lambda m, block: m.smooth(block).means, np.nan)
 
     def filter(self, X: Any, *, return_cov: bool = False) -> Any:
         """Estimate each frame's state, given the frames up to it: the Kalman filter.
@@ -111,7 +134,9 @@ class LinearInferenceMixin:
             return scores, block.split(states)
 
         scores, paths = self._gather(X, best)
-        return scores, paths
+        # The likeliest path is the smoothed one, which goes on through padding.
+        padded = self._pack(X, reset=False).padding is not None
+        return scores, self.predict(X) if padded else paths
 
     @by_partition
     def score_frames(self, X: Any) -> Array:
@@ -126,8 +151,7 @@ class LinearInferenceMixin:
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames,), and sums to that of `score_samples`.
         """
-        parts = self._map(X, lambda model, b: b.split(model.filter(b, False).scores))
-        return np.concatenate(parts)
+        return self._map_frames(X, lambda m, block: m.filter(block, False).scores, 0.0)
 
     def forecast(
         self, X: Any, n_steps: int = 1, *, return_std: bool = False, inputs: Any = None

@@ -353,12 +353,7 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_chains, n_states).
         """
-
-        def marginals(model: Any, block: Sequences) -> Array:
-            joint = model.posteriors(block)
-            return np.tensordot(joint, model.chain.members, (1, 2))
-
-        return self._map_frames(X, marginals)
+        return self._map_frames(X, _marginals)
 
     @by_partition
     def transform(self, X: Any) -> Array:
@@ -373,7 +368,7 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_chains * n_states).
         """
-        items = MixedMemoryHMM.predict_proba(self, X)
+        items = self._map_frames(X, _marginals, np.nan)
         return ragged([item.reshape(len(item), -1) for item in items])
 
     @by_partition
@@ -413,6 +408,10 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         """
         X, paths = super().sample(n_samples, n_frames, random_state=random_state)
         return X, self._by_chain(paths)
+
+
+def _marginals(model: Any, block: Sequences) -> Array:
+    return np.tensordot(model.posteriors(block), model.chain.members, (1, 2))
 
 
 def _columns_of(data: Sequences, columns: Array) -> Sequences:

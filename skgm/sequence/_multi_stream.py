@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,7 +15,8 @@ from .._data import (
     as_sequence_list,
     check_alphabet,
     check_parameter,
-    pack_tokens,
+    column_labels,
+    pack_mixed,
     ragged,
 )
 from .._emissions import Emission, Part, Streams
@@ -27,9 +27,7 @@ from ._custom_hmm import CustomHMM, check_frozen_together
 from ._stream_spec import (
     Stream,
     check_streams,
-    column_labels,
     find_columns,
-    set_tokens_aside,
 )
 from ._stream_start import embed_streams, flat_emissions, grow_mixtures
 
@@ -261,29 +259,18 @@ class MultiStreamHMM(NamedParts, ClusteredHMM, auto_wrap_output_keys=None):  # t
         if reset:
             self.columns_ = self._find_columns(column_labels(items[0]))
             self.alphabets_ = {}
-        worded = [name for name, s in streams.items() if s.emission == "categorical"]
-        if worded:
-            places = [self.columns_[name][0] for name in worded]
-            X, tokens = zip(*(set_tokens_aside(item, places) for item in items))
-        data = super()._pack(X, reset=reset)
-        if worded:
-            data = replace(data, values=data.frames.copy())
-        for index, name in enumerate(worded):
-            declared = streams[name].alphabet
-            alphabet = self.alphabets_.get(name)
-            if alphabet is None and declared is not None:
-                alphabet = check_alphabet(declared)
-            column = [
-                numbers if own is None else own[index]
-                for own, numbers in zip(
-                    tokens, data.split(data.values[:, places[index]])
-                )
-            ]
-            coded, alphabet = pack_tokens(column, alphabet, closed=declared is not None)
-            if reset:
-                self.alphabets_[name] = alphabet
-            data.values[:, places[index]] = coded.values[:, 0]
-            data = replace(data, has_missing=data.has_missing or coded.has_missing)
+        worded = {n: s for n, s in streams.items() if s.emission == "categorical"}
+        declared = {
+            name: check_alphabet(stream.alphabet)
+            for name, stream in worded.items()
+            if stream.alphabet is not None
+        }
+        places = {name: self.columns_[name][0] for name in worded}
+        data, alphabets = pack_mixed(
+            self, X, places, declared | self.alphabets_, closed=declared, reset=reset
+        )
+        if reset:
+            self.alphabets_ = alphabets
         for name, model in self._alone().items():
             if hasattr(model, "_check_frames"):
                 model._check_frames(data, self.columns_[name])

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .. import _chains
-from .._data import Array, Sequences, ragged
+from .._data import Array, Sequences, ragged, repad
 from .._models import ChainModel
 from .._training import threads
 from ._causal import map_sequences
@@ -17,6 +17,11 @@ from ._forecast import check_output
 
 def _reader(model: ChainModel, sequence: Sequences) -> Callable[[int, int], Array]:
     return lambda start, stop: model.emission.score(sequence.window(start, stop))[0]
+
+
+def held_paths(data: Sequences, paths: Any) -> Array:
+    """Make paths of shape (n_paths, n_frames) hold their last state on padding."""
+    return ragged([own.T for own in repad(data, [own.T for own in paths], "hold")])
 
 
 class PathsMixin:
@@ -51,7 +56,7 @@ class PathsMixin:
             )
 
         scores, paths = zip(*map_sequences(model, data, best))
-        return ragged(scores), ragged(paths)
+        return ragged(scores), held_paths(data, paths)
 
     def sample_paths(
         self, X: Any, n_paths: int = 1, *, random_state: Any = None
@@ -85,7 +90,7 @@ class PathsMixin:
                         "has no paths to draw."
                     )
                 results.append(paths)
-        return ragged(results)
+        return held_paths(data, results)
 
     def stationary_distribution(self) -> Array:
         """Compute the share of frames that each state gets in the long run.

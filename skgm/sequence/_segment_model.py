@@ -12,7 +12,7 @@ from .. import _chains
 from .._base import by_partition, shape_of_means
 from .._data import Array, Sequences, check_integer, check_parameter, ragged
 from .._models._segment_model import SemiMarkovModel
-from ._causal import map_sequences
+from ._causal import causal_results, map_sequences
 from ._forecast import check_output, chosen
 from ._segment_base import AUTO_DURATION, BaseSegmentModel, table_length
 from ._segment_stream import SegmentFilter, SegmentStream, forecast_after
@@ -265,7 +265,7 @@ default="negative-binomial"
         def run(one: Sequences) -> Array:
             return SegmentFilter(model).advance(model, one.frames)[scores]
 
-        return ragged(map_sequences(self._model(), self._pack(X, reset=False), run))
+        return causal_results(self._model(), self._pack(X, reset=False), run, scores)
 
     def forecast(
         self,

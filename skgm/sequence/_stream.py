@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._chains import Filter
-from .._data import Array, Sequences, check_integer, ragged
+from .._data import Array, Sequences, check_integer, ragged, with_padding
 from .._emissions import Emission
 from .._training import threads
 from ._forecast import Forecaster
@@ -74,7 +74,7 @@ class BaseStream:
         return np.asanyarray(frames, None if hasattr(frames, "dtype") else object)[None]
 
     def _take(self, frames: Any) -> Sequences:
-        return self.estimator._pack(ragged([frames]), reset=False)
+        return with_padding(self.estimator._pack(ragged([frames]), reset=False))
 
 
 class StateStream(BaseStream):

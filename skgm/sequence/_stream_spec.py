@@ -144,32 +144,3 @@ def find_places(owner: str, columns: Any, labels: list[Any]) -> Array:
     if not places:
         raise ValueError(f"{owner} has no columns.")
     return np.array(places)
-
-
-def column_labels(item: Any) -> list[Any]:
-    """Return a sequence's column names, or else their positions."""
-    if hasattr(item, "columns"):
-        return list(item.columns)
-    shape = item.shape if hasattr(item, "shape") else np.array(item, object).shape
-    return list(range(shape[1] if len(shape) > 1 else 1))
-
-
-def set_tokens_aside(item: Any, places: list[int]) -> tuple[Any, list[Any] | None]:
-    """Return a sequence with zeros at `places`, and the columns that were there.
-
-    Arrays of numbers, and sequences whose shape will be refused, stay as they are.
-    """
-    is_table = hasattr(item, "isetitem")
-    if getattr(item, "dtype", np.dtype(object)).kind != "O" and not is_table:
-        return item, None
-    numbers: Any = item.copy() if is_table else np.array(item, object)
-    if numbers.ndim != 2 or numbers.shape[1] <= max(places):
-        return item, None
-    cells = numbers.iloc if is_table else numbers
-    tokens = [np.array(cells[:, place], object) for place in places]
-    for place in places:
-        if is_table:
-            numbers.isetitem(place, 0.0)
-        else:
-            numbers[:, place] = 0.0
-    return numbers, tokens

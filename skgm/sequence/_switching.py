@@ -315,14 +315,16 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         object ndarray of shape (n_samples,)
             Each item has shape (n_frames, n_components).
         """
-        return self._map_frames(X, lambda model, block: cast(Any, model).states(block))
+        return self._map_frames(
+            X, lambda model, block: cast(Any, model).states(block), np.nan
+        )
 
     def _run_filter(self, X: Any, *, scores: bool) -> Array:
         def run(model: Any, block: Sequences) -> Array:
             found = model.forward(block)
             return found.scores if scores else np.exp(found.beliefs.logs)
 
-        return self._map_frames(X, run)
+        return self._map_frames(X, run, 0.0 if scores else None)
 
     def forecast(
         self,
@@ -410,7 +412,6 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         sampler = self._sampler(n_paths, random_state)
 
         def draw(model: Any, block: Sequences) -> Array:
-            paths = list(model.draws(block, model.forward(block), sampler))
-            return ragged([own.T for own in block.split(np.transpose(paths))])
+            return np.transpose(list(model.draws(block, model.forward(block), sampler)))
 
-        return np.concatenate(self._map(X, draw))
+        return ragged([own.T for own in self._map_frames(X, draw, "hold")])

@@ -209,8 +209,9 @@ def test_unseen_word_has_a_finite_perplexity_that_counts_the_end(smoothing):
     steps = model.next_word_proba(["", "a", "az"])[[0, 1, 2], [0, -2, -1]]
     assert model.perplexity(["az"]) == pytest.approx(steps.prod() ** (-1 / 3))
     assert model.perplexity(["az"]) < 20
-    assert model.score_samples([["a", None]]) == pytest.approx(
-        np.log(steps[0] * steps[2])
+    after = model.next_word_proba(["az", "azb"])[[0, 1], [1, -1]]
+    assert model.score_samples([["a", None, "b"]]) == pytest.approx(
+        np.log(steps[0] * after.prod())
     )
 
 

@@ -410,6 +410,6 @@ def test_refusals():
     growing = local_level()
     growing.transition_matrix_ = [[10.0]]
     with pytest.raises(ValueError, match="overflows"):
-        growing.score([np.full(999, np.nan)])
+        growing.score([np.append(np.full(999, np.nan), 0)])
     with pytest.raises(ValueError, match="GB"):
-        build(random_arrays(100, 1)).transform([np.full(100_000, np.nan)])
+        build(random_arrays(100, 1)).predict([np.full(100_000, np.nan)])

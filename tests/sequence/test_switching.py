@@ -276,7 +276,8 @@ def test_degenerate_data_give_a_finite_model(name, options):
     X = degenerate()[name]
     model = SwitchingLDS(**options, max_iter=15, tol=0, random_state=0).fit(X)
     assert np.isfinite(model.score(X))
-    assert np.isfinite(np.vstack(model.transform(X))).all()
+    seen = ~np.isnan(np.vstack(X)).all(axis=1)
+    assert np.isfinite(np.vstack(model.transform(X))[seen]).all()
     assert_allclose(np.vstack(model.predict_proba(X)).sum(axis=1), 1)
 
 
