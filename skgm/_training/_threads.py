@@ -14,6 +14,7 @@ from types import SimpleNamespace
 from typing import Any, TypeVar
 
 import joblib
+import numpy as np
 from sklearn import config_context, get_config
 from sklearn.utils import parallel
 from threadpoolctl import ThreadpoolController
@@ -94,6 +95,12 @@ def single_threaded_openmp() -> Iterator[None]:
         yield
 
 
+@cache
+def _keep_block_memory() -> None:
+    """glibc keeps free memory only up to twice the largest array freed so far."""
+    np.empty(16_000_000, np.uint8)
+
+
 def _mark_worker() -> None:
     _local.inside = True
 
@@ -105,6 +112,7 @@ def threads() -> Iterator[None]:
         with _single_threaded_blas():  # The thread that held the limit may have left.
             yield
         return
+    _keep_block_memory()
     size = _n_threads()
     pool = ThreadPoolExecutor(size, initializer=_mark_worker)
     with _single_threaded_blas():
