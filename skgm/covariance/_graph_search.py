@@ -13,7 +13,8 @@ from .._emissions._directed import DirectedCovariance
 from .._emissions._graphs import correlations
 from .._jit import directed as kernels
 from .._models import IndependentModel
-from .._training import Constraints, Statistics, run_em
+from .._training import Constraints, Statistics, floor_share, run_em
+from ._residuals import floor_factor
 
 # With missing values, the graph settles long before the parameters do.
 _MAX_STEPS, _TOL = 30, 1e-3
@@ -71,6 +72,24 @@ def unfitted(graph: Array, constraints: Constraints) -> Gaussians:
     return Gaussians(constraints.summary.mean[None], covariance, (len(graph),))
 
 
+def residual_floor(
+    model: IndependentModel, data: Sequences, constraints: Constraints
+) -> Array:
+    """Lower the floor of each family in which it may have overruled the data."""
+    assert isinstance(model.emission, Gaussians)
+    assert constraints.summary is not None
+    covariance, scale = model.emission.covariance, constraints.summary.scale
+    assert isinstance(covariance, DirectedCovariance)
+    factors, rows = np.ones(len(scale)), data.frames
+    for child in np.flatnonzero(covariance.noise[0] < 100 * constraints.floor):
+        if (parents := np.flatnonzero(covariance.edges[0, child])).size:
+            own = rows[:, child], rows[:, parents], data.weights, scale[child]
+            # The floor holds in every direction, so the parents' must fall too.
+            family = [child, *parents]
+            factors[family] = np.minimum(factors[family], floor_factor(*own))
+    return np.maximum(constraints.floor * factors, floor_share(0) * scale**2)
+
+
 class _StructuralEM(IndependentModel):
     """Each M-step chooses the graph anew, from the expected moments."""
 
@@ -110,19 +129,19 @@ def discriminative_graph(
     """
     parts = [data.take(labels == label) for label in np.unique(labels)]
     counts = np.array([part.total_weight for part in parts])
-    shares = counts / counts.sum()
+    priors = counts / counts.sum()
     fits = [_full_gaussian(part, constraints) for part in parts]
     own = np.concatenate([fit.covariance.dense() for fit in fits])
     gaps = np.concatenate([fit.means for fit in fits])
     gaps -= gaps[0].copy()
-    gaps -= shares @ gaps
-    within = np.tensordot(shares, own, 1)
-    total = within + gaps.T * shares @ gaps
+    gaps -= priors @ gaps
+    within = np.tensordot(priors, own, 1)
+    total = within + gaps.T * priors @ gaps
     # One borrowed row keeps a tiny class from showing perfect correlations.
     own += (within - own) / (1 + counts / constraints.one_frame)[:, None, None]
     matrices = floor_matrices(np.concatenate([own, total[None]]), constraints.floor)
     search = replace(search, penalty=search.penalty * (len(parts) - 1))
-    return search.run(matrices, np.append(shares, -1.0))
+    return search.run(matrices, np.append(priors, -1.0))
 
 
 def _full_gaussian(data: Sequences, constraints: Constraints) -> Gaussians:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -34,7 +35,13 @@ from .._emissions._graphs import (
 )
 from .._models import IndependentModel
 from .._training import Constraints, Fit
-from ._graph_search import Search, discriminative_graph, likeliest_graph, unfitted
+from ._graph_search import (
+    Search,
+    discriminative_graph,
+    likeliest_graph,
+    residual_floor,
+    unfitted,
+)
 
 
 class SparseDirectedGaussian(
@@ -64,7 +71,8 @@ class SparseDirectedGaussian(
     order : "search" or list of features, default="search"
         Parents come before their children in this order.
     variance_floor : float, default=1e-6
-        The least residual variance, as a share of the feature's variance.
+        The least residual variance, relative to the feature's variance or, if its
+        parents explain over 99% of that, to what they leave.
     max_iter : int, default=100
         The most EM iterations. Only missing values need more than three.
     tol : float, default=1e-6
@@ -106,6 +114,8 @@ class SparseDirectedGaussian(
     _init_methods, covariance_type = ("auto",), "directed"
     init, frozen, n_init, warm_start = "auto", (), 1, False
     random_state, n_jobs, verbose = 0, None, 0
+    # Set in a copy that trains again under a lower floor.
+    _floor: Array | None = None
 
     def __init__(
         self,
@@ -178,7 +188,9 @@ class SparseDirectedGaussian(
             check_consistent_length(data.values, y)
             check_classification_targets(y)
             data = replace(data, states=np.unique(y, return_inverse=True)[1])
-        return self._fit(data)
+        # Empty rows would count in the BIC, and slow EM down.
+        shown = ~np.isnan(data.values).all(axis=1)
+        return self._fit(data.take(shown) if data.weights[shown].any() else data)
 
     def _gaussian_shape(self) -> tuple[int, ...]:
         return ()
@@ -193,6 +205,21 @@ class SparseDirectedGaussian(
             arrays, shape, Directed(arrays["adjacency"])
         )
         return IndependentModel(Gaussians(location[None], covariance, shape))
+
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
+        found = super()._constraints(data, constraints)
+        return found if self._floor is None else replace(found, floor=self._floor)
+
+    def _train(self, data: Sequences) -> tuple[Fit[IndependentModel], Constraints]:
+        fit, constraints = super()._train(data)
+        floor = residual_floor(fit.model, data, constraints)
+        if self._floor is not None or np.array_equal(floor, constraints.floor):
+            return fit, constraints
+        finer = copy(self)
+        finer._floor = floor
+        result = finer._train(data)
+        self.order_ = finer.order_
+        return result
 
     def _start(
         self,
@@ -210,7 +237,7 @@ class SparseDirectedGaussian(
         check_integer(self.max_iter, "max_iter")
         check_choice(self.selection, "selection", ("bic", "likelihood", "ear"))
         size, total = data.n_features, data.total_weight
-        # Small weights are shares, not counts; they give an effective number of rows.
+        # Small weights are no counts, but give an effective number of rows.
         n_rows = max(total, 1 / ((data.weights / total) ** 2).sum())
         constraints = replace(constraints, one_frame=total / n_rows)
         penalty = 0 if self.selection == "likelihood" else np.log(n_rows) / (2 * n_rows)

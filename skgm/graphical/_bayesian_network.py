@@ -56,7 +56,8 @@ class BayesianNetwork(BaseNetwork):
     prior : float, default=1.0
         A count added to each cell of each table; 0 gives maximum likelihood.
     variance_floor : float, default=1e-6
-        The smallest variance, relative to the square of the column's scale.
+        The smallest variance, relative to the column's. If continuous parents explain
+        over 99% of that, it is relative to what they leave.
     inference : {"exact", "loopy", "mean-field", "gibbs"}, default="exact"
         A junction tree, or an approximation for graphs that are too dense for one.
     inference_options : dict, default=None

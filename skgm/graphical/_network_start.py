@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Any
@@ -22,9 +22,12 @@ from .._training import (
     single_threaded_openmp,
     summarize,
 )
+from ..covariance._residuals import floor_factor
+from ..decomposition._solvers import fit_factors
 from ._columns import Evidence, States
 from ._gaussians import PARAMETERS, LinearGaussian
 from ._local_set import make_locals
+from ._network import map_blocks
 from ._network_model import Learner, NetworkModel
 from ._nodes import Node, Nodes
 
@@ -128,38 +131,128 @@ class Training:
         ]
         self.mean: dict[Hashable, float] = {}
         self.std: dict[Hashable, float] = {}
-        self.floors: dict[Hashable, float] = {}
+        self.scale: dict[Hashable, float] = {}
         if continuous:
             table = Sequences.from_rows(self.evidence.values, has_missing=True)
             summary = summarize(replace(table, weights=self.weights))
-            floors = floor_share(settings.variance_floor) * summary.scale**2
             self.mean = dict(zip(continuous, summary.mean))
             self.std = dict(zip(continuous, summary.std))
-            self.floors = dict(zip(continuous, floors))
+            self.scale = dict(zip(continuous, summary.scale))
+        least = floor_share(settings.variance_floor)
+        self.floors = {name: least * own**2 for name, own in self.scale.items()}
+        self.factors = self._factor_analyses()
 
     def run(self, rng: np.random.Generator) -> Fit[Learner]:
-        """Return the best fit. Only hidden nodes call for more than one start."""
-        settings, constraints = self.settings, Constraints()
-        is_random = any(map(self._needs_seed, self.hidden))
-        n_init = settings.n_init if is_random else 1
+        """Return the best fit, taken further if its floors overruled the data."""
+        fit = self._best_start(rng)
+        n_left = self.settings.max_iter - len(fit.history)
+        if not n_left or (floors := self._residual_floors(fit.model)) == self.floors:
+            return fit
+        learner = copy(fit.model)
+        learner.floors = floors
+        further = self._em(learner, n_left)
+        return replace(further, history=fit.history + further.history)
+
+    def _em(self, learner: Learner, max_iter: int) -> Fit[Learner]:
+        return run_em(
+            learner,
+            self.data,
+            Constraints(),
+            max_iter=max_iter,
+            tol=self.settings.tol,
+            progress="BayesianNetwork" if self.settings.verbose else None,
+        )
+
+    def _best_start(self, rng: np.random.Generator) -> Fit[Learner]:
+        """Only hidden nodes that start at random call for more than one start."""
+        solved = {name for factors in self.factors for name in factors}
+        is_random = any(self._needs_seed(n) for n in self.hidden if n not in solved)
+        n_init = self.settings.n_init if is_random else 1
         runs = []
         for restart, own in enumerate(rng.spawn(n_init)):
-            fit = run_em(
-                self._start(restart, own),
-                self.data,
-                constraints,
-                max_iter=settings.max_iter,
-                tol=settings.tol,
-                progress="BayesianNetwork" if settings.verbose else None,
-            )
+            fit = self._em(self._start(restart, own), self.settings.max_iter)
             if n_init == 1:
                 return fit
             likelihood = collect(fit.model, self.data)["log_likelihood"][0]
-            runs.append((likelihood + fit.model.log_prior(constraints), fit))
+            runs.append((likelihood + fit.model.log_prior(Constraints()), fit))
         # Starts that differ only by rounding must not change places with the units.
         margin = 1e-9 * self.data.total_weight
         best = max(value for value, _ in runs)
         return next(fit for value, fit in runs if value >= best - margin)
+
+    def _residual_floors(self, learner: Learner) -> dict[Hashable, float]:
+        """Lower the floors of the regressions that ended on them."""
+        model, floors = learner.model, dict(self.floors)
+        bound = [
+            family
+            for family in model.families.values()
+            if family.parents
+            and model.gaussians[family.key].variances.min() <= floors[family.key]
+        ]
+        codes = self.evidence.codes
+        if any((codes[:, family.switches] < 0).any() for family in bound):
+            parts = map_blocks(model.most_probable, model, self.evidence)
+            codes = np.concatenate([complete.codes for _, complete in parts])
+        for switches, parents, name in bound:
+            inputs = {model.continuous[k] for k in parents}
+            # A hidden parent is known through its other children.
+            for parent in inputs.intersection(self.hidden):
+                inputs |= self._first_observed(parent)
+            inputs -= {name, *self.hidden}
+            used = [k for k, own in enumerate(model.continuous) if own in inputs]
+            floors[name] *= floor_factor(
+                self.columns[name],
+                self.evidence.values[:, used],
+                self.weights,
+                self.scale[name],
+                np.unique(codes[:, switches], axis=0, return_inverse=True)[1],
+            )
+        return floors
+
+    def _factor_analyses(self) -> dict[tuple[Hashable, ...], Any]:
+        """Solve each part of the graph that is plain factor analysis, by its factors.
+
+        That is a set of hidden Gaussian roots that are the only parents of the same
+        columns. EM would take hundreds of steps from each of several starts.
+        """
+        children: dict[frozenset[Hashable], list[Hashable]] = {}
+        for name, node in self.nodes.items():
+            children.setdefault(frozenset(node.parents), []).append(name)
+        found = {}
+        for parents, names in children.items():
+            are_factors = parents and all(
+                p in self.hidden
+                and p not in self.states
+                and not self.nodes[p].parents
+                and len(self.graph[p]) == len(names)
+                for p in parents
+            )
+            are_free = not any(
+                name in self.hidden or node.init or node.frozen or node.share
+                for name, node in zip(names, map(self.nodes.get, names))
+            )
+            if are_factors and are_free and len(names) > len(parents):
+                table = np.column_stack([self.columns[name] for name in names])
+                data = Sequences.from_rows(table, bool(np.isnan(table).any()))
+                data = replace(data, weights=self.weights)
+                floor = self.settings.variance_floor
+                constraints = Constraints().with_floor(floor, summarize(data))
+                fit = fit_factors(data, len(parents), constraints, 1000, 1e-10)
+                found[tuple(self.nodes[names[0]].parents)] = names, fit.model
+        return found
+
+    def _factor_start(
+        self, gaussians: Mapping[Hashable, LinearGaussian]
+    ) -> Iterator[tuple[Hashable, LinearGaussian]]:
+        """Yield the children of factors, given the factors' own means and variances."""
+        for factors, (names, solved) in self.factors.items():
+            for k, name in enumerate(names):
+                parents = self.nodes[name].parents
+                means = np.array([gaussians[p].intercepts for p in parents])
+                stds = np.sqrt([gaussians[p].variances for p in parents])
+                coefs = solved.components[[*map(factors.index, parents)], k] / stds
+                intercept = np.array(solved.mean[k] - coefs @ means)
+                yield name, LinearGaussian(intercept, coefs, np.array(solved.noise[k]))
 
     def _needs_seed(self, name: Hashable) -> bool:
         """Tell whether a hidden node is free, and no child's start gives it meaning."""
@@ -194,6 +287,7 @@ class Training:
             centres.update(
                 dict.fromkeys(names, np.array([self.mean[p] for p in parents]))
             )
+        gaussians |= dict(self._factor_start(gaussians))
         locals_ = make_locals(nodes, states, prior=self.settings.prior)
         model = NetworkModel(
             {name: node.parents for name, node in nodes.items()},

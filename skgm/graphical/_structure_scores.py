@@ -155,10 +155,14 @@ def _gaussian(moments: Array, parents: Parents, kept: Parents) -> tuple[float, f
     n_parameters = size * max(total / max(total - size - 1, 1), 1)
     moments = moments[moments[:, 0, 0] > 0]
     counts, cross = moments[:, 0, 0], moments[:, :-1, -1:]
-    ridge = 1e-10 * counts[:, None, None] * np.eye(len(terms) - 1)
+    ridge = 1e-13 * counts[:, None, None] * np.eye(len(terms) - 1)
     slopes = np.linalg.solve(moments[:, :-1, :-1] + ridge, cross)
-    squares = np.maximum(moments[:, -1, -1] - (slopes * cross).sum(axis=(1, 2)), 0)
-    # One imagined row of the column's variance, or tiny groups would fit perfectly.
-    variances = (squares + 1) / (counts + 1)
+    squares = moments[:, -1, -1] - (slopes * cross).sum(axis=(1, 2))
+    squares = np.maximum(squares, 1e-11 * counts)  # Less than this is rounding.
+    # One imagined row of the column's variance, or tiny groups would fit perfectly. It
+    # shrinks with a far smaller residual, which it would hide.
+    spare = np.maximum(counts - len(terms), 0).sum()
+    imagined = min(1.0, 100 * squares.sum() / spare) if spare > total / 2 else 1.0
+    variances = (squares + imagined) / (counts + 1)
     likelihood = -(counts * np.log(variances) + squares / variances).sum() / 2
     return float(likelihood), n_parameters

@@ -184,3 +184,27 @@ def test_batches_add_up_to_the_fit_of_all_rows():
     assert_allclose(model.noise_variance_[3], X[:, 3].var())
     assert_allclose(model.coefficients_[1, 3], np.polyfit(X[:, 3], X[:, 1], 1)[0])
     assert not hasattr(model, "means_")
+
+
+@pytest.mark.parametrize("parents", [None, {2: [0, 1]}])
+@pytest.mark.parametrize("gaps", [0, 0.05])
+def test_the_floor_follows_a_small_residual(parents, gaps):
+    rng = np.random.default_rng(0)
+    large, small, noise = rng.normal(size=(3, 1000)) * [[1000], [0.5], [0.1]]
+    X = np.c_[large, small, large + small + noise]
+    X[rng.random(1000) < gaps, 2] = np.nan
+    model = SparseDirectedGaussian(parents, order="search" if parents else [0, 1, 2])
+    assert_allclose(model.fit(X).coefficients_[2], [1, 1, 0], atol=0.02)
+    assert_allclose(model.noise_variance_[2], noise.var(), rtol=0.03)
+    assert_allclose(model.partial_fit(X).noise_variance_[2], noise.var(), rtol=0.03)
+
+
+def test_rows_that_show_nothing_do_not_change_the_graph():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(100, 8))
+    X[:, 1] += X[:, 0]
+    padded = np.vstack([X, np.full((400, 8), np.nan)])
+    expected = SparseDirectedGaussian().fit(X)
+    model = SparseDirectedGaussian().fit(padded)
+    assert (model.adjacency_ == expected.adjacency_).all()
+    assert_allclose(model.score(X), expected.score(X))

@@ -91,6 +91,55 @@ def test_factor_analysis(rng):
     assert_allclose(network.score(X), peer.score(X), atol=1e-5)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_one_factor_ends_at_the_optimum_at_once(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(500, 6)) @ rng.normal(size=(6, 6))
+    fixed = {"init": {"intercepts": 3, "variances": 4}, "frozen": True}
+    peer = FactorAnalysis(1, tol=1e-4, max_iter=3000, svd_method="lapack").fit(X)
+    for settings in {}, fixed:
+        factor = Node("f", emission="gaussian", **settings)
+        network = BayesianNetwork([factor, *(("f", k) for k in range(6))]).fit(X)
+        assert network.score(X) > peer.score(X) - 1e-7
+        assert network.n_iter_ < 10
+
+
+@pytest.mark.parametrize("spread", [1e3, 1e8])
+@pytest.mark.parametrize("gaps", [0, 0.1])
+def test_the_floor_follows_a_small_residual(rng, spread, gaps):
+    a = rng.normal(0, spread, 500)
+    b = np.where(rng.random(500) < gaps, np.nan, a + rng.normal(0, 0.1, 500))
+    network = BayesianNetwork([(0, 1)], tol=1e-9).fit(np.c_[a, b])
+    assert_allclose(network.variances_[1], np.nanvar(b - a), rtol=0.02)
+    assert (np.diff(network.history_) > -1e-3).all()
+    exact = network.fit(np.c_[a, 2 * a + 1])
+    assert_allclose(exact.variances_[1], 1e-6 * np.var(2 * a))
+
+
+@pytest.mark.parametrize("is_hidden", [False, True])
+def test_the_floor_follows_the_residual_of_switching_slopes(rng, is_hidden):
+    a, sign = rng.normal(0, 1000, 600), rng.integers(2, size=600)
+    X = np.c_[a, (2 * sign - 1) * a + rng.normal(0, 0.1, 600), sign]
+    structure = [Node(2, states=2), Node(1, [2, 0])]
+    network = BayesianNetwork(structure, random_state=0).fit(X[:, : 3 - is_hidden])
+    assert_allclose(network.variances_[1], 0.01, rtol=0.2)
+
+
+def test_the_floor_follows_precise_readings_of_a_hidden_quantity(rng):
+    X = rng.normal(0, 1000, (1000, 1)) + rng.normal(0, 0.1, (1000, 4))
+    structure = [Node("f", emission="gaussian"), *(("f", k) for k in range(4))]
+    variances = BayesianNetwork(structure).fit(X).variances_
+    assert_allclose([variances[k] for k in range(4)], 0.01, rtol=0.2)
+
+
+def test_a_search_sees_a_small_cause_beside_a_large_one(rng):
+    large, small, noise = rng.normal(size=(3, 500)) * [[1000], [1], [0.1]]
+    X = np.c_[large, small, large + small + noise]
+    network = BayesianNetwork("bic").fit(X)
+    expected = sum(norm.logpdf(x, 0, x.std()).mean() for x in (large, small, noise))
+    assert_allclose(network.score(X), expected, atol=0.02)
+
+
 def test_em_never_falls_and_recovers_planted_parameters(rng):
     planted = BayesianNetwork.from_params(
         structure={"b": ["a"], "x": ["a"], "y": ["x", "b"], "z": ["y"]},

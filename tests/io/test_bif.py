@@ -194,6 +194,7 @@ def test_a_fitted_network_scores_the_same_after_writing(tmp_path):
         ["very low", "so so", "very high"],
         ["(0, 2.5]", "(2.5, 5]", "[5, inf)"],
         ["sun (full)", "cloud [thin]", "rain"],
+        ["très beau", "雨", "25 ℃"],
         ["1) sun", "2) cloud", ":-("],
     ],
 )
