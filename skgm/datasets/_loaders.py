@@ -1,9 +1,10 @@
-"""Reading sequences from .npz files."""
+"""Reading sequences from files."""
 
 from __future__ import annotations
 
 from importlib.resources import as_file, files
 from os import PathLike
+from pathlib import Path
 from tokenize import TokenError
 from typing import Any
 
@@ -14,27 +15,35 @@ from sklearn.utils import Bunch
 from .._data import Array, check_choice, check_flag
 from .._data._files import ARCHIVE_DAMAGE
 from ..preprocessing import split_sequences
+from ._archive import read_ts, read_tsv
 
 # The optional arrays: their names in a Bunch, and in a file.
 _PER_SEQUENCE = {"target": "y", "groups": "groups", "is_test": "is_test"}
+_TEXT_READERS = {".ts": read_ts, ".tsv": read_tsv}
 
 
 def load_sequences(
-    path: str | PathLike[str], subset: str = "all", *, return_X_y: bool = False
+    path: str | PathLike[str],
+    subset: str = "all",
+    *,
+    return_X_y: bool = False,
+    encoding: str = "utf-8",
 ) -> Any:
-    """Load sequences from a NumPy .npz file.
+    """Load sequences from a NumPy .npz file, or a time series archive's .ts or .tsv.
 
-    The file holds `frames` (n_frames, n_features), the sequences end to end, and
+    A .npz file holds `frames` (n_frames, n_features), the sequences end to end, and
     `lengths` (n_sequences,). It may also hold `y`, `groups` and `is_test`, with one
     entry a sequence. Pickled arrays are refused.
 
     Parameters
     ----------
     path : str or path
+        A .ts or .tsv file may be compressed, as .gz or .xz.
     subset : {"all", "train", "test"}, default="all"
-        "train" and "test" need `is_test` in the file.
+        "train" and "test" need `is_test` in a .npz file.
     return_X_y : bool, default=False
         Whether to return only `(data, target)`.
+    encoding : str, default="utf-8"
 
     Returns
     -------
@@ -47,20 +56,19 @@ def load_sequences(
     --------
     >>> from skgm.datasets import load_sequences
     >>> X, y = load_sequences("digits.npz", "train", return_X_y=True)  # doctest: +SKIP
+    >>> X, y = load_sequences("GunPoint_TRAIN.ts", return_X_y=True)  # doctest: +SKIP
     """
     check_choice(subset, "subset", ("all", "train", "test"))
     check_flag(return_X_y, "return_X_y")
-    with open(path, "rb") as file:
-        try:
-            with NpzFile(file, allow_pickle=False) as archive:
-                bunch = _read(archive)
-        except ARCHIVE_DAMAGE as error:
-            raise ValueError(f"{path} is not an intact .npz file: {error}") from error
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"Cannot load sequences from {path}: {error}") from error
+    name = Path(path).name.lower().removesuffix(".gz").removesuffix(".xz")
+    read = _TEXT_READERS.get(Path(name).suffix)
+    bunch = read(path, encoding) if read else _read_npz(path)
     if subset != "all":
         if bunch.is_test is None:
-            raise ValueError(f"subset={subset!r} needs 'is_test', which {path} lacks.")
+            raise ValueError(
+                f"subset={subset!r} needs 'is_test', which {path} lacks. Leave subset "
+                "out to read the whole file."
+            )
         chosen = bunch.is_test == (subset == "test")
         bunch.update({k: v[chosen] for k, v in bunch.items() if v is not None})
     return (bunch.data, bunch.target) if return_X_y else bunch
@@ -98,6 +106,19 @@ def load_japanese_vowels(subset: str = "all", *, return_X_y: bool = False) -> An
         del loaded["groups"]
         loaded.DESCR = (folder / "japanese_vowels.txt").read_text("utf-8")
     return loaded
+
+
+def _read_npz(path: str | PathLike[str]) -> Bunch:
+    with open(path, "rb") as file:
+        try:
+            with NpzFile(file, allow_pickle=False) as archive:
+                return _read(archive)
+        except ARCHIVE_DAMAGE as error:
+            raise ValueError(
+                f"{path} is not an intact .npz file, nor named .ts or .tsv: {error}"
+            ) from error
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"Cannot load sequences from {path}: {error}") from error
 
 
 def _read(archive: NpzFile) -> Bunch:
