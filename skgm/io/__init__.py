@@ -1,8 +1,9 @@
-"""HTK's files, and models from other libraries."""
+"""The files of HTK, Kaldi and Sphinx, and models from other libraries."""
 
 from .._base import publish
 from ._arpa import read_arpa, write_arpa
 from ._bif import read_bif, write_bif
+from ._corpora import read_kaldi_data, read_transcripts
 from ._hmmlearn import from_hmmlearn
 from ._htk_features import HTKFeatures, read_htk_features, write_htk_features
 from ._htk_labels import Label, read_htk_labels, read_mlf, write_htk_labels, write_mlf
@@ -19,9 +20,11 @@ __all__ = [
     "read_htk_features",
     "read_htk_labels",
     "read_htk_models",
+    "read_kaldi_data",
     "read_lexicon",
     "read_mlf",
     "read_slf",
+    "read_transcripts",
     "read_word_network",
     "write_arpa",
     "write_bif",
