@@ -18,7 +18,13 @@ from .._base import AnyKeysMixin, atomic, mean_score
 from .._data import Array, check_integer, check_real, check_weights, make_rng, ragged
 from ._edit import token_lists
 from ._pronunciation_edits import Edits, Pairs
-from ._pronunciation_lexicon import Phones, as_phones, check_words, entry_of
+from ._pronunciation_lexicon import (
+    Phones,
+    ShortReprMixin,
+    as_phones,
+    check_words,
+    entry_of,
+)
 from ._pronunciation_search import WordChain
 
 _MAX_PHONES = 500
@@ -26,7 +32,7 @@ _MAX_CONTEXT = 10
 _ENOUGH_HELD_OUT = 5000
 
 
-class PronunciationModel(AnyKeysMixin, BaseEstimator):
+class PronunciationModel(ShortReprMixin, AnyKeysMixin, BaseEstimator):
     """The probability of a string of phones, given a word.
 
     A word picks one of its base forms in the lexicon, and each phone of that is then

@@ -10,6 +10,22 @@ from typing import Any
 Phones = tuple[str, ...]
 
 
+class _Size(int):
+    def __repr__(self) -> str:
+        return f"<{int(self):,} words>"
+
+
+class ShortReprMixin:
+    """Show a `lexicon` by its size, since error messages quote their estimators."""
+
+    def __repr__(self, *args: Any, **kwargs: Any) -> str:
+        shown = object.__new__(type(self))
+        vars(shown).update(vars(self))
+        if isinstance(lexicon := vars(self).get("lexicon"), Mapping):
+            vars(shown)["lexicon"] = _Size(len(lexicon))
+        return super(ShortReprMixin, shown).__repr__(*args, **kwargs)
+
+
 def as_phones(phones: Any, word: Any) -> Phones:
     """Return a pronunciation as a tuple. Text is split at white space."""
     if isinstance(phones, str):

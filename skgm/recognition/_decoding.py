@@ -13,6 +13,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import Array, Sequences, check_real, ragged
 from .._emissions import Emission
 from .._training import parallel_map, warn
+from ..language._automaton import Automaton
+from ..language._vocabulary import code_words
 from ._lattice import Lattice
 from ._search import Search, free_loop
 from ._word_models import WordModels
@@ -45,6 +47,15 @@ def check_search(estimator: Any) -> tuple[float, float, float]:
     return scale, float(penalty), check_beam(estimator.beam, "beam")
 
 
+def _share_unknown(automaton: Automaton, vocabulary: Array, words: Array) -> Automaton:
+    """Divide the probability of "<unk>" equally among the words that it stands for."""
+    codes = code_words(vocabulary, words)
+    logs = np.log(np.bincount(codes)[codes])
+    return automaton._replace(
+        arc_scores=automaton.arc_scores - logs[automaton.arc_words]
+    )
+
+
 def _warn_of_failures(failed: list[bool]) -> None:
     indices = np.flatnonzero(failed)
     if len(indices):
@@ -57,11 +68,12 @@ def _warn_of_failures(failed: list[bool]) -> None:
 
 
 class DecodingMixin:
-    """Beam search, for an estimator with word models and a `language_model_`."""
+    """Beam search, for an estimator with word models and a language model."""
 
     if TYPE_CHECKING:
 
         def _word_models(self) -> WordModels: ...
+        def _current_language(self) -> Any: ...
         def _emission(self) -> Emission: ...
         def _pack(self, X: Any, *, reset: bool) -> Sequences: ...
 
@@ -70,11 +82,13 @@ class DecodingMixin:
         settings = check_search(self)
         data = self._pack(X, reset=False)
         models, emission = self._word_models(), self._emission()
-        language = getattr(self, "language_model_", None)
+        language = self._current_language()
         if language is None:
             automaton = free_loop(len(models.words))
         else:
             automaton = language._automaton(models.words)
+        if hasattr(language, "vocabulary_"):
+            automaton = _share_unknown(automaton, language.vocabulary_, models.words)
         search = Search(automaton, models, *settings)
 
         def run(block: Sequences) -> list[Any]:

@@ -110,6 +110,20 @@ def choose_vocabulary(vocabulary: Any, lexicon: Any, spoken: list[Any]) -> list[
     return words_of([spoken, vocabulary])
 
 
+def check_trained(entries: dict[Any, Any], units: Collection[Any]) -> None:
+    lacking = {
+        unit: f"{unit!r} (in {word!r})"
+        for word, variants in entries.items()
+        for unit in chain.from_iterable(variants)
+        if unit not in units
+    }
+    if lacking:
+        raise ValueError(
+            f"The new lexicon needs units with no model: {listed(lacking.values())}. "
+            "Take those words out, or fit again."
+        )
+
+
 def keep_trained(entries: dict[Any, Any], units: Collection[Any]) -> dict[Any, Any]:
     """Drop, with a warning, the variants that need units which had no training."""
     kept, lacking = {}, []

@@ -22,6 +22,8 @@ from ._arcs import (
     sorted_arcs,
 )
 
+_ROUNDING = 1e-12
+
 
 class Lattice:
     """The likely word strings of one utterance, as a graph with no cycle.
@@ -183,7 +185,7 @@ class Lattice:
         scores = self.scores
         gaps = -self._through(scores, best=True)
         # Sums along one path differ in their last digits from arc to arc.
-        slack = 1e-12 * np.abs(scores[np.isfinite(scores)]).sum()
+        slack = _ROUNDING * np.abs(scores[np.isfinite(scores)]).sum()
         keep = np.isfinite(gaps)
         if beam is not None and beam != np.inf:
             keep &= gaps <= check_real(beam, "beam") + slack
@@ -217,8 +219,13 @@ class Lattice:
             )
         return float(backward[self.start]), regrets
 
+    def _rounded_regrets(self) -> tuple[float, Array]:
+        """Make ties exact, so that the order of the arcs breaks them, not rounding."""
+        best, regrets = self._regrets()
+        return best, np.where(regrets > _ROUNDING * abs(best), regrets, 0.0)
+
     def _best_arcs(self) -> list[int]:
-        order = np.argsort(-self._regrets()[1], kind="stable")
+        order = np.argsort(-self._rounded_regrets()[1], kind="stable")
         choices = dict(zip(self.sources[order].tolist(), order.tolist()))
         arcs, node = [], self.start
         while node != self.end:
@@ -227,7 +234,7 @@ class Lattice:
         return arcs
 
     def best_path(self) -> list[Any]:
-        """Find the words of the path that scores highest.
+        """Find the words of the path that scores highest. Later arcs win ties.
 
         Returns
         -------
@@ -248,7 +255,7 @@ class Lattice:
             At most `n` strings, best first, each with the score of its best path.
         """
         check_integer(n, "n", 1)
-        best, regrets = self._regrets()
+        best, regrets = self._rounded_regrets()
         leaving: dict[int, list[tuple[float, int, Any]]] = {}
         for arc in np.flatnonzero(regrets < np.inf):
             leaving.setdefault(int(self.sources[arc]), []).append(

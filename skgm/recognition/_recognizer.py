@@ -35,8 +35,10 @@ from .._emissions import Emission, covariance_structure
 from .._models import mix_up
 from .._training import Constraints, Fit, parallel_map, run_em, threads, warn
 from ..language._edit import align
+from ..language._pronunciation_lexicon import ShortReprMixin
 from . import _inputs as inputs
 from ._alignment import align_one
+from ._changes import ChangesMixin
 from ._decoding import DecodingMixin, check_search
 from ._embedded import state_table
 from ._given import pool_states
@@ -48,7 +50,13 @@ from ._word_network import WordNetwork
 
 
 class Recognizer(
-    AnyKeysMixin, DecodingMixin, SequenceInputMixin, GaussianFamily, BaseEstimator
+    AnyKeysMixin,
+    ShortReprMixin,
+    ChangesMixin,
+    DecodingMixin,
+    SequenceInputMixin,
+    GaussianFamily,
+    BaseEstimator,
 ):
     """Recognise strings of words, trained from transcripts with no time marks.
 
@@ -88,7 +96,8 @@ class Recognizer(
         The least variance, as a share of each feature's variance.
     language_model : language model or WordNetwork, default=None
         A language model is cloned and fitted to the transcripts, unless it is in a
-        `FrozenEstimator`. With None, any word may follow any.
+        `FrozenEstimator`. With None, any word may follow any. After `fit`, a fitted
+        language model or a lexicon of trained phones may be set, and takes effect.
     lm_scale : float, default=10.0
         Multiplies the language model's log probabilities.
     insertion_penalty : float, default=20.0
@@ -127,6 +136,8 @@ class Recognizer(
     silence_prob_ : float
         The probability of silence where it may come.
     language_model_ : language model, WordNetwork or None
+    changed_ : tuple of str
+        What has been set since `fit`, and so overrides `lexicon_` or `language_model_`.
     state_occupancy_ : ndarray of shape (n_tied_states,)
         The expected number of training frames in each.
     skipped_ : ndarray
@@ -249,7 +260,7 @@ class Recognizer(
             lexicon=lexicon,
             silence=silence is not None,
             covariance_type=kind,
-            **params,
+            **{"vocabulary": "lexicon"} | params,
         )
         check_search(self)
         chance = check_real(silence_prob, "silence_prob", maximum=1)
@@ -388,13 +399,15 @@ class Recognizer(
         return fit, plan.with_chances(units, fit.model.chances)
 
     def _adopt(self, units: Units, arrays: Mapping[str, Array]) -> None:
+        vars(self).pop("changed_", None)
         self.weights_ = arrays["weights"]
         for name, value in (vars(units) | dict(arrays)).items():
             setattr(self, f"{name}_", value)
 
     def _units(self) -> Units:
         check_is_fitted(self)
-        return Units(*(getattr(self, f"{name}_") for name in Units.__match_args__))
+        units = Units(*(getattr(self, f"{name}_") for name in Units.__match_args__))
+        return replace(units, lexicon=self._current_lexicon())
 
     def _gaussian_shape(self) -> tuple[int, ...]:
         return np.shape(self.weights_)

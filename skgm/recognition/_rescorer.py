@@ -147,7 +147,8 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
     def _check_parameters(self) -> None:
         if not hasattr(self.recognizer, "predict_lattices"):
             raise TypeError(
-                f"recognizer must be a Recognizer, not {self.recognizer!r}. In a "
+                f"recognizer must be a Recognizer, not a "
+                f"{type(self.recognizer).__name__}. In a "
                 "Pipeline, put the rescorer where the recogniser was."
             )
         if not isinstance(self.classifier, AugmentedClassifier | None):

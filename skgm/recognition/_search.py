@@ -91,6 +91,14 @@ def _network(
     )
 
 
+def _backtrace(joints: Array, totals: Array) -> list[int]:
+    """Return the joints of the best path, in order."""
+    path, origins = [int(totals.argmax())], joints["origin"]
+    while origins[path[-1]] >= 0:
+        path.append(int(origins[path[-1]]))
+    return path[::-1]
+
+
 class Search:
     """An automaton and word models, made ready to decode many utterances.
 
@@ -136,12 +144,9 @@ class Search:
             return -np.inf, []
         joints, _, _, finals = found
         totals = joints["score"] + finals
-        joint, words = totals.argmax(), []
-        while joint >= 0:
-            joint, word = joints["origin"][joint], joints["word"][joint]
-            if word not in (NO_WORD, self.net.silence):
-                words.append(self.words[word])
-        return float(totals.max()), words[::-1]
+        codes = joints["word"][_backtrace(joints, totals)]
+        silent = NO_WORD, self.net.silence
+        return float(totals.max()), [self.words[c] for c in codes if c not in silent]
 
     def lattice(self, table: Array, beam: float) -> Lattice | None:
         """Return the paths within `beam` of the best, or None if there is no path."""
@@ -171,6 +176,11 @@ class Search:
                 arcs,
             )
         arcs, last = arcs[:count][::-1], np.flatnonzero(totals > cutoff - slack)
+        # Of arcs that tie, as homophones do, a lattice takes the last. So the search's
+        # own path goes last.
+        path, ends = _backtrace(joints, totals), joints[arcs["target"]]
+        own = (arcs["source"] == ends["origin"]) & (arcs["word"] == ends["word"])
+        arcs = arcs[np.argsort(own & np.isin(arcs["target"], path), kind="stable")]
         sources = np.append(arcs["source"], last)
         targets = np.append(arcs["target"], np.full(len(last), len(joints)))
         nodes = np.union1d(sources, targets)

@@ -1,12 +1,15 @@
 """Decoding through the recogniser's public methods."""
 
+import pickle
+
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 
 from skgm import io
-from skgm.language import NGramModel
+from skgm.language import NGramModel, PronunciationModel
 from skgm.recognition import Recognizer, WordNetwork
 from skgm.sequence import GaussianHMM
 
@@ -152,3 +155,76 @@ def test_words_times_and_scores_are_those_of_hvite(shared_data, name):
     assert ends / 100 == pytest.approx([label.end for label in labels])
     expected = [label.score for label in labels]
     assert lattice.acoustic[arcs] == pytest.approx(expected, abs=0.02)
+
+
+def test_words_that_the_language_model_lacks_share_the_unknown_word():
+    language = NGramModel(2).fit([["up", "up"], ["up", "rare"]])
+    y = [["down", "up", "flat"], ["up"]]
+    X = [say(words) for words in y]
+    model = recognizer(language_model=language, lm_scale=1)
+    gains = model.decode(X)[0] - recognizer().decode(X)[0]
+    assert gains == pytest.approx(language.score_samples(y) - [2 * np.log(2), 0])
+
+
+@pytest.mark.parametrize("order", [None, 1, 2])
+def test_a_lattice_breaks_ties_as_the_search_does(order):
+    lexicon = {f"{word}{k}": [[word]] for word in TUNES for k in range(3)}
+    text = [[first, second] for first in lexicon for second in lexicon]
+    language = order and NGramModel(order).fit(text)
+    model = recognizer(lexicon=lexicon, language_model=language, insertion_penalty=3)
+    X = [say(words, seed) for seed, words in enumerate(TEXT * 3)]
+    for words, lattice in zip(model.predict(X), model.predict_lattices(X)):
+        assert lattice.best_path() == lattice.n_best(1)[0][1] == words
+        assert lattice.prune(1).best_path() == words
+
+
+def fitted(**params):
+    lexicon = {word: [[word.upper()]] for word in TUNES}
+    model = Recognizer(2, 1, lexicon=lexicon, silence=False, **params)
+    return model.fit([say(words) for words in TEXT], TEXT)
+
+
+def test_a_language_model_set_after_fit_takes_effect():
+    model, X, y = fitted(), [say(["up", "down"])], [["up", "down"]]
+    plain, language = model.decode(X)[0], NGramModel(2).fit(TEXT)
+    for given in language, FrozenEstimator(language):
+        model = pickle.loads(pickle.dumps(model.set_params(language_model=given)))
+        assert model.decode(X)[0] == pytest.approx(plain + 10 * language.score(y))
+    model.language_model = WordNetwork([0], [1], ["flat"])
+    assert model.predict(X)[0] == ["flat"]
+    assert model.set_params(language_model=None).decode(X)[0] == plain
+
+
+def test_a_lexicon_set_after_fit_takes_effect():
+    model, X = fitted(), [say(["up", "down"])]
+    model.set_params(lexicon={"hill": [["UP", "DOWN"]], "flat": [["FLAT"]]})
+    assert model.predict(X)[0] == ["hill"]
+    assert model.align(X, [["hill"]])[0].words[0].end == 16
+    model = fitted()
+    model.lexicon["bump"] = [["UP", "DOWN"]]
+    assert model.set_params(lexicon=model.lexicon).predict(X)[0] == ["bump"]
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [
+        ({"language_model": NGramModel(2)}, "changed since fit"),
+        ({"language_model__order": 2}, "changed since fit"),
+        ({"vocabulary": "transcripts"}, "changed since fit"),
+        ({"lexicon": {word: [[word]] for word in TUNES}}, "no model: 'down'"),
+        ({"lexicon": None}, "no model: 'down'"),
+    ],
+)
+def test_a_change_that_needs_a_new_fit_is_refused_until_then(params, message):
+    model, X = fitted(language_model=NGramModel(1)), [say(words) for words in TEXT]
+    model.set_params(**model.get_params()).predict(X)
+    with pytest.raises(ValueError, match=message):
+        model.set_params(**params).predict(X)
+    assert model.fit(X, TEXT).predict(X)[0] == TEXT[0]
+
+
+def test_errors_do_not_print_the_lexicon():
+    lexicon = {f"word{k}": [["a"]] for k in range(50)}
+    for model in Recognizer(lexicon=lexicon), PronunciationModel(lexicon):
+        with pytest.raises(ValueError, match=r"\(lexicon=<50 words>\)"):
+            model.set_params(typo=1)
