@@ -143,6 +143,15 @@ class Framewise(
             options["sample_weight"] = np.repeat(weights, data.lengths)
         self.transformer_ = clone(self.transformer)
         self.aligners_: list[Any] = []
+        if y is not None and _are_transcripts(_entries(y, len(data)), data.lengths):
+            if self.aligner is not None or _needs_classes(self.transformer):
+                raise ValueError(
+                    "y holds transcripts, and each distinct sentence would become a "
+                    "class. Give one label a frame, such as the states that "
+                    "Recognizer.align finds. If these are names of classes, number "
+                    "them with LabelEncoder."
+                )
+            y = None  # They are meant for a later step of a Pipeline.
         if self.aligner is not None:
             return data, self._align(data, y, sample_weight), options
         return data, None if y is None else _frame_labels(y, data), options
@@ -232,6 +241,33 @@ def _entries(y: Any, n_sequences: int) -> list[Any]:
     if len(items) != n_sequences:
         raise ValueError(f"y has {len(items)} entries for {n_sequences} sequences.")
     return items
+
+
+def _are_transcripts(items: list[Any], lengths: Array) -> bool:
+    """Tell sentences from labels of frames, and from names like "left hand"."""
+    if not all(isinstance(item, str) for item in items):
+        return all(
+            np.ndim(item) == 1
+            and len(item) < length
+            and all(isinstance(word, str) for word in item)
+            for item, length in zip(items, lengths)
+        )
+    sentences = {tuple(item.split()) for item in items}
+    placed = {pair for words in sentences for pair in enumerate(words)}
+    n_words = len({word for _, word in placed})
+    # Sentences seldom recur, or else are made by reordering a few words.
+    return max(map(len, sentences)) > 1 and (
+        2 * len(sentences) > len(items) or n_words < min(len(sentences), len(placed))
+    )
+
+
+def _needs_classes(transformer: Any) -> bool:
+    if not isinstance(transformer, BaseEstimator):
+        return True
+    return any(
+        isinstance(part, BaseEstimator) and get_tags(part).target_tags.required
+        for part in (transformer, *transformer.get_params().values())
+    )
 
 
 def _frame_labels(y: Any, data: Sequences) -> Array:
