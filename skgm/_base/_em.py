@@ -20,7 +20,6 @@ from .._data import (
     check_integer,
     check_n_jobs,
     check_names,
-    check_real,
     check_verbose,
     extrapolate,
     is_bag,
@@ -33,6 +32,8 @@ from .._models import Model
 from .._training import (
     Constraints,
     Fit,
+    Tolerance,
+    check_tol,
     collect,
     parallel_map,
     run_em,
@@ -55,7 +56,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
     init: Any
     frozen: Any
     max_iter: int
-    tol: float
+    tol: Tolerance
     n_init: int
     warm_start: bool
     random_state: Any
@@ -129,7 +130,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         names = self._parameter_names()
         given = self._given(names)
         max_iter = check_integer(self.max_iter, "max_iter", 0)
-        tol = check_real(self.tol, "tol")
+        tol = check_tol(self.tol)
         n_init = check_integer(self.n_init, "n_init")
         check_n_jobs(self.n_jobs)
         check_verbose(self.verbose)
@@ -148,7 +149,13 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
                 )
                 label = type(self).__name__ if self.verbose else None
                 fit = run_em(
-                    model, data, constraints, max_iter=max_iter, tol=tol, progress=label
+                    model,
+                    data,
+                    constraints,
+                    max_iter=max_iter,
+                    tol=tol,
+                    build=self._build,
+                    progress=label,
                 )
                 if n_init == 1:
                     return 0.0, fit

@@ -106,9 +106,12 @@ class SequenceInputMixin:
 
 def warn_not_converged(estimator: Any, unit: str, stacklevel: int) -> None:
     """Say that `max_iter` ran out. `tol` is on the gain for each `unit` of data."""
+    goal = "reaching its optimum"
+    if estimator.tol != "auto":
+        goal = f"its gain a {unit} falling under tol={estimator.tol:g}"
     warn(
         f"{type(estimator).__name__} ran max_iter={estimator.max_iter} iterations "
-        f"without its gain a {unit} falling under tol={estimator.tol:g}.",
+        f"without {goal}.",
         ConvergenceWarning,
         stacklevel=stacklevel + 1,
     )

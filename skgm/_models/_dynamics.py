@@ -174,7 +174,7 @@ class Dynamics:
     def chart(
         self, trail: Sequence[Self], statistics: Statistics, constraints: Constraints
     ) -> tuple[Array, Callable[[Array], Self]]:
-        """Give nearby parameters coordinates about these, as `Leaps` needs.
+        """Give nearby parameters coordinates about these, for extrapolation.
 
         Distances are those of the Fisher information with the states known. Covariances
         move by their logarithms, and so stay positive.

@@ -6,6 +6,7 @@ from ._extended import ExtendedStep
 from ._online import blend
 from ._shares import fit_shares
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
+from ._stopping import Tolerance, check_tol
 from ._subsample import subsample
 from ._summary import Summary, hash_direction, hash_rank, summarize
 from ._threads import parallel_map, run_jobs, single_threaded_openmp, threads
@@ -18,8 +19,10 @@ __all__ = [
     "Fit",
     "Statistics",
     "Summary",
+    "Tolerance",
     "Trainable",
     "blend",
+    "check_tol",
     "collect",
     "fit_shares",
     "floor_share",

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Generic, Self, TypeVar
+from typing import Any, Generic, Self, TypeVar, cast
 
+import numpy as np
 from tqdm.auto import tqdm
 
 from .._data import Sequences
 from ._constraints import Constraints
-from ._leaps import ROUND, Leaps
+from ._extrapolation import CYCLE, ArrayCharts, Chart, proposals
 from ._statistics import Statistics, merge_statistics, sum_statistics
+from ._stopping import ROUGH_TOL, Tolerance, is_at_optimum, negligible_gain
 from ._threads import parallel_map, threads
 
 _MAX_FAILED_REVIVALS = 3
@@ -80,35 +83,52 @@ def run_em(
     constraints: Constraints,
     *,
     max_iter: int,
-    tol: float,
+    tol: Tolerance,
+    build: Callable[[Mapping[str, Any]], M] | None = None,
     progress: str | None = None,
 ) -> Fit[M]:
     """Iterate until the gain a frame is under `tol`; `progress` labels a bar.
 
-    Unless `tol` is 0, a model that has a `chart` is extrapolated, as `Leaps` tells.
+    "auto" goes on until the gain that remains is negligible. It extrapolates, given
+    `build`, which makes a model from its `arrays()`. A model with a `chart` of its own
+    is extrapolated at any `tol` but 0.
     """
     history: list[float] = []
     converged, failures = False, 0
     statistics = ahead = None
     total_weight = data.total_weight
-    leaping = tol > 0 and hasattr(model, "chart")
-    leaps = Leaps(constraints, lambda jumped: collect(jumped, data))
-    # Plain steps gain little between jumps, so the gain is taken over a whole round.
-    span = ROUND if leaping else model.patience
+    negligible = None
+    if tol == "auto":
+        tol = ROUGH_TOL
+        negligible = negligible_gain(data) if model.patience == 1 else None
+    own_chart = tol > 0 and hasattr(model, "chart")
+    charts = ArrayCharts(model, build) if build and negligible else None
+    # The models since the last extrapolation, and the plain steps among the gains.
+    path: list[Any] = []
+    n_plain = -1
+    # Plain steps gain little between extrapolations, so the gain is that of a cycle.
+    span = CYCLE if own_chart else model.patience
     with tqdm(total=max_iter, desc=progress, disable=progress is None) as bar:
         while len(history) < max_iter and not converged:
             statistics, ahead = ahead or collect(model, data), None
-            history.append(_objective(statistics) + model.log_prior(constraints))
+            history.append(_objective(model, statistics, constraints))
             if model.patience > 1 and history[-1] >= max(history):
                 best = model, statistics
-            model = model.update(statistics, constraints)
-            if tol > 0 and len(history) > span:
+            model, n_plain = model.update(statistics, constraints), n_plain + 1
+            if len(history) == 1:
+                converged = tol > 0 and model.is_solved_in_one_step(data)
+            elif negligible:
+                converged = is_at_optimum(history, n_plain, negligible)
+            elif tol > 0 and len(history) > span:
                 gain = max(history[-span:]) - max(history[:-span])
                 converged = gain < tol * total_weight
-            elif tol > 0:
-                converged = model.is_solved_in_one_step(data)
-            if leaping and not converged and len(history) < max_iter:
-                model, ahead = leaps.follow(model, statistics, history[-1])
+            if (own_chart or charts) and not converged and len(history) < max_iter:
+                path.append(model)
+            if len(path) == CYCLE:
+                own = own_chart and path[-1].chart(path, statistics, constraints)
+                chart, path = own or cast(ArrayCharts, charts)(path), []
+                if further := _extrapolate(chart, data, constraints, history):
+                    (model, ahead), n_plain = further, -1
             if failures < _MAX_FAILED_REVIVALS and (
                 revived := model.revive(statistics, constraints)
             ):
@@ -116,8 +136,9 @@ def run_em(
                 for _ in range(2):
                     revived = revived.update(collect(revived, data), constraints)
                 trial = collect(revived, data)
-                if _objective(trial) + revived.log_prior(constraints) > history[-1]:
+                if _objective(revived, trial, constraints) > history[-1]:
                     model, ahead, converged = revived, trial, False
+                    path, n_plain = [], -1
                 else:
                     failures += 1
             bar.set_postfix(per_frame=history[-1] / total_weight, refresh=False)
@@ -127,5 +148,26 @@ def run_em(
     return Fit(model, history, converged, statistics)
 
 
-def _objective(statistics: Statistics) -> float:
-    return float(statistics["log_likelihood"][0])
+def _extrapolate(
+    chart: Chart, data: Sequences, constraints: Constraints, history: list[float]
+) -> tuple[Any, Statistics] | None:
+    """Return a model further along the path, with its statistics, if one is better."""
+    points, combine = chart
+    for weights in proposals(points):
+        try:
+            with np.errstate(all="ignore"):
+                model = combine(weights)
+                # One step of EM restores the floors, and damps the fast directions.
+                model = model.update(collect(model, data), constraints)
+                statistics = collect(model, data)
+        except ValueError:  # Out of bounds, or an overflow.
+            continue
+        if _objective(model, statistics, constraints) > history[-1]:
+            return model, statistics
+    return None
+
+
+def _objective(
+    model: Trainable, statistics: Statistics, constraints: Constraints
+) -> float:
+    return float(statistics["log_likelihood"][0]) + model.log_prior(constraints)

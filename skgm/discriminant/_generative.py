@@ -253,7 +253,7 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         trainer = copy(self.estimators_[0])
         # Only rough likelihoods are needed, from models that never saw the fold.
         trainer.warm_start, trainer.verbose, trainer.n_init = False, 0, 1
-        trainer.tol = max(trainer.tol, 0.01)
+        trainer.tol = 0.01 if trainer.tol == "auto" else max(trainer.tol, 0.01)
 
         def train(chosen: Array) -> list[Model]:
             classes = range(len(log_priors))

@@ -11,6 +11,7 @@ from sklearn.base import TransformerMixin
 
 from .._base import NamedParts, atomic, by_partition, keep_sequences
 from .._data import Array, check_alphabet, check_integer, ragged
+from .._training import Tolerance
 from ._dynamic_inference import DynamicInference
 from ._dynamic_start import has_values
 from ._dynamic_template import check_template, find_columns
@@ -43,8 +44,8 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         The `prior` of observed discrete nodes that set none. Unless it is 0, a Gaussian
         for the first frames also gets one imagined frame, spread as the data are.
     variance_floor : float, default=1e-6
-    max_iter : int, default=100
-    tol : float, default=1e-4
+    max_iter : int, default=1000
+    tol : "auto" or float, default="auto"
     n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`.
 
@@ -92,8 +93,8 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         init: str = "auto",
         prior: float = 0.01,
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

@@ -13,7 +13,7 @@ from .._base import BaseDensity, GaussianFamily, shape_of_means
 from .._data import Array, Sequences, check_integer
 from .._emissions import Gaussians, Mixture
 from .._models import IndependentModel, gaussians_by_clustering, search_start
-from .._training import Constraints, reestimate
+from .._training import Constraints, Tolerance, reestimate
 
 
 class GaussianMixture(
@@ -42,11 +42,11 @@ class GaussianMixture(
     variance_floor : float, default=1e-6
         The least variance, as a share of each feature's variance in the training
         data. 0 gives plain maximum likelihood.
-    max_iter : int, default=100
+    max_iter : int, default=1000
         The most EM iterations.
-    tol : float, default=1e-4
-        EM stops when the log likelihood gains less than this for each row. 0 runs
-        exactly `max_iter` iterations.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, EM stops when the objective gains
+        less than that for each row. 0 runs exactly `max_iter` iterations.
     n_init : int, default=1
         Number of starts. The likeliest result is kept.
     warm_start : bool, default=False
@@ -95,8 +95,8 @@ class GaussianMixture(
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

@@ -21,7 +21,7 @@ from .._data import (
 from .._emissions import Autoregressions, Emission, Mixture
 from .._emissions._autoregression import side_by_side
 from .._models import ChainModel
-from .._training import Constraints, run_em
+from .._training import Constraints, Tolerance, run_em
 from ._lagged import LaggedHMM
 
 # The edges need only rough state posteriors.
@@ -118,8 +118,8 @@ class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,
@@ -258,8 +258,8 @@ class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

@@ -29,7 +29,7 @@ from .._models import (
     symbols_at_random,
     symbols_by_segments,
 )
-from .._training import SMALLEST_PROBABILITY, Constraints, Fit
+from .._training import SMALLEST_PROBABILITY, Constraints, Fit, Tolerance
 from ._hmm import BaseHMM
 
 # The emission probabilities are stored dense: 800 MB at this size.
@@ -67,11 +67,11 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         Names, as in `init`, of parameters that keep their starting values.
     transmat_prior, stickiness, emission_prior : float, default=0.0
         Conjugate priors, as in `GaussianHMM`.
-    max_iter : int, default=100
+    max_iter : int, default=1000
         The most EM iterations.
-    tol : float, default=1e-4
-        EM stops when the objective gains less than this for each frame. 0 runs exactly
-        `max_iter` iterations.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, EM stops when the objective gains
+        less than that for each frame. 0 runs exactly `max_iter` iterations.
     n_init : int, default=1
         Number of starts. The likeliest result is kept.
     warm_start : bool, default=False
@@ -132,8 +132,8 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         transmat_prior: float = 0.0,
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator
 from .._chains import MarkovChain
 from .._data import Array, Sequences, check_integer, check_parameter
 from .._emissions import Custom, check_by_state
-from .._training import Constraints
+from .._training import Constraints, Tolerance
 from ._clustered import ClusteredHMM, refuse_frames
 
 
@@ -129,8 +129,8 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         random frames. "auto" is "segments" for a chain that never moves back, and
         otherwise races several clusterings. A dict gives starting values for any of
         "startprob", "transmat", "endprob" and the emission's parameters.
-    max_iter : int, default=100
-    tol : float, default=1e-4
+    max_iter : int, default=1000
+    tol : "auto" or float, default="auto"
     topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`.
     transmat_prior, stickiness, emission_prior : float, default=0.0
@@ -178,8 +178,8 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         transmat_prior: float = 0.0,
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

@@ -34,7 +34,7 @@ from .._models import check_paths_exist
 from .._models._factorial import FactorialModel, MeanFieldModel
 from .._models._factorial_start import race_starts, random_means, residual_means
 from .._models._labels import check_chain_states
-from .._training import Constraints, Fit, collect
+from .._training import Constraints, Fit, Tolerance, collect
 from ._factorial_causal import FactorialCausalMixin
 from ._gaussian_hmm import GaussianHMM
 
@@ -119,8 +119,8 @@ class FactorialHMM(  # type: ignore[call-arg]
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

@@ -20,7 +20,7 @@ from .._models import (
     mix_up,
     search_start,
 )
-from .._training import Constraints
+from .._training import Constraints, Tolerance
 from ._hmm import BaseHMM
 
 
@@ -141,11 +141,11 @@ class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[c
     variance_floor : float, default=1e-6
         The least variance, as a share of each feature's variance in the training
         data. 0 gives plain maximum likelihood.
-    max_iter : int, default=100
+    max_iter : int, default=1000
         The most EM iterations.
-    tol : float, default=1e-4
-        EM stops when the log likelihood gains less than this for each frame. 0 runs
-        exactly `max_iter` iterations.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, EM stops when the objective gains
+        less than that for each frame. 0 runs exactly `max_iter` iterations.
     n_init : int, default=1
         Number of starts. The likeliest result is kept.
     warm_start : bool, default=False
@@ -203,8 +203,8 @@ class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[c
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,
@@ -292,11 +292,11 @@ class GMMHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-a
     variance_floor : float, default=1e-6
         The least variance, as a share of each feature's variance in the training
         data. 0 gives plain maximum likelihood.
-    max_iter : int, default=100
+    max_iter : int, default=1000
         The most EM iterations after the last split.
-    tol : float, default=1e-4
-        EM stops when the log likelihood gains less than this for each frame. 0 runs
-        exactly `max_iter` iterations.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, EM stops when the objective gains
+        less than that for each frame. 0 runs exactly `max_iter` iterations.
     n_init : int, default=1
         Number of starts. The likeliest result is kept.
     warm_start : bool, default=False
@@ -357,8 +357,8 @@ class GMMHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-a
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

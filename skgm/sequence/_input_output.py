@@ -27,7 +27,7 @@ from .._data import (
 )
 from .._models import check_paths_exist, check_states
 from .._models._driven_model import DrivenModel
-from .._training import Constraints, Fit, collect, parallel_map
+from .._training import Constraints, Fit, Tolerance, collect, parallel_map
 from ._hmm import rarely_visited, warn_unvisited
 from ._input_output_base import BaseInputOutput
 from ._input_output_stream import InputOutputStream, look_ahead
@@ -120,8 +120,8 @@ class InputOutputHMM(  # type: ignore[call-arg]
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

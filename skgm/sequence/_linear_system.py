@@ -22,7 +22,7 @@ from .._data import (
 from .._models._dynamics import NAMES, OPTIONAL, SQUARE, Dynamics, shapes
 from .._models._dynamics_start import start_dynamics
 from .._models._linear_model import LinearModel
-from .._training import Constraints, floor_share, summarize
+from .._training import Constraints, Tolerance, floor_share, summarize
 from ._linear_inference import LinearInferenceMixin
 
 _MAX_STATES = 1000
@@ -70,10 +70,10 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         The least observation noise, as a share of each output's variance. 0 gives plain
         maximum likelihood, which also learns `initial_covariance_` from `n_states`
         sequences or fewer, where it would otherwise be held.
-    max_iter : int, default=100
-    tol : float, default=1e-4
-        EM, which is extrapolated, stops when four iterations gain less than this in log
-        likelihood a frame. 0 runs exactly `max_iter` plain iterations.
+    max_iter : int, default=1000
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, EM stops when the objective gains
+        less than that for each frame. 0 runs exactly `max_iter` iterations.
     n_init : int, default=1
         Further starts are random changes to the first. The likeliest result is kept.
     warm_start : bool, default=False
@@ -126,8 +126,8 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         variance_floor: float = 1e-10,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

@@ -21,7 +21,7 @@ from .._models._coupled_model import (
     join_labels,
 )
 from .._models._labels import check_chain_states
-from .._training import Constraints, run_em
+from .._training import Constraints, Tolerance, run_em
 from ._hmm import rarely_visited
 from ._multi_stream import MultiStreamHMM
 from ._stream_spec import Stream
@@ -100,8 +100,8 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

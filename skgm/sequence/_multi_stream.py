@@ -21,7 +21,7 @@ from .._data import (
 )
 from .._emissions import Emission, Part, Streams
 from .._models import ChainModel
-from .._training import Constraints, Fit, summarize
+from .._training import Constraints, Fit, Tolerance, summarize
 from ._clustered import ClusteredHMM
 from ._custom_hmm import CustomHMM, check_frozen_together
 from ._stream_spec import (
@@ -52,8 +52,8 @@ class MultiStreamHMM(NamedParts, ClusteredHMM, auto_wrap_output_keys=None):  # t
         random frames. "auto" is "segments" for a chain that never moves back, and
         otherwise races several clusterings. A dict gives starting values for any of
         "startprob", "transmat", "endprob" and arrays such as "audio_means".
-    max_iter : int, default=100
-    tol : float, default=1e-4
+    max_iter : int, default=1000
+    tol : "auto" or float, default="auto"
     topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`.
     transmat_prior, stickiness, emission_prior : float, default=0.0
@@ -101,8 +101,8 @@ class MultiStreamHMM(NamedParts, ClusteredHMM, auto_wrap_output_keys=None):  # t
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._data import Array, Sequences, check_parameter
 from .._emissions import Bernoulli, Poisson, Rates
-from .._training import Constraints
+from .._training import Constraints, Tolerance
 from ._clustered import ClusteredHMM, refuse_frames
 
 
@@ -81,8 +81,8 @@ class PoissonHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[call-
         random frames. "auto" is "segments" for a chain that never moves back, and
         otherwise races several clusterings. A dict gives starting values for any of
         "startprob", "transmat", "endprob" and "lambdas".
-    max_iter : int, default=500
-    tol : float, default=1e-7
+    max_iter : int, default=1000
+    tol : "auto" or float, default="auto"
     topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`.
     transmat_prior, stickiness, emission_prior : float, default=0.0
@@ -118,8 +118,8 @@ class PoissonHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[call-
         transmat_prior: float = 0.0,
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
-        max_iter: int = 500,
-        tol: float = 1e-7,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,
@@ -177,8 +177,8 @@ class BernoulliHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[cal
         random frames. "auto" is "segments" for a chain that never moves back, and
         otherwise races several clusterings. A dict gives starting values for any of
         "startprob", "transmat", "endprob" and "probabilities".
-    max_iter : int, default=100
-    tol : float, default=1e-4
+    max_iter : int, default=1000
+    tol : "auto" or float, default="auto"
     topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`.
     transmat_prior, stickiness, emission_prior : float, default=0.0
@@ -214,8 +214,8 @@ class BernoulliHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[cal
         transmat_prior: float = 0.0,
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

@@ -12,6 +12,7 @@ from .. import _chains
 from .._base import by_partition, shape_of_means
 from .._data import Array, Sequences, check_integer, check_parameter, ragged
 from .._models._segment_model import SemiMarkovModel
+from .._training import Tolerance
 from ._causal import causal_results, map_sequences
 from ._forecast import check_output, chosen
 from ._segment_base import AUTO_DURATION, BaseSegmentModel, table_length
@@ -63,11 +64,11 @@ default="negative-binomial"
         leaving each tail. It keeps durations that training never saw plausible.
     variance_floor : float, default=1e-6
         The least variance, as a share of each feature's variance in the training data.
-    max_iter : int, default=100
+    max_iter : int, default=1000
         The most EM iterations.
-    tol : float, default=1e-4
-        EM stops when the log likelihood gains less than this for each frame. 0 runs
-        exactly `max_iter` iterations.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, EM stops when the objective gains
+        less than that for each frame. 0 runs exactly `max_iter` iterations.
     n_init : int, default=1
         Number of starts. The likeliest result is kept.
     warm_start : bool, default=False
@@ -143,8 +144,8 @@ default="negative-binomial"
         frozen: Any = (),
         duration_prior: float = 1.0,
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

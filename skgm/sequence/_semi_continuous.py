@@ -13,7 +13,7 @@ from .._base import GaussianFamily, shape_of_means
 from .._data import Sequences, check_distribution, check_integer, check_parameter
 from .._emissions import Gaussians, SharedPool
 from .._models import gaussians_around, gaussians_by_clustering
-from .._training import Constraints
+from .._training import Constraints, Tolerance
 from ._clustered import ClusteredHMM
 
 
@@ -36,8 +36,8 @@ class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None
         random frames. "auto" is "segments" for a chain that never moves back, and
         otherwise races several clusterings. A dict gives starting values for any of
         "startprob", "transmat", "endprob", "weights", "means" and "covariances".
-    max_iter : int, default=100
-    tol : float, default=1e-4
+    max_iter : int, default=1000
+    tol : "auto" or float, default="auto"
     topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`.
     transmat_prior, stickiness, emission_prior : float, default=0.0
@@ -79,8 +79,8 @@ class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

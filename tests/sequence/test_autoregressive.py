@@ -311,7 +311,7 @@ def test_mmi_raises_its_objective(kind):
 def test_score_spaces_name_their_columns_and_ignore_units(kind):
     X, y = two_classes()
     base, wrt = (
-        kind(2, 2, topology="left-right"),
+        kind(2, 2, topology="left-right", tol=1e-4),
         ["intercepts", "coefs", "covariances"],
     )
     for space in (GenerativeScoreSpace(base, wrt=wrt), FisherScoreSpace(base, wrt=wrt)):

@@ -1,0 +1,110 @@
+"""Extrapolation of slow EM along its own path."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .._data import Array
+
+# The EM steps from one extrapolation to the next.
+CYCLE = 4
+_LONGEST_STEP = 1000.0
+# EM is slow to leave a bound, so no extrapolation goes more than this much nearer one.
+_NEAREST = 0.1
+
+# The coordinates of successive models, one row each and free of units, and a function
+# that makes the model of a weighted sum of those rows, or raises ValueError.
+Chart: TypeAlias = tuple[Array, Callable[[Array], Any]]
+
+
+def proposals(points: Array) -> Iterator[Array]:
+    """Yield weights of successive points of EM that lead further, the boldest first."""
+    steps, pick = np.diff(points, axis=0), np.eye(len(points))
+    bends = np.diff(steps, axis=0)
+    # Reduced-rank extrapolation finds the fixed point of a linear iteration.
+    shares = np.linalg.lstsq(bends.T, steps[-1], 1e-6)[0]
+    move = -shares @ np.diff(pick[1:], axis=0)
+    # One that lies behind is a saddle.
+    if move @ points @ steps[-1] > 0:
+        yield pick[-1] + move
+    # SQUAREM (Varadhan and Roland, 2008) also serves where the path curves.
+    step, bend = np.linalg.norm(steps[-2]), np.linalg.norm(bends[-1])
+    length = step / max(bend, step / _LONGEST_STEP) if step else 0.0
+    while length > 1.5:
+        rest = 1 - length
+        yield [rest**2, 2 * rest * length, length**2] @ pick[-3:]
+        length /= 3
+
+
+class ArrayCharts:
+    """Makes the charts of one run of EM from nothing but the models' `arrays()`.
+
+    Weights that sum to 1 keep every linear constraint: zeros, ties, symmetry and sums.
+    `build` makes a model from arrays, and refuses those that break any other.
+    """
+
+    def __init__(self, start: Any, build: Callable[[Mapping[str, Any]], Any]) -> None:
+        self.build, self.start = build, _flatten(start.arrays())
+
+    def __call__(self, path: Sequence[Any]) -> Chart:
+        arrays, flat = path[-1].arrays(), [_flatten(m.arrays()) for m in path]
+        stacks, coordinates = {}, {}
+        for key, last in flat[-1].items():
+            values = [each.get(key) for each in (self.start, *flat)]
+            if any(np.shape(value) != last.shape for value in values):
+                continue
+            stack = np.array(values)
+            # An entry's unit is how far it has come. Less than this is rounding.
+            unit = np.ptp(stack, axis=0)
+            unit[unit <= 1e-10 * abs(last)] = np.inf
+            if _is_distribution(last):
+                unit = np.maximum(unit, 1e-3)
+            stacks[key] = stack[1:]
+            coordinates[key] = ((stack[1:] - last) / unit).reshape(len(path), -1)
+        # Probabilities show the path about as well as all the arrays do, and no change
+        # of the data's units or offsets alters them.
+        shares = [c for k, c in coordinates.items() if _is_distribution(stacks[k][-1])]
+        points = shares if any(c.any() for c in shares) else coordinates.values()
+
+        def combine(weights: Array) -> Any:
+            moved = {key: _move(stack, weights) for key, stack in stacks.items()}
+            return self.build(_replaced(arrays, moved))
+
+        return np.hstack([np.zeros((len(path), 1)), *points]), combine
+
+
+def _move(stack: Array, weights: Array) -> Array:
+    """Weigh the arrays, and stop short of 0 and 1 if those seem to be bounds."""
+    last = stack[-1]
+    moved = last + np.tensordot(weights, stack - last, 1)
+    if stack.min() < 0:
+        return moved
+    most = 1 - _NEAREST * (1 - last) if stack.max() <= 1 else np.inf
+    kept = np.minimum(np.maximum(moved, _NEAREST * last), most)
+    if _is_distribution(last):
+        sums = kept.sum(axis=-1, keepdims=True)
+        kept *= moved.sum(axis=-1, keepdims=True) / np.where(sums > 0, sums, 1)
+    return kept
+
+
+def _is_distribution(array: Array) -> bool:
+    """Tell whether the last axis holds probabilities, of which a row sums to 1."""
+    return bool(array.ndim and array.min() >= 0 and abs(array.sum(-1).max() - 1) < 1e-9)
+
+
+def _flatten(tree: Any, key: tuple[Any, ...] = ()) -> dict[tuple[Any, ...], Array]:
+    """Return the arrays of floats in nested dicts, by their keys."""
+    if isinstance(tree, Mapping):
+        branches = (_flatten(branch, (*key, name)) for name, branch in tree.items())
+        return {k: array for branch in branches for k, array in branch.items()}
+    is_real = isinstance(tree, np.ndarray) and tree.dtype.kind == "f" and tree.size
+    return {key: tree} if is_real and np.isfinite(tree).all() else {}
+
+
+def _replaced(tree: Any, new: Mapping[Any, Array], key: tuple[Any, ...] = ()) -> Any:
+    if isinstance(tree, Mapping):
+        return {name: _replaced(tree[name], new, (*key, name)) for name in tree}
+    return new.get(key, tree)
