@@ -8,14 +8,12 @@ from ._estimator import (
     by_partition,
     copy_input_attributes,
     copy_input_tags,
-    keep_sequences,
-    publish,
     warn_not_converged,
 )
 from ._gaussian import GaussianFamily, shape_of_means
 from ._likelihood import LikelihoodMixin, MeanScoreMixin, mean_score
 from ._members import NamedMembers, NamedParts
-from ._storing import AnyKeysMixin
+from ._storing import AnyKeysMixin, publish
 
 __all__ = [
     "AnyKeysMixin",
@@ -33,7 +31,6 @@ __all__ = [
     "copy_input_attributes",
     "copy_input_tags",
     "is_native",
-    "keep_sequences",
     "mean_score",
     "publish",
     "shape_of_means",

@@ -15,6 +15,7 @@ from .._data import (
     check_real,
     check_weights,
     is_bag,
+    labelled,
     make_rng,
     map_rows,
 )
@@ -113,6 +114,7 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         self.n_frames_seen_, self.n_iter_ = n_seen, self.n_iter_ + 1
         return self
 
+    @labelled("feature")
     @by_partition
     def impute(self, X: Any) -> Array:
         """Fill each missing entry with its expectation, given its whole sample.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable
 from copy import deepcopy
 from functools import wraps
@@ -10,10 +9,9 @@ from typing import Any, TypeVar, cast
 
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
-from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import Sequences, is_bag, map_bag, pack_sequences
+from .._data import FrameOutputMixin, Sequences, is_bag, map_bag, pack_sequences
 from .._training import warn
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -51,13 +49,6 @@ def by_partition(method: F) -> F:
     return cast(F, mapped)
 
 
-def publish(package: str) -> None:
-    """Make pickles name a package's exports by their public path."""
-    module = sys.modules[package]
-    for name in module.__all__:
-        getattr(module, name).__module__ = package
-
-
 def copy_input_attributes(source: Any, target: Any) -> None:
     for name in ("n_features_in_", "feature_names_in_"):
         vars(target).pop(name, None)
@@ -72,26 +63,8 @@ def copy_input_tags(source: Any, tags: Tags) -> Tags:
     return tags
 
 
-@available_if(lambda self: hasattr(self, "transform"))
-def keep_sequences(self: Any, *, transform: str | None = None) -> Any:
-    """Do nothing, so that a pipeline can set the output of its other steps.
-
-    Parameters
-    ----------
-    transform : ignored
-        Sequences do not fit in a table.
-
-    Returns
-    -------
-    self
-    """
-    return self
-
-
-class SequenceInputMixin:
+class SequenceInputMixin(FrameOutputMixin):
     """For estimators whose samples are sequences, in which NaN means missing."""
-
-    set_output = keep_sequences
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()  # type: ignore[misc]

@@ -18,6 +18,7 @@ from ._checks import (
 from ._labels import Labels, as_samples, check_labels
 from ._lags import check_lags, with_lags
 from ._mixed import column_labels, pack_mixed
+from ._output import FrameOutputMixin, labelled
 from ._packing import as_sequence_list, pack_sequences, pack_table, refuse_lengths
 from ._padding import extrapolate, repad, unpadded, with_padding
 from ._parts import Parts
@@ -33,6 +34,7 @@ from ._tokens import (
 
 __all__ = [
     "Array",
+    "FrameOutputMixin",
     "Labels",
     "Parts",
     "Sequences",
@@ -61,6 +63,7 @@ __all__ = [
     "is_bag",
     "is_missing",
     "keeps_side",
+    "labelled",
     "make_rng",
     "map_bag",
     "map_rows",

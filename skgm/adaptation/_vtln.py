@@ -12,15 +12,17 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, keep_sequences, mean_score
+from .._base import atomic, mean_score
 from .._data import (
     Array,
+    FrameOutputMixin,
     check_choice,
     check_distribution,
     check_integer,
     check_parameter,
     group_rows,
     has_frames,
+    labelled,
     make_rng,
     ragged,
     with_frames,
@@ -38,6 +40,7 @@ _BATCH_FRAMES = 500_000
 
 
 class VTLN(
+    FrameOutputMixin,
     TransformerMixin,
     BaseEstimator,
     auto_wrap_output_keys=None,  # type: ignore[call-arg]
@@ -88,8 +91,6 @@ class VTLN(
     >>> vtln.transform(waveforms)[0].shape, vtln.estimate_warps(waveforms).shape
     ((49, 13), (3,))
     """
-
-    set_output = keep_sequences
 
     def __init__(
         self,
@@ -154,6 +155,7 @@ class VTLN(
             self._train(warped, seed)
         return self
 
+    @labelled("transform")
     def transform(self, X: Any) -> Any:
         """Compute the cepstra, under each speaker's or utterance's best warp.
 

@@ -9,8 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
-from .._base import NamedParts, atomic, by_partition, keep_sequences
-from .._data import Array, check_alphabet, check_integer, ragged
+from .._base import NamedParts, atomic, by_partition
+from .._data import (
+    Array,
+    FrameOutputMixin,
+    check_alphabet,
+    check_integer,
+    labelled,
+    ragged,
+)
 from .._training import Tolerance
 from ._dynamic_inference import DynamicInference
 from ._dynamic_start import has_values
@@ -81,7 +88,7 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
     ['low', 'low', 'low', 'high', 'high', 'high']
     """
 
-    set_output = keep_sequences
+    set_output = FrameOutputMixin.set_output
 
     _parts_parameter = "structure"
 
@@ -212,6 +219,7 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         self.columns_, self.floor_ = columns, self.floor_[: data.n_features]
         return self
 
+    @labelled("transform")
     @by_partition
     def transform(self, X: Any) -> Array:
         """Give the hidden nodes' posteriors, side by side, as new sequences.
@@ -232,6 +240,7 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         names = self._chosen(None)
         return np.array([f"{n}={s}" for n in names for s in self.states_[n]], object)
 
+    @labelled("feature")
     @by_partition
     def impute(self, X: Any) -> Array:
         """Fill each missing number with its expectation, and state with the likeliest.

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from copy import copy
 from functools import partial
 from typing import Any, Self
@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import by_partition
 from .._chains import Filter
-from .._data import Array, Sequences, check_alphabet, ragged, repad
+from .._data import Array, Sequences, check_alphabet, labelled, ragged, repad
 from .._training import parallel_map
 from ..sequence import StateStream
 from ..sequence._causal import CausalMixin, map_sequences
@@ -55,6 +55,12 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
             if name not in self.states_:
                 self._template().discrete(name, "node")
         return names
+
+    def _column_names(self, kind: str, arguments: Mapping[str, Any]) -> Any:
+        nodes = self._chosen(arguments.get("node"))
+        if kind == "state":
+            return [f"{name}={state}" for name in nodes for state in self.states_[name]]
+        return nodes if kind == "node" else super()._column_names(kind, arguments)
 
     def _keeping(self, names: Any) -> Self:
         view = copy(self)
@@ -131,6 +137,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         logs = np.concatenate([np.where(fits, own, -np.inf) for own, fits in parts])
         return logs + n_unseen * np.log(UNSEEN)
 
+    @labelled("node")
     def decode(self, X: Any, node: Any = None) -> tuple[Array, Array]:
         """Find the likeliest assignment of all hidden nodes, by the Viterbi algorithm.
 
@@ -160,6 +167,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         scores, paths = zip(*parallel_map(best, data.blocks(model.width)))
         return np.concatenate(scores), repad(data, np.concatenate(paths), "hold")
 
+    @labelled("node")
     @by_partition
     def predict(self, X: Any, node: Any = None) -> Array:
         """Find the states of some nodes in the likeliest assignment of all.
@@ -178,6 +186,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         """
         return self.decode(X, node)[1]
 
+    @labelled("state")
     @by_partition
     def predict_proba(self, X: Any, node: Any = None) -> Array:
         """Compute a node's state probabilities in each frame, given the whole sequence.
@@ -195,6 +204,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         """
         return self._by_node(X, node, _smoothed)
 
+    @labelled("state")
     @by_partition
     def filter(self, X: Any, node: Any = None) -> Array:
         """Compute a node's state probabilities in each frame, given the frames so far.
@@ -212,6 +222,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         """
         return self._by_node(X, node, _filtered)
 
+    @labelled("forecast")
     def forecast(
         self,
         X: Any,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ from .._data import (
     Sequences,
     as_sequence_list,
     check_weights,
+    labelled,
     repad,
     unpadded,
     with_frames,
@@ -99,6 +101,7 @@ class Framewise(
         self.transformer_.fit(_table(X, data), labels, **options)
         return self
 
+    @labelled("transform")
     @atomic
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
@@ -185,6 +188,7 @@ class Framewise(
             self.aligners_.append(aligner)
         return classes
 
+    @labelled("transform")
     def transform(self, X: Any) -> Any:
         """Transform each frame.
 
@@ -201,6 +205,10 @@ class Framewise(
         check_is_fitted(self)
         data = self._pack(X, reset=False)
         return _split(X, data, self.transformer_.transform(_table(X, data)))
+
+    def _column_names(self, kind: str, arguments: Mapping[str, Any]) -> Any:
+        is_named = hasattr(self.transformer_, "get_feature_names_out")
+        return self.get_feature_names_out() if is_named else None
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the output's columns, as the transformer does.

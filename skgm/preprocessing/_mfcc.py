@@ -15,15 +15,17 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
-from .._base import atomic, keep_sequences
+from .._base import atomic
 from .._data import (
     Array,
+    FrameOutputMixin,
     as_sequence_list,
     check_choice,
     check_flag,
     check_integer,
     check_real,
     has_frames,
+    labelled,
     ragged,
     with_frames,
 )
@@ -34,6 +36,7 @@ _MAX_FFT = 2**16
 
 
 class MFCC(
+    FrameOutputMixin,
     TransformerMixin,
     BaseEstimator,
     auto_wrap_output_keys=None,  # type: ignore[call-arg]
@@ -86,8 +89,6 @@ class MFCC(
     >>> MFCC(sample_rate=8000).fit_transform([tone])[0].shape
     (99, 13)
     """
-
-    set_output = keep_sequences
 
     def __init__(
         self,
@@ -145,6 +146,7 @@ class MFCC(
         self._analysis([self.warp])
         return self
 
+    @labelled("transform")
     def transform(self, X: Any) -> Any:
         """Compute the features.
 

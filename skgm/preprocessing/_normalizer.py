@@ -19,6 +19,7 @@ from .._data import (
     check_weights,
     group_rows,
     keeps_side,
+    labelled,
     repad,
 )
 
@@ -112,6 +113,7 @@ class MeanVarianceNormalizer(
             self.mean_, self.scale_ = origin[0] + mean[0], scale[0]
         return self
 
+    @labelled("transform")
     @keeps_side
     def transform(self, X: Any) -> Any:
         """Normalise the sequences.

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils import Tags
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, check_integer, keeps_side, repad
+from .._data import Array, check_integer, keeps_side, labelled, repad
 
 
 class SpliceFrames(
@@ -79,6 +79,7 @@ class SpliceFrames(
         self._pack(X, reset=True)
         return self
 
+    @labelled("transform")
     @keeps_side
     def transform(self, X: Any) -> Any:
         """Splice the frames.

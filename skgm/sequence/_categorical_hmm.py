@@ -17,6 +17,7 @@ from .._data import (
     check_distribution,
     check_parameter,
     check_real,
+    labelled,
     pack_own_tokens,
     ragged,
 )
@@ -223,6 +224,7 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         X, paths = super().sample(n_samples, n_frames, random_state=random_state)
         return ragged([self.alphabet_[codes[:, 0]] for codes in X]), paths
 
+    @labelled("feature")
     def impute(self, X: Any) -> Array:
         """Fill each missing token with the likeliest one, given its whole sequence.
 
@@ -246,6 +248,11 @@ class CategoricalHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-
             items[known] = tokens[codes[known, 0].astype(np.intp)]
             result.append(items)
         return ragged(result)
+
+    def _column_names(self, kind: str, arguments: Mapping[str, Any]) -> Any:
+        if kind == "forecast":
+            return [*self.alphabet_.tolist(), "<unk>"][: self._n_symbols]
+        return super()._column_names(kind, arguments)
 
     def _state_keys(self) -> Array:
         return self.emissionprob_[None] @ np.arange(self._n_symbols)

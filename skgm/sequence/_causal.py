@@ -9,7 +9,7 @@ import numpy as np
 
 from .._base import by_partition
 from .._chains import Filter
-from .._data import Array, Sequences, extrapolate, repad
+from .._data import Array, Sequences, extrapolate, labelled, repad
 from .._models import ChainModel
 from .._training import parallel_map
 from ._forecast import Forecaster
@@ -59,6 +59,7 @@ class CausalMixin:
 
         return causal_results(model, self._pack(X, reset=False), run, scores)
 
+    @labelled("state")
     @by_partition
     def filter(self, X: Any) -> Array:
         """Compute each frame's state probabilities, given the frames up to it.
@@ -74,6 +75,7 @@ class CausalMixin:
         """
         return self._run_filter(X, scores=False)
 
+    @labelled("log_likelihood")
     @by_partition
     def score_frames(self, X: Any) -> Array:
         """Compute each frame's log likelihood, given the frames before it.
@@ -92,6 +94,7 @@ class CausalMixin:
         """
         return self._run_filter(X, scores=True)
 
+    @labelled("forecast")
     def forecast(
         self,
         X: Any,

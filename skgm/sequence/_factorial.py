@@ -26,6 +26,7 @@ from .._data import (
     check_choice,
     check_integer,
     check_parameter,
+    labelled,
     ragged,
 )
 from .._emissions import Full, covariance_structure
@@ -346,6 +347,7 @@ class FactorialHMM(  # type: ignore[call-arg]
     def _n_features_out(self) -> int:
         return self.startprob_.size  # type: ignore[attr-defined]
 
+    @labelled("state")
     def decode(self, X: Any) -> tuple[Array, Array]:
         """Find the likeliest joint path, or a good one if inference is variational.
 
@@ -357,22 +359,26 @@ class FactorialHMM(  # type: ignore[call-arg]
         """
         return self._best_paths(X)
 
+    @labelled("state")
     @by_partition
     def predict(self, X: Any) -> Array:
         """Give the paths of `decode`, each of shape (n_frames, n_chains)."""
         return self.decode(X)[1]
 
+    @labelled("state")
     @by_partition
     def predict_proba(self, X: Any) -> Array:
         """Give each sequence's state posteriors, as (n_frames, n_chains, n_states)."""
         return self._map_frames(X, _posteriors)
 
+    @labelled("transform")
     @by_partition
     def transform(self, X: Any) -> Array:
         """Give the posteriors as sequences of shape (n_frames, n_chains * n_states)."""
         items = self._map_frames(X, _posteriors, np.nan)
         return ragged([item.reshape(len(item), -1) for item in items])
 
+    @labelled("contribution")
     @by_partition
     def contributions(self, X: Any) -> Array:
         """Separate the sources: give each chain's expected part of each frame.

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from .._base import by_partition
-from .._data import Array, Sequences
+from .._data import Array, Sequences, labelled
 from .._models._factorial import FactorialModel
 from ._causal import causal_results, map_sequences
 from ._forecast import check_output, chosen
@@ -108,6 +108,7 @@ class FactorialCausalMixin:
     _model: Callable[..., Any]
     _pack: Callable[..., Sequences]
 
+    @labelled("state")
     @by_partition
     def filter(self, X: Any) -> Array:
         """Compute each chain's exact state probabilities, given the frames so far.
@@ -128,6 +129,7 @@ class FactorialCausalMixin:
 
         return causal_results(model, self._pack(X, reset=False), run, scores=False)
 
+    @labelled("forecast")
     def forecast(
         self,
         X: Any,

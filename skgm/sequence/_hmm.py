@@ -20,6 +20,7 @@ from .._data import (
     check_integer,
     check_parameter,
     check_real,
+    labelled,
     ragged,
     refuse_lengths,
 )
@@ -243,6 +244,7 @@ class BaseHMM(  # type: ignore[call-arg]
     def _n_features_out(self) -> int:
         return len(self.startprob_)
 
+    @labelled("state")
     def decode(self, X: Any) -> tuple[Array, Array]:
         """Find the likeliest state path of each sequence, by the Viterbi algorithm.
 
@@ -260,6 +262,7 @@ class BaseHMM(  # type: ignore[call-arg]
         """
         return self._best_paths(X)
 
+    @labelled("state")
     @by_partition
     def predict(self, X: Any) -> Array:
         """Find the likeliest state path of each sequence.
@@ -275,6 +278,7 @@ class BaseHMM(  # type: ignore[call-arg]
         """
         return self.decode(X)[1]
 
+    @labelled("state")
     @by_partition
     def predict_proba(self, X: Any) -> Array:
         """Compute each frame's state probabilities, given its whole sequence.
@@ -290,6 +294,7 @@ class BaseHMM(  # type: ignore[call-arg]
         """
         return self._map_frames(X, lambda model, block: model.posteriors(block))
 
+    @labelled("transform")
     @by_partition
     def transform(self, X: Any) -> Array:
         """Give the posteriors of `predict_proba` as new sequences, NaN on padding.

@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
 
-from .._base import atomic, best_paths, keep_sequences, mean_score
+from .._base import atomic, best_paths, mean_score
 from .._chains import MarkovChain
 from .._data import (
     Array,
+    FrameOutputMixin,
     Sequences,
     check_alphabet,
     check_flag,
@@ -22,6 +23,7 @@ from .._data import (
     check_parameter,
     check_real,
     check_weights,
+    labelled,
     ragged,
     repad,
 )
@@ -105,7 +107,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
     'HHLLLHH'
     """
 
-    set_output = keep_sequences
+    set_output = FrameOutputMixin.set_output
 
     def __init__(
         self,
@@ -289,6 +291,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
 
         return self._by_frame(self._pair(X, None), expect, fill)
 
+    @labelled("output")
     def predict(self, X: Any) -> Array:
         """Predict the outputs from the inputs alone. Outputs in X are not read.
 
@@ -303,10 +306,12 @@ class InputOutputHMM(  # type: ignore[call-arg]
         return ragged([self.alphabet_[item.argmax(axis=1)] for item in means])
 
     @available_if(lambda self: self.emission == "categorical")
+    @labelled("token")
     def predict_output_proba(self, X: Any) -> Array:
         """Compute P(token | X) over `alphabet_`, as items (n_frames, n_tokens)."""
         return self._expected(X)
 
+    @labelled("output")
     def impute(self, X: Any, y: Any = None) -> Array:
         """Return the outputs, with each gap filled given all that is known.
 
@@ -326,15 +331,18 @@ class InputOutputHMM(  # type: ignore[call-arg]
         padding = "hold" if self._is_discrete else None
         return self._by_frame(self._pair(X, y), fill, padding)
 
+    @labelled("state")
     def decode(self, X: Any, y: Any = None) -> tuple[Array, Array]:
         """Return log p(y, path | X) of each sequence's best path, and the paths."""
         data = self._pair(X, y)
         return best_paths(self._model(), data)
 
+    @labelled("state")
     def predict_proba(self, X: Any, y: Any = None) -> Array:
         """Compute state probabilities (n_frames, n_states), given whole sequences."""
         return self._by_frame(self._pair(X, y), DrivenModel.posteriors)
 
+    @labelled("transform")
     def transform(self, X: Any) -> Array:
         """Give the posteriors of ``predict_proba(X)`` as new sequences."""
         return self._by_frame(self._pair(X, None), DrivenModel.posteriors, np.nan)
@@ -343,15 +351,18 @@ class InputOutputHMM(  # type: ignore[call-arg]
     def _n_features_out(self) -> int:
         return len(self.startprob_)
 
+    @labelled("state")
     def filter(self, X: Any, y: Any = None) -> Array:
         """Compute state probabilities (n_frames, n_states), given frames up to each."""
         return self._by_frame(self._pair(X, y), lambda m, b: np.exp(m.forward(b)[0]))
 
+    @labelled("log_likelihood")
     def score_frames(self, X: Any, y: Any = None) -> Array:
         """Compute the log likelihood of each frame's outputs, given earlier frames."""
         data = self._pair(X, y, needs_outputs=True)
         return self._by_frame(data, lambda model, block: model.forward(block)[1], 0.0)
 
+    @labelled("forecast")
     def forecast(
         self,
         X: Any,

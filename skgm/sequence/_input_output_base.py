@@ -103,6 +103,15 @@ class BaseInputOutput(SequenceInputMixin, BaseDensity[DrivenModel]):
             self.input_columns_ = np.setdiff1d(everything, self.output_columns_)
         return self._with_inputs(data)
 
+    def _column_names(self, kind: str, arguments: Mapping[str, Any]) -> Any:
+        if self._is_discrete and kind in ("token", "forecast"):
+            return [*self.alphabet_.tolist(), "<unk>"][: self._output_width()]
+        if kind in ("output", "forecast"):
+            if self.outputs is not None and hasattr(self, "feature_names_in_"):
+                return self.feature_names_in_[self.output_columns_]
+            return [f"y{k}" for k in range(len(self.output_columns_))]
+        return super()._column_names(kind, arguments)
+
     def _takes_inputs(self) -> bool:
         return len(self.input_columns_) > 0
 

@@ -21,6 +21,7 @@ from .._data import (
     check_lags,
     check_parameter,
     check_real,
+    labelled,
     pack_sequences,
     ragged,
     with_lags,
@@ -238,6 +239,7 @@ class LaggedHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # ty
         times = np.concatenate([np.arange(len(path)) for path in paths])
         return model.bank.simulate(gaussians, times, rng)
 
+    @labelled("feature")
     @by_partition
     def impute(self, X: Any) -> Array:
         """Fill each missing entry with its expectation.
@@ -262,6 +264,7 @@ class LaggedHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # ty
             ]
         )
 
+    @labelled("forecast")
     def forecast(
         self,
         X: Any,

@@ -9,7 +9,16 @@ from typing import Any
 import numpy as np
 
 from .._base import by_partition
-from .._data import Array, Sequences, check_flag, check_integer, is_bag, ragged, repad
+from .._data import (
+    Array,
+    Sequences,
+    check_flag,
+    check_integer,
+    is_bag,
+    labelled,
+    ragged,
+    repad,
+)
 from .._models._linear_model import LinearModel
 from .._training import parallel_map
 from ._forecast import check_output
@@ -68,6 +77,7 @@ class LinearInferenceMixin:
     def _bag_of_states(self, X: Any, causal: bool) -> Array:
         return self._states(X, False, causal=causal)
 
+    @labelled("state")
     def predict(self, X: Any, *, return_cov: bool = False) -> Any:
         """Estimate each frame's state, given its whole sequence: the Kalman smoother.
 
@@ -85,6 +95,7 @@ class LinearInferenceMixin:
         """
         return self._states(X, return_cov, causal=False)
 
+    @labelled("transform")
     @by_partition
     def transform(self, X: Any) -> Array:
         """Give the smoothed states of `predict` as new sequences, NaN on padding.
@@ -100,6 +111,7 @@ class LinearInferenceMixin:
         """
         return self._map_frames(X, lambda m, block: m.smooth(block).means, np.nan)
 
+    @labelled("state")
     def filter(self, X: Any, *, return_cov: bool = False) -> Any:
         """Estimate each frame's state, given the frames up to it: the Kalman filter.
 
@@ -114,6 +126,7 @@ class LinearInferenceMixin:
         """
         return self._states(X, return_cov, causal=True)
 
+    @labelled("state")
     def decode(self, X: Any) -> tuple[Array, Array]:
         """Find the likeliest state path of each sequence.
 
@@ -138,6 +151,7 @@ class LinearInferenceMixin:
         padded = self._pack(X, reset=False).padding is not None
         return scores, self.predict(X) if padded else paths
 
+    @labelled("log_likelihood")
     @by_partition
     def score_frames(self, X: Any) -> Array:
         """Compute each frame's log likelihood, given the frames before it.
@@ -153,6 +167,7 @@ class LinearInferenceMixin:
         """
         return self._map_frames(X, lambda m, block: m.filter(block, False).scores, 0.0)
 
+    @labelled("forecast")
     def forecast(
         self, X: Any, n_steps: int = 1, *, return_std: bool = False, inputs: Any = None
     ) -> Any:

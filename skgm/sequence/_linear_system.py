@@ -209,6 +209,11 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
             raise ValueError("input_columns must be distinct, and leave an output.")
         return inputs
 
+    def _column_names(self, kind: str, arguments: Mapping[str, Any]) -> Any:
+        if kind == "forecast" and hasattr(self, "feature_names_in_"):
+            return np.delete(self.feature_names_in_, self._inputs())
+        return super()._column_names(kind, arguments)
+
     def _diagonal(self) -> tuple[str, ...]:
         return check_names(self.diagonal, "diagonal", SQUARE)
 

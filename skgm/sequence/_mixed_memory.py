@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from .._base import atomic, by_partition
 from .._chains import allowed_transitions, uninformed_chain
 from .._chains._coupled import CoupledChains
-from .._data import Array, Sequences, check_integer, check_parameter, ragged
+from .._data import Array, Sequences, check_integer, check_parameter, labelled, ragged
 from .._models._coupled_model import (
     ChainStreams,
     CoupledModel,
@@ -323,6 +323,7 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         states = self.joint_states_
         return ragged([states[path] for path in paths])
 
+    @labelled("state")
     def decode(self, X: Any) -> tuple[Array, Array]:
         """Find the likeliest joint path of each sequence, which `predict` also gives.
 
@@ -340,6 +341,7 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         scores, paths = super().decode(X)
         return scores, self._by_chain(paths)
 
+    @labelled("state")
     @by_partition
     def predict_proba(self, X: Any) -> Array:
         """Compute each chain's state probabilities, given the whole sequence.
@@ -355,6 +357,7 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         """
         return self._map_frames(X, _marginals)
 
+    @labelled("transform")
     @by_partition
     def transform(self, X: Any) -> Array:
         """Give the posteriors of `predict_proba`, chain after chain, as new sequences.
@@ -371,6 +374,7 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         items = self._map_frames(X, _marginals, np.nan)
         return ragged([item.reshape(len(item), -1) for item in items])
 
+    @labelled("state")
     @by_partition
     def filter(self, X: Any) -> Array:
         """Compute each chain's state probabilities, given the frames up to each.

@@ -16,6 +16,7 @@ from .._data import (
     check_alphabet,
     check_parameter,
     column_labels,
+    labelled,
     pack_mixed,
     ragged,
 )
@@ -208,6 +209,7 @@ class MultiStreamHMM(NamedParts, ClusteredHMM, auto_wrap_output_keys=None):  # t
         X, paths = super().sample(n_samples, n_frames, random_state=random_state)
         return ragged([self._with_tokens(frames) for frames in X]), paths
 
+    @labelled("feature")
     @by_partition
     def impute(self, X: Any) -> Array:
         """Fill each missing number with its expectation, and token with the likeliest.

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .. import _chains
 from .._base import by_partition, shape_of_means
-from .._data import Array, Sequences, check_integer, check_parameter, ragged
+from .._data import Array, Sequences, check_integer, check_parameter, labelled, ragged
 from .._models._segment_model import SemiMarkovModel
 from .._training import Tolerance
 from ._causal import causal_results, map_sequences
@@ -268,6 +268,7 @@ default="negative-binomial"
 
         return causal_results(self._model(), self._pack(X, reset=False), run, scores)
 
+    @labelled("forecast")
     def forecast(
         self,
         X: Any,

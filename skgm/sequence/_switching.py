@@ -19,6 +19,7 @@ from .._data import (
     check_integer,
     check_names,
     check_parameter,
+    labelled,
     ragged,
 )
 from .._models._dynamics import SQUARE
@@ -302,6 +303,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     def _n_features_out(self) -> int:
         return self._arrays()["initial_mean"].shape[1]
 
+    @labelled("transform")
     @by_partition
     def transform(self, X: Any) -> Array:
         """Compute each frame's expected continuous state, given its whole sequence.
@@ -326,6 +328,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
 
         return self._map_frames(X, run, 0.0 if scores else None)
 
+    @labelled("forecast")
     def forecast(
         self,
         X: Any,
