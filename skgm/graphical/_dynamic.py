@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,13 +15,16 @@ from .._base import NamedParts, atomic, by_partition
 from .._data import (
     Array,
     FrameOutputMixin,
+    Sequences,
     check_alphabet,
     check_integer,
+    extrapolate,
     labelled,
     ragged,
 )
-from .._training import Tolerance
+from .._training import Tolerance, parallel_map
 from ._dynamic_inference import DynamicInference
+from ._dynamic_model import DynamicModel
 from ._dynamic_start import has_values
 from ._dynamic_template import check_template, find_columns
 from ._nodes import Node, split_parent
@@ -243,7 +248,10 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
     @labelled("feature")
     @by_partition
     def impute(self, X: Any) -> Array:
-        """Fill each missing number with its expectation, and state with the likeliest.
+        """Fill each missing number with its expectation, and the states jointly.
+
+        A sequence gets the states of its Viterbi path, or each gap's own best state if
+        those are likelier together. So the result is always possible.
 
         Parameters
         ----------
@@ -255,8 +263,14 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
             Each item has shape (n_frames, n_features), and dtype object if some states
             are not numbers. A token that training lacked counts as missing.
         """
-        self._possible(self._model(), X)
-        return ragged([self._with_tokens(frames) for frames in super().impute(X)])
+        model = self._model()
+        data, filled = self._possible(model, X), super().impute(X)
+        if places := [self.columns_[name][0] for name in self.alphabets_]:
+            run = partial(_with_states, model, places)
+            known = replace(data, values=np.concatenate(run(data)))
+            for frames, own in zip(filled, extrapolate(known, run)):
+                frames[:, places] = own[:, places]
+        return ragged([self._with_tokens(frames) for frames in filled])
 
     def sample(
         self,
@@ -334,6 +348,13 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         return BayesianNetwork.from_params(
             structure=nodes, states=states, tables=tables
         )
+
+
+def _with_states(model: DynamicModel, places: list[int], data: Sequences) -> Array:
+    def run(block: Sequences) -> Array:
+        return block.split(model.fill_states(block, places))
+
+    return np.concatenate(parallel_map(run, data.blocks(model.width)))
 
 
 def _refuse_others(kind: str, given: Mapping[Any, Any], known: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -145,6 +146,25 @@ class DynamicModel(ChainModel):
         model = copy(self)
         model.chain = PlannedChain(self.plan, self.chain.cells, self.finals, best=True)
         return model
+
+    def fill_states(self, block: Sequences, places: list[int]) -> Array:
+        """Return the frames, with the gaps in these discrete columns filled jointly."""
+        alone, together = block.frames.copy(), block.frames.copy()
+        if not (gaps := np.isnan(alone[:, places])).any():
+            return alone
+        alone[:, places] = self.impute(block)[:, places]
+        path = self.viterbi(block)[1]
+        for part, rows in zip(self.emission.parts, self.emission.digits):
+            if (place := part.columns[0]) in places:
+                own = gaps[:, places.index(place)]
+                best = part.emission.moments()[0].argmax(axis=1)
+                together[own, place] = best[rows[path[own]]]
+        scores = []
+        for frames in together, alone:
+            logs, fits = self.log_likelihoods(replace(block, values=frames))
+            scores.append(np.where(fits, logs, -np.inf))
+        wins = np.repeat(scores[0] > scores[1], block.lengths)
+        return np.where(wins[:, None], together, alone)
 
     # Training
 

@@ -96,3 +96,19 @@ def test_derivatives_by_means_equal_finite_differences():
         assert (model.score(X) - before) / 1e-7 == pytest.approx(slope, abs=1e-4)
         means[cell] -= 1e-7
     assert np.isfinite(FisherScoreSpace(model).fit_transform(X * 2)).all()
+
+
+def test_gaps_are_filled_with_a_possible_sequence():
+    # Alone, the likeliest states are x, then y or z with q, which x rules out.
+    moves = [[1, 0, 0], [0, 0.2, 0.8], [0, 0.1, 0.9]]
+    template = [
+        Node("a", ("a", -1), ["x", "y", "z"], table=moves, initial=[0.4, 0.3, 0.3]),
+        Node("b", "a", ["p", "q"], table=[[1, 0], [0, 1], [0, 1]]),
+        Node("c", states=["on"], table=[1]),
+    ]
+    model = DBN.from_params(structure=template, columns=[*"abc"])
+    X = [
+        pd.DataFrame({"a": None, "b": None, "c": c}) for c in (["on"] * 3, ["on", None])
+    ]
+    for frames, given in zip(model.impute(X), X):
+        assert frames.tolist() == [["x", "p", "on"]] * len(given)
