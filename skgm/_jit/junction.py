@@ -21,7 +21,7 @@ _EXP_SERIES = tuple(1.0 / np.cumprod([1.0, *range(1, 13)])[::-1])
 _LOG_SERIES = tuple(2.0 / np.arange(19, 0, -2))
 
 
-class Plan(NamedTuple):
+class CliqueLayout(NamedTuple):
     """A junction tree as flat int64 tables.
 
     A slot is a run of the work array. First come the factors' slots, then the
@@ -78,34 +78,38 @@ def _log(x: float) -> float:
 
 
 @inline
-def _locate(plan: Plan, factor: int, first: int, codes: Array, at: Array) -> None:
+def _locate(
+    layout: CliqueLayout, factor: int, first: int, codes: Array, at: Array
+) -> None:
     """Find the column at which each row's slice of a factor begins."""
     for t in range(len(codes)):
         at[t] = first
-    for k in range(plan.sliced_starts[factor], plan.sliced_starts[factor + 1]):
-        variable, stride = plan.sliced[k, 0], plan.sliced[k, 1]
+    for k in range(layout.sliced_starts[factor], layout.sliced_starts[factor + 1]):
+        variable, stride = layout.sliced[k, 0], layout.sliced[k, 1]
         for t in range(len(codes)):
             at[t] += stride * codes[t, variable]
 
 
 @kernel
-def _load(plan: Plan, tables: Tables, codes: Array, row: int, work: Array) -> None:
+def _load(
+    layout: CliqueLayout, tables: Tables, codes: Array, row: int, work: Array
+) -> None:
     """Fill the slots of the factors and the variables."""
     wide_vectors()
-    n, n_factors, starts = len(codes), len(tables.places), plan.starts
+    n, n_factors, starts = len(codes), len(tables.places), layout.starts
     at = np.empty(n, np.int64)
     for f in range(n_factors):
         by_row, first = tables.places[f, 0], tables.places[f, 1]
-        if not by_row and plan.sliced_starts[f] == plan.sliced_starts[f + 1]:
+        if not by_row and layout.sliced_starts[f] == layout.sliced_starts[f + 1]:
             for j in range(starts[f], starts[f + 1]):
-                value = tables.shared[0, first + plan.offsets[j]]
+                value = tables.shared[0, first + layout.offsets[j]]
                 for t in range(n):
                     work[j, t] = value
             continue
-        _locate(plan, f, first, codes, at)
+        _locate(layout, f, first, codes, at)
         source = tables.by_row if by_row else tables.shared
         for j in range(starts[f], starts[f + 1]):
-            offset = plan.offsets[j]
+            offset = layout.offsets[j]
             for t in range(n):
                 work[j, t] = source[by_row * (row + t), at[t] + offset]
     for v in range(codes.shape[1]):
@@ -140,29 +144,34 @@ def _level(work: Array, first: int, stop: int, peak: Array, totals: Array) -> No
 
 
 @kernel
-def _collect(plan: Plan, best: bool, work: Array, totals: Array) -> None:
+def _collect(layout: CliqueLayout, best: bool, work: Array, totals: Array) -> None:
     """Pass messages to the root. With `best` they are maxima, and cliques stay logs."""
     wide_vectors()
-    n, n_cliques, starts, maps = len(totals), len(plan.n_low), plan.starts, plan.maps
+    n, n_cliques, starts, maps = (
+        len(totals),
+        len(layout.n_low),
+        layout.starts,
+        layout.maps,
+    )
     messages = len(starts) - 1 - 2 * n_cliques
     peak, mass = np.empty(n), np.empty(n)
     for t in range(n):
         totals[t] = 0.0
-    for f in range(len(plan.sliced_starts) - 1):
+    for f in range(len(layout.sliced_starts) - 1):
         _level(work, starts[f], starts[f + 1], peak, totals)
     for c in range(n_cliques):
         first, stop = (
             starts[messages + n_cliques + c],
             starts[messages + n_cliques + c + 1],
         )
-        n_low = plan.n_low[c]
+        n_low = layout.n_low[c]
         for high in range((stop - first) // n_low):
             run = first + high * n_low
             for j in range(run, run + n_low):
                 for t in range(n):
                     work[j, t] = 0.0
-            for link in range(plan.link_starts[c], plan.link_starts[c + 1]):
-                at = plan.links[link, 1]
+            for link in range(layout.link_starts[c], layout.link_starts[c + 1]):
+                at = layout.links[link, 1]
                 step = maps[at + n_low + high]
                 for low in range(n_low):
                     i, k = np.uint64(run + low), np.uint64(maps[at + low] + step)
@@ -195,10 +204,17 @@ def _collect(plan: Plan, best: bool, work: Array, totals: Array) -> None:
 
 
 @kernel
-def _distribute(plan: Plan, wanted: Array, work: Array, totals: Array) -> None:
+def _distribute(
+    layout: CliqueLayout, wanted: Array, work: Array, totals: Array
+) -> None:
     """Replace each wanted slot with its posterior."""
     wide_vectors()
-    n, n_cliques, starts, maps = len(totals), len(plan.n_low), plan.starts, plan.maps
+    n, n_cliques, starts, maps = (
+        len(totals),
+        len(layout.n_low),
+        layout.starts,
+        layout.maps,
+    )
     messages = len(starts) - 1 - 2 * n_cliques
     for t in range(n):
         work[starts[messages + n_cliques - 1], t] = totals[t] > -np.inf
@@ -208,14 +224,14 @@ def _distribute(plan: Plan, wanted: Array, work: Array, totals: Array) -> None:
             starts[messages + n_cliques + c + 1],
         )
         given, given_stop = starts[messages + c], starts[messages + c + 1]
-        n_low, width = plan.n_low[c], (stop - first) // (given_stop - given)
+        n_low, width = layout.n_low[c], (stop - first) // (given_stop - given)
         for s in range(given, given_stop):
             run = first + (s - given) * width
             for j in range(run, run + width):
                 for t in range(n):
                     work[j, t] *= work[s, t]
-        for link in range(plan.link_starts[c], plan.link_starts[c + 1]):
-            slot, at = plan.links[link, 0], plan.links[link, 1]
+        for link in range(layout.link_starts[c], layout.link_starts[c + 1]):
+            slot, at = layout.links[link, 0], layout.links[link, 1]
             if slot < messages and not wanted[slot]:
                 continue
             for j in range(starts[slot], starts[slot + 1]):
@@ -230,9 +246,11 @@ def _distribute(plan: Plan, wanted: Array, work: Array, totals: Array) -> None:
 
 
 @kernel
-def _trace(plan: Plan, work: Array, totals: Array, draws: Array, codes: Array) -> None:
+def _trace(
+    layout: CliqueLayout, work: Array, totals: Array, draws: Array, codes: Array
+) -> None:
     """Fill in the codes from the root down: by `draws` if any, else by the maximum."""
-    n_cliques, starts, maps = len(plan.n_low), plan.starts, plan.maps
+    n_cliques, starts, maps = len(layout.n_low), layout.starts, layout.maps
     messages = len(starts) - 1 - 2 * n_cliques
     chosen = np.zeros(messages + n_cliques, np.int64)
     for t in range(len(totals)):
@@ -250,10 +268,10 @@ def _trace(plan: Plan, work: Array, totals: Array, draws: Array, codes: Array) -
                 elif work[j, t] > 0.0 and mass <= draws[t, c]:
                     entry = j
                     mass += work[j, t]
-            high, low = divmod(entry - first, plan.n_low[c])
-            for link in range(plan.link_starts[c], plan.link_starts[c + 1]):
-                slot, at = plan.links[link, 0], plan.links[link, 1]
-                index = maps[at + low] + maps[at + plan.n_low[c] + high]
+            high, low = divmod(entry - first, layout.n_low[c])
+            for link in range(layout.link_starts[c], layout.link_starts[c + 1]):
+                slot, at = layout.links[link, 0], layout.links[link, 1]
+                index = maps[at + low] + maps[at + layout.n_low[c] + high]
                 chosen[slot] = index - starts[slot]
         for v in range(codes.shape[1]):
             if codes[t, v] < 0:
@@ -262,19 +280,24 @@ def _trace(plan: Plan, work: Array, totals: Array, draws: Array, codes: Array) -
 
 @kernel
 def _add_counts(
-    plan: Plan, work: Array, codes: Array, row: int, weights: Array, counts: Tables
+    layout: CliqueLayout,
+    work: Array,
+    codes: Array,
+    row: int,
+    weights: Array,
+    counts: Tables,
 ) -> None:
     n = len(codes)
     at = np.empty(n, np.int64)
     for f in range(len(counts.places)):
         by_row, first = counts.places[f, 0], counts.places[f, 1]
-        _locate(plan, f, first, codes, at)
-        for j in range(plan.starts[f], plan.starts[f + 1]):
-            offset = plan.offsets[j]
+        _locate(layout, f, first, codes, at)
+        for j in range(layout.starts[f], layout.starts[f + 1]):
+            offset = layout.offsets[j]
             if by_row:
                 for t in range(n):
                     counts.by_row[row + t, at[t] + offset] = work[j, t]
-            elif plan.sliced_starts[f] < plan.sliced_starts[f + 1]:
+            elif layout.sliced_starts[f] < layout.sliced_starts[f + 1]:
                 for t in range(n):
                     counts.shared[0, at[t] + offset] += weights[t] * work[j, t]
             else:
@@ -286,7 +309,7 @@ def _add_counts(
 
 @kernel
 def run(
-    plan: Plan,
+    layout: CliqueLayout,
     task: int,
     tables: Tables,
     codes: Array,
@@ -305,20 +328,20 @@ def run(
     for row in range(0, len(codes), work.shape[1]):
         stop = row + work.shape[1]
         part, totals = codes[row:stop], log_totals[row:stop]
-        _load(plan, tables, part, row, work)
-        _collect(plan, task == BEST, work, totals)
+        _load(layout, tables, part, row, work)
+        _collect(layout, task == BEST, work, totals)
         if task == BEST or task == SAMPLE:  # noqa: SIM109
-            _trace(plan, work, totals, inputs[row:stop], part)
+            _trace(layout, work, totals, inputs[row:stop], part)
         elif task != PARTITION:
-            _distribute(plan, wanted, work, totals)
+            _distribute(layout, wanted, work, totals)
         if task == POSTERIORS:
-            _add_counts(plan, work, part, row, inputs[row:stop].ravel(), out)
+            _add_counts(layout, work, part, row, inputs[row:stop].ravel(), out)
         if task != MARGINALS:
             continue
         for v in range(codes.shape[1]):
             if not wanted[n_factors + v]:
                 continue
-            first, end = plan.starts[n_factors + v], plan.starts[n_factors + v + 1]
+            first, end = layout.starts[n_factors + v], layout.starts[n_factors + v + 1]
             column = out.places[v, 1]
             for t in range(len(part)):
                 if first == end and totals[t] > -np.inf:

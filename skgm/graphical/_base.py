@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Mapping
-from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -17,21 +16,10 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._base import AnyKeysMixin, LikelihoodMixin
 from .._data import Array, check_choice, check_weights, make_rng, ragged
-from ._columns import (
-    UNSEEN,
-    Column,
-    Evidence,
-    as_table,
-    brief,
-    check_node,
-    encode,
-    node_of,
-    read_columns,
-    stack,
-    state_array,
-)
-from ._factor_graph import METHODS, make_engine
-from ._network import Network, check_possible, map_blocks
+from ._columns import UNSEEN, Column, as_table, brief, read_columns, stack, state_array
+from ._engines import METHODS, make_engine
+from ._evidence import Evidence, check_node, encode, node_of
+from ._network import Network, check_possible, fill_jointly, log_likelihoods, map_blocks
 
 
 def _has_target(estimator: BaseNetwork) -> bool:
@@ -262,7 +250,7 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         """
         network, evidence, unseen = self._read(X, soft)
         network, evidence = self._focus(network, evidence, ())
-        logs = _log_likelihoods(network, evidence)
+        logs = log_likelihoods(network, evidence)
         for name, rows in unseen.items():
             logs[rows] += np.log(self._unseen_probability(name))
         return logs
@@ -399,7 +387,7 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         posteriors = self._marginals(network, evidence, list(nodes.values()))
         network, evidence = self._focus(network, evidence, posteriors)
         gaps = {nodes[label]: column.missing for label, column in columns.items()}
-        codes, filled = _fill_jointly(network, evidence, gaps, posteriors), {}
+        codes, filled = fill_jointly(network, evidence, gaps, posteriors), {}
         for label, column in columns.items():
             if (name := nodes[label]) in network.states:
                 best = column.spelled(network.states[name])[codes[name]]
@@ -458,41 +446,6 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         """
         best = self.predict_proba(X, soft=soft).argmax(axis=1)
         return self.classes_[best]
-
-
-def _fill_jointly(
-    network: Network,
-    evidence: Evidence,
-    gaps: Mapping[Hashable, Array],
-    posteriors: Mapping[Hashable, Array],
-) -> dict[Hashable, Array]:
-    """Return the states of each discrete node, with its gaps filled.
-
-    The best state of each gap alone may make an impossible row. The best joint state
-    never does, but it maximises over the other unknown nodes where it should sum.
-    """
-    codes, is_gap = evidence.codes.copy(), np.zeros(evidence.codes.shape, bool)
-    for k, name in enumerate(network.states):
-        if name in gaps:
-            is_gap[:, k] = rows = gaps[name]
-            codes[rows, k] = posteriors[name][rows].argmax(axis=1)
-    if (rows := np.flatnonzero(is_gap.sum(axis=1) > 1)).size:
-        parts = map_blocks(network.most_probable, network, evidence[rows])
-        joint = np.concatenate([complete.codes for _, complete in parts])
-        joint = np.where(is_gap[rows], joint, codes[rows])
-        differs = (joint != codes[rows]).any(axis=1)
-        rows, joint = rows[differs], joint[differs]
-        if rows.size:
-            together, alone = (
-                _log_likelihoods(network, replace(evidence[rows], codes=own))
-                for own in (joint, codes[rows])
-            )
-            codes[rows[together > alone]] = joint[together > alone]
-    return dict(zip(network.states, codes.T))
-
-
-def _log_likelihoods(network: Network, evidence: Evidence) -> Array:
-    return np.concatenate(map_blocks(network.log_likelihoods, network, evidence))
 
 
 def _chosen(network: Network, variables: Any) -> list[Hashable]:

@@ -20,14 +20,17 @@ from .._data import (
     check_weights,
     make_rng,
 )
-from .._training import threads
+from .._training import Tolerance, check_tol, threads
 from ._base import BaseNetwork
-from ._columns import Evidence, as_table, encode, read_columns
+from ._columns import as_table, read_columns
+from ._evidence import Evidence, encode
+from ._gaussian_nodes import make_gaussian
 from ._gaussians import PARAMETERS
 from ._local_set import check_table
+from ._network_fit import train
 from ._network_layout import from_arrays, lay_out, states_of_columns
 from ._network_model import NetworkModel
-from ._network_start import Training, make_gaussian
+from ._network_start import Starts
 from ._nodes import Node
 
 
@@ -63,9 +66,10 @@ class BayesianNetwork(BaseNetwork):
     inference_options : dict, default=None
         `memory_limit` in bytes for "exact". For the others, `max_iter`, `tol`,
         `damping` and `n_sweeps`.
-    max_iter : int, default=200
-    tol : float, default=1e-5
-        EM stops when an iteration gains less than this a row.
+    max_iter : int, default=1000
+    tol : "auto" or float, default="auto"
+        "auto" runs EM until the gain that remains is negligible. With a number, EM
+        stops when an iteration gains less than this a row.
     n_init : int, default=4
         Number of starts, if there are hidden nodes. The best is kept.
     random_state : int, RandomState or Generator, default=None
@@ -124,8 +128,8 @@ class BayesianNetwork(BaseNetwork):
         variance_floor: float = 1e-6,
         inference: str = "exact",
         inference_options: Mapping[str, Any] | None = None,
-        max_iter: int = 200,
-        tol: float = 1e-5,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 4,
         random_state: Any = None,
         verbose: int = 0,
@@ -236,8 +240,9 @@ class BayesianNetwork(BaseNetwork):
 
     def _check_settings(self) -> None:
         self._options()
-        for name in "prior", "variance_floor", "tol":
+        for name in "prior", "variance_floor":
             check_real(getattr(self, name), name)
+        check_tol(self.tol)
         check_integer(self.max_iter, "max_iter", 0)
         check_integer(self.n_init, "n_init")
         if self.max_parents is not None:
@@ -284,7 +289,8 @@ class BayesianNetwork(BaseNetwork):
             k for k, n in enumerate([*states, *continuous]) if nodes[n].conditional
         ]
         used = self._count_rows(evidence, weights, given)
-        fit = Training(nodes, states, evidence[used], weights[used], self).run(rng)
+        rows = evidence[used], weights[used]
+        fit = train(Starts(nodes, states, *rows, self, self._options()), rng)
         self._store(fit.model.model, fit.model.n_parameters)
         self.history_, self.n_iter_ = np.array(fit.history), len(fit.history)
         self.converged_ = bool(fit.converged)

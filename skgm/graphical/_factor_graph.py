@@ -16,7 +16,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,8 +23,6 @@ import numpy as np
 from .._data import Array
 
 Scopes = tuple[tuple[int, ...], ...]
-
-METHODS = ("exact", "loopy", "mean-field", "gibbs")
 
 
 class Engine(ABC):
@@ -116,27 +113,3 @@ def log_table(table: Array) -> Array:
     """Return the logarithm of a table that may hold zeros."""
     with np.errstate(divide="ignore"):
         return np.log(np.asarray(table, np.float64))
-
-
-def make_engine(
-    method: str,
-    cardinalities: Iterable[int],
-    scopes: Iterable[Iterable[int]],
-    **options: Any,
-) -> Engine:
-    """Return the engine of a graph, kept for later calls. Options are hashable."""
-    if method not in METHODS:
-        raise ValueError(f"inference must be one of {METHODS}, not {method!r}.")
-    return _engine(method, tuple(cardinalities), tuple(map(tuple, scopes)), **options)
-
-
-@lru_cache(maxsize=32)
-def _engine(
-    method: str, cardinalities: tuple[int, ...], scopes: Scopes, **options: Any
-) -> Engine:
-    # The methods subclass Engine, so they are imported late.
-    from ._approximate import APPROXIMATIONS
-    from ._junction_tree import JunctionTree
-
-    engines: dict[str, Any] = {"exact": JunctionTree, **APPROXIMATIONS}
-    return engines[method](cardinalities, scopes, **options)

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._data import Array
 from .._jit.linear_network import condition
-from ._columns import Evidence
+from ._evidence import Evidence
 
 PARAMETERS = "intercepts", "coefs", "variances"
 
@@ -37,7 +37,7 @@ class LinearGaussian:
 
     @property
     def n_parameters(self) -> int:
-        return sum(getattr(self, n).size for n in PARAMETERS if n not in self.frozen)
+        return sum(array.size for array in self.free_arrays().values())
 
     @property
     def slopes(self) -> Array:
@@ -69,9 +69,16 @@ class LinearGaussian:
         variances = spread[:, -1, -1] - (step * spread[:, :-1, -1]).sum(axis=1)
         variances = np.where(seen, np.maximum(variances, floor), self.variances.ravel())
         new = self.intercepts.ravel() + shift * seen, self.slopes + step, variances
+        return self.with_arrays(dict(zip(PARAMETERS, new)))
+
+    def free_arrays(self) -> dict[str, Array]:
+        """Return the parameters that are not frozen, each as a vector."""
+        return {n: getattr(self, n).ravel() for n in PARAMETERS if n not in self.frozen}
+
+    def with_arrays(self, arrays: Mapping[str, Array]) -> LinearGaussian:
         changes: dict[str, Any] = {
             name: value.reshape(getattr(self, name).shape)
-            for name, value in zip(PARAMETERS, new)
+            for name, value in arrays.items()
             if name not in self.frozen
         }
         return replace(self, **changes)

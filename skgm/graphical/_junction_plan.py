@@ -9,7 +9,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from .._data import Array
-from .._jit.junction import Plan
+from .._jit.junction import CliqueLayout
 from ._factor_graph import Scopes
 from ._triangulate import junction_tree, moralize, triangulate
 
@@ -37,7 +37,7 @@ class Tree:
         kept = [tuple(v for v in scope if v in free) for scope in scopes]
         steps = triangulate(moralize(sorted(free), kept), cardinalities)
         self.cliques = junction_tree(steps)
-        # The variables of each slot, in the order that `Plan` describes.
+        # The variables of each slot, in the order that `CliqueLayout` describes.
         self.slots = [
             *kept,
             *((v,) for v in range(len(cardinalities))),
@@ -89,7 +89,7 @@ class Tree:
         return sum(size * len(slots) for size, slots in zip(sizes, self._linked_slots))
 
     @cached_property
-    def plan(self) -> Plan:
+    def layout(self) -> CliqueLayout:
         starts, linked = _starts(self.sizes), self._linked_slots
         n_low, maps, map_sizes = [], [], []
         for variables, slots in zip(self.slots[-len(linked) :], linked):
@@ -119,7 +119,7 @@ class Tree:
             offsets.append(offset.ravel())
             sliced.append([(v, stride[v]) for v in scope if v not in self.free])
         links = zip((slot for slots in linked for slot in slots), _starts(map_sizes))
-        return Plan(
+        return CliqueLayout(
             starts,
             np.array(list(links), np.int64).reshape(-1, 2),
             _starts([len(slots) for slots in linked]),

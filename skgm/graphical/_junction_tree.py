@@ -184,15 +184,15 @@ class JunctionTree(Engine):
             out = Tables(np.zeros((1, 0)), np.empty((n_rows, sizes.sum())), columns)
         totals = np.empty(n_rows)
 
-        def work(job: tuple[junction.Plan, int, Array, Array]) -> Array:
-            plan, tile, rows, extra = job
+        def work(job: tuple[junction.CliqueLayout, int, Array, Array]) -> Array:
+            layout, tile, rows, extra = job
             own = np.ascontiguousarray(np.hstack([table[rows] for table in flat[1]]))
-            part, n_entries = codes[rows], plan.starts[-1]
+            part, n_entries = codes[rows], layout.starts[-1]
             sums = np.zeros_like(out.shared)
             results = np.zeros((len(rows), out.by_row.shape[1]))
             with _one_large_tree if n_entries > _TILE_ENTRIES else nullcontext():
                 totals[rows] = junction.run(
-                    plan,
+                    layout,
                     task,
                     Tables(shared, own, places),
                     part,
@@ -204,7 +204,7 @@ class JunctionTree(Engine):
             codes[rows], out.by_row[rows] = part, results
             return sums
 
-        def jobs() -> Iterator[tuple[junction.Plan, int, Array, Array]]:
+        def jobs() -> Iterator[tuple[junction.CliqueLayout, int, Array, Array]]:
             for tree, rows in groups:
                 tile = min(_TILE, max(_TILE_ENTRIES // tree.n_entries, 1))
                 tile -= tile % 8 if tile > 8 else 0
@@ -212,7 +212,7 @@ class JunctionTree(Engine):
                 step = tile * max(_SHARD_ENTRIES // (tile * entries), 4)
                 for first in range(0, len(rows), step):
                     shard = rows[first : first + step]
-                    yield tree.plan, tile, shard, inputs(shard, tree)
+                    yield tree.layout, tile, shard, inputs(shard, tree)
 
         def add(parts: Iterator[Array]) -> None:
             for part in parts:

@@ -17,7 +17,7 @@ from sklearn.base import clone
 from .._data import Array
 from .._training import reestimate
 
-# As a share of the uniform probability. Rarer states would swamp a score space.
+# As a fraction of the uniform probability. Rarer states would swamp a score space.
 _RAREST_UNIT = 0.1
 
 
@@ -133,8 +133,8 @@ class Tree(Local):
 
         def fitted(leaf: Array) -> tuple[float, Array]:
             sums = _sum_by(leaf, counts)
-            shares = reestimate(sums, np.full(sums.shape, 1 / shape[-1]))
-            return (sums * np.log(shares)).sum() - cost * len(sums), shares[leaf]
+            rows = reestimate(sums, np.full(sums.shape, 1 / shape[-1]))
+            return (sums * np.log(rows)).sum() - cost * len(sums), rows[leaf]
 
         # Growth is greedy. The old tree competes, so that EM never loses ground.
         rivals = [] if self.leaf_cost is None else [self._leaves()[1]]

@@ -74,7 +74,7 @@ def make_locals(
     for keys in groups.values():
         members = [nodes[key] for key in keys]
         fitted = [tables[key] for key in keys if key in tables] if tables else []
-        local = make_local(_spokesman(members, states), states, prior=prior, rng=rng)
+        local = make_local(_merged(members, states), states, prior=prior, rng=rng)
         if fitted:
             checked = [check_table(table, members[0], states) for table in fitted]
             if any(not np.array_equal(table, checked[0]) for table in checked[1:]):
@@ -84,7 +84,7 @@ def make_locals(
     return Locals((key, built[key]) for key in nodes if key in built)
 
 
-def _spokesman(members: list[Node], states: States) -> Node:
+def _merged(members: list[Node], states: States) -> Node:
     """Return the one description that nodes with shared parameters agree on."""
     first = members[0]
     for other in members[1:]:
@@ -272,7 +272,7 @@ def _switching(
             (str(case.name), index, [*map(rest.index, case.parents), len(rest)])
         )
     cases = {
-        name: make_local(_spokesman(group, states), states, prior=prior, rng=rng)
+        name: make_local(_merged(group, states), states, prior=prior, rng=rng)
         for name, group in members.items()
     }
     local = Switching(table_shape(node, states), cases, uses)

@@ -13,11 +13,12 @@ from scipy.optimize import minimize
 from .._data import Array
 from .._jit.pseudo_likelihood import pseudo_likelihood
 from ._approximate import Loopy
-from ._columns import Evidence, States
-from ._factor_graph import Engine, Scopes, log_table, make_engine
+from ._engines import make_engine
+from ._evidence import Evidence, States
+from ._factor_graph import Engine, Scopes, log_table
 
 # The pseudo-likelihood drops a node's term where it or a neighbour is missing. That can
-# bias the fit, so each node must keep this share of the rows.
+# bias the fit, so each node must keep this fraction of the rows.
 _LEAST_KEPT = 0.8
 
 

@@ -27,8 +27,10 @@ from .._data import (
 )
 from .._training import threads, warn
 from ._base import BaseNetwork
-from ._columns import Column, as_table, brief, check_node, encode, read_columns
-from ._factor_graph import log_table, make_engine
+from ._columns import Column, as_table, brief, read_columns
+from ._engines import make_engine
+from ._evidence import check_node, encode
+from ._factor_graph import log_table
 from ._kinds import is_countable
 from ._markov_model import MarkovModel, choose_objective
 

@@ -1,8 +1,8 @@
-"""What a static network's estimator needs from its model."""
+"""What a static network's estimator needs from its model, and builds on it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -10,7 +10,7 @@ import numpy as np
 
 from .._data import Array
 from .._training import parallel_map
-from ._columns import Evidence, States
+from ._evidence import Evidence, States
 
 _BLOCK_CELLS = 2_000_000
 
@@ -77,3 +77,38 @@ def check_possible(
         f"{subject}{place} is impossible: the network gives probability 0 to "
         f"{' with '.join(causes) or 'every joint state'}."
     )
+
+
+def fill_jointly(
+    network: Network,
+    evidence: Evidence,
+    gaps: Mapping[Hashable, Array],
+    posteriors: Mapping[Hashable, Array],
+) -> dict[Hashable, Array]:
+    """Return the states of each discrete node, with its gaps filled.
+
+    The best state of each gap alone may make an impossible row. The best joint state
+    never does, but it maximises over the other unknown nodes where it should sum.
+    """
+    codes, is_gap = evidence.codes.copy(), np.zeros(evidence.codes.shape, bool)
+    for k, name in enumerate(network.states):
+        if name in gaps:
+            is_gap[:, k] = rows = gaps[name]
+            codes[rows, k] = posteriors[name][rows].argmax(axis=1)
+    if (rows := np.flatnonzero(is_gap.sum(axis=1) > 1)).size:
+        parts = map_blocks(network.most_probable, network, evidence[rows])
+        joint = np.concatenate([complete.codes for _, complete in parts])
+        joint = np.where(is_gap[rows], joint, codes[rows])
+        differs = (joint != codes[rows]).any(axis=1)
+        rows, joint = rows[differs], joint[differs]
+        if rows.size:
+            together, alone = (
+                log_likelihoods(network, replace(evidence[rows], codes=own))
+                for own in (joint, codes[rows])
+            )
+            codes[rows[together > alone]] = joint[together > alone]
+    return dict(zip(network.states, codes.T))
+
+
+def log_likelihoods(network: Network, evidence: Evidence) -> Array:
+    return np.concatenate(map_blocks(network.log_likelihoods, network, evidence))

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, check_parameter
-from ._columns import Column, brief, check_node, encode
+from ._columns import Column, brief
+from ._evidence import check_node, encode
+from ._gaussian_nodes import given_values, make_gaussian, shared_gaussians
 from ._kinds import is_measured
 from ._local_set import make_locals
 from ._network_model import NetworkModel
-from ._network_start import given_values, make_gaussian, shared_gaussians
 from ._nodes import Node, Nodes, check_structure, declared_states, replace
 from ._structure import learn_structure
 

@@ -1,4 +1,4 @@
-"""A Bayesian network as a factor graph, with its E-step and M-step."""
+"""A Bayesian network as a factor graph."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import Array, Sequences
-from .._training import Constraints, Statistics, Trainable
-from ._columns import Evidence, States, brief
-from ._factor_graph import Engine, log_table, make_engine
+from .._data import Array
+from ._columns import brief
+from ._engines import make_engine
+from ._evidence import Evidence, States
+from ._factor_graph import Engine, log_table
 from ._gaussians import (
     LARGEST_GROUP,
     Conditioned,
@@ -21,7 +22,6 @@ from ._gaussians import (
     LinearGaussian,
     find_groups,
 )
-from ._local_set import Locals
 from ._network import check_possible, map_blocks
 
 
@@ -148,14 +148,14 @@ class NetworkModel:
         engine = make_engine(self.inference, self.cardinalities, scopes, **self.options)
         return engine, tables, results
 
-    def _shares(self, posteriors: list[Array]) -> list[Array]:
+    def _responsibilities(self, posteriors: list[Array]) -> list[Array]:
         """Return each group's posterior, of shape (n_states, n_rows)."""
         scopes = dict.fromkeys(group.scope for group in self.groups)
-        shares = {
+        by_scope = {
             scope: np.ascontiguousarray(table.reshape(len(table), -1).T)
             for scope, table in zip(scopes, posteriors[len(self.scopes) :])
         }
-        return [shares[group.scope] for group in self.groups]
+        return [by_scope[group.scope] for group in self.groups]
 
     def log_likelihoods(self, evidence: Evidence) -> Array:
         engine, tables, _ = self._factors(evidence)
@@ -166,11 +166,13 @@ class NetworkModel:
         logs, discrete = engine.marginals(tables, evidence.codes)
         moments = np.stack([evidence.values.T, 0 * evidence.values.T], axis=-1)
         if (missing := np.isnan(evidence.values)).any():
-            shares = self._shares(engine.posteriors(tables, evidence.codes)[1])
-            for group, result, share in zip(self.groups, results, shares):
-                means = np.einsum("sr,src->rc", share, result.means)
+            found = self._responsibilities(engine.posteriors(tables, evidence.codes)[1])
+            for group, result, posterior in zip(self.groups, results, found):
+                means = np.einsum("sr,src->rc", posterior, result.means)
                 squares = result.variances + (result.means - means) ** 2
-                both = np.stack([means, np.einsum("sr,src->rc", share, squares)], -1)
+                both = np.stack(
+                    [means, np.einsum("sr,src->rc", posterior, squares)], -1
+                )
                 for k, node in enumerate(group.columns):
                     moments[node, missing[:, node]] = both[missing[:, node], k]
         return logs, [*discrete, *moments]
@@ -228,73 +230,11 @@ class NetworkModel:
         engine, tables, results = self._factors(evidence)
         logs, posteriors = engine.posteriors(tables, evidence.codes, weights)
         totals = dict(zip(self.tables, posteriors))
-        for group, result, share in zip(self.groups, results, self._shares(posteriors)):
-            share = share * weights
+        for group, result, posterior in zip(
+            self.groups, results, self._responsibilities(posteriors)
+        ):
+            posterior = posterior * weights
             if result.variances.any():
-                result = group.condition(self.gaussians, evidence, share)
-            totals |= group.moments(self.gaussians, centres, result, share)
+                result = group.condition(self.gaussians, evidence, posterior)
+            totals |= group.moments(self.gaussians, centres, result, posterior)
         return logs, totals
-
-
-class Learner(Trainable):
-    """What EM trains. Its blocks hold the numbers of rows in `evidence`.
-
-    `shared` lists the continuous nodes that have one set of parameters. For each of
-    these, `centres` has the point about which its parents' moments are taken, and
-    `floors` its smallest variance.
-    """
-
-    def __init__(
-        self,
-        model: NetworkModel,
-        locals_: Locals,
-        evidence: Evidence,
-        shared: list[list[Hashable]],
-        centres: Mapping[Hashable, Array],
-        floors: Mapping[Hashable, float],
-        one_row: float,
-    ) -> None:
-        self.model, self.locals, self.evidence = model, locals_, evidence
-        self.shared, self.centres, self.floors = shared, centres, floors
-        self.one_row = one_row
-
-    @property
-    def width(self) -> int:
-        return self.model.width
-
-    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
-        rows, total = block.values[:, 0], {"log_likelihood": np.zeros(1)}
-        size = max(LARGEST_GROUP // self.width, 1)
-        for part in (slice(k, k + size) for k in range(0, len(rows), size)):
-            evidence, weights = self.evidence[rows[part]], block.weights[part]
-            logs, own = self.model.expectations(evidence, weights, self.centres)
-            worst = [logs.argmin()]
-            check_possible(self.model, evidence[worst], logs[worst], "A row of X")
-            total["log_likelihood"] += weights @ logs
-            for name, value in own.items():
-                total[repr(name)] = total.get(repr(name), 0) + value
-        return total
-
-    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
-        other, gaussians = copy(self), dict(self.model.gaussians)
-        counts = {name: statistics[repr(name)] for name in self.locals}
-        other.locals = self.locals.updated(counts, self.one_row)
-        for names in self.shared:
-            moments = sum(statistics[repr(name)] for name in names)
-            floor = min(self.floors[name] for name in names)
-            new = gaussians[names[0]].update(moments, self.centres[names[0]], floor)
-            gaussians.update(dict.fromkeys(names, new))
-        other.model = self.model.with_parameters(other.locals.tables(), gaussians)
-        return other
-
-    def log_prior(self, constraints: Constraints) -> float:
-        return self.locals.log_prior(self.one_row)
-
-    def is_solved_in_one_step(self, data: Sequences) -> bool:
-        codes, values = self.evidence.codes, self.evidence.values
-        return not ((codes < 0).any() or np.isnan(values).any())
-
-    @property
-    def n_parameters(self) -> int:
-        own = (self.model.gaussians[names[0]].n_parameters for names in self.shared)
-        return self.locals.n_parameters + sum(own)

@@ -1,4 +1,4 @@
-"""Starting values of a Bayesian network, and EM from several of them."""
+"""Starting values of a Bayesian network."""
 
 from __future__ import annotations
 
@@ -11,98 +11,33 @@ import networkx as nx
 import numpy as np
 from sklearn.cluster import KMeans
 
-from .._data import Array, Sequences, check_names, check_parameter
+from .._data import Array, Sequences
 from .._training import (
     Constraints,
-    Fit,
     collect,
     floor_share,
     hash_direction,
-    run_em,
     single_threaded_openmp,
     summarize,
 )
-from ..covariance._residuals import floor_factor
 from ..decomposition._solvers import fit_factors
-from ._columns import Evidence, States
-from ._gaussians import PARAMETERS, LinearGaussian
+from ._evidence import Evidence, States
+from ._gaussian_nodes import (
+    given_values,
+    make_gaussian,
+    shared_gaussians,
+    shared_settings,
+)
+from ._gaussians import LinearGaussian
+from ._learner import Learner
 from ._local_set import make_locals
-from ._network import map_blocks
-from ._network_model import Learner, NetworkModel
-from ._nodes import Node, Nodes
+from ._network_model import NetworkModel
+from ._nodes import Nodes
 
-# The names that emissions give to the same things.
-_SYNONYMS = {"means": "intercepts", "covariances": "variances"}
 _MOST_INDICATORS = 32
 
 
-def given_values(node: Node) -> dict[str, Any]:
-    """Return a continuous node's `init`, by the names of its parameters."""
-    if not isinstance(node.init, Mapping | None):
-        raise TypeError(f"The init of {node.name!r} must be a dict, not {node.init!r}.")
-    given = dict(node.init or {})
-    check_names(list(given), f"the init of {node.name!r}", [*PARAMETERS, *_SYNONYMS])
-    return {_SYNONYMS.get(name, name): value for name, value in given.items()}
-
-
-def make_gaussian(
-    node: Node, states: States, values: Mapping[str, Any]
-) -> LinearGaussian:
-    """Check a continuous node's parameters. A single number stands for all entries."""
-    shape = tuple(len(states[p]) for p in node.parents if p in states)
-    n_parents = len(node.parents) - len(shape)
-    values = {**({} if n_parents else {"coefs": 0.0}), **values}
-    arrays = []
-    for name, own in zip(PARAMETERS, [shape, (*shape, n_parents), shape]):
-        if name not in values:
-            raise ValueError(f"The continuous node {node.name!r} needs its {name}.")
-        value = (
-            np.full(own, values[name]) if np.ndim(values[name]) == 0 else values[name]
-        )
-        arrays.append(check_parameter(value, f"The {name} of {node.name!r}", own))
-    if not (arrays[2] > 0).all():
-        raise ValueError(f"The variances of {node.name!r} must be positive.")
-    frozen = node.frozen
-    if isinstance(frozen, bool | np.bool_):
-        frozen = PARAMETERS if frozen else ()
-    names = check_names(frozen, f"frozen of {node.name!r}", [*PARAMETERS, *_SYNONYMS])
-    fixed = frozenset(_SYNONYMS.get(name, name) for name in names)
-    return LinearGaussian(arrays[0], arrays[1], arrays[2], fixed)
-
-
-def shared_gaussians(nodes: Nodes, states: States) -> list[list[Hashable]]:
-    """Group the continuous nodes that have a distribution by their parameters."""
-    groups: dict[Any, list[Hashable]] = {}
-    for name, node in nodes.items():
-        if name not in states and not node.conditional:
-            key = (name,) if node.share is None else node.share
-            groups.setdefault(key, []).append(name)
-    for first, *others in groups.values():
-        for other in others:
-            a, b = (
-                [len(states.get(p, ())) for p in nodes[n].parents]
-                for n in (first, other)
-            )
-            if a != b:
-                raise ValueError(
-                    f"Nodes {first!r} and {other!r} share parameters, but their "
-                    "parents differ in number, kind or states."
-                )
-    return list(groups.values())
-
-
-def _shared_settings(members: list[Node]) -> tuple[Node, dict[str, Any]]:
-    """Return the node that speaks for a group, and the values that any member gives."""
-    given: dict[str, Any] = {}
-    for node in members:
-        for name, value in given_values(node).items():
-            if not np.array_equal(given.setdefault(name, value), value):
-                names = [member.name for member in members]
-                raise ValueError(f"{names} share parameters, but differ in their init.")
-    return next((n for n in members if n.frozen), members[0]), given
-
-
-class Training:
+class Starts:
     """A graph and its data, whose rows are merged and sorted so order cannot matter."""
 
     def __init__(
@@ -112,7 +47,9 @@ class Training:
         evidence: Evidence,
         weights: Array,
         settings: Any,
+        options: Mapping[str, Any],
     ) -> None:
+        self.options = options
         self.nodes, self.states, self.settings = nodes, states, settings
         self.one_row = min(1.0, weights.min())
         self.evidence, self.weights = evidence.distinct(weights)
@@ -141,73 +78,6 @@ class Training:
         least = floor_share(settings.variance_floor)
         self.floors = {name: least * own**2 for name, own in self.scale.items()}
         self.factors = self._factor_analyses()
-
-    def run(self, rng: np.random.Generator) -> Fit[Learner]:
-        """Return the best fit, taken further if its floors overruled the data."""
-        fit = self._best_start(rng)
-        n_left = self.settings.max_iter - len(fit.history)
-        if not n_left or (floors := self._residual_floors(fit.model)) == self.floors:
-            return fit
-        learner = copy(fit.model)
-        learner.floors = floors
-        further = self._em(learner, n_left)
-        return replace(further, history=fit.history + further.history)
-
-    def _em(self, learner: Learner, max_iter: int) -> Fit[Learner]:
-        return run_em(
-            learner,
-            self.data,
-            Constraints(),
-            max_iter=max_iter,
-            tol=self.settings.tol,
-            progress="BayesianNetwork" if self.settings.verbose else None,
-        )
-
-    def _best_start(self, rng: np.random.Generator) -> Fit[Learner]:
-        """Only hidden nodes that start at random call for more than one start."""
-        solved = {name for factors in self.factors for name in factors}
-        is_random = any(self._needs_seed(n) for n in self.hidden if n not in solved)
-        n_init = self.settings.n_init if is_random else 1
-        runs = []
-        for restart, own in enumerate(rng.spawn(n_init)):
-            fit = self._em(self._start(restart, own), self.settings.max_iter)
-            if n_init == 1:
-                return fit
-            likelihood = collect(fit.model, self.data)["log_likelihood"][0]
-            runs.append((likelihood + fit.model.log_prior(Constraints()), fit))
-        # Starts that differ only by rounding must not change places with the units.
-        margin = 1e-9 * self.data.total_weight
-        best = max(value for value, _ in runs)
-        return next(fit for value, fit in runs if value >= best - margin)
-
-    def _residual_floors(self, learner: Learner) -> dict[Hashable, float]:
-        """Lower the floors of the regressions that ended on them."""
-        model, floors = learner.model, dict(self.floors)
-        bound = [
-            family
-            for family in model.families.values()
-            if family.parents
-            and model.gaussians[family.key].variances.min() <= floors[family.key]
-        ]
-        codes = self.evidence.codes
-        if any((codes[:, family.switches] < 0).any() for family in bound):
-            parts = map_blocks(model.most_probable, model, self.evidence)
-            codes = np.concatenate([complete.codes for _, complete in parts])
-        for switches, parents, name in bound:
-            inputs = {model.continuous[k] for k in parents}
-            # A hidden parent is known through its other children.
-            for parent in inputs.intersection(self.hidden):
-                inputs |= self._first_observed(parent)
-            inputs -= {name, *self.hidden}
-            used = [k for k, own in enumerate(model.continuous) if own in inputs]
-            floors[name] *= floor_factor(
-                self.columns[name],
-                self.evidence.values[:, used],
-                self.weights,
-                self.scale[name],
-                np.unique(codes[:, switches], axis=0, return_inverse=True)[1],
-            )
-        return floors
 
     def _factor_analyses(self) -> dict[tuple[Hashable, ...], Any]:
         """Solve each part of the graph that is plain factor analysis, by its factors.
@@ -254,7 +124,7 @@ class Training:
                 intercept = np.array(solved.mean[k] - coefs @ means)
                 yield name, LinearGaussian(intercept, coefs, np.array(solved.noise[k]))
 
-    def _needs_seed(self, name: Hashable) -> bool:
+    def needs_seed(self, name: Hashable) -> bool:
         """Tell whether a hidden node is free, and no child's start gives it meaning."""
         children = [self.nodes[child] for child in self.graph[name]]
         given = [
@@ -263,12 +133,13 @@ class Training:
         ]
         return self.nodes[name].function is None and bool(given) and not any(given)
 
-    def _start(self, restart: int, rng: np.random.Generator) -> Learner:
+    def make(self, restart: int, rng: np.random.Generator) -> Learner:
+        """Return the model that one run of EM begins with."""
         nodes, states = self.nodes, self.states
         shared = shared_gaussians(nodes, states)
         gaussians, centres = {}, {}
         for names in shared:
-            node, given = _shared_settings([nodes[name] for name in names])
+            node, given = shared_settings([nodes[name] for name in names])
             parents = [p for p in node.parents if p not in states]
             shape = tuple(len(states[p]) for p in node.parents if p in states)
             std = self.std[node.name]
@@ -295,7 +166,7 @@ class Training:
             locals_.tables(),
             {name: gaussians[name] for name in nodes if name in gaussians},
             self.settings.inference,
-            self.settings._options(),
+            self.options,
         ).expecting(self.evidence)
         learner = Learner(
             model, locals_, self.evidence, shared, centres, self.floors, self.one_row
@@ -320,7 +191,7 @@ class Training:
                 moved.locals.update({key: locals_[key] for key in keys})
         found = dict(moved.model.gaussians)
         for names in shared:
-            given = _shared_settings([nodes[name] for name in names])[1]
+            given = shared_settings([nodes[name] for name in names])[1]
             kept = {key: getattr(gaussians[names[0]], key) for key in given}
             found.update(dict.fromkeys(names, replace(found[names[0]], **kept)))
         moved.model = model.with_parameters(moved.locals.tables(), found)
@@ -347,11 +218,11 @@ class Training:
         seeds: dict[int, Array] = {}
         features: dict[Hashable, Array] = {}
         for number, (name, states) in enumerate(self.states.items()):
-            if name not in self.hidden or not self._needs_seed(name):
+            if name not in self.hidden or not self.needs_seed(name):
                 continue
             if number in self.evidence.soft and restart == 0:
                 continue
-            near = self._first_observed(name)
+            near = self.first_observed(name)
             if restart % 2:
                 near |= {p for child in near for p in self.graph.pred[child]}
             used = [n for n in self.nodes if n in near and n not in self.hidden]
@@ -370,7 +241,7 @@ class Training:
                     own[rows] -= np.average(own[rows], 0, self.weights[rows])
         return seeds
 
-    def _first_observed(self, name: Hashable) -> set[Hashable]:
+    def first_observed(self, name: Hashable) -> set[Hashable]:
         """Return the descendants that are reached through hidden nodes alone."""
         inner = nx.descendants(self.graph.subgraph(self.hidden), name) | {name}
         return {child for node in inner for child in self.graph[node]} - inner

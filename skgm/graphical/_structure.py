@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, check_choice, check_integer
-from ._columns import Evidence, States
+from ._evidence import Evidence, States
 from ._structure_scores import FamilyScores
 
 METHODS = "chow-liu", "tan", "bic", "ear"
@@ -49,7 +49,7 @@ def learn_structure(
                 f"structure={method!r} needs a discrete target, but target={target!r}."
             )
         given = [names.index(target)]
-    # Small weights are shares, not counts; they give an effective number of rows.
+    # Small weights are no counts, but give an effective number of rows.
     weights = weights / min(np.average(weights, weights=weights), 1)
     sizes = [len(own) for own in states.values()]
     # EAR is small beside a likelihood, so BIC's price would leave next to no edges.

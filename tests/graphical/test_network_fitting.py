@@ -140,6 +140,18 @@ def test_a_search_sees_a_small_cause_beside_a_large_one(rng):
     assert_allclose(network.score(X), expected, atol=0.02)
 
 
+def test_a_default_fit_ends_at_the_optimum():
+    rng = np.random.default_rng(1)
+    z = rng.integers(3, size=(1500, 1))
+    X = np.where(rng.random((1500, 6)) < 0.25, z, rng.integers(3, size=(1500, 6)))
+    structure = [Node("z", states=3), *(("z", k) for k in range(6))]
+    network = BayesianNetwork(structure, n_init=1, random_state=0).fit(X)
+    reached = network.history_[-1]
+    assert network.converged_
+    network.set_params(tol=1e-10, max_iter=5000).fit(X)
+    assert reached > network.history_[-1] - 0.01
+
+
 def test_em_never_falls_and_recovers_planted_parameters(rng):
     planted = BayesianNetwork.from_params(
         structure={"b": ["a"], "x": ["a"], "y": ["x", "b"], "z": ["y"]},

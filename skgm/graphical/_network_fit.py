@@ -1,0 +1,99 @@
+"""EM for a Bayesian network: from several starts, and under the right floors."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from .._training import (
+    Constraints,
+    Fit,
+    collect,
+    run_em,
+)
+from .._training._stopping import negligible_gain
+from ..covariance._residuals import floor_factor
+from ._learner import Learner
+from ._network import map_blocks
+from ._network_start import Starts
+
+# What tol="auto" means on a large table. A row holds less than a frame of speech.
+_LARGE_TOL = 1e-5
+
+
+def train(starts: Starts, rng: np.random.Generator) -> Fit[Learner]:
+    """Return the best fit, taken further if its floors overruled the data."""
+    fit = _best_start(starts, rng)
+    n_left = starts.settings.max_iter - len(fit.history)
+    if not n_left or (floors := _residual_floors(starts, fit.model)) == starts.floors:
+        return fit
+    learner = copy(fit.model)
+    learner.floors = floors
+    further = _em(starts, learner, n_left)
+    return replace(further, history=fit.history + further.history)
+
+
+def _em(starts: Starts, learner: Learner, max_iter: int) -> Fit[Learner]:
+    tol = starts.settings.tol
+    if tol == "auto" and negligible_gain(starts.data) is None:
+        tol = _LARGE_TOL
+    return run_em(
+        learner,
+        starts.data,
+        Constraints(),
+        max_iter=max_iter,
+        tol=tol,
+        build=learner.with_arrays,
+        progress="BayesianNetwork" if starts.settings.verbose else None,
+    )
+
+
+def _best_start(starts: Starts, rng: np.random.Generator) -> Fit[Learner]:
+    """Only hidden nodes that start at random call for more than one start."""
+    solved = {name for factors in starts.factors for name in factors}
+    is_random = any(starts.needs_seed(n) for n in starts.hidden if n not in solved)
+    n_init = starts.settings.n_init if is_random else 1
+    runs = []
+    for restart, own in enumerate(rng.spawn(n_init)):
+        fit = _em(starts, starts.make(restart, own), starts.settings.max_iter)
+        if n_init == 1:
+            return fit
+        likelihood = collect(fit.model, starts.data)["log_likelihood"][0]
+        runs.append((likelihood + fit.model.log_prior(Constraints()), fit))
+    # Starts that differ only by rounding must not change places with the units.
+    margin = 1e-9 * starts.data.total_weight
+    best = max(value for value, _ in runs)
+    return next(fit for value, fit in runs if value >= best - margin)
+
+
+def _residual_floors(starts: Starts, learner: Learner) -> dict[Hashable, float]:
+    """Lower the floors of the regressions that ended on them."""
+    model, floors = learner.model, dict(starts.floors)
+    bound = [
+        family
+        for family in model.families.values()
+        if family.parents
+        and model.gaussians[family.key].variances.min() <= floors[family.key]
+    ]
+    codes = starts.evidence.codes
+    if any((codes[:, family.switches] < 0).any() for family in bound):
+        parts = map_blocks(model.most_probable, model, starts.evidence)
+        codes = np.concatenate([complete.codes for _, complete in parts])
+    for switches, parents, name in bound:
+        inputs = {model.continuous[k] for k in parents}
+        # A hidden parent is known through its other children.
+        for parent in inputs.intersection(starts.hidden):
+            inputs |= starts.first_observed(parent)
+        inputs -= {name, *starts.hidden}
+        used = [k for k, own in enumerate(model.continuous) if own in inputs]
+        floors[name] *= floor_factor(
+            starts.columns[name],
+            starts.evidence.values[:, used],
+            starts.weights,
+            starts.scale[name],
+            np.unique(codes[:, switches], axis=0, return_inverse=True)[1],
+        )
+    return floors
