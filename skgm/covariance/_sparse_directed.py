@@ -100,6 +100,16 @@ class SparseDirectedGaussian(
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    Directed : The same structure, for the Gaussians of a mixture or an HMM.
+    skgm.graphical.BayesianNetwork : Also has discrete and hidden nodes.
+    sklearn.covariance.GraphicalLasso : A sparse undirected Gaussian.
+
+    References
+    ----------
+    .. [1] J. A. Bilmes, "Factored sparse inverse covariance matrices", ICASSP, 2000.
+
     Examples
     --------
     >>> import numpy as np

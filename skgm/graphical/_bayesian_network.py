@@ -106,6 +106,20 @@ class BayesianNetwork(BaseNetwork):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    Node : Declares a hidden node, or a node's kind of distribution.
+    MarkovNetwork : An undirected graph over discrete columns.
+    DynamicBayesianNetwork : A network that repeats in each frame of a sequence.
+    skgm.io.read_bif : Reads a network from a file.
+
+    References
+    ----------
+    .. [1] J. Pearl, "Probabilistic Reasoning in Intelligent Systems: Networks of
+       Plausible Inference", Morgan Kaufmann, 1988.
+    .. [2] R. G. Cowell, A. P. Dawid, S. L. Lauritzen and D. J. Spiegelhalter,
+       "Probabilistic Networks and Expert Systems", Springer, 1999.
+
     Examples
     --------
     >>> from skgm.graphical import BayesianNetwork

@@ -79,6 +79,19 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
     history_, n_iter_, converged_, n_features_in_
         As in `GaussianHMM`.
 
+    See Also
+    --------
+    Node : One variable of the template.
+    BayesianNetwork : A network over the columns of a table.
+    skgm.sequence.FactorialHMM : Many independent chains, at a lower cost.
+
+    References
+    ----------
+    .. [1] G. Zweig and S. Russell, "Speech recognition with dynamic Bayesian networks",
+       AAAI, 1998.
+    .. [2] J. Bilmes and G. Zweig, "The Graphical Models Toolkit: An open source
+       software system for speech and time-series processing", ICASSP, 2002.
+
     Examples
     --------
     >>> import numpy as np

@@ -291,6 +291,11 @@ class NodeStream(StateStream):
     nodes_ : tuple
         The nodes whose probabilities it gives.
 
+    See Also
+    --------
+    DynamicBayesianNetwork.filter : The same probabilities, for whole sequences.
+    skgm.sequence.StateStream : The stream of an HMM.
+
     Examples
     --------
     >>> import numpy as np

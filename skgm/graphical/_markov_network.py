@@ -144,6 +144,16 @@ class MarkovNetwork(BaseNetwork):
     n_iter_ : int
     converged_ : bool
 
+    See Also
+    --------
+    BayesianNetwork : A directed graph, which may have continuous nodes.
+
+    References
+    ----------
+    .. [1] S. L. Lauritzen, "Graphical Models", Oxford, 1996.
+    .. [2] J. Besag, "Statistical analysis of non-lattice data", The Statistician,
+       24(3), 179-195, 1975.
+
     Examples
     --------
     >>> from skgm.graphical import MarkovNetwork

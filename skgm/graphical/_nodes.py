@@ -77,6 +77,18 @@ class Node(AnyKeysMixin, BaseEstimator):
     conditional : bool, default=False
         Whether the node is only conditioned on, and has no distribution of its own.
 
+    See Also
+    --------
+    BayesianNetwork : Takes nodes that describe a table.
+    DynamicBayesianNetwork : Takes nodes that describe a frame.
+
+    References
+    ----------
+    .. [1] J. Bilmes and G. Zweig, "The Graphical Models Toolkit: An open source
+       software system for speech and time-series processing", ICASSP, 2002.
+    .. [2] N. Friedman and M. Goldszmidt, "Learning Bayesian networks with local
+       structure", in Learning in Graphical Models, Kluwer, 1998.
+
     Examples
     --------
     A word whose phones share their Gaussians. Position 6 is past its end, so give the

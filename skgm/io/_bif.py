@@ -287,6 +287,10 @@ def read_bif(path: FilePath, *, encoding: str = "utf-8") -> BayesianNetwork:
         Ready for queries. Its nodes and states are named by strings, and an array's
         columns are the variables in the file's order.
 
+    See Also
+    --------
+    write_bif : Writes such a file.
+
     Examples
     --------
     >>> import pathlib, tempfile
@@ -327,6 +331,10 @@ def write_bif(path: FilePath, network: BayesianNetwork) -> None:
         It is compressed if it ends in .gz or .xz.
     network : BayesianNetwork
         A fitted one, with no continuous or conditional-only node.
+
+    See Also
+    --------
+    read_bif : Reads such a file.
 
     Examples
     --------
