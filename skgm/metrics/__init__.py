@@ -8,9 +8,10 @@ from ._frames import (
     matched_frame_accuracy_scorer,
 )
 from ._information import conditional_mutual_information, explaining_away_residual
-from ._words import word_error_rate, word_error_scorer
+from ._words import WordErrors, word_error_rate, word_error_scorer, word_errors
 
 __all__ = [
+    "WordErrors",
     "conditional_mutual_information",
     "explaining_away_residual",
     "frame_accuracy",
@@ -19,6 +20,7 @@ __all__ = [
     "matched_frame_accuracy_scorer",
     "word_error_rate",
     "word_error_scorer",
+    "word_errors",
 ]
 
 publish(__name__)

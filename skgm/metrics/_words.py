@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data import check_weights
@@ -34,6 +35,60 @@ def word_error_rate(
     >>> word_error_rate([["one", "two", "six"], ["ten"]], [["one", "six"], ["ten"]])
     0.25
     """
+    *errors, n_words = word_errors(y_true, y_pred, sample_weight=sample_weight)
+    if not n_words:
+        raise ValueError("y_true has no word.")
+    return sum(errors) / n_words
+
+
+class WordErrors(NamedTuple):
+    """The counts that `word_errors` gives, which are sums of weights if it had any.
+
+    Attributes
+    ----------
+    substitutions, deletions, insertions : float
+    n_words : float
+        In the true transcripts.
+
+    Examples
+    --------
+    >>> from skgm.metrics import WordErrors
+    >>> WordErrors(substitutions=2, deletions=1, insertions=0, n_words=30).deletions
+    1
+    """
+
+    substitutions: float
+    deletions: float
+    insertions: float
+    n_words: float
+
+
+def word_errors(
+    y_true: Any, y_pred: Any, *, sample_weight: ArrayLike | None = None
+) -> WordErrors:
+    """Count the words that were substituted, deleted and inserted.
+
+    Of the alignments with fewest errors, one with most correct words is taken.
+
+    Parameters
+    ----------
+    y_true, y_pred, sample_weight
+        As in `word_error_rate`.
+
+    Returns
+    -------
+    WordErrors
+
+    See Also
+    --------
+    word_error_rate : Their sum, for each true word.
+
+    Examples
+    --------
+    >>> from skgm.metrics import word_errors
+    >>> word_errors(["one two six", "ten"], ["one six", "two"])
+    WordErrors(substitutions=1.0, deletions=1.0, insertions=0.0, n_words=4.0)
+    """
     truths = token_lists(y_true, "y_true", "word")
     guesses = token_lists(y_pred, "y_pred", "word")
     if len(truths) != len(guesses):
@@ -47,16 +102,12 @@ def word_error_rate(
     if all(kinds) and not kinds[0] & kinds[1]:
         raise ValueError("y_true and y_pred mix text and numbers, which never agree.")
     weights = check_weights(sample_weight, len(truths))
-    n_words = sum(weight * len(truth) for weight, truth in zip(weights, truths))
-    if not n_words:
-        raise ValueError("y_true has no word.")
-    n_errors = sum(
-        weight
-        for weight, truth, guess in zip(weights, truths, guesses)
-        for i, j in align(truth, guess).tolist()
-        if i < 0 or j < 0 or truth[i] != guess[j]
-    )
-    return float(n_errors / n_words)
+    counts = np.zeros((len(truths), 4))
+    for row, truth, guess in zip(counts, truths, guesses):
+        pairs = [(i, j) for i, j in align(truth, guess).tolist() if min(i, j) >= 0]
+        wrong = sum(truth[i] != guess[j] for i, j in pairs)
+        row[:] = wrong, len(truth) - len(pairs), len(guess) - len(pairs), len(truth)
+    return WordErrors(*(weights @ counts).tolist())
 
 
 def word_error_scorer(

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from skgm.language._edit import align
-from skgm.metrics import word_error_rate
+from skgm.metrics import word_error_rate, word_errors
 
 
 @cache
@@ -51,3 +51,9 @@ def test_errors_are_pooled_and_weighted():
 def test_bad_input(truths, guesses, message):
     with pytest.raises((ValueError, TypeError), match=message):
         word_error_rate(truths, guesses)
+
+
+def test_kinds_of_error():
+    truths, guesses = ["a b c", "a b", "", "a b"], ["a x c", "", "x y z", "b c"]
+    assert word_errors(truths, guesses) == (1, 3, 4, 7)
+    assert word_errors(truths, guesses, sample_weight=[2, 0, 1, 0]) == (2, 0, 3, 6)
