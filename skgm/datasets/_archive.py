@@ -67,7 +67,7 @@ def read_tsv(path: FilePath, encoding: str) -> Bunch:
     for number, line in _lines(path, encoding):
         label, *cells = (cell.strip() for cell in line.split("\t"))
         try:
-            if not (label and cells):
+            if not (label and any(cells)):
                 raise ValueError("expected a label and values, separated by tabs.")
             values = _numbers(cells)
             steps = np.arange(len(values)) + (label == "0" or values[0] == 1)

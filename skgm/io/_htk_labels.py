@@ -35,6 +35,12 @@ _CSV = re.compile(
     rf"(?!\d{{1,3}}(?:,\d{{3}})++(?!\S))(?:{_CELL}[,;] ?{_CELL}[,;]"
     rf'|(?:[^",;]++|"[^"\\]*+")[,;] ?{_CELL}[,;] ?{_CELL}$)'
 )
+_HEADING = re.compile(
+    r'"?(?:start|begin)\w*+"?\s++"?(?:end|stop)\w*+"?\s', re.IGNORECASE
+)
+_QUOTED_TIMES = re.compile(r'"[\d.]++"\t"[\d.]++"\t')
+# As Audacity writes it. HTK puts no tabs between its fields.
+_TABBED_NAME = re.compile(r"""([\d.]++\t[\d.]++\t)([^\t\d"\\]++)""")
 
 
 class Label(NamedTuple):
@@ -185,10 +191,14 @@ def _transcription(
     found: list[list[Label]] = [[]]
     for number, line in lines:
         try:
-            if _CSV.match(line):
+            if _HEADING.match(line) and number == lines[0][0]:
+                raise ValueError("this names the columns. Take it out.")
+            if (tabbed := _TABBED_NAME.fullmatch(line)) and " " in tabbed[2]:
+                line = tabbed[1] + quote(tabbed[2].strip())
+            if _CSV.match(line) or _QUOTED_TIMES.match(line):
                 raise ValueError(
                     "this looks like CSV, but HTK's fields are separated by white "
-                    "space: start, end and name. Save it with tabs and no heading."
+                    "space: start, end and name. Save it with tabs and bare times."
                 )
             if line != "///":
                 found[-1].append(_label(_fields(line, encoding), time_unit))

@@ -20,11 +20,10 @@ _NUMBER = re.compile(r"\+?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?")
 _NUMERIC = re.compile(r"[-+]?(?:\d*+[.,]\d|\d++(?:[eE][-+]?\d++|[.%])?(?!\S))")
 _VARIANT = re.compile(r"(?<=\S)\(\d+\)$")
 _COMMENT = re.compile(r"^\s*+;;;|(?:^|\s)#(?!\S)|(?<=\S)\s++#|^\s*+##")
-_HEADING = re.compile(
-    r"(?:word|orthography|grapheme|spelling)s?"
-    r"(?:\s++(?:phone|phoneme|pronunciation|transcription|prob|probability)s?)++",
-    re.IGNORECASE,
-)
+_WORD_COLUMN = re.compile(r"(?:word|orthography|grapheme|spelling)s?")
+_OTHER_COLUMN = re.compile(r"(?:phone(?:me)?|pronunciation|transcription|prob\w*)s?")
+_QUOTED_CELLS = re.compile(r'"[^"]*+"(?:\t(?:"[^"]*+"|[\d.]++))++$')
+_STRAY_NUMBER = re.compile(r"\d++\.\d++")
 _CSV_WORD = re.compile(r'(?:"[^"\\]*+"|[^\s",;]++)([,;])[^\t]*+$')
 
 # The marks by which a line shows its dialect.
@@ -53,7 +52,10 @@ def read_entries(
     lines = [line.strip() for line in text.split("\n")]
     if format == "auto" and (delimiter := csv_delimiter(lines)):
         lines = list(_tabulated(path, lines, delimiter))
-    _blank_headings(lines)
+    _blank_headings(path, lines)
+    if any(lines) and all(len(line.split()) < 2 for line in lines):
+        number = next(number for number, line in enumerate(lines, 1) if line)
+        raise file_error(path, number, "the words have no phones after white space.")
     if format == "auto":
         format = format_of(path, lines)
     if format == "cmudict":
@@ -75,11 +77,11 @@ def read_entries(
 
 
 def csv_delimiter(lines: list[str]) -> str | None:
-    """Find the comma or semicolon that ends the words, if this is a CSV file."""
+    """Find what ends the words, if this is CSV or has tabs between quoted cells."""
     filled = [line for line in lines if line]
     marks = [match[1] for line in filled[:100] if (match := _CSV_WORD.match(line))]
     if not marks:
-        return None
+        return "\t" if filled and all(map(_QUOTED_CELLS.match, filled)) else None
     mark = max(",;", key=marks.count)
     usual = 2 * marks.count(mark) > len(filled[:100])
     return mark if usual or all(mark in line for line in filled) else None
@@ -98,10 +100,14 @@ def _tabulated(path: FilePath, lines: list[str], delimiter: str) -> Iterator[str
         yield "\t".join(cells)
 
 
-def _blank_headings(lines: list[str]) -> None:
+def _blank_headings(path: FilePath, lines: list[str]) -> None:
     """Blank the names of columns, and comments after a lone semicolon."""
     first = next((at for at, line in enumerate(lines) if line), 0)
-    if _HEADING.fullmatch(lines[first]):
+    names = lines[first].lower().split()
+    others = [name for name in names if not _OTHER_COLUMN.fullmatch(name)]
+    if len(others) == 1 < len(names) and _WORD_COLUMN.fullmatch(others[0]):
+        if others[0] != names[0]:
+            raise file_error(path, first + 1, "the column of words must come first.")
         lines[first] = ""
     remarks = [at for at, line in enumerate(lines) if line[:2].rstrip() in (";", ";;")]
     if remarks:
@@ -164,8 +170,13 @@ def _split(line: str, tabbed: bool) -> list[str]:
         for cell in map(str.split, rest.split("\t"))
         if cell and not (cell[0][0] == "[" or _NUMERIC.match(cell[0]))
     ]
-    if tabbed and cells and len(cells[0]) > 1 and cells[0][-1] != fields[-1]:
-        raise ValueError("there is a column after the phones. Take it out.")
+    if tabbed and (spaced := [cell for cell in cells if len(cell) > 1]):
+        if spaced[0][-1] != fields[-1]:
+            raise ValueError("there is a column after the phones. Take it out.")
+        if len(cells) > 1:
+            raise ValueError(
+                f"{cells[0][0][:40]!r} is neither a number nor the phones."
+            )
     if len(words := head.split()) == 1:
         return fields
     if words[1][0] == "[" or (_NUMBER.fullmatch(words[1]) and float(words[1]) <= 1):
@@ -218,7 +229,10 @@ def _kaldi_entry(line: str, tabbed: bool, least: int) -> Entry:
     if n_numbers > 4:
         raise ValueError("at most four numbers may come before the phones.")
     weight = _probability(fields[0]) if n_numbers and fields else 1.0
-    return word, output, weight, tuple(fields[n_numbers:])
+    phones = tuple(fields[n_numbers:])
+    if any(map(_STRAY_NUMBER.fullmatch, phones)):
+        raise ValueError(f"{phones[0][:40]!r} stands where a number should.")
+    return word, output, weight, phones
 
 
 def _htk_fields(line: str, encoding: str) -> Iterator[str]:

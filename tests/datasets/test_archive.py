@@ -84,8 +84,9 @@ def test_tsv_loses_its_padding(load):
         ("a.tsv", TSV.replace("1.5", "1,5"), "1: '1,5' is not a number"),
         ("a.tsv", TSV.replace("\t", ","), "1: .*tabs"),
         ("a.tsv", "0\t1\t2\t3\n" + TSV, "1: .*numbers of the columns"),
+        ("a.tsv", "Title\t\t\t\n" + TSV, "1: expected a label and values"),
     ],
-    ids=range(11),
+    ids=range(12),
 )
 def test_bad_lines_are_named(load, name, text, message):
     with pytest.raises(ValueError, match=f"{name}, line {message}"):

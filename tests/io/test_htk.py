@@ -206,6 +206,8 @@ def test_compression_rounds_to_half_a_level(tmp_path):
         (io.read_htk_models, b"~o\n:\x05\0\x01\x8b", "line 2: .*HTK's binary"),
         (io.read_htk_labels, "start,end,name\n0,2500000,sil", "line 2: .*CSV"),
         (io.read_htk_labels, '0, 2500000, "a b"', "line 1: .*CSV"),
+        (io.read_htk_labels, "start\tend\tname\n0\t1\ta", "line 1: .*columns"),
+        (io.read_htk_labels, '"0"\t"1"\t"a"', "line 1: .*CSV"),
         (io.read_htk_labels, "0,5;0,75;sil", "line 1: .*CSV"),
         (io.read_htk_labels, "new york,0.5,0.75", "line 1: .*CSV"),
         (io.read_mlf, '#!MLF!#\n"a"\n0,100,7\n.', "line 3: .*CSV"),
@@ -285,3 +287,8 @@ def test_timit_labels_need_their_unit(save):
     with pytest.raises(ValueError, match="counts samples"):
         io.read_htk_labels(path)
     assert io.read_htk_labels(path, time_unit=1 / 16000) == [Label("h#", 0, 0.5)]
+
+
+def test_a_name_between_tabs_keeps_its_spaces(save):
+    path = save("0.5\t0.75\tnew york\n")
+    assert io.read_htk_labels(path, time_unit=1) == [Label("new york", 0.5, 0.75)]
