@@ -3,6 +3,7 @@
 from ._constraints import SMALLEST_PROBABILITY, Constraints, floor_share, reestimate
 from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
+from ._folds import deal_folds, fingerprints
 from ._online import blend
 from ._shares import fit_shares
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
@@ -24,6 +25,8 @@ __all__ = [
     "blend",
     "check_tol",
     "collect",
+    "deal_folds",
+    "fingerprints",
     "fit_shares",
     "floor_share",
     "hash_direction",

@@ -25,6 +25,7 @@ from .._data import (
 )
 from .._training import threads
 from ..discriminant import GenerativeClassifier
+from ..discriminant._generative import calibration_of
 from ..discriminant._mmi import class_log_likelihoods
 from ..mixture import GaussianMixture
 from ..sequence import GMMHMM, GaussianHMM
@@ -274,8 +275,8 @@ class _Passes:
             self.known *= labels.weights[:, None]
 
     def _hypotheses(self, models: list[Any]) -> Array:
-        scores = self.model.likelihood_scale_ * class_log_likelihoods(models, self.data)
-        joint = scores + safe_log(self.model.priors_)
+        scores = class_log_likelihoods(models, self.data)
+        joint = calibration_of(self.model).logits(scores) + safe_log(self.model.priors_)
         # A sample that no class can produce teaches nothing.
         totals = np.nan_to_num(logsumexp(joint, axis=1, keepdims=True), neginf=0.0)
         posteriors = np.exp(joint - totals)

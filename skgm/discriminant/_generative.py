@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -24,11 +23,10 @@ from .._data import (
     gathered,
     map_rows,
 )
-from .._models import Model
-from .._training import threads
+from ._calibration import Calibration, calibrate, class_weights
 from ._class_models import BaseClassModels
-from ._likelihood_scale import fit_likelihood_scale
-from ._mmi import MMI, check_criterion, class_log_likelihoods, train_mmi
+from ._held_out import held_out_log_likelihoods
+from ._mmi import MMI, check_criterion, class_log_likelihoods
 
 # exp() of this is exactly zero, so it can stand for -inf in finite scores.
 _IMPOSSIBLE = -800.0
@@ -157,10 +155,13 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         one of skgm's models.
     priors : "uniform" or array-like of shape (n_classes,), default=None
         The class probabilities. None uses the classes' shares of the training data.
+    class_weight : "balanced" or dict, default=None
+        Multiplies each class's prior, as the cost of missing it. "balanced" divides by
+        the class's share of the training data.
     likelihood_scale : "auto" or float, default="auto"
         Multiplies the log likelihoods; 1 is Bayes' rule as it stands. For skgm's models
-        of sequences, whose raw posteriors are all 0 or 1, and after MMI, "auto" fits a
-        scale of at most 1 on two held-out folds. Otherwise it is 1.
+        of sequences, whose raw posteriors are all 0 or 1, and after MMI, "auto"
+        calibrates the posteriors on held-out samples. Otherwise it is 1.
     n_jobs : int, default=None
         How many classes are fitted at once.
 
@@ -169,7 +170,13 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
     classes_ : ndarray of shape (n_classes,)
     estimators_ : list of n_classes estimators
     priors_ : ndarray of shape (n_classes,)
+        After `class_weight`.
     likelihood_scale_ : float
+    likelihood_knee_ : float
+        A log likelihood that is further than this below the best counts
+        logarithmically. Infinite without calibration.
+    intercept_ : ndarray of shape (n_classes,)
+        What calibration adds to the log priors, where the classes differ in size.
     history_ : ndarray
         Only after MMI: the mean log posterior of the true classes, under the acoustic
         scale, at the start and after each step.
@@ -189,6 +196,10 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
     """
 
     _fits_bags = True
+    # For models that were stored without them.
+    class_weight: Any = None
+    likelihood_knee_: float = np.inf
+    intercept_: Any = 0.0
 
     def __init__(
         self,
@@ -196,12 +207,14 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         *,
         criterion: str | MMI = "ml",
         priors: str | ArrayLike | None = None,
+        class_weight: Any = None,
         likelihood_scale: str | float = "auto",
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
         self.criterion = criterion
         self.priors = priors
+        self.class_weight = class_weight
         self.likelihood_scale = likelihood_scale
         self.n_jobs = n_jobs
 
@@ -230,46 +243,44 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
             check_choice(scale, "likelihood_scale, unless it is a number,", ["auto"])
         else:
             check_real(scale, "likelihood_scale", positive=True)
-        self.likelihood_scale_ = 1.0 if isinstance(scale, str) else float(scale)
+        fitted = Calibration(1.0 if isinstance(scale, str) else float(scale))
         if is_native(self.estimator):
             data, labels = self._fit_native(X, y, sample_weight)
             if isinstance(scale, str) and (settings or data.n_frames > len(data)):
-                self._calibrate(replace(data, weights=labels.weights), labels, settings)
+                fitted = self._calibrate(data, labels, settings)
         elif settings:
             raise ValueError(
                 f"criterion='mmi' needs an skgm density model, not {self.estimator!r}."
             )
         else:
             labels = self._fit_foreign(X, y, sample_weight)
-        self.priors_ = class_priors(self.priors, labels.totals)
+        self.likelihood_scale_, self.likelihood_knee_ = fitted.scale, fitted.knee
+        self.intercept_ = fitted.intercept + np.zeros(len(self.classes_))
+        self.priors_ = self._priors(labels)
         return self
 
+    def _priors(self, labels: Labels) -> Array:
+        priors = class_priors(self.priors, labels.totals)
+        priors = priors * class_weights(self.class_weight, labels)
+        return priors / priors.sum()
+
     def _log_priors(self, labels: Labels) -> Array:
-        return safe_log(class_priors(self.priors, labels.totals))
+        return safe_log(self._priors(labels))
 
-    @threads()
-    def _calibrate(self, data: Sequences, labels: Labels, settings: MMI | None) -> None:
-        codes, log_priors = labels.codes, self._log_priors(labels)
-        trainer = copy(self.estimators_[0])
-        # Only rough likelihoods are needed, from models that never saw the fold.
-        trainer.warm_start, trainer.verbose, trainer.n_init = False, 0, 1
-        trainer.tol = 0.01 if trainer.tol == "auto" else max(trainer.tol, 0.01)
-
-        def train(chosen: Array) -> list[Model]:
-            classes = range(len(log_priors))
-            runs = [trainer._train(data.take(chosen & (codes == k))) for k in classes]
-            models, constraints = (
-                [fit.model for fit, _ in runs],
-                [own for _, own in runs],
-            )
-            if settings is None:
-                return models
-            part = data.take(chosen)
-            return train_mmi(
-                models, constraints, part, codes[chosen], log_priors, settings
-            )[0]
-
-        self.likelihood_scale_ = fit_likelihood_scale(data, codes, log_priors, train)
+    def _calibrate(
+        self, data: Sequences, labels: Labels, settings: MMI | None
+    ) -> Calibration:
+        data = replace(data, weights=labels.weights)
+        scores, scored = held_out_log_likelihoods(
+            self.estimators_, data, labels.codes, self._log_priors(labels), settings
+        )
+        if len(scored):
+            fitted = calibrate(scores, labels, scored, likelihoods=True)
+        else:
+            scores = class_log_likelihoods([e._model() for e in self.estimators_], data)
+            fitted = calibrate(scores, labels, likelihoods=True, memorised=True)
+        intercept = fitted.intercept - np.log(labels.totals / labels.totals.sum())
+        return fitted._replace(intercept=intercept - intercept.mean())
 
     def _log_likelihoods(self, X: Any) -> Array:
         if not is_native(self.estimators_[0]):
@@ -281,7 +292,14 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
                 raise ValueError(
                     f"estimator scored sample {sample} as NaN or +infinity."
                 )
-            return self.likelihood_scale_ * table.astype(np.float64)
+            return calibration_of(self).logits(table.astype(np.float64))
         models = [estimator._model() for estimator in self.estimators_]
         data = self.estimators_[0]._pack(X, reset=False)
-        return self.likelihood_scale_ * class_log_likelihoods(models, data)
+        return calibration_of(self).logits(class_log_likelihoods(models, data))
+
+
+def calibration_of(model: GenerativeClassifier) -> Calibration:
+    """Return the map from log likelihoods to what is added to the log priors."""
+    return Calibration(
+        model.likelihood_scale_, model.intercept_, model.likelihood_knee_
+    )

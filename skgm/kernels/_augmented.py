@@ -25,11 +25,11 @@ from .._data import (
     frames_of,
     pack_sequences,
 )
-from .._training import quiet
+from .._training import deal_folds, quiet
+from ..discriminant._calibration import calibrate, class_weights
 from ..preprocessing import DeltaFeatures
 from ..sequence import GMMHMM
 from ._boundaries import Joint, Pairwise, Problem, before_metric
-from ._calibration import calibration_splits, counts_of, fit_scale
 from ._defaults import (
     default_delta_order,
     default_model,
@@ -40,6 +40,13 @@ from ._derivative_maps import to_plain_units
 from ._log_posteriors import log_posteriors_of
 from ._max_margin import check_movable, maximise_margin
 from ._score_space import GenerativeScoreSpace
+
+# One trial learns from a quarter of the samples and is tried on as many again. If those
+# are few, it is tried on more.
+_FOLDS = 4
+_ENOUGH_HELD_OUT = 300
+# A class of fewer samples, and of under half the largest's, is too rare for that trial.
+_RARE = 100
 
 
 class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -76,9 +83,12 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     beta : float or "learn", default="learn"
         The weight with which `log_posteriors` are added to the margins. "learn" makes
         them further dimensions of the SVM's space.
+    class_weight : "balanced" or dict, default=None
+        Multiplies each class's odds, as the cost of missing it. "balanced" divides by
+        the class's share of the training data.
     calibration_cv : int, default=None
-        The folds over which the whole classifier is refitted, to calibrate
-        `predict_proba`. None refits it once, on a quarter of the samples.
+        The folds over which the whole classifier is refitted, to calibrate it. None
+        refits it once, on a quarter of the samples, or four times if a class is rare.
     deltas : "auto" or int, default="auto"
         The order of the `DeltaFeatures` to append first. "auto" is 0 if `estimator` is
         given, and otherwise 2 for up to 8 features, 1 for up to 20, and 0 for more.
@@ -119,6 +129,8 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     True
     """
 
+    class_weight: Any = None  # For models that were stored without it.
+
     def __init__(
         self,
         estimator: Any = None,
@@ -135,6 +147,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         margin_steps: int = 5,
         log_posteriors: Any = None,
         beta: float | str = "learn",
+        class_weight: Any = None,
         calibration_cv: int | None = None,
         deltas: str | int = "auto",
         n_jobs: int | None = None,
@@ -152,6 +165,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.margin_steps = margin_steps
         self.log_posteriors = log_posteriors
         self.beta = beta
+        self.class_weight = class_weight
         self.calibration_cv = calibration_cv
         self.deltas = deltas
         self.n_jobs = n_jobs
@@ -181,9 +195,16 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self._check_parameters()
         keys, labels, used = self._fit_boundaries(X, y, sample_weight)
         X = _safe_indexing(as_samples(X)[0], np.flatnonzero(used))
-        scores, tried = self._held_out_confidences(X, keys, labels)
-        counts = counts_of(labels)[tried]
-        self.probability_scale_ = fit_scale(scores, labels.codes[tried], counts)
+        weights = class_weights(self.class_weight, labels)
+        if held_out := self._held_out_confidences(X, keys, labels):
+            fitted = calibrate(held_out[0], labels, held_out[1])
+        else:
+            fitted = calibrate(self._confidences(X), labels, memorised=True)
+        self.probability_scale_ = fitted.scale
+        shifts = (fitted.intercept + np.log(weights)) / fitted.scale
+        self.intercept_ = self.intercept_ + self.margin_ * (
+            self._boundaries().contrasts() @ shifts
+        )
         return self
 
     def _fit_boundaries(
@@ -234,7 +255,8 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.history_, self.beta_ = np.array(history), trained.beta
         if self.beta != "learn":
             self.beta_ = float(self.beta) * boundaries.contrasts()
-        return rows @ np.cos(np.arange(rows.shape[1])), labels, used
+        keys = rows @ np.cos(np.arange(rows.shape[1]))
+        return (keys / (abs(keys).max() or 1.0)).round(8), labels, used
 
     def _check_parameters(self) -> None:
         check_real(self.C, "C", positive=True)
@@ -254,13 +276,13 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     def _held_out_confidences(
         self, X: Any, keys: Array, labels: Labels
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, Array] | None:
         """Return scores from fits that never saw the samples, and their indices.
 
         The class models must be refitted too: they alone can memorise the labels.
         """
         scores, tried = [], []
-        for train, test in calibration_splits(keys, labels, self.calibration_cv):
+        for train, test in self._calibration_splits(keys, labels):
             trial = clone(self)
             try:
                 # What a trial says of its small sample would only mislead.
@@ -276,10 +298,24 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                     raise
             else:
                 tried.append(test)
-        if not scores:
-            # The samples are too few to spare any.
-            return self._confidences(X), np.arange(len(keys))
-        return np.concatenate(scores), np.concatenate(tried)
+        return (np.concatenate(scores), np.concatenate(tried)) if scores else None
+
+    def _calibration_splits(
+        self, keys: Array, labels: Labels
+    ) -> list[tuple[Array, Array]]:
+        """Return pairs of training and test indices. Equal `keys` mark duplicates."""
+        n_folds, totals = self.calibration_cv or _FOLDS, labels.totals
+        folds, unit = (
+            deal_folds(keys, labels.codes, n_folds),
+            min(1, labels.weights.mean()),
+        )
+        if self.calibration_cv or totals.min() < min(_RARE * unit, totals.max() / 2):
+            masks = [(folds != k, folds == k) for k in range(n_folds)]
+        else:
+            sizes = np.bincount(folds[folds > 0], labels.weights[folds > 0], _FOLDS)
+            last = np.searchsorted(np.cumsum(sizes), _ENOUGH_HELD_OUT * unit)
+            masks = [(folds <= 0, (folds > 0) & (folds <= last))]
+        return [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in masks if b.any()]
 
     def _resolve(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, int]:
         """Return the base model and the order of deltas."""

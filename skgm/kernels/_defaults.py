@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from dataclasses import replace
 from typing import Any
@@ -11,7 +10,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data import Labels, Sequences, as_sequence_list, check_labels, pack_tokens
-from .._training import hash_rank, quiet
+from .._training import deal_folds, fingerprints, quiet
 from ..sequence import GMMHMM, CategoricalHMM
 
 _MAX_STATES = 10
@@ -98,18 +97,17 @@ def _held_out_errors(
     model: CategoricalHMM, data: Sequences, labels: Labels, n_symbols: int
 ) -> float:
     """Train on two thirds of a bounded sample, and count the errors on the rest."""
-    # A hash keeps duplicates together, and does not depend on the order.
-    terms = np.cos((np.nan_to_num(data.values[:, 0]) + math.e) * (data.times + np.pi))
-    ranks = hash_rank(np.add.reduceat(terms, data.offsets[:-1]))
-    ranks *= max(data.n_frames / _TRIAL_FRAMES, 1.0)
-    held = (ranks < 1 / 3) & (labels.codes >= 0)
+    share = min(_TRIAL_FRAMES / data.n_frames, 1.0)
+    most = max(int(share * np.bincount(labels.codes + 1)[1:].max()), 3)
+    folds = deal_folds(fingerprints(data), labels.codes, 3, most)
+    held = folds == 0
     if not held.any():
         return 0.0
     trial = clone(model).set_params(alphabet=range(n_symbols), max_iter=20)
     trial._pack([[0]], reset=True)
     scores = np.full((len(labels.classes), held.sum()), -np.inf)
     for code, total in enumerate(labels.totals):
-        chosen = (labels.codes == code) & (ranks >= 1 / 3) & (ranks < 1)
+        chosen = (labels.codes == code) & (folds > 0)
         if not chosen.any():
             continue
         with quiet(UserWarning):

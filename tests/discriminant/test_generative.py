@@ -43,7 +43,7 @@ def test_diagonal_gaussians_are_naive_bayes(priors):
 @pytest.mark.parametrize(
     "base",
     [
-        GaussianHMM(2, random_state=0),
+        GaussianHMM(2, tol=1e-4, random_state=0),
         make_pipeline(DeltaFeatures(1), GaussianHMM(2, topology="left-right")),
         KernelDensity(),
         SklearnMixture(),

@@ -4,12 +4,10 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import log_softmax, softmax
 from scipy.stats import norm
 from sklearn.frozen import FrozenEstimator
-from sklearn.metrics import log_loss
 from sklearn.neighbors import KernelDensity
 
 from skgm.datasets import load_japanese_vowels
 from skgm.discriminant import MMI, GenerativeClassifier
-from skgm.discriminant._likelihood_scale import fit_likelihood_scale
 from skgm.kernels import GenerativeScoreSpace
 from skgm.mixture import GaussianMixture
 from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
@@ -110,36 +108,6 @@ def test_constant_padding_does_not_turn_mmi_against_us():
     assert mmi >= ml
 
 
-def test_likelihood_scale_undoes_repeated_frames():
-    rng, y = np.random.default_rng(0), np.arange(1200) % 2
-    X = np.repeat(rng.normal(1.5 * y)[:, None, None], 20, axis=1)
-    model = GenerativeClassifier(GaussianHMM(1)).fit(X[:200], y[:200])
-    assert_allclose(model.likelihood_scale_, 1 / 20, rtol=0.3)
-    best = softmax([norm(mean).logpdf(X[200:, 0, 0]) for mean in (0, 1.5)], axis=0).T
-    assert (
-        log_loss(y[200:], model.predict_proba(X[200:])) < log_loss(y[200:], best) + 0.03
-    )
-
-
-def test_folds_at_chance_leave_the_likelihoods_a_say():
-    draws, y = np.random.default_rng(1).normal(size=(8, 20, 30, 4)), np.arange(20) % 2
-    model = GenerativeClassifier(GaussianHMM(1))
-    assert 0.01 < min(model.fit(X, y).likelihood_scale_ for X in draws) < 0.5
-
-
-def test_one_outlier_does_not_hand_the_decision_to_the_priors():
-    rng, y = np.random.default_rng(0), (np.arange(90) % 3 == 0) * 1
-    X = rng.normal(y[:, None, None], size=(90, 20, 1))
-    X[1, 5] = 1e4
-    means = (
-        {"means": [[0.0]], "covariances": [[1.0]]},
-        {"means": [[1.0]], "covariances": [[1.0]]},
-    )
-    models = [GaussianHMM(1, init=each, max_iter=0).fit(X)._model() for each in means]
-    data = GaussianHMM()._pack(X, reset=True)
-    assert fit_likelihood_scale(data, y, np.log([2 / 3, 1 / 3]), lambda _: models) > 0.2
-
-
 @pytest.mark.parametrize(
     ("base", "criterion", "match"),
     [
@@ -151,17 +119,6 @@ def test_one_outlier_does_not_hand_the_decision_to_the_priors():
 def test_refusals(base, criterion, match):
     with pytest.raises(ValueError, match=match):
         GenerativeClassifier(base, criterion=criterion).fit([[0.0], [1.0]], [0, 1])
-
-
-@pytest.mark.parametrize("sizes", [(30, 3), (30, 30, 3)])
-def test_a_class_too_small_to_hold_out_does_not_move_the_scale(sizes):
-    y = np.repeat(np.arange(len(sizes)), sizes)
-    # The small class is a copy of the first, and so its closest rival.
-    levels = 0.3 * (y == 1) * (len(sizes) > 2)
-    X = np.random.default_rng(0).normal(levels[:, None, None], size=(len(y), 20, 1))
-    model, large = GenerativeClassifier(GaussianHMM(1)), y < len(sizes) - 1
-    expected = model.fit(X[large], y[large]).likelihood_scale_
-    assert model.fit(X, y).likelihood_scale_ == pytest.approx(expected, rel=0.02)
 
 
 def test_frozen_estimator_is_refused():
