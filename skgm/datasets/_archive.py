@@ -105,7 +105,7 @@ def _lines(path: FilePath, encoding: str) -> Lines:
 def _header(path: FilePath, lines: Lines) -> tuple[set[str], dict[str, list[str]]]:
     """Read up to @data. Return the flags that are true, and all the tags' values."""
     tags: dict[str, list[str]] = {}
-    flags, number = set(), 1
+    flags, number = set[str](), 1
     for number, line in lines:
         tag, *values = line.split()
         if tag[0] != "@":

@@ -254,13 +254,14 @@ class Recognizer(
             raise ValueError(f"There is no model for {inputs.listed(lacking)}.")
         _, n_mix, n_features = arrays["means"].shape
         kind = "diag" if arrays["covariances"].ndim == 3 else "full"
+        params.setdefault("vocabulary", "lexicon")
         self = cls(
             None,
             n_mix,
             lexicon=lexicon,
             silence=silence is not None,
             covariance_type=kind,
-            **{"vocabulary": "lexicon"} | params,
+            **params,
         )
         check_search(self)
         chance = check_real(silence_prob, "silence_prob", maximum=1)
@@ -399,7 +400,7 @@ class Recognizer(
         return fit, plan.with_chances(units, fit.model.chances)
 
     def _adopt(self, units: Units, arrays: Mapping[str, Array]) -> None:
-        vars(self).pop("changed_", None)
+        self.__dict__.pop("changed_", None)
         self.weights_ = arrays["weights"]
         for name, value in (vars(units) | dict(arrays)).items():
             setattr(self, f"{name}_", value)
