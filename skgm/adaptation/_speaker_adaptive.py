@@ -151,7 +151,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         if not isinstance(self.estimator, GenerativeClassifier | AugmentedClassifier):
             raise TypeError(
                 "estimator must be a GenerativeClassifier or an AugmentedClassifier, "
-                f"not {self.estimator!r}."
+                f"not {type(self.estimator).__name__}."
             )
         n_passes, settings = (
             check_integer(self.n_passes, "n_passes", 0),

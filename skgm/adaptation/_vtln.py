@@ -251,7 +251,8 @@ class VTLN(
             raise TypeError(f"mfcc must be an MFCC, not {self.mfcc!r}.")
         if not (self.estimator is None or hasattr(self.estimator, "score_samples")):
             raise TypeError(
-                f"estimator must have score_samples, which {self.estimator!r} lacks."
+                "estimator must have score_samples, which "
+                f"{type(self.estimator).__name__} lacks."
             )
         default = np.arange(40, 61) / 50
         warps = check_parameter(default if self.warps is None else self.warps, "warps")
