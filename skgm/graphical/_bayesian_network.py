@@ -20,14 +20,14 @@ from .._data import (
     check_weights,
     make_rng,
 )
-from .._training import Tolerance, check_tol, threads
+from .._training import Tolerance, check_tol, threads, warn
 from ._base import BaseNetwork
 from ._columns import as_table, read_columns
 from ._evidence import Evidence, encode
 from ._gaussian_nodes import make_gaussian
 from ._gaussians import PARAMETERS
 from ._local_set import check_table
-from ._network_fit import train
+from ._network_fit import collapsed, train
 from ._network_layout import from_arrays, lay_out, states_of_columns
 from ._network_model import NetworkModel
 from ._network_start import Starts
@@ -38,9 +38,8 @@ class BayesianNetwork(BaseNetwork):
     """A directed graph over the columns of a table, and any hidden nodes.
 
     Text, categories and booleans are discrete. So are whole numbers of any dtype, if
-    they have at most 20 common values or count from 0 or 1 as codes do. Other numbers
-    are Gaussian, with a mean that is linear in the continuous parents, for each state
-    of the discrete ones.
+    they have at most 20 values or look like codes. Other numbers are Gaussian, with a
+    mean that is linear in the continuous parents, for each state of the discrete ones.
 
     Parameters
     ----------
@@ -95,7 +94,7 @@ class BayesianNetwork(BaseNetwork):
     classes_ : ndarray of shape (n_classes,)
         Only with a `target`.
     n_parameters_ : int
-        The number of free parameters.
+        The number of free parameters, less the units of hidden continuous nodes.
     n_samples_seen_ : float
         The total weight, in units of the lightest row if that is under 1.
     history_ : ndarray of shape (n_iter_,)
@@ -304,8 +303,16 @@ class BayesianNetwork(BaseNetwork):
         ]
         used = self._count_rows(evidence, weights, given)
         rows = evidence[used], weights[used]
-        fit = train(Starts(nodes, states, *rows, self, self._options()), rng)
-        self._store(fit.model.model, fit.model.n_parameters)
+        starts = Starts(nodes, states, *rows, self, self._options())
+        fit = train(starts, rng)
+        self._store(fit.model.model, fit.model.n_parameters - starts.n_redundant())
+        if names := collapsed(starts, fit.model):
+            warn(
+                f"A hidden state has collapsed onto a point or a line in {names}. Its "
+                "variance is at the floor, which then decides the likelihood, aic and "
+                "bic. Use fewer states, or raise variance_floor.",
+                stacklevel=4,
+            )
         self.history_, self.n_iter_ = np.array(fit.history), len(fit.history)
         self.converged_ = bool(fit.converged)
         if self.max_iter and not fit.converged:

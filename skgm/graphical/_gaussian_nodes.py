@@ -42,12 +42,15 @@ def make_gaussian(
         arrays.append(check_parameter(value, f"The {name} of {node.name!r}", own))
     if not (arrays[2] > 0).all():
         raise ValueError(f"The variances of {node.name!r} must be positive.")
+    return LinearGaussian(arrays[0], arrays[1], arrays[2], frozen_names(node))
+
+
+def frozen_names(node: Node) -> frozenset[str]:
     frozen = node.frozen
     if isinstance(frozen, bool | np.bool_):
         frozen = PARAMETERS if frozen else ()
     names = check_names(frozen, f"frozen of {node.name!r}", [*PARAMETERS, *_SYNONYMS])
-    fixed = frozenset(_SYNONYMS.get(name, name) for name in names)
-    return LinearGaussian(arrays[0], arrays[1], arrays[2], fixed)
+    return frozenset(_SYNONYMS.get(name, name) for name in names)
 
 
 def shared_gaussians(nodes: Nodes, states: States) -> list[list[Hashable]]:

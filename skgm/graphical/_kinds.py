@@ -13,10 +13,7 @@ _LEAST_REPEATS = 5
 
 
 def is_measured(column: Column, weights: Array) -> bool:
-    """Tell whether a column holds numbers that are no codes, whatever their dtype.
-
-    No single row can change the answer for whole numbers, so folds tend to agree.
-    """
+    """Tell whether a column holds numbers that are no codes, whatever their dtype."""
     if not column.holds_numbers:
         return False
     if _has_fractions(column, weights):
@@ -24,10 +21,14 @@ def is_measured(column: Column, weights: Array) -> bool:
     values, counts = _histogram(column, weights)
     if len(values) <= _MOST_CODES:
         return False
-    common = counts >= np.median(counts) / 4
-    return common.sum() > _MOST_CODES and not _is_numbering(
-        values[common], counts[common]
-    )
+    if counts.mean() < _LEAST_REPEATS or _is_smooth(counts):
+        return True
+    # A stray code, which some folds lack, must not change the column's kind.
+    if (counts >= np.median(counts) / 4).sum() <= _MOST_CODES:
+        return False
+    # Any number of codes may come from a label encoder, which counts from 0 or 1.
+    span = values[-1] - values[0]
+    return bool(abs(values[0]) > span / 10 or span >= 2 * len(values))
 
 
 def is_countable(column: Column, weights: Array) -> bool:
@@ -51,13 +52,8 @@ def _histogram(column: Column, weights: Array) -> tuple[Array, Array]:
     return values, np.bincount(index, weights[used] / weights[used].min(initial=1))
 
 
-def _is_numbering(values: Array, counts: Array) -> bool:
-    """Tell whether many whole numbers look like the output of a label encoder."""
-    span = values[-1] - values[0]
-    if abs(values[0]) > span / 10 or span >= 2 * len(values):
-        return False
-    # A measurement's histogram rises and falls smoothly. That of codes is flat or
-    # ragged. The square root of a count has a variance of 1/4 by chance alone.
-    heights = np.sqrt(counts)
-    is_smooth = heights.var() > np.mean(np.diff(heights) ** 2) + 0.25
-    return bool(counts.mean() >= _LEAST_REPEATS and not is_smooth)
+def _is_smooth(counts: Array) -> bool:
+    """Tell a measurement's histogram from that of codes, which is flat or ragged."""
+    heights = np.sqrt(counts[counts >= np.median(counts) / 8])
+    # The square root of a count has a variance of 1/4 by chance alone.
+    return bool(heights.var() > np.mean(np.diff(heights) ** 2) + 0.25)

@@ -22,11 +22,45 @@ from ._network_start import Starts
 
 # What tol="auto" means on a large table. A row holds less than a frame of speech.
 _LARGE_TOL = 1e-5
+# A floor above this, relative to the column's scale, is a prior and not a last resort.
+_POINT_VARIANCE = 1e-4
 
 
 def train(starts: Starts, rng: np.random.Generator) -> Fit[Learner]:
-    """Return the best fit, taken further if its floors overruled the data."""
-    fit = _best_start(starts, rng)
+    """Return the best fit. Only hidden nodes that start at random need several."""
+    solved = {name for factors in starts.factors for name in factors}
+    is_random = any(starts.needs_seed(n) for n in starts.hidden if n not in solved)
+    rngs = rng.spawn(starts.settings.n_init if is_random else 1)
+    fits = [_run(starts, starts.make(k, own)) for k, own in enumerate(rngs)]
+    fits = [fit for fit in fits if not collapsed(starts, fit.model)] or fits
+    if len(fits) == 1:
+        return fits[0]
+    values = [
+        collect(fit.model, starts.data)["log_likelihood"][0]
+        + fit.model.log_prior(Constraints())
+        for fit in fits
+    ]
+    # Starts that differ only by rounding must not change places with the units.
+    least = max(values) - 1e-9 * starts.data.total_weight
+    return next(fit for fit, value in zip(fits, values) if value >= least)
+
+
+def collapsed(starts: Starts, learner: Learner) -> list[Hashable]:
+    """Name the nodes in which a hidden state has only the floor for its variance."""
+    names = []
+    for name, gaussian in learner.model.gaussians.items():
+        parents = starts.nodes[name].parents
+        is_mixture = any(p in starts.hidden and p in starts.states for p in parents)
+        if is_mixture and name in starts.varying and "variances" not in gaussian.frozen:
+            point = min(learner.floors[name], _POINT_VARIANCE * starts.scale[name] ** 2)
+            if gaussian.variances.min() <= point:
+                names.append(name)
+    return names
+
+
+def _run(starts: Starts, learner: Learner) -> Fit[Learner]:
+    """Run EM, and go on under lower floors if the first ones overruled the data."""
+    fit = _em(starts, learner, starts.settings.max_iter)
     n_left = starts.settings.max_iter - len(fit.history)
     if not n_left or (floors := _residual_floors(starts, fit.model)) == starts.floors:
         return fit
@@ -49,24 +83,6 @@ def _em(starts: Starts, learner: Learner, max_iter: int) -> Fit[Learner]:
         build=learner.with_arrays,
         progress="BayesianNetwork" if starts.settings.verbose else None,
     )
-
-
-def _best_start(starts: Starts, rng: np.random.Generator) -> Fit[Learner]:
-    """Only hidden nodes that start at random call for more than one start."""
-    solved = {name for factors in starts.factors for name in factors}
-    is_random = any(starts.needs_seed(n) for n in starts.hidden if n not in solved)
-    n_init = starts.settings.n_init if is_random else 1
-    runs = []
-    for restart, own in enumerate(rng.spawn(n_init)):
-        fit = _em(starts, starts.make(restart, own), starts.settings.max_iter)
-        if n_init == 1:
-            return fit
-        likelihood = collect(fit.model, starts.data)["log_likelihood"][0]
-        runs.append((likelihood + fit.model.log_prior(Constraints()), fit))
-    # Starts that differ only by rounding must not change places with the units.
-    margin = 1e-9 * starts.data.total_weight
-    best = max(value for value, _ in runs)
-    return next(fit for value, fit in runs if value >= best - margin)
 
 
 def _residual_floors(starts: Starts, learner: Learner) -> dict[Hashable, float]:

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import networkx as nx
@@ -23,6 +25,7 @@ from .._training import (
 from ..decomposition._solvers import fit_factors
 from ._evidence import Evidence, States
 from ._gaussian_nodes import (
+    frozen_names,
     given_values,
     make_gaussian,
     shared_gaussians,
@@ -69,12 +72,14 @@ class Starts:
         self.mean: dict[Hashable, float] = {}
         self.std: dict[Hashable, float] = {}
         self.scale: dict[Hashable, float] = {}
+        self.varying: set[Hashable] = set()
         if continuous:
             table = Sequences.from_rows(self.evidence.values, has_missing=True)
             summary = summarize(replace(table, weights=self.weights))
             self.mean = dict(zip(continuous, summary.mean))
             self.std = dict(zip(continuous, summary.std))
             self.scale = dict(zip(continuous, summary.scale))
+            self.varying = set(compress(continuous, summary.varies))
         least = floor_share(settings.variance_floor)
         self.floors = {name: least * own**2 for name, own in self.scale.items()}
         self.factors = self._factor_analyses()
@@ -132,6 +137,18 @@ class Starts:
             for child in children
         ]
         return self.nodes[name].function is None and bool(given) and not any(given)
+
+    def n_redundant(self) -> int:
+        """Count the shifts, scalings and turns of hidden nodes that children undo."""
+        total = 0
+        for name in set(self.hidden) - set(self.states):
+            own, *children = (self.nodes[n] for n in (name, *self.graph[name]))
+            if own.share is None and all(child.share is None for child in children):
+                ours = frozen_names(own)
+                theirs = {key for child in children for key in frozen_names(child)}
+                total += "intercepts" not in ours | theirs
+                total += "variances" not in ours and "coefs" not in theirs
+        return total + sum(math.comb(len(factors), 2) for factors in self.factors)
 
     def make(self, restart: int, rng: np.random.Generator) -> Learner:
         """Return the model that one run of EM begins with."""

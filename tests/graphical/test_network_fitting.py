@@ -89,6 +89,8 @@ def test_factor_analysis(rng):
     network = BayesianNetwork(structure, tol=1e-8, n_init=1, random_state=0).fit(X)
     peer = FactorAnalysis(2, tol=1e-8, svd_method="lapack").fit(X)
     assert_allclose(network.score(X), peer.score(X), atol=1e-5)
+    # Means, noise variances and loadings, less one rotation.
+    assert network.n_parameters_ == 7 + 7 + 14 - 1
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -102,6 +104,7 @@ def test_one_factor_ends_at_the_optimum_at_once(seed):
         network = BayesianNetwork([factor, *(("f", k) for k in range(6))]).fit(X)
         assert network.score(X) > peer.score(X) - 1e-7
         assert network.n_iter_ < 10
+        assert network.n_parameters_ == 3 * 6
 
 
 @pytest.mark.parametrize("spread", [1e3, 1e8])
@@ -150,6 +153,18 @@ def test_a_default_fit_ends_at_the_optimum():
     assert network.converged_
     network.set_params(tol=1e-10, max_iter=5000).fit(X)
     assert reached > network.history_[-1] - 0.01
+
+
+def test_a_collapsed_state_is_avoided_or_reported(rng):
+    structure = [Node("z", states=2), ("z", 0)]
+    network = BayesianNetwork(structure, random_state=0)
+    with pytest.warns(UserWarning, match=r"collapsed .* in \[0\]"):
+        network.fit(np.r_[rng.normal(size=100), np.full(50, 4.0)][:, None])
+    # Some starts give the five equal values a state, which is far likelier.
+    rng = np.random.default_rng(7)
+    X = np.r_[rng.normal(size=60), np.full(5, 2.5), rng.normal(6, 1, 60)][:, None]
+    network.set_params(structure=[Node("z", states=3), ("z", 0)])
+    assert network.fit(X).variances_[0].min() > 0.1
 
 
 def test_em_never_falls_and_recovers_planted_parameters(rng):
