@@ -1,5 +1,6 @@
 """Validation and packing of sequences, tables and parameters."""
 
+from ._arrays import Array, ragged
 from ._bag_packing import pack_bag
 from ._bags import gathered, is_bag, map_bag, map_rows, refuse_bag
 from ._checks import (
@@ -15,6 +16,7 @@ from ._checks import (
     check_weights,
     make_rng,
 )
+from ._index import paired
 from ._labels import Labels, as_samples, check_labels
 from ._lags import check_lags, with_lags
 from ._mixed import column_labels, pack_mixed
@@ -22,15 +24,35 @@ from ._output import FrameOutputMixin, labelled
 from ._packing import as_sequence_list, pack_sequences, pack_table, refuse_lengths
 from ._padding import extrapolate, repad, unpadded, with_padding
 from ._parts import Parts
-from ._sequences import Array, Sequences, ragged
-from ._side import frames_of, group_rows, has_frames, keeps_side, with_frames
+from ._sequences import Sequences
+from ._side import (
+    frames_of,
+    group_rows,
+    has_frames,
+    keeps_side,
+    side_names,
+    with_frames,
+)
+from ._tables import (
+    as_array,
+    column_names,
+    get_column,
+    is_column,
+    is_pandas,
+    is_table,
+    numeric_table,
+    read_column,
+    read_columns,
+    unmasked,
+)
 from ._tokens import (
     check_alphabet,
     code_tokens,
-    is_missing,
     pack_own_tokens,
     pack_tokens,
+    widened,
 )
+from ._unseen import is_missing, refuse_unseen
 
 __all__ = [
     "Array",
@@ -38,6 +60,7 @@ __all__ = [
     "Labels",
     "Parts",
     "Sequences",
+    "as_array",
     "as_samples",
     "as_sequence_list",
     "check_alphabet",
@@ -55,29 +78,42 @@ __all__ = [
     "check_weights",
     "code_tokens",
     "column_labels",
+    "column_names",
     "extrapolate",
     "frames_of",
     "gathered",
+    "get_column",
     "group_rows",
     "has_frames",
     "is_bag",
+    "is_column",
     "is_missing",
+    "is_pandas",
+    "is_table",
     "keeps_side",
     "labelled",
     "make_rng",
     "map_bag",
     "map_rows",
+    "numeric_table",
     "pack_bag",
     "pack_mixed",
     "pack_own_tokens",
     "pack_sequences",
     "pack_table",
     "pack_tokens",
+    "paired",
     "ragged",
+    "read_column",
+    "read_columns",
     "refuse_bag",
     "refuse_lengths",
+    "refuse_unseen",
     "repad",
+    "side_names",
+    "unmasked",
     "unpadded",
+    "widened",
     "with_frames",
     "with_lags",
     "with_padding",

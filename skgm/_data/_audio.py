@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from ._arrays import Array
 from ._checks import check_integer
-from ._sequences import Array
 
 _MAX_CHANNELS = 64
 _MAX_SAMPLES = 2**30

@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ._arrays import Array
 from ._bags import DaskParts, RemoteFrames
-from ._sequences import Array, Sequences
+from ._sequences import Sequences
 from ._tokens import pack_tokens
 
 

@@ -11,8 +11,9 @@ from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
+from ._arrays import Array
 from ._parts import Parts
-from ._sequences import Array, Sequences
+from ._sequences import Sequences
 from ._stored import StoredFrames
 
 R = TypeVar("R")

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array, check_random_state
 
+from ._arrays import Array
 from ._bags import gathered
-from ._sequences import Array
 
 
 def check_integer(

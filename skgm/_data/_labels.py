@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.utils import assert_all_finite, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from ._arrays import Array
 from ._bags import gathered, is_bag, refuse_bag
 from ._checks import check_weights
-from ._sequences import Array
 
 
 class Labels(NamedTuple):

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from ._arrays import Array
 from ._checks import check_integer
-from ._sequences import Array, Sequences
+from ._sequences import Sequences
 from ._stored import StoredFrames
 
 _LONGEST_LAG = 100_000

@@ -8,9 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from ._packing import as_sequence_list, pack_numbers
+from ._arrays import Array
+from ._packing import pack_numbers, pack_sequences, read_frames
 from ._padding import without_padding
-from ._sequences import Array, Sequences
+from ._sequences import Sequences
+from ._tables import (
+    as_array,
+    column_names,
+    is_table,
+    read_columns,
+    side_by_side,
+    unmasked,
+)
 from ._tokens import code_tokens
 
 
@@ -22,24 +31,37 @@ def pack_mixed(
     *,
     closed: Collection[Any],
     reset: bool,
+    grow: bool = False,
 ) -> tuple[Sequences, dict[Any, Array]]:
     """Pack X as `pack_sequences` does, and code its columns of tokens.
 
     `places` gives each such column a name and its position. Return the data and each
     name's alphabet, which is learnt from X if `alphabets` lacks it. Codes are those
     of `pack_tokens`, and `closed` names the alphabets that refuse other tokens.
+    With `grow`, the others take in the new tokens of X.
     """
     if not places:
-        return without_padding(pack_numbers(estimator, X, reset=reset)), {}
-    positions = list(places.values())
-    X, tokens = zip(*(_set_aside(item, positions) for item in as_sequence_list(X)))
-    data = pack_numbers(estimator, X, reset=reset)
-    frames, found = data.frames.copy(), {}
-    for index, (name, place) in enumerate(places.items()):
-        numbers, known = data.split(frames[:, place]), alphabets.get(name)
-        column = [x if own is None else own[index] for own, x in zip(tokens, numbers)]
+        return pack_sequences(estimator, X, reset=reset), {}
+    tokens: list[list[Array]] = []
+
+    def read(item: Any, index: int) -> Array:
+        """Set the tokens aside, and return the frames with zeros in their place."""
+        columns = _columns(item)
+        if len(columns) <= max(places.values()):
+            return read_frames(item, index)
+        tokens.append([columns[place] for place in places.values()])
+        for place in places.values():
+            columns[place] = np.zeros(len(columns[place]))
+        return read_frames(item, index, side_by_side(columns))
+
+    data = pack_numbers(estimator, X, read, reset=reset)
+    frames, found = data.frames, {}
+    for (name, place), column in zip(places.items(), zip(*tokens)):
+        known = alphabets.get(name)
         try:
-            coded, found[name] = code_tokens(column, known, closed=name in closed)
+            coded, found[name] = code_tokens(
+                column, known, closed=name in closed, grow=grow
+            )
         except ValueError as error:
             tail = "" if known is None else f" It takes {known.tolist()[:20]}."
             raise ValueError(f"In {name!r}: {error}{tail}") from None
@@ -50,28 +72,16 @@ def pack_mixed(
 
 def column_labels(item: Any) -> list[Any]:
     """Return a sequence's column names, or else their positions."""
-    if hasattr(item, "columns"):
-        return list(item.columns)
-    shape = item.shape if hasattr(item, "shape") else np.array(item, object).shape
-    return list(range(shape[1] if len(shape) > 1 else 1))
+    return (
+        column_names(item) if is_table(item) else list(range(len(_columns(item)) or 1))
+    )
 
 
-def _set_aside(item: Any, places: list[int]) -> tuple[Any, list[Any] | None]:
-    """Return a sequence with zeros at `places`, and the columns that were there.
-
-    Arrays of numbers, and sequences whose shape will be refused, stay as they are.
-    """
-    is_table = hasattr(item, "isetitem")
-    if getattr(item, "dtype", np.dtype(object)).kind != "O" and not is_table:
-        return item, None
-    numbers: Any = item.copy() if is_table else np.array(item, object)
-    if numbers.ndim != 2 or numbers.shape[1] <= max(places):
-        return item, None
-    cells = numbers.iloc if is_table else numbers
-    tokens = [np.array(cells[:, place], object) for place in places]
-    for place in places:
-        if is_table:
-            numbers.isetitem(place, 0.0)
-        else:
-            numbers[:, place] = 0.0
-    return numbers, tokens
+def _columns(item: Any) -> list[Array]:
+    """Return a sequence's columns, or none if its shape is to be refused."""
+    if is_table(item):
+        return read_columns(item)
+    # As objects, numbers beside text do not turn into text.
+    is_list = isinstance(item, list | tuple)
+    cells = np.array(unmasked(item), object) if is_list else as_array(item)
+    return list(np.atleast_2d(cells.T)) if cells.ndim in (1, 2) else []

@@ -9,13 +9,13 @@ from functools import wraps
 from typing import Any, Self, TypeVar, cast
 
 import numpy as np
-from narwhals.dependencies import is_pandas_dataframe, is_pandas_series
 from sklearn import get_config
 
+from ._arrays import ragged
 from ._bags import is_bag
 from ._checks import check_choice
-from ._sequences import ragged
 from ._side import frames_of, has_frames, with_frames
+from ._tables import is_pandas
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -99,15 +99,15 @@ def _label(
         return results
     names, tables = estimator._column_names(kind, arguments), []
     for item, rows in zip(frames_of(X), results):
-        is_pandas = is_pandas_series(item) or is_pandas_dataframe(item)
+        indexed = is_pandas(item)
         if results.ndim > 1:
-            index = _future(item if is_pandas else None, len(rows))
+            index = _future(item if indexed else None, len(rows))
         else:
-            index = item.index if is_pandas and len(item) == len(rows) else None
+            index = item.index if indexed and len(item) == len(rows) else None
         shape, cells = rows.shape[1:], rows.reshape(len(rows), -1)
         choices = [names]
         if kind in ("feature", "forecast"):
-            named = is_pandas and (item.ndim == 2 or item.name is not None)
+            named = indexed and (item.ndim == 2 or item.name is not None)
             choices += [pd.DataFrame(item[:0]).columns if named else None]
             choices += [getattr(estimator, "feature_names_in_", None)]
         prefix = "x" if kind in ("feature", "forecast", "transform") else kind

@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Sized
+from collections.abc import Callable, Sized
 from dataclasses import replace
-from typing import Any
+from numbers import Real
+from typing import Any, NoReturn
 
+import narwhals as nw
 import numpy as np
 from scipy.sparse import issparse
 from sklearn.utils.validation import validate_data
 
+from ._arrays import Array
 from ._bags import is_bag, refuse_bag
+from ._index import check_time_order
 from ._padding import without_padding
-from ._sequences import Array, Sequences
-from ._side import frames_of
+from ._sequences import Sequences
+from ._side import frames_of, stacked
 from ._stored import MappedFrames, is_mapped
+from ._tables import (
+    NotNumbersError,
+    as_array,
+    column_names,
+    is_column,
+    is_pandas,
+    is_table,
+    numeric_table,
+    read_columns,
+)
+from ._unseen import is_missing
 
 # Squares and their sums must stay finite.
 _LARGEST_VALUE = 1e100
+# NumPy would convert these to floats.
+_NO_NUMBERS = str, bytes, np.datetime64, np.timedelta64
 
 _FIXES = (
     "Pass [X] if it is one sequence, X[:, :, None] if each row of the array is a "
@@ -27,6 +44,10 @@ _FIXES = (
 _LONG_TABLE = (
     "For a table with one row a frame and a column of ids, pass "
     "skgm.preprocessing.LongTable(table, id=..., time=...).sequences(columns)."
+)
+_CHANNELS_FIRST = (
+    "If channels come before time, as in aeon and sktime, pass "
+    "skgm.preprocessing.from_channels_first(X)."
 )
 
 
@@ -44,7 +65,9 @@ def as_sequence_list(X: Any) -> list[Any]:
             raise TypeError(
                 f"X must be a list or array of sequences, not {kind}. {hint}"
             )
-        fixes = f"{_FIXES} {_LONG_TABLE}" if hasattr(X, "columns") else _FIXES
+        if is_pandas(X) and X.ndim == 2 and X.index.nlevels > 1:
+            _refuse_levels(X)
+        fixes = f"{_FIXES} {_LONG_TABLE}" if is_table(X) else _FIXES
         X = np.asanyarray(X)
         if X.ndim == 2:
             raise ValueError(
@@ -57,9 +80,23 @@ def as_sequence_list(X: Any) -> list[Any]:
         raise ValueError("X is empty: it holds 0 sequences.")
     if isinstance(X[0], int | float | np.number):
         raise ValueError(f"X holds numbers where sequences are expected. {_FIXES}")
-    if isinstance(X[0], tuple) and any(hasattr(part, "iloc") for part in X[0]):
+    if isinstance(X[0], tuple) and any(is_table(x) or is_column(x) for x in X[0]):
         raise TypeError(f"X holds the pairs that groupby yields. {_LONG_TABLE}")
-    return list(X)
+    return list(map(stacked, X))
+
+
+def _refuse_levels(X: Any) -> NoReturn:
+    *ids, time = names = X.index.names
+    level = list(range(len(ids))) if len(ids) > 1 else 0
+    call = f"[rows for _, rows in X.groupby(level={level}, sort=False)]"
+    table = f"LongTable(X, id={ids!r}, time={time!r}).sequences(X.columns)"
+    raise ValueError(
+        "X is one table with a MultiIndex, as in sktime, but must be a list of "
+        f"sequences. If the last level is time, pass {call}, which keeps the order of "
+        "the rows. Or, to sort them by id and time, "
+        + ("name the levels and " if None in names else "")
+        + f"pass skgm.preprocessing.{table}. If it is one sequence, pass [X]."
+    )
 
 
 def refuse_lengths(X: Any, y: Any) -> None:
@@ -80,11 +117,13 @@ def refuse_lengths(X: Any, y: Any) -> None:
 
 def pack_sequences(estimator: Any, X: Any, *, reset: bool) -> Sequences:
     """Validate continuous sequences, and set or check the estimator's features."""
-    return without_padding(pack_numbers(estimator, X, reset=reset))
+    return without_padding(pack_numbers(estimator, X, read_frames, reset=reset))
 
 
-def pack_numbers(estimator: Any, X: Any, *, reset: bool) -> Sequences:
-    """As `pack_sequences`, with the padding still there."""
+def pack_numbers(
+    estimator: Any, X: Any, read: Callable[[Any, int], Array], *, reset: bool
+) -> Sequences:
+    """Pack read(sequence, its number) for each sequence, and leave the padding on."""
     if is_bag(X):
         refuse_bag(type(estimator).__name__)
     items = as_sequence_list(X)
@@ -92,13 +131,24 @@ def pack_numbers(estimator: Any, X: Any, *, reset: bool) -> Sequences:
         raise ValueError(
             "X is a list of flat lists, which could be one sequence or many. " + _FIXES
         )
-    arrays = [_as_frames(item, index) for index, item in enumerate(items)]
-    _check_widths(estimator, arrays, reset)
+    width = None if reset else getattr(estimator, "n_features_in_", None)
+    shape = getattr(X, "shape", ())
+    if len(shape) == 3 and 0 < 2 * shape[1] < shape[2] != width:
+        raise ValueError(
+            f"X has shape {shape}, which is read as {shape[1]} frames of {shape[2]} "
+            f"features a sequence. {_CHANNELS_FIRST} If it is meant as it is, pass "
+            "list(X)."
+        )
+    for index, item in enumerate(items):
+        check_time_order(item, index)
+    arrays = [read(item, index) for index, item in enumerate(items)]
+    _check_widths(arrays, width, type(estimator).__name__)
     named = _check_columns(items)
-    if named is None and not reset and hasattr(items[0], "to_frame"):
+    if named is None and not reset and is_column(items[0]):
         # A column taken from the DataFrame that `fit` saw still has its name.
-        known = list(getattr(estimator, "feature_names_in_", ()))
-        named = items[0].to_frame() if known == [items[0].name] else None
+        column = nw.from_native(items[0], series_only=True)
+        if list(getattr(estimator, "feature_names_in_", ())) == [column.name]:
+            named = column.to_frame().to_native()
     # Only names are left to check, and scikit-learn is slow to find none.
     if reset or named is not None or hasattr(estimator, "feature_names_in_"):
         first = arrays[0] if named is None else named
@@ -106,7 +156,12 @@ def pack_numbers(estimator: Any, X: Any, *, reset: bool) -> Sequences:
     values: Any
     if len(arrays) > 1 and any(map(is_mapped, arrays)):
         values = MappedFrames(arrays, arrays[0].shape[1])
-    elif type(X) is np.ndarray and X.ndim == 3 and X.dtype.kind == "f":
+    elif (
+        type(X) is np.ndarray
+        and X.ndim == 3
+        and X.dtype.kind == "f"
+        and read is read_frames
+    ):
         values = X.reshape(-1, X.shape[2])
     else:
         values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
@@ -128,7 +183,7 @@ def pack_table(estimator: Any, X: Any, *, reset: bool) -> Sequences:
         )
     rows = validate_data(
         estimator,
-        _unmasked(X),
+        numeric_table(X),
         reset=reset,
         dtype=[np.float64, np.float32],
         ensure_all_finite=False,
@@ -142,12 +197,6 @@ def _holds_sequences(X: Any) -> bool:
     return is_list and not issparse(X) and np.ndim(next(iter(X), 0)) == 2
 
 
-def _unmasked(values: Any) -> Any:
-    if isinstance(values, np.ma.MaskedArray):
-        return np.ma.filled(values.astype(np.float64), np.nan)
-    return values
-
-
 def _is_flat_list(item: Any) -> bool:
     return (
         isinstance(item, list | tuple)
@@ -156,25 +205,25 @@ def _is_flat_list(item: Any) -> bool:
     )
 
 
-def _as_frames(item: Any, index: int) -> Array:
+def read_frames(item: Any, index: int, cells: Array | None = None) -> Array:
+    """Return a sequence, or the `cells` that stand for it, as a matrix of numbers."""
     name = f"Sequence {index} of X"
     if issparse(item):
         raise TypeError(f"{name} is sparse, but must be a dense array.")
     try:
-        frames = np.asarray(_unmasked(item))
+        frames = as_array(item) if cells is None else cells
         if frames.dtype == object and frames.ndim:
-            if hasattr(item, "isna"):
-                frames = np.where(item.isna(), np.nan, frames)
-            if not any(isinstance(value, str | bytes) for value in frames.flat):
+            kinds = {*map(type, frames.flat)}
+            if not any(issubclass(kind, _NO_NUMBERS) for kind in kinds):
                 frames = frames.astype(np.float64)
     except (TypeError, ValueError) as error:
-        raise type(error)(
+        raise NotNumbersError(
             f"{name} is not an array of numbers: {error}.{_other_columns(item)}"
         ) from error
     if frames.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is complex.")
     if frames.dtype.kind not in "fiub":
-        raise ValueError(
+        raise NotNumbersError(
             f"{name} holds text or other values that are not numbers "
             f"(dtype {frames.dtype}).{_other_columns(item)}"
         )
@@ -190,12 +239,16 @@ def _as_frames(item: Any, index: int) -> Array:
 
 def _other_columns(item: Any) -> str:
     """Name the columns of a DataFrame that do not hold numbers, with a value each."""
-    if not hasattr(item, "select_dtypes"):
+    if not is_table(item):
         return ""
     found = []
-    for name, column in item.select_dtypes(exclude=["number", "bool"]).items():
-        values = column.dropna()
-        odd = [value for value in values if not _reads_as_number(value)] or list(values)
+    for name, column in zip(column_names(item), read_columns(item)):
+        if column.dtype.kind in "fiub":
+            continue
+        values = [v for v in column if not is_missing(v)]
+        if column.dtype == object:
+            values = [value for value in values if not isinstance(value, Real)]
+        odd = [value for value in values if not _reads_as_number(value)] or values
         found += [f"{name!r} (holding {value!r})" for value in odd[:1]]
     return (
         f" Leave out or convert the columns {', '.join(found[:5])}. If they should be "
@@ -211,33 +264,35 @@ def _reads_as_number(value: Any) -> bool:
     return True
 
 
-def _check_widths(estimator: Any, arrays: list[Array], reset: bool) -> None:
-    fitted = not reset and hasattr(estimator, "n_features_in_")
-    width = estimator.n_features_in_ if fitted else arrays[0].shape[1]
+def _check_widths(arrays: list[Array], fitted: int | None, owner: str) -> None:
+    width = fitted or arrays[0].shape[1]
     for index, frames in enumerate(arrays):
         if frames.shape[1] != width:
             expected = (
-                f"{type(estimator).__name__} is expecting {width} features as input"
+                f"{owner} is expecting {width} features as input"
                 if fitted
                 else f"sequence 0 has {width}"
             )
+            is_turned = len(frames) == (fitted or len(arrays[0]))
             raise ValueError(
                 f"Sequence {index} of X has {frames.shape[1]} features, but {expected}."
+                + f" {_CHANNELS_FIRST}" * is_turned
             )
 
 
 def _check_columns(items: list[Any]) -> Any:
-    """Return the first DataFrame, once all are known to have its columns."""
-    first = None
+    """Return the first table, once all are known to have its columns."""
+    first, expected = None, None
     for index, item in enumerate(items):
-        if not hasattr(item, "columns"):
+        if not is_table(item):
             continue
+        names = column_names(item)
         if first is None:
-            first = item
-        elif list(item.columns) != list(first.columns):
+            first, expected = item, names
+        elif names != expected:
             raise ValueError(
-                f"Sequence {index} of X has the columns {list(item.columns)}, but an "
-                f"earlier one has {list(first.columns)}."
+                f"Sequence {index} of X has the columns {names}, but an earlier one "
+                f"has {expected}."
             )
     return first
 

@@ -11,8 +11,10 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from ._sequences import Array, Sequences, ragged
+from ._arrays import Array, ragged
+from ._sequences import Sequences
 from ._stored import MappedFrames, StoredFrames
+from ._tables import is_pandas
 
 # Gives an array for each sequence, with a row for each frame.
 PerFrame: TypeAlias = Callable[[Sequences], Any]
@@ -69,7 +71,7 @@ def unpadded(data: Sequences, items: Iterable[Any]) -> list[Any]:
         for k, (item, length) in enumerate(zip(result, data.lengths)):
             is_sized = hasattr(item, "__len__") and getattr(item, "ndim", 1)
             if is_sized and len(item) == length + data.padding[k]:
-                result[k] = getattr(item, "iloc", item)[:length]
+                result[k] = (item.iloc if is_pandas(item) else item)[:length]
     return result
 
 

@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
+from ._arrays import Array, ragged
 from ._parts import LocalParts, Parts
 from ._stored import StoredFrames
 
-Array: TypeAlias = NDArray[Any]
-
 # Larger blocks leave the cache; smaller ones make threads queue for the GIL.
 _BLOCK_CELLS = 500_000
-
-
-def ragged(items: Sequence[Any]) -> Array:
-    """Return a 1-D object array, even when all items have one length."""
-    result = np.empty(len(items), object)
-    for index, item in enumerate(items):
-        result[index] = item
-    return result
 
 
 def _block_frames(width: int) -> int:

@@ -6,14 +6,12 @@ import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from itertools import compress
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
+from ._arrays import Array
 from ._parts import LocalParts, Parts
-
-if TYPE_CHECKING:
-    from ._sequences import Array, Sequences
 
 
 class StoredFrames(ABC):
@@ -38,8 +36,8 @@ class StoredFrames(ABC):
         """Return the values of the sequences that `change` makes of these frames."""
         return change(np.asarray(self))
 
-    def parts(self, data: Sequences) -> Parts:
-        """Return the partitions of the data set whose values these are."""
+    def parts(self, data: Any) -> Parts:
+        """Return the partitions of the `Sequences` whose values these are."""
         return LocalParts(data)
 
     def deal(self, rows: Array) -> Parts:

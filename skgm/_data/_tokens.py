@@ -9,35 +9,46 @@ from typing import Any
 
 import numpy as np
 
+from ._arrays import Array, ragged
+from ._index import check_time_order
 from ._packing import as_sequence_list
 from ._padding import without_padding
-from ._sequences import Array, Sequences, ragged
+from ._sequences import Sequences
+from ._tables import as_array, unmasked
+from ._unseen import is_missing, refuse_unseen
 
 
 def pack_tokens(
-    X: Any, alphabet: Array | None, *, closed: bool
+    X: Any, alphabet: Array | None, *, closed: bool, grow: bool = False
 ) -> tuple[Sequences, Array]:
     """Return the codes of X's tokens, and the alphabet, which None learns from X.
 
     A missing token becomes NaN. One outside the alphabet is an error if that is
-    `closed`, and otherwise gets the code len(alphabet).
+    `closed`. Otherwise it gets the code len(alphabet) or, with `grow`, joins the
+    alphabet, which is then the one that all the data so far would have given.
     """
-    data, alphabet = code_tokens(X, alphabet, closed=closed)
+    data, alphabet = code_tokens(X, alphabet, closed=closed, grow=grow)
     return without_padding(data), alphabet
 
 
 def code_tokens(
-    X: Any, alphabet: Array | None, *, closed: bool
+    X: Any, alphabet: Array | None, *, closed: bool, grow: bool = False
 ) -> tuple[Sequences, Array]:
     """As `pack_tokens`, with the padding still there."""
     items = [_as_tokens(item, k) for k, item in enumerate(as_sequence_list(X))]
     offsets = np.cumsum([0, *map(len, items)])
     distinct, places = _factorize(items)
     missing = np.array([is_missing(token) for token in distinct])
+    present = [token for token, gap in zip(distinct, missing) if not gap]
     if alphabet is None:
-        if missing.all():
+        if not present:
             raise ValueError("X holds only missing tokens.")
-        alphabet = _as_array(_sorted([t for t, m in zip(distinct, missing) if not m]))
+        alphabet = _as_array(_sorted(present))
+    elif not closed:
+        old = dict.fromkeys(alphabet.tolist())
+        if new := [token for token in present if token not in old]:
+            refuse_unseen(present, np.bincount(places)[~missing], old, growing=grow)
+            alphabet = _as_array(_sorted([*old, *new])) if grow else alphabet
     known = {token: code for code, token in enumerate(alphabet.tolist())}
     codes = np.array([known.get(token, len(known)) for token in distinct], np.float64)
     codes[missing] = np.nan
@@ -68,6 +79,18 @@ def pack_own_tokens(estimator: Any, X: Any, *, reset: bool) -> Sequences:
     return data
 
 
+def widened(probabilities: Array, old: Array, new: Array) -> Array:
+    """Move probabilities, whose last axis is `old` and "unseen", to a grown alphabet.
+
+    The new tokens and the unseen ones share the old last column equally.
+    """
+    codes = {token: code for code, token in enumerate(new.tolist())}
+    share = probabilities[..., -1:] / (len(new) - len(old) + 1)
+    result = share.repeat(len(new) + 1, axis=-1)
+    result[..., [codes[token] for token in old.tolist()]] = probabilities[..., :-1]
+    return result
+
+
 def check_alphabet(alphabet: Any) -> Array:
     """Return declared tokens as a 1-D array, in their order."""
     if isinstance(alphabet, set | frozenset):
@@ -90,14 +113,15 @@ def _as_tokens(item: Any, index: int) -> Any:
     """Return a 1-D integer array, or a Python sequence."""
     name = f"Sequence {index} of X"
     if hasattr(item, "__array__") and not isinstance(item, str):
-        item = np.asanyarray(item)
+        check_time_order(item, index)
+        item = as_array(item)
         if item.ndim == 0 or item.shape[1:] not in ((), (1,)):
             raise ValueError(
                 f"{name} has shape {item.shape}, but tokens need (n_frames,) or "
                 "(n_frames, 1)."
             )
         item = item.reshape(-1)
-        if type(item) is not np.ndarray or item.dtype.kind != "i":
+        if item.dtype.kind != "i":
             item = item.tolist()
     elif not isinstance(item, Sequence):
         raise TypeError(
@@ -107,7 +131,7 @@ def _as_tokens(item: Any, index: int) -> Any:
         item = [row[0] for row in item]
     if not len(item):
         raise ValueError(f"{name} is empty.")
-    return item
+    return unmasked(item)
 
 
 def _factorize(items: list[Any]) -> tuple[list[Any], Array]:
@@ -127,13 +151,6 @@ def _factorize(items: list[Any]) -> tuple[list[Any], Array]:
     place = {token: k for k, token in enumerate(seen)}
     places = np.fromiter(map(place.__getitem__, chain.from_iterable(items)), np.intp)
     return list(seen), places
-
-
-def is_missing(token: Any) -> bool:
-    try:
-        return token is None or bool(token != token)
-    except TypeError:  # pandas.NA is neither equal nor unequal to itself.
-        return True
 
 
 def _sorted(tokens: list[Any]) -> list[Any]:

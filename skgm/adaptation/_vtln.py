@@ -21,10 +21,10 @@ from .._data import (
     check_integer,
     check_parameter,
     group_rows,
-    has_frames,
     labelled,
     make_rng,
     ragged,
+    side_names,
     with_frames,
 )
 from ..mixture import GaussianMixture
@@ -271,7 +271,7 @@ class VTLN(
         self.prior_ = check_distribution(prior, "prior", warps.shape)
         self.per_ = check_choice(self.per, "per", ("auto", "speaker", "sequence"))
         if self.per == "auto":
-            self.per_ = "speaker" if has_frames(X) and "speaker" in X else "sequence"
+            self.per_ = "speaker" if "speaker" in side_names(X) else "sequence"
 
     def _groups(self, X: Any) -> Iterator[tuple[Any, list[Array]]]:
         """Yield the rows that share a warp, and their samples."""

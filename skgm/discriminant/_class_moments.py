@@ -14,7 +14,7 @@ from sklearn.base import (
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data import Array, check_choice, check_labels, check_real
+from .._data import Array, check_choice, check_labels, check_real, numeric_table
 
 # Relative to the pooled variance. It keeps every class's matrix invertible.
 SMALLEST_VARIANCE = 1e-8
@@ -93,7 +93,7 @@ class BaseClassTransform(
 
     def _moments(self, X: ArrayLike, y: Any, sample_weight: Any) -> ClassMoments:
         """Validate the data, and set `classes_`, `mean_`, `means_` and `shrinkage_`."""
-        table = validate_data(self, X, dtype=np.float64)
+        table = validate_data(self, numeric_table(X), dtype=np.float64)
         labels = check_labels(y, sample_weight, len(table))
         totals, size = labels.totals, table.shape[1]
         one_case = min(1.0, labels.weights[labels.codes >= 0].min())
@@ -140,7 +140,7 @@ class BaseClassTransform(
 
     def _project(self, X: ArrayLike) -> Array:
         check_is_fitted(self)
-        table = validate_data(self, X, dtype=np.float64, reset=False)
+        table = validate_data(self, numeric_table(X), dtype=np.float64, reset=False)
         return (table - self.mean_) @ self.components_.T
 
     def transform(self, X: ArrayLike) -> Array:

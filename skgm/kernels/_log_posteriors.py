@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import log_softmax
 
-from .._data import Array, has_frames
+from .._data import Array, get_column, has_frames, read_column, side_names
 
 # Log odds that stand for certainty, so that no source has a veto.
 _CERTAIN = -np.log(np.finfo(float).eps)
@@ -18,7 +18,7 @@ def log_posteriors_of(X: Any, names: Any, n_classes: int) -> Array | None:
     if names is None:
         return None
     names = list(names) if isinstance(names, list | tuple | np.ndarray) else [names]
-    if not has_frames(X) or any(name not in X.columns for name in names):
+    if not has_frames(X) or any(name not in side_names(X) for name in names):
         raise ValueError(
             f"log_posteriors needs X to be a DataFrame with the columns {names}, and "
             "with the samples in a column 'frames'."
@@ -29,7 +29,8 @@ def log_posteriors_of(X: Any, names: Any, n_classes: int) -> Array | None:
             f"the {n_classes} classes. Only two classes can share one, their log ratio."
         )
     try:
-        values = X[names].to_numpy(dtype=float, na_value=np.nan)
+        columns = [read_column(get_column(X, name)) for name in names]
+        values = np.column_stack(columns).astype(float)
     except (TypeError, ValueError) as error:
         raise ValueError(f"log_posteriors {names} must be numbers: {error}") from error
     if np.isnan(values).any():

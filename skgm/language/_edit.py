@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array
+from .._data import Array, as_array, is_column, is_missing, is_table
 from .._jit.edit import edit_path
 
 _MAX_CELLS = 10**9
@@ -33,18 +33,21 @@ def align(reference: Iterable[Hashable], hypothesis: Iterable[Hashable]) -> Arra
 
 def token_lists(items: Any, name: str, unit: str) -> list[tuple[Any, ...]]:
     """Return each item as a tuple of tokens. Text is split at white space."""
+    if is_table(items) or is_column(items):
+        items = as_array(items)
     if isinstance(items, str | bytes | dict | set) or not isinstance(items, Iterable):
         raise TypeError(
             f"{name} must hold one list of {unit}s a sample, but is a "
             f"{type(items).__name__}."
         )
     result = []
-    for index, item in enumerate(
-        np.asarray(items) if hasattr(items, "iloc") else items
-    ):
+    for index, item in enumerate(items):
         if isinstance(item, bytes | dict | set) or not isinstance(item, Iterable):
             raise TypeError(
                 f"{name}[{index}] must be a list of {unit}s or text, not {item!r}."
             )
-        result.append(tuple(item.split() if isinstance(item, str) else item))
+        tokens = list(item.split() if isinstance(item, str) else item)
+        while tokens and is_missing(tokens[-1]):  # Padding.
+            tokens.pop()
+        result.append(tuple(tokens))
     return result

@@ -18,6 +18,7 @@ from .._data import (
     check_weights,
     pack_tokens,
     ragged,
+    refuse_unseen,
     with_padding,
 )
 
@@ -122,6 +123,10 @@ def code_sentences(
     markers = np.array([token in (START, END) for token in tokens])
     refuse(markers, "but the model marks the ends of sentences itself; leave it out")
     refuse(codes < 0, f"which is not in the vocabulary, and nor is {UNKNOWN!r}")
+    counts = np.bincount(places[token_weights > 0], minlength=len(tokens))
+    counts[tokens.index(UNKNOWN)] = 0
+    known = dict.fromkeys(word for word in vocabulary[:-1].tolist() if word != UNKNOWN)
+    refuse_unseen(tokens, counts, known)
     ends = np.cumsum(np.bincount(owners, minlength=len(items)))
     end = len(vocabulary) - 1
     return Corpus(

@@ -9,23 +9,23 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse import coo_array
 
-from .._data import Array, as_sequence_list, check_weights
+from .._data import Array, as_array, as_sequence_list, check_weights, is_missing, paired
 
 
 def _labelled_frames(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Array, ...]:
     """Return the label, prediction and weight of each frame that has a label."""
+    sample_weight = paired(y_true, sample_weight, "y_true and sample_weight")
     truths, paths = (
-        [
-            np.asarray(item)
-            for item in (y if getattr(y, "ndim", 1) == 2 else as_sequence_list(y))
-        ]
-        for y in (y_true, y_pred)
+        list(as_array(y)) if len(getattr(y, "shape", ())) == 2 else as_sequence_list(y)
+        for y in (y_true, paired(y_true, y_pred, "y_true and y_pred"))
     )
     if len(truths) != len(paths):
         raise ValueError(
             f"y_true has {len(truths)} sequences, but y_pred has {len(paths)}."
         )
     for index, (truth, path) in enumerate(zip(truths, paths)):
+        path = paired(truth, path, f"Sequence {index} of y_true and of y_pred")
+        truths[index], paths[index] = truth, path = as_array(truth), as_array(path)
         if truth.ndim != 1 or truth.shape != path.shape:
             raise ValueError(
                 f"Sequence {index} has shape {truth.shape} in y_true and {path.shape} "
@@ -35,7 +35,9 @@ def _labelled_frames(y_true: Any, y_pred: Any, sample_weight: Any) -> tuple[Arra
     weights = np.repeat(
         check_weights(sample_weight, len(truths)), list(map(len, truths))
     )
-    known = (truth != -1) & (weights > 0)
+    missing = [*map(is_missing, truth)] if truth.dtype == object else truth != truth
+    known = ~np.array(missing) & (weights > 0)
+    known[known] = truth[known] != -1
     if not known.any():
         raise ValueError("y_true has no labelled frame.")
     return truth[known], path[known], weights[known]

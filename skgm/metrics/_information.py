@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._data import Array, check_weights
+from .._data import Array, check_weights, numeric_table
 
 # A perfect correlation counts as this much short of 1, so that differences are finite.
 _CLOSEST = 1e-12
@@ -86,7 +86,7 @@ def explaining_away_residual(
 def _measure(X: Any, Z: Any, y: Any, sample_weight: Any, *, residual: bool) -> Any:
     X, Z = (
         check_array(
-            table,
+            numeric_table(table),
             dtype=np.float64,
             ensure_2d=False,
             ensure_all_finite="allow-nan",

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data import check_weights
+from .._data import check_weights, paired
 from ..language._edit import align, token_lists
 
 
@@ -90,7 +90,7 @@ def word_errors(
     WordErrors(substitutions=1.0, deletions=1.0, insertions=0.0, n_words=4.0)
     """
     truths = token_lists(y_true, "y_true", "word")
-    guesses = token_lists(y_pred, "y_pred", "word")
+    guesses = token_lists(paired(y_true, y_pred, "y_true and y_pred"), "y_pred", "word")
     if len(truths) != len(guesses):
         raise ValueError(
             f"y_true has {len(truths)} transcripts, but y_pred has {len(guesses)}."
@@ -101,6 +101,7 @@ def word_errors(
     ]
     if all(kinds) and not kinds[0] & kinds[1]:
         raise ValueError("y_true and y_pred mix text and numbers, which never agree.")
+    sample_weight = paired(y_true, sample_weight, "y_true and sample_weight")
     weights = check_weights(sample_weight, len(truths))
     counts = np.zeros((len(truths), 4))
     for row, truth, guess in zip(counts, truths, guesses):

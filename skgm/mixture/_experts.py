@@ -32,6 +32,7 @@ from .._data import (
     check_verbose,
     check_weights,
     make_rng,
+    numeric_table,
 )
 from .._models import kmeans
 from .._training import (
@@ -211,7 +212,12 @@ class MixtureOfExperts(BaseEstimator):
         if numeric and any(isinstance(label, str) for label in np.asarray(y).flat[:1]):
             raise ValueError('y holds strings. For classes, set task="classification".')
         X, y = validate_data(
-            self, X, y, dtype=np.float64, multi_output=numeric, y_numeric=numeric
+            self,
+            numeric_table(X),
+            y,
+            dtype=np.float64,
+            multi_output=numeric,
+            y_numeric=numeric,
         )
         weights = check_weights(weights, len(X))
         used = weights > 0
@@ -294,7 +300,7 @@ class MixtureOfExperts(BaseEstimator):
     def _map(self, function: Callable[..., Array], X: Any, y: Any = None) -> Array:
         """Join the tables function(experts, inputs[, targets]), with rows first."""
         experts = self._experts()
-        X = validate_data(self, X, reset=False, dtype=np.float64)
+        X = validate_data(self, numeric_table(X), reset=False, dtype=np.float64)
         extra = [] if y is None else [self._targets(y)]
         check_consistent_length(X, *extra)
         wanted = 1 if experts.noise is None else experts.noise.shape[1]

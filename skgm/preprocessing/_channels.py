@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, as_sequence_list, ragged
+from .._data import Array, as_array, as_sequence_list, is_table, ragged
 
 
 def from_channels_first(X: Any) -> Array:
@@ -60,14 +60,14 @@ def to_channels_first(X: Any) -> Array | list[Array]:
 def _transposed(X: Any, channel_axis: int) -> list[Array]:
     cases: list[Array] = []
     for index, item in enumerate(as_sequence_list(X)):
-        if hasattr(item, "columns") and channel_axis == 0:
+        if is_table(item) and channel_axis == 0:
             raise TypeError(
                 f"Case {index} of X is a DataFrame, whose rows may be frames or "
                 "channels. If they are channels, pass its to_numpy()."
             )
+        case = as_array(item)
         if np.ma.is_masked(item):
-            item = item.astype(np.float64).filled(np.nan)
-        case = np.asarray(item)
+            case = case.astype(np.float64)
         case = np.expand_dims(case, channel_axis) if case.ndim == 1 else case
         if case.ndim != 2:
             raise ValueError(f"Case {index} of X has {case.ndim} dimensions, not 2.")

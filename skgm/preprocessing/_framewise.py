@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
@@ -19,6 +20,8 @@ from .._data import (
     Sequences,
     as_sequence_list,
     check_weights,
+    is_pandas,
+    is_table,
     labelled,
     repad,
     unpadded,
@@ -228,9 +231,14 @@ class Framewise(
 def _table(X: Any, data: Sequences) -> Any:
     # A copy, because a transformer may work in place or return its input.
     frames = np.array(data.values, np.float64)
-    for item in as_sequence_list(X):
-        if hasattr(item, "iloc") and item.ndim == 2:
-            return type(item)(frames, columns=item.columns)
+    first = next(filter(is_table, as_sequence_list(X)), None)
+    if is_pandas(first):
+        return type(first)(frames, columns=first.columns)
+    if first is not None:
+        table = nw.from_native(first)
+        return nw.from_numpy(
+            frames, table.columns, backend=table.implementation
+        ).to_native()
     return frames
 
 

@@ -7,7 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, as_sequence_list, frames_of
+from .._data import (
+    Array,
+    as_array,
+    as_sequence_list,
+    column_names,
+    frames_of,
+    is_pandas,
+    is_table,
+)
 from ._split import split_sequences
 
 
@@ -243,23 +251,26 @@ def _joined(X: Any, columns: Any) -> tuple[Any, Array]:
     import pandas as pd
 
     items = [list(x) if isinstance(x, str) else x for x in as_sequence_list(X)]
+    names = [column_names(item) if is_table(item) else None for item in items]
+    items = [as_array(x) if is_table(x) and not is_pandas(x) else x for x in items]
     shapes = [np.shape(item) for item in items]
-    for index, (item, shape) in enumerate(zip(items, shapes)):
+    for index, shape in enumerate(shapes):
         if len(shape) not in (1, 2) or shape[1:] != shapes[0][1:]:
             raise ValueError(
                 f"Sequence {index} has shape {shape}, but all need (n_frames,), or "
                 "(n_frames, n_columns) with the same columns."
             )
-        if list(getattr(item, "columns", ())) != list(getattr(items[0], "columns", ())):
+        if names[index] != names[0]:
             raise ValueError(f"Sequence {index} has other columns than sequence 0.")
     lengths = np.array([shape[0] for shape in shapes])
-    if all(hasattr(item, "iloc") for item in items):
+    if all(map(is_pandas, items)):
         frames = pd.concat(items)
     else:
         join = np.ma.concatenate if any(map(np.ma.is_masked, items)) else np.concatenate
         values = join(items)
         kind = pd.Series if values.ndim == 1 else pd.DataFrame
         frames = kind(values, index=_positions(lengths))
+        columns = names[0] if columns is None else columns
     if columns is not None:
         frames = pd.DataFrame(frames).set_axis(columns, axis=1)
     return frames, lengths

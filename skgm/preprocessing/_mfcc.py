@@ -24,7 +24,10 @@ from .._data import (
     check_flag,
     check_integer,
     check_real,
+    column_names,
+    frames_of,
     has_frames,
+    is_table,
     labelled,
     ragged,
     with_frames,
@@ -263,11 +266,11 @@ class MFCC(
 def as_waveforms(X: Any) -> list[Any]:
     """Return the waveforms of X, refusing a single one."""
     if has_frames(X):
-        return as_sequence_list(list(X["frames"]))
-    if hasattr(X, "columns"):
+        return as_sequence_list(frames_of(X))
+    if is_table(X):
         raise ValueError(
             "A DataFrame must hold its waveforms or paths in a column 'frames', but X "
-            f"has the columns {list(X.columns)[:10]}."
+            f"has the columns {column_names(X)[:10]}."
         )
     advice = "X must be a list of waveforms. For one waveform or path, pass [X]."
     if isinstance(X, str | PathLike):

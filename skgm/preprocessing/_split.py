@@ -9,17 +9,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 
-from .._data import Array, ragged
+from .._data import (
+    Array,
+    as_array,
+    check_integer,
+    is_column,
+    is_pandas,
+    is_table,
+    ragged,
+)
 
 
-def split_sequences(X: Any, lengths: ArrayLike) -> Array:
+def split_sequences(
+    X: Any, lengths: ArrayLike | None = None, *, n_frames: int | None = None
+) -> Array:
     """Cut sequences that are laid end to end, as hmmlearn takes them, apart.
 
     Parameters
     ----------
-    X : array-like or DataFrame of shape (n_frames, n_features) or (n_frames,)
-    lengths : array-like of shape (n_sequences,)
-        Positive whole numbers that sum to n_frames.
+    X : array-like or DataFrame of shape (n_rows, n_features) or (n_rows,)
+    lengths : array-like of shape (n_sequences,), default=None
+        Positive whole numbers that sum to the length of X.
+    n_frames : int, default=None
+        In place of `lengths`, cuts one long series into pieces of this length and a
+        last one of what is left, as samples for `TimeSeriesSplit` and `GridSearchCV`.
 
     Returns
     -------
@@ -31,16 +44,23 @@ def split_sequences(X: Any, lengths: ArrayLike) -> Array:
     >>> from skgm.preprocessing import split_sequences
     >>> list(split_sequences([1, 2, 3, 4, 5], [2, 3]))
     [array([1, 2]), array([3, 4, 5])]
+    >>> list(split_sequences([1, 2, 3, 4, 5], n_frames=2))
+    [array([1, 2]), array([3, 4]), array([5])]
     """
     if issparse(X):
         raise TypeError("X is sparse, but sequences must be dense arrays.")
-    if not hasattr(X, "iloc"):
-        X = np.asanyarray(X)
-    if X.ndim not in (1, 2):
+    if not (is_table(X) or is_column(X) or isinstance(X, np.ndarray)):
+        X = as_array(X)
+    if getattr(X, "ndim", 1) not in (1, 2):
         raise ValueError(
             f"The frames have shape {X.shape}, but need (n_frames, n_features) or "
             "(n_frames,)."
         )
+    if (lengths is None) == (n_frames is None):
+        raise ValueError("split_sequences needs either lengths or n_frames.")
+    if lengths is None:
+        size = check_integer(n_frames, "n_frames")
+        lengths = np.diff([*range(0, len(X), size), len(X)])
     sizes = np.asarray(lengths)
     if sizes.ndim != 1 or not sizes.size or sizes.dtype.kind not in "iuf":
         raise ValueError(
@@ -57,5 +77,5 @@ def split_sequences(X: Any, lengths: ArrayLike) -> Array:
         raise ValueError(
             f"lengths add up to {offsets[-1]}, but there are {len(X)} frames."
         )
-    rows = getattr(X, "iloc", X)
+    rows = X.iloc if is_pandas(X) else X
     return ragged([rows[start:stop] for start, stop in pairwise(offsets)])

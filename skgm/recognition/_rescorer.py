@@ -13,7 +13,14 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import SequenceInputMixin, atomic
-from .._data import Array, check_integer, check_real, group_rows, has_frames, ragged
+from .._data import (
+    Array,
+    check_integer,
+    check_real,
+    group_rows,
+    ragged,
+    side_names,
+)
 from .._training import quiet
 from ..kernels import AugmentedClassifier
 from ._confusion import ConfusionNetwork
@@ -171,7 +178,7 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
         return ragged(np.split(data.values, data.offsets[1:-1]))
 
     def _splits(self, X: Any, n_samples: int, groups: Any) -> list[tuple[Array, Array]]:
-        if groups is None and has_frames(X) and "speaker" in X.columns:
+        if groups is None and "speaker" in side_names(X):
             groups = np.empty(n_samples, int)
             for code, rows in enumerate(group_rows(X, "speaker").values()):
                 groups[rows] = code

@@ -238,8 +238,9 @@ def test_class_that_knows_few_words_does_not_win_by_unknown_ones(smoothing):
     assert (model.predict(small) == "small").all()
     assert_array_equal(*(each.vocabulary_ for each in model.estimators_))
     assert base.vocabulary is None
-    apart = base.fit(small).score_samples(large[100:])
-    assert (apart > base.fit(large[:100]).score_samples(large[100:])).mean() > 0.9
+    both = large[100:] + small
+    apart = base.fit(small).score_samples(both)
+    assert (apart > base.fit(large[:100]).score_samples(both))[:-5].mean() > 0.9
 
 
 @pytest.mark.parametrize("search", [False, True])

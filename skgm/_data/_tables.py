@@ -1,0 +1,132 @@
+"""Data frames and series of any library that narwhals reads, and masked arrays.
+
+pandas is read directly: it allows names that narwhals refuses, and data sets hold
+thousands of small frames, each of which would take longer to wrap than to read.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+from narwhals import dependencies
+
+from ._arrays import Array
+
+_PLAIN = np.ndarray, list, tuple, str
+
+
+class NotNumbersError(TypeError, ValueError):
+    """Text or dates where numbers are needed, for which NumPy raises either."""
+
+
+def is_table(X: Any) -> bool:
+    return not isinstance(X, _PLAIN) and dependencies.is_into_dataframe(X)
+
+
+def is_column(X: Any) -> bool:
+    return not isinstance(X, _PLAIN) and dependencies.is_into_series(X)
+
+
+def is_pandas(X: Any) -> bool:
+    """Tell whether X is a pandas DataFrame or Series, and so has an index."""
+    return dependencies.is_pandas_dataframe(X) or dependencies.is_pandas_series(X)
+
+
+def column_names(table: Any) -> list[Any]:
+    return list((table if is_pandas(table) else nw.from_native(table)).columns)
+
+
+def get_column(table: Any, name: Any) -> Any:
+    """Return a column as its library's own series."""
+    return table[name] if is_pandas(table) else nw.from_native(table)[name].to_native()
+
+
+def read_column(column: Any) -> Array:
+    """Return a series as a 1-D array that loses no value.
+
+    Floats are missing as NaN. Other types are missing as None, among objects, since
+    floats would merge large integers. Dates and durations never become numbers.
+    """
+    if is_pandas(column):
+        if isinstance(column.dtype, np.dtype) and column.dtype != object:
+            return column.to_numpy()
+        missing = column.isna().to_numpy()
+        if not missing.any():
+            return np.asarray(column)
+        if column.dtype.kind == "f":
+            return column.to_numpy(np.float64, na_value=np.nan)
+        return np.where(missing, None, column.astype(object))  # type: ignore[call-overload]
+    series = nw.from_native(column, series_only=True)
+    dtype = series.dtype
+    if dtype.is_float() or dtype.is_nested() or not series.null_count():
+        return series.to_numpy()
+    return np.fromiter(series.to_list(), object, len(series))
+
+
+def read_columns(table: Any) -> list[Array]:
+    """Return each column as `read_column` does."""
+    if is_pandas(table):
+        return [read_column(column) for _, column in table.items()]
+    return [read_column(c.to_native()) for c in nw.from_native(table).iter_columns()]
+
+
+def side_by_side(columns: list[Array]) -> Array:
+    """Join columns as numbers if all are, and otherwise as objects."""
+    if all(column.dtype.kind in "fiub" for column in columns):
+        return np.column_stack(columns)
+    return np.column_stack([_as_objects(column) for column in columns])
+
+
+def as_array(values: Any) -> Array:
+    """Convert as `numpy.asarray` does, with missing entries as in `read_column`."""
+    if is_column(values):
+        return read_column(values)
+    if is_table(values):
+        is_wide = is_pandas(values) and values.shape[1] > 1
+        if is_wide and (cells := values.to_numpy()).dtype.kind in "fiub":
+            return cells
+        columns = read_columns(values)
+        return side_by_side(columns) if columns else np.empty((len(values), 0))
+    return np.asarray(unmasked(values))
+
+
+def unmasked(values: Any) -> Any:
+    """Replace masked entries, in an array or a list of its rows, by NaN or None."""
+    if isinstance(values, list | tuple):
+        if not any(
+            issubclass(kind, np.ma.MaskedArray) for kind in {*map(type, values)}
+        ):
+            return values
+        return [None if row is np.ma.masked else unmasked(row) for row in values]
+    if not isinstance(values, np.ma.MaskedArray):
+        return values
+    if values.dtype.kind == "f" or not np.ma.is_masked(values):
+        return values.filled(np.nan) if values.dtype.kind == "f" else values.data
+    return np.where(values.mask, None, values.data.astype(object))  # type: ignore[call-overload]
+
+
+def numeric_table(X: Any) -> Any:
+    """Prepare X for scikit-learn, which drops masks and reads dates as numbers."""
+    if not is_table(X):
+        return unmasked(X)
+    if is_pandas(X):
+        names = [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
+    else:
+        names = [
+            n for n, kind in nw.from_native(X).schema.items() if kind.is_temporal()
+        ]
+    if names:
+        raise NotNumbersError(
+            f"X holds dates or durations, which are not numbers. Leave out or convert "
+            f"the columns {names}."
+        )
+    return X
+
+
+def _as_objects(column: Array) -> Array:
+    # astype would turn nanoseconds into integers.
+    if column.dtype.kind in "mM":
+        return np.fromiter(column, object, len(column))
+    return column.astype(object)
