@@ -16,6 +16,7 @@ from skgm.discriminant import GenerativeClassifier
 from skgm.graphical import BayesianNetwork, DynamicBayesianNetwork, Node
 from skgm.kernels import AugmentedClassifier
 from skgm.language import NGramModel, PronunciationModel
+from skgm.metrics import WordErrors
 from skgm.mixture import GaussianMixture
 from skgm.recognition import (
     ConfusionNetwork,
@@ -210,6 +211,7 @@ CASES = {
     "Alignment": _alignment,
     "Lattice": lambda: (_lattice(), None),
     "ConfusionNetwork": lambda: (ConfusionNetwork.from_lattice(_lattice()), None),
+    "WordErrors": lambda: (WordErrors(2.0, 1.0, 0.0, 30.0), None),
     "HTKFeatures": lambda: (io.HTKFeatures(np.eye(2), 0.01, "MFCC"), None),
     "Label": lambda: (io.Label("yes", 0.25, 0.75, -3.0, (("y", -1.0),)), None),
 }
