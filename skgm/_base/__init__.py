@@ -13,6 +13,7 @@ from ._estimator import (
 from ._gaussian import GaussianFamily, shape_of_means
 from ._likelihood import LikelihoodMixin, MeanScoreMixin, mean_score
 from ._members import NamedMembers, NamedParts
+from ._routing import fit_router, for_rows, routed
 from ._storing import AnyKeysMixin, publish
 
 __all__ = [
@@ -30,9 +31,12 @@ __all__ = [
     "by_partition",
     "copy_input_attributes",
     "copy_input_tags",
+    "fit_router",
+    "for_rows",
     "is_native",
     "mean_score",
     "publish",
+    "routed",
     "shape_of_means",
     "warn_not_converged",
 ]

@@ -60,7 +60,7 @@ def _exp(x: float) -> float:
     value = 0.0
     for coefficient in _EXP_SERIES:
         value = value * rest + coefficient
-    scale = np.int64((np.int32(power) + 1023) << 52).view(np.float64)
+    scale = np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
     return value * scale if x > _DROPPED else 0.0
 
 

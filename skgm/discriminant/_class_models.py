@@ -15,9 +15,8 @@ from sklearn.utils import (
     Tags,
     _safe_indexing,
 )
-from sklearn.utils.validation import has_fit_parameter
 
-from .._base import copy_input_attributes, copy_input_tags
+from .._base import copy_input_attributes, copy_input_tags, for_rows, routed
 from .._data import (
     Array,
     Labels,
@@ -110,25 +109,23 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
             estimator._set_arrays(model.arrays())
         self.history_ = np.array(history)
 
-    def _fit_foreign(self, X: Any, y: Any, sample_weight: Any) -> Labels:
+    def _fit_foreign(
+        self, X: Any, y: Any, sample_weight: Any, params: dict[str, Any]
+    ) -> Labels:
         if isinstance(self.estimator, FrozenEstimator):
             raise TypeError(
                 "estimator is fitted to each class, so it cannot be a FrozenEstimator."
             )
         X, n_samples = as_samples(X)
         labels = check_labels(y, sample_weight, n_samples)
-        weighted = sample_weight is not None
-        if weighted and not has_fit_parameter(self.estimator, "sample_weight"):
-            raise ValueError(
-                f"sample_weight was given, but {type(self.estimator).__name__}.fit "
-                "does not take it."
-            )
+        if sample_weight is not None:
+            params = params | {"sample_weight": labels.weights}
+        extra = routed(self, {"estimator": self.estimator}, params)["estimator"]
         template = _for_classes(self.estimator, lambda: X, labels.weights)
 
         def fit(chosen: Array) -> Any:
-            extra = {"sample_weight": labels.weights[chosen]} if weighted else {}
-            estimator = clone(template)
-            estimator.fit(_safe_indexing(X, np.flatnonzero(chosen)), **extra)
+            estimator, rows = clone(template), np.flatnonzero(chosen)
+            estimator.fit(_safe_indexing(X, rows), **for_rows(extra, n_samples, rows))
             return estimator
 
         self._fit_each(labels, fit)

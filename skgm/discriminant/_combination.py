@@ -11,9 +11,16 @@ from scipy.special import logsumexp
 from sklearn.base import MetaEstimatorMixin, clone
 from sklearn.model_selection import check_cv
 from sklearn.utils import Tags, _safe_indexing, get_tags
-from sklearn.utils.validation import has_fit_parameter
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping
 
-from .._base import NamedMembers, atomic, copy_input_attributes
+from .._base import (
+    NamedMembers,
+    atomic,
+    copy_input_attributes,
+    fit_router,
+    for_rows,
+    routed,
+)
 from .._data import Array, Labels, as_samples, check_choice, check_labels, check_n_jobs
 from .._training import fit_shares, run_jobs
 from ._generative import BayesRuleMixin
@@ -99,19 +106,34 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):
             setattr(tags.input_tags, name, all(getattr(each, name) for each in inputs))
         return tags
 
-    def _check_members(self, weighted: bool) -> list[Any]:
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say that `fit` passes metadata to the members and to the splitter.
+
+        Returns
+        -------
+        MetadataRouter
+        """
+        splitting = MethodMapping().add(caller="fit", callee="split")
+        router = fit_router(self, self._members())
+        return router.add(cv=self.cv, method_mapping=splitting)
+
+    def _check_members(self) -> dict[str, Any]:
         members = self._named_members("classifier")
         for name, member in members.items():
             if self.rule != "noisy-class" and not hasattr(member, "predict_proba"):
                 raise TypeError(
                     f"rule={self.rule!r} needs predict_proba, which {name!r} lacks."
                 )
-            if weighted and not has_fit_parameter(member, "sample_weight"):
-                raise ValueError(f"sample_weight was given, but {name!r} takes none.")
-        return list(members.values())
+        return members
 
     @atomic
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """Fit the members, and learn how to combine them.
 
         Parameters
@@ -120,6 +142,9 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             Refused unless every member takes it.
+        **params
+            `groups`, for the splitter. With metadata routing, whatever that and the
+            members ask for.
 
         Returns
         -------
@@ -127,7 +152,7 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):
         """
         check_choice(self.rule, "rule", ("product", "sum", "noisy-class"))
         check_n_jobs(self.n_jobs)
-        members = self._check_members(sample_weight is not None)
+        members = self._check_members()
         X, n_samples = as_samples(X)
         labels = check_labels(y, sample_weight, n_samples)
         self.classes_, self.priors_ = (
@@ -137,25 +162,25 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):
         y, used = labels.classes[labels.codes], labels.codes >= 0
 
         cv = check_cv(self.cv, y, classifier=True)
+        weights = None if sample_weight is None else labels.weights
+        extras = routed(self, members | {"cv": cv}, params | {"sample_weight": weights})
 
-        def fit_one(member: Any, rows: Array) -> Any:
+        def fit_one(name: str, rows: Array) -> Any:
             rows = rows[used[rows]]
-            extra = (
-                {} if sample_weight is None else {"sample_weight": labels.weights[rows]}
-            )
-            return clone(member).fit(_safe_indexing(X, rows), y[rows], **extra)
+            extra = for_rows(extras[name], n_samples, rows)
+            return clone(members[name]).fit(_safe_indexing(X, rows), y[rows], **extra)
 
-        def held_out(member: Any, train: Array, test: Array) -> tuple[Array, Array]:
-            return self._opinions(fit_one(member, train), _safe_indexing(X, test))
+        def held_out(name: str, train: Array, test: Array) -> tuple[Array, Array]:
+            return self._opinions(fit_one(name, train), _safe_indexing(X, test))
 
         self.estimators_ = run_jobs(
-            lambda member: fit_one(member, np.arange(n_samples)), members, self.n_jobs
+            lambda name: fit_one(name, np.arange(n_samples)), members, self.n_jobs
         )
         copy_input_attributes(self.estimators_[0], self)
         for name in ("weights_", "confusions_"):
             self.__dict__.pop(name, None)
         if self.rule != "product":
-            splits = list(cv.split(X, y))
+            splits = list(cv.split(X, y, **extras["cv"]))
             if not all(used[train].any() for train, _ in splits):
                 raise ValueError("A fold of cv has no training sample with any weight.")
             folds = run_jobs(

@@ -9,14 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import log_softmax, logsumexp
 from sklearn.base import ClassifierMixin
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, is_native
+from .._base import atomic, fit_router, is_native
 from .._chains import safe_log
 from .._data import (
     Array,
     Labels,
     Sequences,
+    as_samples,
     check_choice,
     check_distribution,
     check_real,
@@ -25,7 +27,11 @@ from .._data import (
 )
 from ._calibration import Calibration, calibrate, class_weights
 from ._class_models import BaseClassModels
-from ._held_out import held_out_log_likelihoods
+from ._held_out import (
+    ends_in_sequence_model,
+    held_out_log_likelihoods,
+    held_out_of_pipelines,
+)
 from ._mmi import MMI, check_criterion, class_log_likelihoods
 
 # exp() of this is exactly zero, so it can stand for -inf in finite scores.
@@ -219,7 +225,13 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         self.n_jobs = n_jobs
 
     @atomic
-    def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
+    def fit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
+    ) -> Self:
         """Fit the densities and the priors.
 
         Parameters
@@ -229,6 +241,8 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         y : array-like of shape (n_samples,)
         sample_weight : array-like of shape (n_samples,), default=None
             Refused if `estimator` takes no weights.
+        **params
+            With metadata routing, what a Pipeline or another library's density wants.
 
         Returns
         -------
@@ -245,6 +259,8 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
             check_real(scale, "likelihood_scale", positive=True)
         fitted = Calibration(1.0 if isinstance(scale, str) else float(scale))
         if is_native(self.estimator):
+            if params:
+                raise TypeError(f"{self.estimator!r} has no use for {sorted(params)}.")
             data, labels = self._fit_native(X, y, sample_weight)
             if isinstance(scale, str) and (settings or data.n_frames > len(data)):
                 fitted = self._calibrate(data, labels, settings)
@@ -253,11 +269,23 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
                 f"criterion='mmi' needs an skgm density model, not {self.estimator!r}."
             )
         else:
-            labels = self._fit_foreign(X, y, sample_weight)
+            labels = self._fit_foreign(X, y, sample_weight, params)
+            if isinstance(scale, str) and ends_in_sequence_model(self.estimator):
+                fitted = self._calibrate_pipelines(as_samples(X)[0], labels)
         self.likelihood_scale_, self.likelihood_knee_ = fitted.scale, fitted.knee
         self.intercept_ = fitted.intercept + np.zeros(len(self.classes_))
         self.priors_ = self._priors(labels)
         return self
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say that `fit` passes metadata to a Pipeline or another library's density.
+
+        Returns
+        -------
+        MetadataRouter
+        """
+        foreign = {} if is_native(self.estimator) else {"estimator": self.estimator}
+        return fit_router(self, foreign)
 
     def _priors(self, labels: Labels) -> Array:
         priors = class_priors(self.priors, labels.totals)
@@ -275,12 +303,16 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
             self.estimators_, data, labels.codes, self._log_priors(labels), settings
         )
         if len(scored):
-            fitted = calibrate(scores, labels, scored, likelihoods=True)
-        else:
-            scores = class_log_likelihoods([e._model() for e in self.estimators_], data)
-            fitted = calibrate(scores, labels, likelihoods=True, memorised=True)
-        intercept = fitted.intercept - np.log(labels.totals / labels.totals.sum())
-        return fitted._replace(intercept=intercept - intercept.mean())
+            return _for_priors(scores, labels, scored)
+        scores = class_log_likelihoods([e._model() for e in self.estimators_], data)
+        return _for_priors(scores, labels, None)
+
+    def _calibrate_pipelines(self, X: Any, labels: Labels) -> Calibration:
+        scores, scored = held_out_of_pipelines(self.estimators_, X, labels)
+        if len(scored):
+            return _for_priors(scores, labels, scored)
+        scores = np.column_stack([each.score_samples(X) for each in self.estimators_])
+        return _for_priors(scores, labels, None)
 
     def _log_likelihoods(self, X: Any) -> Array:
         if not is_native(self.estimators_[0]):
@@ -296,6 +328,15 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         models = [estimator._model() for estimator in self.estimators_]
         data = self.estimators_[0]._pack(X, reset=False)
         return calibration_of(self).logits(class_log_likelihoods(models, data))
+
+
+def _for_priors(scores: Array, labels: Labels, scored: Array | None) -> Calibration:
+    """Calibrate, and take the training shares out. None marks memorised scores."""
+    fitted = calibrate(
+        scores, labels, scored, likelihoods=True, memorised=scored is None
+    )
+    intercept = fitted.intercept - np.log(labels.totals)
+    return fitted._replace(intercept=intercept - intercept.mean())
 
 
 def calibration_of(model: GenerativeClassifier) -> Calibration:

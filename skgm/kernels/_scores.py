@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils import get_tags
 
 from .._data import Array, Sequences, check_names
 from .._training import parallel_map
@@ -25,6 +26,11 @@ _MAX_TERMS = 20_000_000
 
 
 def feature_names(estimator: Any, given: Any = None) -> list[str]:
+    if given is not None and not get_tags(estimator).input_tags.two_d_array:
+        # A ColumnTransformer names the column that holds the sequences, not theirs.
+        named = hasattr(estimator, "feature_names_in_")
+        lone = len(given) == 1 and (named or estimator.n_features_in_ > 1)
+        given = None if lone or "frames" in list(given) else given
     return list(OneToOneFeatureMixin.get_feature_names_out(estimator, given))
 
 

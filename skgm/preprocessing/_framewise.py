@@ -11,10 +11,11 @@ from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
 from sklearn.utils import Tags, assert_all_finite, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, has_fit_parameter
+from sklearn.utils.validation import check_is_fitted
 
-from .._base import SequenceInputMixin, atomic
+from .._base import SequenceInputMixin, atomic, fit_router, for_rows, routed
 from .._data import (
     Array,
     Sequences,
@@ -82,7 +83,11 @@ class Framewise(
 
     @atomic
     def fit(
-        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Self:
         """Fit the transformer to all the frames.
 
@@ -95,25 +100,32 @@ class Framewise(
         sample_weight : array-like of shape (n_sequences,), default=None
             Each frame gets its sequence's weight. Refused if the transformer's `fit`
             takes none.
+        **params
+            With metadata routing, what the transformer asks for.
+            What has an entry for each sequence is repeated for its frames.
 
         Returns
         -------
         self
         """
-        data, labels, options = self._begin_fit(X, y, sample_weight)
+        data, labels, options = self._begin_fit(X, y, sample_weight, params)
         self.transformer_.fit(_table(X, data), labels, **options)
         return self
 
     @labelled("transform")
     @atomic
     def fit_transform(
-        self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: ArrayLike | None = None,
+        **params: Any,
     ) -> Any:
         """Fit and transform, by the transformer's own `fit_transform` if it has one.
 
         Parameters
         ----------
-        X, y, sample_weight
+        X, y, sample_weight, **params
             As in `fit`.
 
         Returns
@@ -123,30 +135,36 @@ class Framewise(
             If X is a DataFrame with a column "frames", a copy of it holds them.
         """
         if not hasattr(self.transformer, "fit_transform"):
-            return self.fit(X, y, sample_weight).transform(X)
-        data, labels, options = self._begin_fit(X, y, sample_weight)
+            return self.fit(X, y, sample_weight, **params).transform(X)
+        data, labels, options = self._begin_fit(X, y, sample_weight, params)
         table = _table(X, data)
         return _split(
             X, data, self.transformer_.fit_transform(table, labels, **options)
         )
 
+    def get_metadata_routing(self) -> MetadataRouter:
+        """Say that `fit` passes metadata to the transformer.
+
+        Returns
+        -------
+        MetadataRouter
+        """
+        return fit_router(self, {"transformer": self.transformer})
+
     def _begin_fit(
-        self, X: Any, y: Any, sample_weight: ArrayLike | None
+        self, X: Any, y: Any, sample_weight: ArrayLike | None, params: dict[str, Any]
     ) -> tuple[Sequences, Array | None, dict[str, Array]]:
         if not all(hasattr(self.transformer, name) for name in ("fit", "transform")):
             raise TypeError(
                 f"transformer must have fit and transform, unlike {self.transformer!r}."
             )
         data = self._pack(X, reset=True)
-        options = {}
         if sample_weight is not None:
-            if not has_fit_parameter(self.transformer, "sample_weight"):
-                raise TypeError(
-                    f"{type(self.transformer).__name__}.fit takes no sample_weight, so "
-                    "Framewise cannot honour it."
-                )
-            weights = check_weights(sample_weight, len(data))
-            options["sample_weight"] = np.repeat(weights, data.lengths)
+            params = params | {"sample_weight": check_weights(sample_weight, len(data))}
+        inner = {"transformer": self.transformer}
+        options = routed(self, inner, params, TypeError)["transformer"]
+        owners = np.repeat(np.arange(len(data)), data.lengths)
+        options = for_rows(options, len(data), owners)
         self.transformer_ = clone(self.transformer)
         self.aligners_: list[Any] = []
         if y is not None and _are_transcripts(_entries(y, len(data)), data.lengths):

@@ -5,6 +5,7 @@ from scipy.special import softmax
 from scipy.stats import norm
 from sklearn.base import clone
 from sklearn.metrics import log_loss
+from sklearn.pipeline import make_pipeline
 
 from skgm._data import Labels
 from skgm._training import deal_folds, fingerprints
@@ -13,9 +14,10 @@ from skgm.discriminant import GenerativeClassifier
 from skgm.discriminant._calibration import calibrate
 from skgm.discriminant._held_out import held_out_log_likelihoods
 from skgm.kernels import AugmentedClassifier
+from skgm.preprocessing import DeltaFeatures
 from skgm.sequence import GaussianHMM
 
-LEFT_RIGHT = GaussianHMM(3, topology="left-right")
+LEFT_RIGHT = GaussianHMM(3, topology="left-right", tol=1e-4)
 BOTH = pytest.mark.parametrize(
     "model",
     [GenerativeClassifier(GaussianHMM(1)), AugmentedClassifier(GaussianHMM(1))],
@@ -99,6 +101,16 @@ def test_classes_of_one_size_keep_their_winner():
     raw = GenerativeClassifier(GaussianHMM(1), likelihood_scale=1).fit(X, y)
     model = GenerativeClassifier(GaussianHMM(1)).fit(X, y)
     assert_array_equal(model.predict(new), raw.predict(new))
+
+
+@pytest.mark.parametrize("n", [1, 7])
+def test_pipelines_are_calibrated_as_their_last_step_is(n):
+    X, y = shifted([n, n, 2 * n - 1], 0.2)
+    inside = GenerativeClassifier(make_pipeline(DeltaFeatures(1), LEFT_RIGHT))
+    outside = make_pipeline(DeltaFeatures(1), GenerativeClassifier(LEFT_RIGHT))
+    assert_allclose(
+        inside.fit(X, y).predict_proba(X), outside.fit(X, y).predict_proba(X), atol=1e-3
+    )
 
 
 def test_repeated_frames_are_undone():
