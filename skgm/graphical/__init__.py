@@ -1,10 +1,10 @@
 """Bayesian networks, Markov networks and dynamic networks."""
 
 from .._base import publish
-from ._bayesian_network import BayesianNetwork
-from ._dynamic import DynamicBayesianNetwork
-from ._dynamic_inference import NodeStream
-from ._markov_network import MarkovNetwork
+from ._bayesian._estimator import BayesianNetwork
+from ._dynamic._estimator import DynamicBayesianNetwork
+from ._dynamic._inference import NodeStream
+from ._markov._estimator import MarkovNetwork
 from ._nodes import Node
 
 __all__ = [

@@ -9,7 +9,7 @@ from scipy.optimize import isotonic_regression
 
 from .._data import Array, check_integer
 from ..graphical import DynamicBayesianNetwork
-from ..graphical._dynamic_template import check_template
+from ..graphical._dynamic._template import check_template
 from ..graphical._nodes import Nodes, check_structure, split_parent
 from . import _network as network
 from ._common import Display, final_model, fitted

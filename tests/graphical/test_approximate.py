@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 from sklearn.exceptions import ConvergenceWarning
 
-from skgm.graphical._approximate import Gibbs, Loopy, MeanField
+from skgm.graphical._inference._approximate import Gibbs, Loopy, MeanField
 
 strict = pytest.mark.filterwarnings("error::sklearn.exceptions.ConvergenceWarning")
 

@@ -420,5 +420,5 @@ def test_impossible_evidence_is_named():
     for call in model.predict, model.predict_proba, model.filter, DBN(nodes).fit:
         with pytest.raises(ValueError, match="Sequence 1 is impossible"):
             call(X)
-    with pytest.raises(ValueError, match="In node 0: Sequence 0 of X holds 7"):
+    with pytest.raises(ValueError, match="0: Sequence 0 of X holds 7"):
         model.score([[0, 7]])

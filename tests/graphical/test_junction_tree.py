@@ -8,10 +8,15 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.special import logsumexp
 
-from skgm.graphical._engines import make_engine
-from skgm.graphical._factor_graph import log_table
-from skgm.graphical._junction_tree import _format_bytes
-from skgm.graphical._triangulate import _min_fill, junction_tree, moralize, triangulate
+from skgm.graphical._inference._engines import make_engine
+from skgm.graphical._inference._factor_graph import log_table
+from skgm.graphical._inference._junction_tree import _format_bytes
+from skgm.graphical._inference._triangulate import (
+    _min_fill,
+    junction_tree,
+    moralize,
+    triangulate,
+)
 
 
 def random_problem(seed, n_rows=5, spread=1.0):

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.special import xlogy
 
-from .._data import Array
+from ..._data import Array
 
 # A family with a larger table is never chosen.
 _MAX_CELLS = 2**22

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, check_choice, check_integer
-from ._evidence import Evidence, States
+from ..._data import Array, check_choice, check_integer
+from .._static._evidence import Evidence, States
 from ._structure_scores import FamilyScores
 
 METHODS = "chow-liu", "tan", "bic", "ear"

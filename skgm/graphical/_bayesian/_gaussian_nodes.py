@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import check_names, check_parameter
-from ._evidence import States
+from ..._data import check_names, check_parameter
+from .._nodes import Node, Nodes
+from .._static._evidence import States
 from ._gaussians import PARAMETERS, LinearGaussian
-from ._nodes import Node, Nodes
 
 # The names that emissions give to the same things.
 _SYNONYMS = {"means": "intercepts", "covariances": "variances"}

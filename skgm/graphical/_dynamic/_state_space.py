@@ -15,9 +15,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.sparse import csc_array, csr_array
 
-from .._chains import MarkovChain
-from .._data import Array
-from .._training import Statistics
+from ..._chains import MarkovChain
+from ..._data import Array
+from ..._training import Statistics
 
 MAX_STATES = 50_000
 MAX_ROUTES = 4_000_000
@@ -69,7 +69,7 @@ class Step(NamedTuple):
     support: bytes
 
 
-class Plan:
+class StateSpace:
     """The joint states, edges and routes of a template.
 
     Attributes
@@ -233,51 +233,52 @@ class Plan:
         return csc_array((*entries, starts), (self.bounds[-1], n_routes))
 
 
-compile_plan = lru_cache(maxsize=8)(Plan)
+compile_space = lru_cache(maxsize=8)(StateSpace)
 
 
-class PlannedChain(MarkovChain):
-    """The chain over a plan's joint states, which must end in one of `finals`.
+class JointChain(MarkovChain):
+    """The chain over a template's joint states, which must end in one of `finals`.
 
     With `best`, an edge has the probability of its likeliest route, not of all.
     """
 
     def __init__(
-        self, plan: Plan, cells: Array, finals: Array | None, best: bool = False
+        self, space: StateSpace, cells: Array, finals: Array | None, best: bool = False
     ) -> None:
-        self.plan, self.cells, self.finals = plan, cells, finals
-        routes = np.ones(len(plan.edge_of))
-        for own in plan.cells:
+        self.space, self.cells, self.finals = space, cells, finals
+        routes = np.ones(len(space.edge_of))
+        for own in space.cells:
             routes *= cells[own]
         routes = np.maximum(routes, _TINY)
-        edges = (np.maximum if best else np.add).reduceat(routes, plan.first_routes)
-        self.shares = routes / edges[plan.edge_of]
-        n, start, moves = plan.n_states, plan.is_start, ~plan.is_start
-        at = plan.sources[moves], plan.targets[moves]
+        edges = (np.maximum if best else np.add).reduceat(routes, space.first_routes)
+        # Each route's part of the probability of its edge.
+        self.fractions = routes / edges[space.edge_of]
+        n, start, moves = space.n_states, space.is_start, ~space.is_start
+        at = space.sources[moves], space.targets[moves]
         transmat: Any
         if n <= _SMALL:
             transmat = np.zeros((n, n))
             transmat[at] = edges[moves]
         else:
             transmat = csc_array((edges[moves], at), (n, n))
-        startprob = np.bincount(plan.targets[start], edges[start], n)
+        startprob = np.bincount(space.targets[start], edges[start], n)
         super().__init__(startprob, transmat, np.zeros(n) if finals is None else finals)
 
     def counts(self, statistics: Statistics) -> Array:
         """Return how often each cell is used, of shape (n_segments, n_cells)."""
-        plan = self.plan
-        edges = np.empty((len(plan.keys), len(statistics["starts"])))
-        edges[plan.is_start] = statistics["starts"].T[plan.targets[plan.is_start]]
-        edges[~plan.is_start] = statistics["transitions"].T
-        return (plan.uses @ (edges[plan.edge_of] * self.shares[:, None])).T
+        space = self.space
+        edges = np.empty((len(space.keys), len(statistics["starts"])))
+        edges[space.is_start] = statistics["starts"].T[space.targets[space.is_start]]
+        edges[~space.is_start] = statistics["transitions"].T
+        return (space.uses @ (edges[space.edge_of] * self.fractions[:, None])).T
 
     def best_routes(self, edges: Array) -> Array:
         """Return the likeliest route of each edge, in a chain made with `best`."""
-        winners = np.flatnonzero(self.shares == 1)
-        return winners[np.searchsorted(winners, self.plan.first_routes[edges])]
+        winners = np.flatnonzero(self.fractions == 1)
+        return winners[np.searchsorted(winners, self.space.first_routes[edges])]
 
     def draw_routes(self, edges: Array, rng: np.random.Generator) -> Array:
-        bounds = np.append(self.plan.first_routes, len(self.shares))
-        # Each edge's shares sum to 1, so edge k has the interval from k to k + 1.
-        drawn = np.searchsorted(self.shares.cumsum(), edges + rng.random(len(edges)))
+        bounds = np.append(self.space.first_routes, len(self.fractions))
+        # An edge's routes sum to 1, so edge k has the interval from k to k + 1.
+        drawn = np.searchsorted(self.fractions.cumsum(), edges + rng.random(len(edges)))
         return np.clip(drawn, bounds[edges], bounds[edges + 1] - 1)

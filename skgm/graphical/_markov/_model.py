@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 from scipy.optimize import minimize
 
-from .._data import Array
-from .._jit.pseudo_likelihood import pseudo_likelihood
-from ._approximate import Loopy
-from ._engines import make_engine
-from ._evidence import Evidence, States
-from ._factor_graph import Engine, Scopes, log_table
+from ..._data import Array
+from ..._jit.pseudo_likelihood import pseudo_likelihood
+from .._inference._approximate import Loopy
+from .._inference._engines import make_engine
+from .._inference._factor_graph import Engine, Scopes, log_table
+from .._static._evidence import Evidence, States
 
 # The pseudo-likelihood drops a node's term where it or a neighbour is missing. That can
 # bias the fit, so each node must keep this fraction of the rows.

@@ -8,8 +8,8 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from .._data import Array, check_parameter, ragged
-from ._columns import Column, brief
+from ..._data import Array, check_parameter, ragged
+from .._columns import Column, brief
 
 States: TypeAlias = Mapping[Hashable, Sequence[Any]]
 

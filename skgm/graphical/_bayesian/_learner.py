@@ -8,13 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import Array, Sequences
-from .._training import Constraints, Statistics, Trainable
-from ._evidence import Evidence
+from ..._data import Array, Sequences
+from ..._training import Constraints, Statistics, Trainable
+from .._local_set import Locals
+from .._static._evidence import Evidence
+from .._static._network import check_possible
 from ._gaussians import LARGEST_GROUP
-from ._local_set import Locals
-from ._network import check_possible
-from ._network_model import NetworkModel
+from ._model import NetworkModel
 
 
 class Learner(Trainable):

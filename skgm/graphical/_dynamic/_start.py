@@ -14,26 +14,26 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .._chains import is_left_right
-from .._data import Array, Sequences
-from .._models import kmeans
-from .._models._label_start import DOUBT
-from .._models._search import (
+from ..._chains import is_left_right
+from ..._data import Array, Sequences
+from ..._models import kmeans
+from ..._models._label_start import DOUBT
+from ..._models._search import (
     RACE_STEPS,
     likeliest,
     race_floor,
     views_of,
     without_strays,
 )
-from .._training import Constraints, collect, run_em, subsample, summarize
-from ..sequence import Stream
-from ..sequence._clustered import parts_states
-from ..sequence._stream_start import embed_streams, flat_emissions, grow_mixtures
-from ._dynamic_model import DynamicModel
-from ._dynamic_template import Template
-from ._local import Local
-from ._local_set import Locals
-from ._nodes import Node
+from ..._training import Constraints, collect, run_em, subsample, summarize
+from ...sequence import Stream
+from ...sequence._clustered import parts_states
+from ...sequence._stream_start import embed_streams, flat_emissions, grow_mixtures
+from .._local import Local
+from .._local_set import Locals
+from .._nodes import Node
+from ._model import DynamicModel
+from ._template import Template
 
 _N_VIEWS = 5
 _N_RANDOM_TABLES = 3
@@ -54,22 +54,26 @@ def flat_model(
 ) -> DynamicModel:
     """Return the model with the nodes' given values, and no other distinctions."""
     tables = template.locals()
-    template.plan(tables)
-    banks = flat_emissions(template.banks, template.columns, data, constraints, rng)
+    template.state_space(tables)
+    emissions = flat_emissions(
+        template.emitters, template.columns, data, constraints, rng
+    )
     partial = {}
-    for name, bank in template.banks.items():
+    for name, emitter in template.emitters.items():
         if given := template.given(name, template.nodes[name].init or {}):
-            if len(given) == len(bank._emission_names()):
-                banks[name] = template.emission(name, given)
+            if len(given) == len(emitter._emission_names()):
+                emissions[name] = template.emission(name, given)
             else:
                 partial[name] = given
-    model = DynamicModel(template, tables, banks)
+    model = DynamicModel(template, tables, emissions)
     if not partial:
         return model
-    grown = _grow(model, data, replace(constraints, frozen=frozenset()), partial).banks
+    grown = _grow(
+        model, data, replace(constraints, frozen=frozenset()), partial
+    ).emissions
     for name, given in partial.items():
-        banks[name] = template.emission(name, grown[name].arrays() | given)
-    return DynamicModel(template, tables, banks)
+        emissions[name] = template.emission(name, grown[name].arrays() | given)
+    return DynamicModel(template, tables, emissions)
 
 
 def _grow(
@@ -90,7 +94,7 @@ def find_start(
     """Race several labellings on part of the data, or else try a random one."""
     template, even = flat.template, flat.tables
     given = {key for key, node in template.tabled.items() if has_values(node)}
-    inits = {name: template.nodes[name].init or () for name in template.banks}
+    inits = {name: template.nodes[name].init or () for name in template.emitters}
     held = {f"{name}_{array}" for name, own in inits.items() for array in own}
     constraints = replace(constraints, frozen=constraints.frozen | held)
     guide = _Guide(flat, data, constraints)
@@ -115,7 +119,7 @@ def find_start(
             model = flat.with_tables(tables(guide.has_blind_parent))
             yield guide.step(model, guide.labels(view, at_random, rng), race)
         # Clusters of single symbols seldom show the states.
-        for _ in range(_N_RANDOM_TABLES if racing and not template.banks else 0):
+        for _ in range(_N_RANDOM_TABLES if racing and not template.emitters else 0):
             yield flat.with_tables(tables(lambda name: True))
 
     model, *others = candidates()
@@ -132,7 +136,7 @@ def find_start(
             local = even[keys[0]]
             table = 0.99 * model.tables[keys[0]].table + 0.01 * local.table
             found.update(dict.fromkeys(keys, local.with_table(table)))
-    model = _grow(model.with_tables(found), data, constraints, template.banks)
+    model = _grow(model.with_tables(found), data, constraints, template.emitters)
     return model.with_tables(Locals(model.tables | {key: even[key] for key in given}))
 
 
@@ -145,8 +149,8 @@ class _Guided(DynamicModel):
         table, memo = self.emission.score(block)
         assert block.states is not None
         for name, guess in zip(self.guessed, block.states.T):
-            doubt = np.log(DOUBT / self.plan.sizes[name])
-            table += doubt * (self.plan.held(name)[:, None] != guess)
+            doubt = np.log(DOUBT / self.space.sizes[name])
+            table += doubt * (self.space.held(name)[:, None] != guess)
         return table, memo
 
 
@@ -157,7 +161,7 @@ class _Guide:
         self, flat: DynamicModel, data: Sequences, constraints: Constraints
     ) -> None:
         self.template = template = flat.template
-        moves = {name: _own_moves(flat, name) for name in flat.plan.sizes}
+        moves = {name: _own_moves(flat, name) for name in flat.space.sizes}
         self.constant = {n for n, m in moves.items() if (m == np.eye(len(m))).all()}
         one_way = [
             n for n in moves if n not in self.constant and is_left_right(moves[n])
@@ -199,9 +203,9 @@ class _Guide:
         template, points = self.template, {}
         for name in {child for own in self.free.values() for child in own}:
             stream = template.streams.get(name, Stream(None, "categorical"))
-            bank = template.banks.get(name) or stream._alone(1)
+            emitter = template.emitters.get(name) or stream._alone(1)
             points[name] = embed_streams(
-                {name: bank}, template.columns, {name: stream}, self.subset.frames
+                {name: emitter}, template.columns, {name: stream}, self.subset.frames
             ).astype(np.float64)
         return points
 
@@ -265,12 +269,12 @@ class _Guide:
     def step(
         self, model: DynamicModel, labels: dict[Any, Array], constraints: Constraints
     ) -> DynamicModel:
-        guided = _Guided(self.template, model.tables, model.banks, labels)
+        guided = _Guided(self.template, model.tables, model.emissions, labels)
         guided.guessed = list(labels)
         guesses = np.array([*labels.values()]).reshape(-1, self.subset.n_frames).T
         statistics = collect(guided, replace(self.subset, states=guesses))
         fitted = guided.update(statistics, constraints)
-        return DynamicModel(self.template, fitted.tables, fitted.banks)
+        return DynamicModel(self.template, fitted.tables, fitted.emissions)
 
 
 def _tamed(subset: Sequences, template: Template) -> Sequences:
@@ -294,7 +298,7 @@ def _own_moves(model: DynamicModel, name: Any) -> Array:
 
 def _is_told(model: DynamicModel, name: Any, constraints: Constraints) -> bool:
     """Tell whether an observed node's given values already part its parents' states."""
-    if name not in model.banks:
+    if name not in model.emissions:
         rows = model.template.rows(name, model.tables)
         return not np.allclose(rows, rows[0])
     part = next(part for part in model.emission.parts if part.name == name)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, check_parameter
-from ._columns import Column, brief
-from ._evidence import check_node, encode
+from ..._data import Array, check_parameter
+from .._columns import Column, brief
+from .._local_set import make_locals
+from .._nodes import Node, Nodes, check_structure, declared_states, replace
+from .._static._evidence import check_node, encode
+from .._static._kinds import is_measured
 from ._gaussian_nodes import given_values, make_gaussian, shared_gaussians
-from ._kinds import is_measured
-from ._local_set import make_locals
-from ._network_model import NetworkModel
-from ._nodes import Node, Nodes, check_structure, declared_states, replace
+from ._model import NetworkModel
 from ._structure import learn_structure
 
 _CONTINUOUS = "continuous"

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, warn_not_converged
-from .._data import (
+from ..._base import atomic, warn_not_converged
+from ..._data import (
     Array,
     check_integer,
     check_real,
@@ -20,18 +20,18 @@ from .._data import (
     check_weights,
     make_rng,
 )
-from .._training import Tolerance, check_tol, threads, warn
-from ._base import BaseNetwork
-from ._columns import as_table, read_columns
-from ._evidence import Evidence, encode
+from ..._training import Tolerance, check_tol, threads, warn
+from .._columns import as_table, read_columns
+from .._local_set import check_table
+from .._nodes import Node
+from .._static._base import BaseNetwork
+from .._static._evidence import Evidence, encode
+from ._fit import collapsed, train
 from ._gaussian_nodes import make_gaussian
 from ._gaussians import PARAMETERS
-from ._local_set import check_table
-from ._network_fit import collapsed, train
-from ._network_layout import from_arrays, lay_out, states_of_columns
-from ._network_model import NetworkModel
-from ._network_start import Starts
-from ._nodes import Node
+from ._layout import from_arrays, lay_out, states_of_columns
+from ._model import NetworkModel
+from ._start import Starts
 
 
 class BayesianNetwork(BaseNetwork):

@@ -13,8 +13,8 @@ import networkx as nx
 import numpy as np
 from sklearn.cluster import KMeans
 
-from .._data import Array, Sequences
-from .._training import (
+from ..._data import Array, Sequences
+from ..._training import (
     Constraints,
     collect,
     floor_share,
@@ -22,8 +22,10 @@ from .._training import (
     single_threaded_openmp,
     summarize,
 )
-from ..decomposition._solvers import fit_factors
-from ._evidence import Evidence, States
+from ...decomposition._solvers import fit_factors
+from .._local_set import make_locals
+from .._nodes import Nodes
+from .._static._evidence import Evidence, States
 from ._gaussian_nodes import (
     frozen_names,
     given_values,
@@ -33,9 +35,7 @@ from ._gaussian_nodes import (
 )
 from ._gaussians import LinearGaussian
 from ._learner import Learner
-from ._local_set import make_locals
-from ._network_model import NetworkModel
-from ._nodes import Nodes
+from ._model import NetworkModel
 
 _MOST_INDICATORS = 32
 

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base import AnyKeysMixin, BaseDensity, SequenceInputMixin
-from .._data import (
+from ..._base import AnyKeysMixin, BaseDensity, SequenceInputMixin
+from ..._data import (
     Array,
     Sequences,
     as_sequence_list,
@@ -21,13 +21,13 @@ from .._data import (
     pack_mixed,
     unpadded,
 )
-from .._training import Constraints, Fit, parallel_map, summarize
-from ..sequence._hmm import rarely_visited, warn_unvisited
-from ._columns import Column
-from ._dynamic_model import DynamicModel
-from ._dynamic_start import find_start, flat_model
-from ._dynamic_template import Template, check_template, find_columns
-from ._nodes import Nodes
+from ..._training import Constraints, Fit, parallel_map, summarize
+from ...sequence._hmm import rarely_visited, warn_unvisited
+from .._columns import Column
+from .._nodes import Nodes
+from ._model import DynamicModel
+from ._start import find_start, flat_model
+from ._template import Template, check_template, find_columns
 
 
 class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
@@ -85,9 +85,9 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
                 data = replace(data, has_missing=True)
                 if not nodes[name].conditional:
                     n_unseen += np.add.reduceat(unseen, data.offsets[:-1], dtype=float)
-        for name, bank in self._template(nodes).banks.items():
-            if hasattr(bank, "_check_frames"):
-                bank._check_frames(data, self.columns_[name])
+        for name, emitter in self._template(nodes).emitters.items():
+            if hasattr(emitter, "_check_frames"):
+                emitter._check_frames(data, self.columns_[name])
         return data, n_unseen
 
     def _with_gaps(self, item: Any, places: list[int]) -> Any:
@@ -161,8 +161,10 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
         tables = {(name, False): t for name, t in arrays["tables"].items()}
         tables |= {(name, True): t for name, t in arrays["initial_tables"].items()}
         own = arrays["emissions"]
-        banks = {n: template.emission(n, own.get(n, {})) for n in template.banks}
-        return DynamicModel(template, template.locals(tables=tables), banks, self._keep)
+        emissions = {n: template.emission(n, own.get(n, {})) for n in template.emitters}
+        return DynamicModel(
+            template, template.locals(tables=tables), emissions, self._keep
+        )
 
     def _start(
         self,
@@ -192,7 +194,7 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
             for part, rows, own in zip(
                 emission.parts, emission.digits, emission.members
             )
-            if part.name in fit.model.banks
+            if part.name in fit.model.emissions
             for row in rarely_visited(own @ occupancy)
             if row in rows
         ]

@@ -8,17 +8,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._training import (
+from ..._training import (
     Constraints,
     Fit,
     collect,
     run_em,
 )
-from .._training._stopping import negligible_gain
-from ..covariance._residuals import floor_factor
+from ..._training._stopping import negligible_gain
+from ...covariance._residuals import floor_factor
+from .._static._network import map_blocks
 from ._learner import Learner
-from ._network import map_blocks
-from ._network_start import Starts
+from ._start import Starts
 
 # What tol="auto" means on a large table. A row holds less than a frame of speech.
 _LARGE_TOL = 1e-5

@@ -14,10 +14,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._base import AnyKeysMixin, LikelihoodMixin
-from .._data import Array, check_choice, check_weights, make_rng, ragged
-from ._columns import UNSEEN, Column, as_table, brief, read_columns, stack, state_array
-from ._engines import METHODS, make_engine
+from ..._base import AnyKeysMixin, LikelihoodMixin
+from ..._data import Array, check_choice, check_weights, make_rng, ragged
+from .._columns import UNSEEN, Column, as_table, brief, read_columns, stack, state_array
+from .._inference._engines import METHODS, make_engine
 from ._evidence import Evidence, check_node, encode, node_of
 from ._network import Network, check_possible, fill_jointly, log_likelihoods, map_blocks
 

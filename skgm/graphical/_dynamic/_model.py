@@ -1,4 +1,4 @@
-"""A template at given parameters: a planned chain over its observed nodes."""
+"""A template at given parameters: a chain of joint states over its observed nodes."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import Array, Sequences
-from .._emissions import Categorical, Emission, Part, Streams
-from .._emissions._streams import prefixed
-from .._models import ChainModel
-from .._models._coupled_model import ChainStreams
-from .._training import Constraints, ExtendedStep, Statistics
-from ._dynamic_plan import Family, Plan, PlannedChain
-from ._dynamic_template import Key, Template
-from ._local_set import Locals
+from ..._data import Array, Sequences
+from ..._emissions import Categorical, Emission, Part, Streams
+from ..._emissions._streams import prefixed
+from ..._models import ChainModel
+from ..._models._coupled_model import ChainStreams
+from ..._training import Constraints, ExtendedStep, Statistics
+from .._local_set import Locals
+from ._state_space import Family, JointChain, StateSpace
+from ._template import Key, Template
 
 
 class _Lookup(Categorical):
@@ -33,8 +33,8 @@ class _Lookup(Categorical):
         return self
 
     def moments(self) -> tuple[Array, Array]:
-        shares = self.emissionprob / self.emissionprob.sum(axis=1, keepdims=True)
-        return Categorical(shares).moments()
+        rows = self.emissionprob / self.emissionprob.sum(axis=1, keepdims=True)
+        return Categorical(rows).moments()
 
     def n_parameters(self, frozen: frozenset[str]) -> int:
         return 0
@@ -63,9 +63,9 @@ class NodeStreams(ChainStreams):
 
 
 class DynamicModel(ChainModel):
-    """`tables` are the discrete nodes' distributions, and `banks` the emissions."""
+    """`tables` are the discrete nodes' distributions; `emissions` are the others'."""
 
-    chain: PlannedChain
+    chain: JointChain
     emission: NodeStreams
     has_higher_derivatives = False
 
@@ -73,33 +73,33 @@ class DynamicModel(ChainModel):
         self,
         template: Template,
         tables: Locals,
-        banks: Mapping[Any, Emission],
+        emissions: Mapping[Any, Emission],
         keep: Collection[Any] = (),
     ) -> None:
         self.template = template
-        self.plan = plan = template.plan(tables, keep)
+        self.space = space = template.state_space(tables, keep)
         parts, digits, members = [], [], _Members()
         for name, columns in template.columns.items():
-            size = plan.sizes.get(name)
+            size = space.sizes.get(name)
             family = Family(((name, 0),), None) if size else template.families[name]
-            rows, sums = plan.rows(family)
+            rows, sums = space.rows(family)
             digits.append(rows)
             members.append(sums)
-            emission = banks.get(name) or _Lookup(np.ones((1, 1)))
+            emission = emissions.get(name) or _Lookup(np.ones((1, 1)))
             if size:
                 # The chain draws a conditional node evenly, and this undoes it.
                 scale = size if template.nodes[name].conditional else 1
                 emission = _Lookup(scale * np.eye(size))
             parts.append(Part(name, columns, 1.0, emission))
         self.emission = NodeStreams(parts, np.array(digits), members)
-        self.leaves = [name for name in template.states if name not in plan.sizes]
-        self.finals = _finals(template, plan)
+        self.leaves = [name for name in template.states if name not in space.sizes]
+        self.finals = _finals(template, space)
         self._take(tables)
 
     def _take(self, tables: Locals) -> None:
         rows, self.tables = self.template.rows, tables
-        cells = [rows(name, tables).ravel() for name in self.plan.sizes]
-        self.chain = PlannedChain(self.plan, np.concatenate([[], *cells]), self.finals)
+        cells = [rows(name, tables).ravel() for name in self.space.sizes]
+        self.chain = JointChain(self.space, np.concatenate([[], *cells]), self.finals)
         self.emission = self.emission.with_emissions(
             _Lookup(rows(p.name, tables)) if p.name in self.leaves else p.emission
             for p in self.emission.parts
@@ -112,30 +112,32 @@ class DynamicModel(ChainModel):
         return model
 
     @property
-    def banks(self) -> dict[Any, Emission]:
+    def emissions(self) -> dict[Any, Emission]:
         parts = self.emission.parts
-        return {p.name: p.emission for p in parts if p.name in self.template.banks}
+        return {p.name: p.emission for p in parts if p.name in self.template.emitters}
 
     def keeping(self, names: Collection[Any]) -> DynamicModel:
         """Return the same model, with these nodes in its joint states."""
-        if all((name, 0) in self.plan.slots for name in names):
+        if all((name, 0) in self.space.slots for name in names):
             return self
-        return DynamicModel(self.template, self.tables, self.banks, names)
+        return DynamicModel(self.template, self.tables, self.emissions, names)
 
     def arrays(self) -> dict[str, Any]:
         tables = self.tables.tables().items()
         return {
             "tables": {name: t for (name, first), t in tables if not first},
             "initial_tables": {name: t for (name, first), t in tables if first},
-            "emissions": {name: bank.arrays() for name, bank in self.banks.items()},
+            "emissions": {
+                name: emitter.arrays() for name, emitter in self.emissions.items()
+            },
         }
 
     # Inference
 
     def marginals(self, posteriors: Array, names: Iterable[Any]) -> Array:
         """Sum (..., n_states) to the states of some nodes, side by side."""
-        rows, plan = posteriors.reshape(-1, posteriors.shape[-1]), self.plan
-        sums = [plan.rows(Family(((name, 0),), None))[1] @ rows.T for name in names]
+        rows, space = posteriors.reshape(-1, posteriors.shape[-1]), self.space
+        sums = [space.rows(Family(((name, 0),), None))[1] @ rows.T for name in names]
         joined = np.vstack([np.empty((0, len(rows))), *sums]).T
         return np.ascontiguousarray(joined).reshape(
             *posteriors.shape[:-1], len(joined.T)
@@ -144,7 +146,7 @@ class DynamicModel(ChainModel):
     def maximizing(self) -> Self:
         """Return the model whose best path is the best assignment of every node."""
         model = copy(self)
-        model.chain = PlannedChain(self.plan, self.chain.cells, self.finals, best=True)
+        model.chain = JointChain(self.space, self.chain.cells, self.finals, best=True)
         return model
 
     def fill_states(self, block: Sequences, places: list[int]) -> Array:
@@ -170,8 +172,10 @@ class DynamicModel(ChainModel):
 
     def counts(self, statistics: Statistics) -> dict[Key, Array]:
         """Return each table's expected counts, with a first axis for the segments."""
-        pieces = np.split(self.chain.counts(statistics), self.plan.bounds[1:-1], axis=1)
-        found = dict(zip(self.plan.sizes, pieces))
+        pieces = np.split(
+            self.chain.counts(statistics), self.space.bounds[1:-1], axis=1
+        )
+        found = dict(zip(self.space.sizes, pieces))
         for part in self.emission.parts:
             if part.name in self.leaves:
                 symbols = part.own(statistics)["symbols"]
@@ -282,11 +286,11 @@ def _total(counts: Mapping[Key, Array], keys: list[Key]) -> Array:
     return np.sum([counts[key] for key in keys], axis=0)
 
 
-def _finals(template: Template, plan: Plan) -> Array | None:
+def _finals(template: Template, space: StateSpace) -> Array | None:
     """Mark the joint states in which a sequence may end."""
     if not template.end:
         return None
-    allowed = [np.isin(plan.held(name), own) for name, own in template.end.items()]
+    allowed = [np.isin(space.held(name), own) for name, own in template.end.items()]
     if not (finals := np.all(allowed, axis=0)).any():
         raise ValueError("No path through the template reaches the states in end.")
     return finals.astype(np.float64)

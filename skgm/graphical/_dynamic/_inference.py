@@ -10,16 +10,16 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import by_partition
-from .._chains import Filter
-from .._data import Array, Sequences, check_alphabet, labelled, ragged, repad
-from .._training import parallel_map
-from ..sequence import StateStream
-from ..sequence._causal import CausalMixin, map_sequences
-from ..sequence._stream import causal_tables
-from ._columns import UNSEEN
-from ._dynamic_base import BaseDynamic, check_possible
-from ._dynamic_model import DynamicModel
+from ..._base import by_partition
+from ..._chains import Filter
+from ..._data import Array, Sequences, check_alphabet, labelled, ragged, repad
+from ..._training import parallel_map
+from ...sequence import StateStream
+from ...sequence._causal import CausalMixin, map_sequences
+from ...sequence._stream import causal_tables
+from .._columns import UNSEEN
+from ._base import BaseDynamic, check_possible
+from ._model import DynamicModel
 
 
 def _smoothed(model: DynamicModel, data: Sequences, names: list[Any]) -> Array:
@@ -91,7 +91,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         run: Callable[..., Array],
         data: Sequences,
     ) -> Array:
-        held = [name for name in names if (name, 0) in model.plan.slots]
+        held = [name for name in names if (name, 0) in model.space.slots]
         if held == names:
             return run(model, data, names)
         groups = [held] * bool(held) + [[name] for name in names if name not in held]
@@ -113,8 +113,8 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
     def _read_routes(self, model: DynamicModel, routes: Array, node: Any) -> Array:
         if node is not None and not isinstance(node, list | tuple):
             states = check_alphabet(model.template.states[node])
-            return states[model.plan.assigned(node, routes)]
-        codes = [model.plan.assigned(name, routes) for name in self._chosen(node)]
+            return states[model.space.assigned(node, routes)]
+        codes = [model.space.assigned(name, routes) for name in self._chosen(node)]
         return np.array(codes, np.intp).reshape(-1, len(routes)).T
 
     @by_partition
@@ -160,7 +160,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         def best(block: Sequences) -> tuple[Array, Array]:
             scores, path = model.viterbi(block)
             routes = model.chain.best_routes(
-                model.plan.edges_along(path, block.offsets)
+                model.space.edges_along(path, block.offsets)
             )
             return scores, block.split(self._read_routes(model, routes, node))
 

@@ -16,8 +16,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
-from .._data import (
+from ..._base import atomic
+from ..._data import (
     Array,
     check_integer,
     check_parameter,
@@ -25,14 +25,14 @@ from .._data import (
     check_weights,
     make_rng,
 )
-from .._training import threads, warn
-from ._base import BaseNetwork
-from ._columns import Column, as_table, brief, read_columns
-from ._engines import make_engine
-from ._evidence import check_node, encode
-from ._factor_graph import log_table
-from ._kinds import is_countable
-from ._markov_model import MarkovModel, choose_objective
+from ..._training import threads, warn
+from .._columns import Column, as_table, brief, read_columns
+from .._inference._engines import make_engine
+from .._inference._factor_graph import log_table
+from .._static._base import BaseNetwork
+from .._static._evidence import check_node, encode
+from .._static._kinds import is_countable
+from ._model import MarkovModel, choose_objective
 
 Clique = tuple[Hashable, ...]
 

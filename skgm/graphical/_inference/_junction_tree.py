@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from .._data import Array, check_real
-from .._jit import junction
-from .._jit.junction import Tables
-from .._training import parallel_map
+from ..._data import Array, check_real
+from ..._jit import junction
+from ..._jit.junction import Tables
+from ..._training import parallel_map
+from ._cliques import Tree
 from ._factor_graph import Engine
-from ._junction_plan import Tree
 
 MEMORY_LIMIT = 2**30
 

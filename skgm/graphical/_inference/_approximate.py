@@ -20,10 +20,10 @@ import networkx as nx
 import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
-from .._data import Array, check_integer, check_real, make_rng
-from .._jit import constraints, loopy
-from .._jit.gibbs import gibbs
-from .._training import parallel_map, warn
+from ..._data import Array, check_integer, check_real, make_rng
+from ..._jit import constraints, loopy
+from ..._jit.gibbs import gibbs
+from ..._training import parallel_map, warn
 from ._factor_graph import Engine, Scopes
 
 _N_CHAINS = 8

@@ -9,11 +9,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import Array
-from ._columns import brief
-from ._engines import make_engine
-from ._evidence import Evidence, States
-from ._factor_graph import Engine, log_table
+from ..._data import Array
+from .._columns import brief
+from .._inference._engines import make_engine
+from .._inference._factor_graph import Engine, log_table
+from .._static._evidence import Evidence, States
+from .._static._network import check_possible, map_blocks
 from ._gaussians import (
     LARGEST_GROUP,
     Conditioned,
@@ -22,7 +23,6 @@ from ._gaussians import (
     LinearGaussian,
     find_groups,
 )
-from ._network import check_possible, map_blocks
 
 
 class NetworkModel:

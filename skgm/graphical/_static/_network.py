@@ -8,8 +8,8 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from .._data import Array
-from .._training import parallel_map
+from ..._data import Array
+from ..._training import parallel_map
 from ._evidence import Evidence, States
 
 _BLOCK_CELLS = 2_000_000

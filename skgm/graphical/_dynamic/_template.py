@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, check_alphabet, check_names
-from .._emissions import Emission
-from ..sequence import Stream
-from ..sequence._custom_hmm import CustomHMM, check_frozen_together
-from ..sequence._stream_spec import find_places
-from ._dynamic_plan import MAX_STATES, Family, Plan, Step, compile_plan
-from ._local_set import Locals, make_locals
-from ._nodes import Node, Nodes, check_structure, first_frame, replace, split_parent
+from ..._data import Array, check_alphabet, check_names
+from ..._emissions import Emission
+from ...sequence import Stream
+from ...sequence._custom_hmm import CustomHMM, check_frozen_together
+from ...sequence._stream_spec import find_places
+from .._local_set import Locals, make_locals
+from .._nodes import Node, Nodes, check_structure, first_frame, replace, split_parent
+from ._state_space import MAX_STATES, Family, StateSpace, Step, compile_space
 
 # A table's key is (node, whether it is that of the first frames).
 Key = tuple[Any, bool]
@@ -177,7 +177,7 @@ class Template:
         size = self.sizes[name]
         return np.vstack([tables[k].table.reshape(-1, size) for k in self.keys(name)])
 
-    def plan(self, tables: Locals, keep: Collection[Any] = ()) -> Plan:
+    def state_space(self, tables: Locals, keep: Collection[Any] = ()) -> StateSpace:
         """Compile a chain whose states hold the nodes in `keep`, among others.
 
         An observed node with no children is an emission, and no part of the chain.
@@ -204,7 +204,7 @@ class Template:
             )
             for name in chained
         )
-        return compile_plan(steps, tuple(item for item in depths.items() if item[1]))
+        return compile_space(steps, tuple(item for item in depths.items() if item[1]))
 
     # Emissions
 
@@ -214,9 +214,9 @@ class Template:
         return {n: _stream(node) for n, node in nodes if node.emission is not None}
 
     @cached_property
-    def banks(self) -> dict[Any, Any]:
+    def emitters(self) -> dict[Any, Any]:
         """For each emission, the HMM with a state for each of its rows."""
-        banks = {}
+        emitters = {}
         for name, stream in self.streams.items():
             if (n_rows := sum(self.families[name].counts(self.sizes))) > MAX_STATES:
                 raise ValueError(
@@ -224,45 +224,45 @@ class Template:
                     f"limit is {MAX_STATES:,}. Give it fewer parents, or tie them "
                     "through a deterministic node."
                 )
-            banks[name] = stream._alone(n_rows)
-            banks[name].n_features_in_ = len(self.columns[name])
-        return banks
+            emitters[name] = stream._alone(n_rows)
+            emitters[name].n_features_in_ = len(self.columns[name])
+        return emitters
 
     def given(self, name: Any, arrays: Any) -> dict[str, Any]:
         """Check an emission's arrays by name, and join their axes for the parents."""
-        names = self.banks[name]._emission_names()
+        names = self.emitters[name]._emission_names()
         if not isinstance(arrays, Mapping) or arrays.keys() - set(names):
             shown = list(arrays) if isinstance(arrays, Mapping) else arrays
             raise ValueError(f"Node {name!r} takes a dict of {names}, not {shown!r}.")
         shape = tuple(self.sizes[parent] for parent, _ in self.families[name].parents)
         result, size = dict(arrays), math.prod(shape)
-        for key in self.banks[name]._state_axes().keys() & arrays.keys():
+        for key in self.emitters[name]._state_axes().keys() & arrays.keys():
             own = np.shape(arrays[key])
             if len(shape) > 1 and own[: len(shape)] == shape and own[0] != size:
                 result[key] = np.reshape(arrays[key], (size, *own[len(shape) :]))
         return result
 
     def emission(self, name: Any, arrays: Any) -> Emission:
-        arrays, bank = self.given(name, arrays), self.banks[name]
-        if lacking := [key for key in bank._emission_names() if key not in arrays]:
+        arrays, emitter = self.given(name, arrays), self.emitters[name]
+        if lacking := [key for key in emitter._emission_names() if key not in arrays]:
             raise ValueError(f"Node {name!r} also needs {lacking}.")
         try:
-            return bank._build_emission(arrays)
+            return emitter._build_emission(arrays)
         except ValueError as error:
             raise ValueError(f"In node {name!r}: {error}") from error
 
     def frozen(self) -> frozenset[str]:
         """Return the emissions' frozen arrays, named as `Part` names them."""
         result: set[str] = set()
-        for name, bank in self.banks.items():
-            node, names = self.nodes[name], bank._emission_names()
-            groups = {key: (key,) for key in names} | bank._name_groups()
+        for name, emitter in self.emitters.items():
+            node, names = self.nodes[name], emitter._emission_names()
+            groups = {key: (key,) for key in names} | emitter._name_groups()
             chosen = node.frozen or ()
             if chosen is True and not (chosen := list(node.init or ())):
                 raise ValueError(f"Node {name!r} is frozen, so it needs an init.")
             chosen = check_names(chosen, f"frozen of {name!r}", groups)
             own = frozenset(key for group in chosen for key in groups[group])
-            if isinstance(bank, CustomHMM):
+            if isinstance(emitter, CustomHMM):
                 check_frozen_together(names, own)
             result |= {f"{name}_{key}" for key in own}
         return frozenset(result)

@@ -20,7 +20,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array
+from ..._data import Array
 
 Scopes = tuple[tuple[int, ...], ...]
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .._data import Array
-from ._columns import Column
+from ..._data import Array
+from .._columns import Column
 
 _MOST_CODES = 20
 # With fewer rows for each value, a table cannot be estimated.

@@ -10,9 +10,9 @@ from typing import Any, NamedTuple
 import networkx as nx
 import numpy as np
 
-from .._data import Array
-from .._jit.linear_network import condition
-from ._evidence import Evidence
+from ..._data import Array
+from ..._jit.linear_network import condition
+from .._static._evidence import Evidence
 
 PARAMETERS = "intercepts", "coefs", "variances"
 

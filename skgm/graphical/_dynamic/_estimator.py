@@ -11,8 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import TransformerMixin
 
-from .._base import NamedParts, atomic, by_partition
-from .._data import (
+from ..._base import NamedParts, atomic, by_partition
+from ..._data import (
     Array,
     FrameOutputMixin,
     Sequences,
@@ -22,12 +22,13 @@ from .._data import (
     labelled,
     ragged,
 )
-from .._training import Tolerance, parallel_map
-from ._dynamic_inference import DynamicInference
-from ._dynamic_model import DynamicModel
-from ._dynamic_start import has_values
-from ._dynamic_template import check_template, find_columns
-from ._nodes import Node, split_parent
+from ..._training import Tolerance, parallel_map
+from .._bayesian._estimator import BayesianNetwork
+from .._nodes import Node, split_parent
+from ._inference import DynamicInference
+from ._model import DynamicModel
+from ._start import has_values
+from ._template import check_template, find_columns
 
 
 class DynamicBayesianNetwork(  # type: ignore[call-arg]
@@ -199,10 +200,10 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
                 if lacking := [n for n in lacking if wanted[n].share not in shared]:
                     raise TypeError(f"from_params also needs {kind} for {lacking}.")
             arrays[kind] = own
-        _refuse_others("emissions", emissions or {}, template.banks)
+        _refuse_others("emissions", emissions or {}, template.emitters)
         arrays["emissions"] = {
             name: {**(nodes[name].init or {}), **(emissions or {}).get(name, {})}
-            for name in template.banks
+            for name in template.emitters
         }
         return model._adopt(arrays, len(labels))
 
@@ -319,12 +320,12 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         path = np.concatenate(
             [model.chain.sample_given_length(n_frames, rng) for _ in range(n_samples)]
         )
-        edges = model.plan.edges_along(path, np.arange(n_samples + 1) * n_frames)
+        edges = model.space.edges_along(path, np.arange(n_samples + 1) * n_frames)
         states = self._read_routes(model, model.chain.draw_routes(edges, rng), node)
         frames = self._with_tokens(model.emission.sample(path, rng))
         return ragged(np.split(frames, n_samples)), ragged(np.split(states, n_samples))
 
-    def unroll(self, n_frames: int) -> Any:
+    def unroll(self, n_frames: int) -> BayesianNetwork:
         """Write a template of discrete nodes out as a static network.
 
         Parameters
@@ -336,13 +337,12 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
         BayesianNetwork
             Node "a" in frame 3 is "a_3". `end` is not included: it is evidence.
         """
-        from ._bayesian_network import BayesianNetwork
-
         model = self._model()
         template, nodes, tables = model.template, [], {}
-        if template.banks:
+        if template.emitters:
             raise ValueError(
-                f"unroll needs discrete nodes, and {[*template.banks]} have emissions."
+                f"unroll needs discrete nodes, and {[*template.emitters]} have "
+                "emissions."
             )
         for t in range(check_integer(n_frames, "n_frames")):
             for name, family in template.families.items():

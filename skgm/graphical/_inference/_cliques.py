@@ -8,8 +8,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from .._data import Array
-from .._jit.junction import CliqueLayout
+from ..._data import Array
+from ..._jit.junction import CliqueLayout
 from ._factor_graph import Scopes
 from ._triangulate import junction_tree, moralize, triangulate
 

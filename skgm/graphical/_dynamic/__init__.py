@@ -1,0 +1,1 @@
+"""The dynamic Bayesian network: a template, compiled into a Markov chain."""

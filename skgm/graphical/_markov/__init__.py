@@ -1,0 +1,1 @@
+"""The Markov network and its training."""

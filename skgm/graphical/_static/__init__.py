@@ -1,0 +1,1 @@
+"""What Bayesian and Markov networks share: reading a table, and answering queries."""
