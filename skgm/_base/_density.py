@@ -19,7 +19,7 @@ from .._data import (
     make_rng,
     map_rows,
 )
-from .._training import Constraints, Fit, blend, collect
+from .._training import Constraints, Fit, ParameterMap, blend, collect
 from ._em import BaseEM, M
 from ._estimator import atomic, by_partition
 from ._likelihood import LikelihoodMixin
@@ -158,6 +158,9 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
 
     def _n_parameters(self) -> int:
         return self._model().n_parameters(self._frozen())
+
+    def _parameter_map(self) -> ParameterMap:
+        return ParameterMap(self._model(), self._build, self._frozen())
 
     def _rng(self, random_state: Any) -> np.random.Generator:
         return make_rng(self.random_state if random_state is None else random_state)

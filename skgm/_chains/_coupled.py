@@ -10,7 +10,13 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from .._data import Array, check_distribution
-from .._training import Constraints, Statistics, reestimate
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    Table,
+    reestimate,
+)
 from ._markov import MarkovChain
 
 # The choice of parent is hidden too. Its own EM steps need no pass over the data.
@@ -85,9 +91,8 @@ class CoupledChains(MarkovChain):
         return self.members @ ratios[:, :, None] * tables * coupling[..., None, None]
 
     def update(self, statistics: Statistics, constraints: Constraints) -> CoupledChains:
-        starts, tables, coupling = self.starts, self.tables, self.coupling
-        if "startprob" not in constraints.frozen:
-            starts = reestimate(self.members @ statistics["starts"][0], starts)
+        tables, coupling = self.tables, self.coupling
+        starts = self._start_table.update(statistics, constraints)
         moves = self._moves(statistics)
         for _ in range(_SWITCH_STEPS):
             counts = self._by_parent(moves, tables, coupling)[0]
@@ -97,21 +102,26 @@ class CoupledChains(MarkovChain):
                 coupling = reestimate(counts.sum(axis=(2, 3)), coupling)
         return CoupledChains(starts, tables, coupling)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        used = self.starts, self.tables[self.coupling > 0], self.coupling
-        return sum(
-            int((np.count_nonzero(array, axis=-1) - 1).sum())
-            for name, array in zip(self.names, used)
-            if name not in frozen
-        )
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        def moves(statistics: Statistics) -> Array:
+            return self._by_parent(self._moves(statistics), self.tables, self.coupling)
 
-    def gradient(self, statistics: Statistics, name: str = "transmat") -> Array:
-        """Differentiate by the logit of each positive entry of one array."""
-        counts = self._by_parent(self._moves(statistics), self.tables, self.coupling)
-        if name == "coupling":
-            counts = counts.sum(axis=(3, 4))
-        array = self.arrays()[name]
-        return (counts - counts.sum(axis=-1, keepdims=True) * array)[:, array > 0]
+        tables = Table("transmat", self.tables, moves)
+        coupling = Table("coupling", self.coupling, lambda s: moves(s).sum(axis=(3, 4)))
+        unused = (self.coupling == 0)[..., None, None]
+        return [
+            tables.parameter(
+                entries=np.flatnonzero(self.tables), fixed=unused, is_transition=True
+            ),
+            coupling.parameter(
+                entries=np.flatnonzero(self.coupling), is_transition=True
+            ),
+            self._start_table.parameter(kind=""),
+        ]
 
-    def gradient_labels(self, name: str = "transmat") -> list[str]:
-        return ["_".join(map(str, at)) for at in np.argwhere(self.arrays()[name])]
+    @property
+    def _start_table(self) -> Table:
+        def counts(statistics: Statistics) -> Array:
+            return np.tensordot(statistics["starts"], self.members, (1, 2))
+
+        return Table("startprob", self.starts, counts)

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from scipy.special import betainc, betaln, gammainc, gammaln, xlogy
 
 from .._data import Array, check_distribution, check_parameter
-from .._training import Constraints, Statistics, reestimate
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    Table,
+    draw_rows,
+    index_labels,
+    reestimate,
+)
 from ._trellis import safe_log
 
 DURATION_NAMES = {
@@ -154,30 +163,46 @@ class Durations:
                 total += logs[logs > -np.inf].sum() / logs.shape[1]
         return self.prior * constraints.one_frame * total
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        sizes = {name: np.count_nonzero(value) for name, value in self.values.items()}
-        if self.family == "free":
-            sizes["durationprob"] -= len(self.table)
-        return int(sum(size for name, size in sizes.items() if name not in frozen))
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        def by_mean(statistics: Statistics, _: bool) -> Array:
+            frames, segments = self._totals(statistics)
+            spread = 1 if self.shapes is None else 1 + self.extra / self.shapes
+            return (frames - segments * self.extra) / spread
 
-    def gradient(self, statistics: Statistics) -> Array:
-        """Differentiate by the logits of a free table, or else by log(mean - 1)."""
-        if self.family == "free":
-            counts = statistics["lengths"]
-            by_logit = counts - counts.sum(axis=2, keepdims=True) * self.table
-            return by_logit.reshape(len(counts), -1)
-        frames, segments = self._totals(statistics)
-        spread = 1 if self.shapes is None else 1 + self.extra / self.shapes
-        return (frames - segments * self.extra) / spread
+        def by_shape(statistics: Statistics, _: bool) -> Array:
+            # The last length's probability has no derivative in closed form.
+            trials = np.outer(np.exp([1e-5, -1e-5]), self.values["duration_shapes"])
+            above, below = np.log(length_table(self.extra, trials, self.longest))
+            return (statistics["lengths"] * (above - below)).sum(axis=2) / 2e-5
 
-    def gradient_labels(self) -> list[str]:
-        shape = self.table.shape if self.family == "free" else self.table.shape[:1]
-        return ["_".join(map(str, index)) for index in np.ndindex(shape)]
+        def by_tail(statistics: Statistics, _: bool) -> Array:
+            tails = statistics["tails"]
+            return tails[..., 0] - tails.sum(axis=2) * self.stay
+
+        def each(name: str, value: Array) -> Parameter:
+            if name == "durationprob":
+                return Table(name, value, "lengths").parameter(kind="durations")
+            gradient, bounds, kind = {
+                "duration_means": (by_mean, (1.0, np.inf), "durations"),
+                "duration_shapes": (by_shape, (0.0, np.inf), ""),
+                "tailprob": (by_tail, (0.0, 1.0), ""),
+            }[name]
+            return Parameter(
+                name,
+                value,
+                gradient,
+                bounds=bounds,
+                linked=True,
+                fixed=value == 0,
+                kind=kind,
+                labels=lambda _: index_labels(value.shape),
+            )
+
+        return [
+            replace(each(*item), is_transition=True) for item in self.values.items()
+        ]
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
-        lengths = np.empty(len(states), int)
-        for state in np.unique(states):
-            row, own = self.table[state], states == state
-            lengths[own] = 1 + rng.choice(len(row), own.sum(), p=row / row.sum())
+        lengths = 1 + draw_rows(self.table, states, rng)
         tails = rng.geometric(1 - self.stay[states]) - 1
         return lengths + tails * (lengths == self.longest)

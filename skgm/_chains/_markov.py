@@ -9,7 +9,13 @@ import numpy as np
 
 from .._data import Array, Sequences, check_distribution, check_parameter
 from .._jit import edge_chain
-from .._training import Constraints, Statistics, reestimate
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    Table,
+    reestimate,
+)
 from ._trellis import Graph, LogTrellis, safe_log
 
 _LONGEST_DRAW = 10_000_000
@@ -183,24 +189,25 @@ class MarkovChain:
         rows = reestimate(counts, np.column_stack([self.transmat, self.endprob]))
         return MarkovChain(startprob, rows[:, :-1].copy(), rows[:, -1].copy())
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        total = 0 if "startprob" in frozen else np.count_nonzero(self.startprob) - 1
-        if "transmat" not in frozen:
-            choices = np.count_nonzero(self.transmat, axis=1)
-            if "endprob" not in frozen:
-                choices += self.endprob > 0
-            total += np.maximum(choices - 1, 0).sum()
-        return int(total)
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        sources, targets = self.graph.sources, self.graph.targets
 
-    def gradient(self, statistics: Statistics) -> Array:
-        """Differentiate by the logit of each edge, in the order of `graph.sources`."""
-        counts, sources = statistics["transitions"], self.graph.sources
-        leaving = statistics["exits"].copy()
-        np.add.at(leaving.T, sources, counts.T)
-        return counts - leaving[:, sources] * self.graph.probabilities
+        def by_edge(statistics: Statistics, _: bool) -> Array:
+            counts, leaving = statistics["transitions"], statistics["exits"].copy()
+            np.add.at(leaving.T, sources, counts.T)
+            return counts - leaving[:, sources] * self.graph.probabilities
 
-    def gradient_labels(self) -> list[str]:
-        return [f"{i}_{j}" for i, j in zip(self.graph.sources, self.graph.targets)]
+        moves = Parameter(
+            "transmat",
+            self.transmat,
+            by_edge,
+            "simplex",
+            entries=sources * self.n_states + targets,
+            rest=("endprob", self.endprob),
+            labels=lambda _: [f"{i}_{j}" for i, j in zip(sources, targets)],
+            is_transition=True,
+        )
+        return [moves, Table("startprob", self.startprob, "starts").parameter(kind="")]
 
     # Sampling
 

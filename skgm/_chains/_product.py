@@ -13,7 +13,12 @@ import numpy as np
 from .._data import Array, check_parameter
 from .._jit import product_chain as kernels
 from .._jit import softmax
-from .._training import Constraints, Statistics
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    Table,
+)
 from ._markov import MarkovChain
 from ._trellis import safe_log
 
@@ -158,12 +163,31 @@ class ProductChain:
             [c.update(own, constraints) for c, own in self._each(statistics)]
         )
 
-    def gradient(self, statistics: Statistics) -> Array:
-        return np.hstack([c.gradient(own) for c, own in self._each(statistics)])
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        arrays, width = self.arrays(), self.live.shape[1]
+        edges = [
+            (m, i, j)
+            for m, chain in enumerate(self.chains)
+            for i, j in zip(chain.graph.sources, chain.graph.targets)
+        ]
 
-    def gradient_labels(self) -> list[str]:
-        chains = enumerate(self.chains)
-        return [f"{m}_{edge}" for m, c in chains for edge in c.gradient_labels()]
+        def by_edge(statistics: Statistics, _: bool) -> Array:
+            pairs = self._each(statistics)
+            return np.hstack([c.parameters()[0].derivatives(own) for c, own in pairs])
+
+        moves = Parameter(
+            "transmat",
+            self.transmat,
+            by_edge,
+            "simplex",
+            entries=np.array(edges) @ [width**2, width, 1],
+            labels=lambda _: [f"{m}_{i}_{j}" for m, i, j in edges],
+            is_transition=True,
+        )
+        starts = Table(
+            "startprob", arrays["startprob"], lambda s: self.by_chain(s["starts"])
+        )
+        return [moves, starts.parameter(kind="")]
 
     def pairs(self, shares: Array, across: Array | None = None) -> Array:
         """Return P(two units at once), given their marginals (..., n_units).

@@ -8,7 +8,11 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import Constraints, Statistics
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+)
 from ._covariance import Covariance
 from ._emission import Emission
 from ._gaussians import Gaussians
@@ -102,25 +106,24 @@ class Additive(Emission):
         """
         return np.stack([shares[u].T @ self.means[u] for u in self.layout.units], 1)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        n_free = len(self.means) - len(self.layout.units) + 1
-        n_means = 0 if "means" in frozen else n_free * self.means.shape[1]
-        return n_means + self.noise.n_parameters(frozen)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        if name == "means":
-            gradient = self.noise.mean_gradient(statistics["first"], natural)
-        else:
-            n_frames = self._n_frames(statistics)
-            gradient = self.noise.gradient(n_frames, statistics["second"], natural)
-        return gradient.reshape(len(gradient), -1)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        units = np.argwhere(self.layout.live)
-        return {
-            "means": [f"{m}_{k}_{feature}" for m, k in units for feature in features],
-            "covariances": self.noise.gradient_labels(["noise"], features),
-        }
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        live, size = self.layout.live, self.means.shape[1]
+        means = Parameter(
+            "means",
+            self.layout.padded(self.means),
+            lambda statistics, n: self.noise.mean_gradient(statistics["first"], n),
+            entries=np.flatnonzero(live.repeat(size)),
+            labels=lambda fs: [
+                f"{m}_{k}_{f}" for m, k in np.argwhere(live) for f in fs
+            ],
+            # A constant can pass from chain to chain.
+            n_redundant=(len(live) - 1) * size,
+        )
+        noise = self.noise.parameters((size,), lambda: ["noise"], frozen)
+        return [
+            means,
+            *(p.reading(lambda s: s | {"counts": self._n_frames(s)}) for p in noise),
+        ]
 
     def units_of(self, states: Array) -> Array:
         return states + np.array([units.start for units in self.layout.units])
@@ -175,8 +178,8 @@ class SummedSources(Additive):
             result += (pull @ matrices[units]).swapaxes(0, 1)
         return result
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return Gaussians(self.means, self.noise).n_parameters(frozen)
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        return Gaussians(self.means, self.noise).parameters(frozen)
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         sources = Gaussians(self.means, self.noise)

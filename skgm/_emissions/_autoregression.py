@@ -65,6 +65,10 @@ class Autoregressions(Regressions):
             "feature_variances": self.design.variance,
         }
 
+    def _public_places(self) -> Array:
+        shape = by_lag(self.coefs).shape
+        return side_by_side(np.arange(self.coefs.size).reshape(shape))
+
     def regressor_labels(self, features: list[str]) -> list[str]:
         return [f"{name}_lag{lag}" for lag in self.design.lags for name in features]
 

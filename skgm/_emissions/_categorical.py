@@ -11,7 +11,14 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit import aligned
 from .._jit import symbols as kernels
-from .._training import Constraints, ExtendedStep, Statistics, reestimate, segment_sums
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    Table,
+    draw_rows,
+    segment_sums,
+)
 from ._emission import Emission
 
 # As a share of the uniform probability. Rarer symbols would swamp a score space.
@@ -32,6 +39,7 @@ class Categorical(Emission):
     ) -> None:
         self.emissionprob, self.smoothing = emissionprob, smoothing
         self.n_states, self.n_symbols = emissionprob.shape
+        self._table = Table("emissionprob", emissionprob, "symbols", smoothing)
         self.tokens: Sequence[Any] = range(self.n_symbols) if tokens is None else tokens
 
     @cached_property
@@ -73,24 +81,11 @@ class Categorical(Emission):
         }
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Categorical:
-        if "emissionprob" in constraints.frozen:
-            return self
-        added = self.smoothing * constraints.one_frame * (self.emissionprob > 0)
-        shares = reestimate(statistics["symbols"][0] + added, self.emissionprob)
-        return Categorical(np.ascontiguousarray(shares), self.smoothing, self.tokens)
+        shares = self._table.update(statistics, constraints)
+        return Categorical(shares, self.smoothing, self.tokens)
 
-    def discriminate(
-        self,
-        numerator: Statistics,
-        denominator: Statistics,
-        constraints: Constraints,
-        step: ExtendedStep,
-    ) -> Categorical:
-        if "emissionprob" in constraints.frozen:
-            return self
-        own, rivals = numerator["symbols"][0], denominator["symbols"][0]
-        shares = step.probabilities(own, rivals, self.emissionprob)
-        return Categorical(np.ascontiguousarray(shares), self.smoothing, self.tokens)
+    def discriminate(self, *step: Any) -> Categorical:
+        return Categorical(self._table.discriminate(*step), self.smoothing, self.tokens)
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
         counts = statistics["counts"]
@@ -109,23 +104,15 @@ class Categorical(Emission):
         return frames
 
     def log_prior(self, constraints: Constraints) -> float:
-        if not self.smoothing or "emissionprob" in constraints.frozen:
-            return 0.0
-        total = self._logs.sum(where=self._logs > -np.inf)
-        return float(self.smoothing * constraints.one_frame * total)
+        return self._table.log_prior(constraints)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        if "emissionprob" in frozen:
-            return 0
-        seen = self.emissionprob[:, : len(self.tokens)]
-        return int(np.count_nonzero(seen)) - self.n_states
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        def labels(_: list[str]) -> list[str]:
+            own = self.symbol_labels()
+            return [f"{k}_{label}" for k in range(self.n_states) for label in own]
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        symbols = statistics["symbols"]
-        by_logit = symbols - symbols.sum(axis=2, keepdims=True) * self.emissionprob
-        if natural:
-            by_logit /= self.units
-        return by_logit.reshape(len(symbols), -1)
+        unseen = np.arange(self.n_symbols) >= len(self.tokens)
+        return [self._table.parameter(lambda: self.units, fixed=unseen, labels=labels)]
 
     @property
     def units(self) -> Array:
@@ -135,16 +122,6 @@ class Categorical(Emission):
     def symbol_labels(self) -> list[str]:
         return [*map(str, self.tokens), "<unseen>"][: self.n_symbols]
 
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        labels, states = self.symbol_labels(), range(self.n_states)
-        return {"emissionprob": [f"{k}_{label}" for k in states for label in labels]}
-
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         """Draw codes of shape (n_frames, 1), never that of unseen tokens."""
-        codes = np.empty((len(states), 1), np.intp)
-        for state in np.unique(states):
-            shares, here = self.emissionprob[state, : len(self.tokens)], states == state
-            codes[here, 0] = rng.choice(
-                len(shares), here.sum(), p=shares / shares.sum()
-            )
-        return codes
+        return draw_rows(self.emissionprob[:, : len(self.tokens)], states, rng)[:, None]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
@@ -12,7 +13,7 @@ from scipy.linalg.lapack import dtrtri
 from sklearn.base import BaseEstimator
 
 from .._data import Array
-from .._training import Constraints
+from .._training import Constraints, Parameter, Statistics
 from ._scoring import Scorer, upper_triangle
 
 
@@ -69,9 +70,9 @@ class Covariance(ABC):
     def take(self, gaussians: Array) -> Self:
         """Select or repeat Gaussians."""
 
-    @abstractmethod
     def n_parameters(self, frozen: frozenset[str]) -> int:
-        """Count the free parameters."""
+        """Count the free parameters of a structure that has several arrays."""
+        raise NotImplementedError
 
     @abstractmethod
     def gradient(self, counts: Array, second: Array, natural: bool) -> Array:
@@ -80,6 +81,50 @@ class Covariance(ABC):
     @abstractmethod
     def gradient_labels(self, gaussians: list[str], features: list[str]) -> list[str]:
         """Label the columns of `gradient`."""
+
+    def layout(self, shape: tuple[int, ...]) -> list[tuple[str, Array | None]]:
+        """List the arrays that `gradient` runs over, each with its `entries`."""
+        return [(name, None) for name in self.names]
+
+    def parameters(
+        self,
+        shape: tuple[int, ...],
+        owners: Callable[[], list[str]],
+        frozen: frozenset[str],
+    ) -> list[Parameter]:
+        """Describe the arrays. `owners` labels the Gaussians."""
+        arrays, found, start = self.arrays(shape), [], 0
+
+        def part(name: str, entries: Array | None, own: slice) -> Parameter:
+            def gradient(statistics: Statistics, natural: bool) -> Array:
+                counts, second = statistics["counts"], statistics["second"]
+                rows = self.gradient(counts, second, natural)
+                return rows.reshape(len(rows), -1)[:, own]
+
+            is_variance = name in ("covariances", "noise_variance")
+            return Parameter(
+                name,
+                arrays[name],
+                gradient,
+                "covariance" if is_variance and entries is not None else "entries",
+                (0.0 if is_variance else -np.inf, np.inf),
+                entries=entries,
+                kind="covariances",
+                labels=lambda features: self.gradient_labels(owners(), features)[own],
+            )
+
+        for name, entries in self.layout(shape):
+            size = arrays[name].size if entries is None else len(entries)
+            found.append(part(name, entries, slice(start, start + size)))
+            start += size
+        if len(found) == 1:
+            return found
+        free = [k for k, p in enumerate(found) if p.name not in frozen]
+        excess = sum(p.count(frozen) for p in found) - self.n_parameters(frozen)
+        for k in sorted(free, key=lambda k: -found[k].value.size):
+            own = min(excess, found[k].count(frozen))
+            found[k], excess = replace(found[k], n_redundant=own), excess - own
+        return found
 
     @property
     def frames_needed(self) -> int:

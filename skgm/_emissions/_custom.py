@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, Sequences, check_parameter
-from .._training import Constraints, Statistics, segment_sums
+from .._training import Constraints, Parameter, Statistics, segment_sums
 from ._emission import Emission
 from ._rates import segment_products
 
@@ -18,7 +18,7 @@ class Custom(Emission):
     closed_form = True
 
     def __init__(self, recipe: Any, parameters: dict[str, Array]) -> None:
-        self.recipe, self.parameters = recipe, parameters
+        self.recipe, self.values = recipe, parameters
         self.n_states = len(next(iter(parameters.values())))
 
     @classmethod
@@ -46,19 +46,17 @@ class Custom(Emission):
 
     @property
     def width(self) -> int:
-        return self.n_states + sum(a[0].size for a in self.parameters.values())
+        return self.n_states + sum(a[0].size for a in self.values.values())
 
     def arrays(self) -> dict[str, Array]:
-        return dict(self.parameters)
+        return dict(self.values)
 
     def score(self, block: Sequences) -> tuple[Array, Any]:
         table = np.zeros((self.n_states, block.n_frames))
         seen = ~np.isnan(block.frames[:, 0])
         if not seen.any():
             return table, None
-        logs = np.asarray(
-            self.recipe.log_densities(block.frames[seen], self.parameters)
-        )
+        logs = np.asarray(self.recipe.log_densities(block.frames[seen], self.values))
         source = f"{type(self.recipe).__name__}.log_densities"
         if logs.shape != (shape := (int(seen.sum()), self.n_states)):
             raise ValueError(
@@ -84,19 +82,19 @@ class Custom(Emission):
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
         counts = statistics["counts"]
-        averages = self._optional("expected_statistics", "partial_fit")(self.parameters)
+        averages = self._optional("expected_statistics", "partial_fit")(self.values)
         sums = counts[..., None] * averages
         return {"counts": counts.copy(), "seen": counts.copy(), "sums": sums}
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Custom:
         seen, sums = statistics["seen"][0], statistics["sums"][0]
         used = seen > 1e-100 * constraints.one_frame
-        if constraints.frozen & self.parameters.keys() or not used.any():
+        if constraints.frozen & self.values.keys() or not used.any():
             return self
         found = self.from_averages(self.recipe, sums[used] / seen[used, None])
-        parameters = {name: array.copy() for name, array in self.parameters.items()}
+        parameters = {name: array.copy() for name, array in self.values.items()}
         for name, array in parameters.items():
-            array[used] = found.parameters[name]
+            array[used] = found.values[name]
         return Custom(self.recipe, parameters)
 
     def _optional(self, method: str, purpose: str) -> Any:
@@ -107,26 +105,26 @@ class Custom(Emission):
         return getattr(self.recipe, method)
 
     def moments(self) -> tuple[Array, Array]:
-        return self._optional("moments", "means and variances")(self.parameters)
+        return self._optional("moments", "means and variances")(self.values)
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         if not np.isnan(block.frames).any():
             return block.frames.copy()
         return super().impute(block, posteriors)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        if frozen & self.parameters.keys():
-            return 0
-        return int(self.recipe.n_parameters(self.parameters))
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        def absent(statistics: Statistics, natural: bool) -> Array:
+            raise ValueError(f"{type(self.recipe).__name__} has no derivatives.")
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        raise ValueError(f"{type(self.recipe).__name__} has no derivatives by {name}.")
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        return {}
+        excess = sum(a.size for a in self.values.values())
+        excess -= int(self.recipe.n_parameters(self.values))
+        return [
+            Parameter(name, value, absent, kind="", n_redundant=excess * (k == 0))
+            for k, (name, value) in enumerate(self.values.items())
+        ]
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
-        frames = self._optional("sample", "drawing")(states, self.parameters, rng)
+        frames = self._optional("sample", "drawing")(states, self.values, rng)
         return np.reshape(frames, (len(states), -1))
 
 

@@ -183,6 +183,9 @@ class DirectedCovariance(Covariance):
         sizes = int(self.edges.sum()), self.noise.size
         return sum(size for name, size in zip(self.names, sizes) if name not in frozen)
 
+    def layout(self, shape: tuple[int, ...]) -> list[tuple[str, Array | None]]:
+        return [("noise_variance", None), ("coefficients", np.flatnonzero(self.edges))]
+
     def gradient(self, counts: Array, second: Array, natural: bool) -> Array:
         """The columns are all residual variances, and then all edges."""
         g, child, parent = np.nonzero(self.edges)

@@ -8,11 +8,11 @@ from typing import Any, Self
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import Constraints, ExtendedStep, Statistics
+from .._training import Constraints, ExtendedStep, Parametric, Statistics
 
 
-class Emission(ABC):
-    """An immutable bank of distributions, one for each state."""
+class Emission(Parametric, ABC):
+    """Immutable distributions, one for each state."""
 
     # Whether one M-step is final, once each frame's state is known.
     closed_form = False
@@ -74,21 +74,6 @@ class Emission(ABC):
     def revive(self, statistics: Statistics, constraints: Constraints) -> Self | None:
         """Propose an emission whose starved components are put back to work."""
         return None
-
-    @abstractmethod
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        """Count the free parameters."""
-
-    @abstractmethod
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        """Return the derivatives (n_segments, n_labels) by one kind of parameter.
-
-        `natural` measures each parameter in the distribution's own units.
-        """
-
-    @abstractmethod
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        """Label the derivatives of each kind of parameter that has any."""
 
     @abstractmethod
     def sample(self, states: Array, rng: np.random.Generator) -> Array:

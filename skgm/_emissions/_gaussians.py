@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
 
 from .._data import Array, Sequences
 from .._jit import gaussian as kernels
 from .._jit import missing
-from .._training import Constraints, ExtendedStep, Statistics, segment_sums
+from .._training import (
+    Constraints,
+    ExtendedStep,
+    Parameter,
+    Statistics,
+    index_labels,
+    segment_sums,
+)
 from ._covariance import Covariance, per_frame
 from ._emission import Emission
 from ._scoring import Expansion, Scorer, centre_of, expands_safely, pooled_moments
@@ -246,32 +252,19 @@ class Gaussians(Emission):
             result.means[heir] += step
         return result
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        n_means = 0 if "means" in frozen else self.means.size
-        return n_means + self.covariance.n_parameters(frozen)
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        def by_means(statistics: Statistics, natural: bool) -> Array:
+            return self.covariance.mean_gradient(statistics["first"], natural)
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        counts = statistics["counts"]
-        if name == "means":
-            gradient = self.covariance.mean_gradient(statistics["first"], natural)
-        else:
-            gradient = self.covariance.gradient(counts, statistics["second"], natural)
-        return gradient.reshape(len(counts), -1)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        gaussians = index_labels(self.shape[:-1])
-        return {
-            "means": [f"{g}_{feature}" for g in gaussians for feature in features],
-            "covariances": self.covariance.gradient_labels(gaussians, features),
-        }
+        owners = partial(index_labels, self.shape[:-1])
+        return [
+            Parameter("means", self.means.reshape(self.shape), by_means),
+            *self.covariance.parameters(self.shape, owners, frozen),
+        ]
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         noise = rng.standard_normal((len(states), self.means.shape[1]))
         return self.means[states] + self.covariance.colour(noise, states)
-
-
-def index_labels(shape: tuple[Any, ...]) -> list[str]:
-    return ["_".join(map(str, index)) for index in np.ndindex(shape)]
 
 
 def _pooled_diagonal(counts: Array, scatter: Array) -> Array:

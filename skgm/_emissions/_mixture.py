@@ -11,13 +11,13 @@ from .._jit import softmax
 from .._training import (
     SMALLEST_PROBABILITY,
     Constraints,
-    ExtendedStep,
+    Parameter,
     Statistics,
-    reestimate,
+    Table,
 )
 from ._cuts import two_groups
 from ._emission import Emission
-from ._gaussians import Gaussians, index_labels
+from ._gaussians import Gaussians
 
 # In frames.
 _STARVED = 0.5
@@ -36,9 +36,13 @@ class Mixture(Emission):
     def width(self) -> int:
         return self.components.width
 
+    @property
+    def _table(self) -> Table:
+        public = self.weights.reshape(self.components.shape[:-1])
+        return Table("weights", public, "counts")
+
     def arrays(self) -> dict[str, Array]:
-        weights = self.weights.reshape(self.components.shape[:-1])
-        return {"weights": weights, **self.components.arrays()}
+        return {"weights": self._table.values, **self.components.arrays()}
 
     def score(self, block: Sequences) -> tuple[Array, Any]:
         """The memo starts with each component's share of its state, frame by frame."""
@@ -55,28 +59,13 @@ class Mixture(Emission):
         return self.components.statistics(block, shares, inner_memo, pooled)
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Mixture:
-        weights = self.weights
-        if "weights" not in constraints.frozen:
-            weights = reestimate(statistics["counts"].reshape(weights.shape), weights)
-        return Mixture(weights, self.components.update(statistics, constraints))
+        weights = self._table.update(statistics, constraints)
+        components = self.components.update(statistics, constraints)
+        return Mixture(weights.reshape(self.weights.shape), components)
 
-    def discriminate(
-        self,
-        numerator: Statistics,
-        denominator: Statistics,
-        constraints: Constraints,
-        step: ExtendedStep,
-    ) -> Mixture:
-        weights = self.weights
-        if "weights" not in constraints.frozen:
-            own, rivals = (
-                s["counts"].reshape(weights.shape) for s in (numerator, denominator)
-            )
-            weights = step.probabilities(own, rivals, weights)
-        components = self.components.discriminate(
-            numerator, denominator, constraints, step
-        )
-        return Mixture(weights, components)
+    def discriminate(self, *step: Any) -> Mixture:
+        weights = self._table.discriminate(*step).reshape(self.weights.shape)
+        return Mixture(weights, self.components.discriminate(*step))
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
         totals = statistics["counts"].reshape(len(self.weights), -1).sum(axis=1)
@@ -147,24 +136,8 @@ class Mixture(Emission):
                 components.means[[donor, heir]] = mean + groups
         return Mixture(weights.reshape(counts.shape), components)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        free = (
-            0
-            if "weights" in frozen
-            else np.count_nonzero(self.weights) - len(self.weights)
-        )
-        return int(free) + self.components.n_parameters(frozen)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        if name != "weights":
-            return self.components.gradient(statistics, name, natural)
-        counts = statistics["counts"].reshape(-1, *self.weights.shape)
-        by_logit = counts - counts.sum(axis=2, keepdims=True) * self.weights
-        return by_logit.reshape(len(counts), -1)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        labels = index_labels(self.components.shape[:-1])
-        return {**self.components.gradient_labels(features), "weights": labels}
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        return [*self.components.parameters(frozen), self._table.parameter()]
 
     def moments(self) -> tuple[Array, Array]:
         means, variances = (

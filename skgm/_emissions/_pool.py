@@ -3,15 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 from scipy.special import logsumexp
 
 from .._data import Array, Sequences
-from .._training import Constraints, ExtendedStep, Statistics, reestimate, segment_sums
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    Table,
+    draw_rows,
+    segment_sums,
+)
 from ._emission import Emission
-from ._gaussians import Gaussians, index_labels
+from ._gaussians import Gaussians
 from ._rates import segment_products
 from ._streams import prefixed, unprefixed
 
@@ -25,6 +33,7 @@ class SharedPool(Emission):
 
     def __init__(self, weights: Array, pool: Gaussians) -> None:
         self.weights, self.pool = weights, pool
+        self._table = Table("weights", weights, "uses")
 
     @property
     def width(self) -> int:
@@ -82,30 +91,15 @@ class SharedPool(Emission):
         return {"counts": counts.copy(), "uses": uses, **inner}
 
     def update(self, statistics: Statistics, constraints: Constraints) -> SharedPool:
-        weights = self.weights
-        if "weights" not in constraints.frozen:
-            weights = reestimate(statistics["uses"][0], weights)
         pool = self.pool.update(unprefixed("pool", statistics), constraints)
-        return SharedPool(weights, pool)
+        return SharedPool(self._table.update(statistics, constraints), pool)
 
     def discriminate(
-        self,
-        numerator: Statistics,
-        denominator: Statistics,
-        constraints: Constraints,
-        step: ExtendedStep,
+        self, numerator: Statistics, denominator: Statistics, *step: Any
     ) -> SharedPool:
-        weights = self.weights
-        if "weights" not in constraints.frozen:
-            own, rivals = numerator["uses"][0], denominator["uses"][0]
-            weights = step.probabilities(own, rivals, weights)
-        pool = self.pool.discriminate(
-            unprefixed("pool", numerator),
-            unprefixed("pool", denominator),
-            constraints,
-            step,
-        )
-        return SharedPool(weights, pool)
+        own, rivals = unprefixed("pool", numerator), unprefixed("pool", denominator)
+        weights = self._table.discriminate(numerator, denominator, *step)
+        return SharedPool(weights, self.pool.discriminate(own, rivals, *step))
 
     def moments(self) -> tuple[Array, Array]:
         means, variances = self.pool.moments()
@@ -121,23 +115,10 @@ class SharedPool(Emission):
         shares = self._share_out(posteriors, memo, block.segments(True))[0]
         return self.pool.impute(block, shares)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        free = int(np.count_nonzero(self.weights)) - len(self.weights)
-        return free * ("weights" not in frozen) + self.pool.n_parameters(frozen)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        if name != "weights":
-            return self.pool.gradient(unprefixed("pool", statistics), name, natural)
-        by_logit = statistics["uses"] - statistics["counts"][..., None] * self.weights
-        return by_logit.reshape(len(by_logit), -1)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        labels = index_labels(self.weights.shape)
-        return {**self.pool.gradient_labels(features), "weights": labels}
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        own = partial(unprefixed, "pool")
+        pool = [p.reading(own) for p in self.pool.parameters(frozen)]
+        return [*pool, self._table.parameter()]
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
-        chosen = np.empty(len(states), np.intp)
-        for state in np.unique(states):
-            shares, here = self.weights[state], states == state
-            chosen[here] = rng.choice(len(shares), here.sum(), p=shares / shares.sum())
-        return self.pool.sample(chosen, rng)
+        return self.pool.sample(draw_rows(self.weights, states, rng), rng)

@@ -87,7 +87,7 @@ class RandomMeans(SegmentEmission):
             )
         return model
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+    def _derivatives(self, name: str, statistics: Statistics, natural: bool) -> Array:
         counts, first, second = np.moveaxis(statistics["averages"], 1, 0)
         n, gains = self._by_count(counts.shape[2] - 1)
         if name == "means":

@@ -10,7 +10,13 @@ import numpy as np
 from scipy.special import gammaln
 
 from .._data import Array, Sequences
-from .._training import Constraints, ExtendedStep, Statistics, segment_sums
+from .._training import (
+    Constraints,
+    ExtendedStep,
+    Parameter,
+    Statistics,
+    segment_sums,
+)
 from ._emission import Emission
 
 # Training stops this far short of ruling a value out, so new data score finitely.
@@ -91,19 +97,15 @@ class Rates(Emission):
         smoothed = {"sums": sums + constant * means, "seen": seen + constant}
         return self.update({k: v[None] for k, v in smoothed.items()}, constraints)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return 0 if self.name in frozen else self.means.size
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        def gradient(statistics: Statistics, natural: bool) -> Array:
+            excess = statistics["sums"] - statistics["seen"] * self.means
+            if natural:
+                excess /= np.sqrt(np.maximum(self.moments()[1], _RAREST_UNIT))
+            return excess
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        """Differentiate by the log of each rate, or the logit of each probability."""
-        excess = statistics["sums"] - statistics["seen"] * self.means
-        if natural:
-            excess /= np.sqrt(np.maximum(self.moments()[1], _RAREST_UNIT))
-        return excess.reshape(len(excess), -1)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        states = range(len(self.means))
-        return {self.name: [f"{k}_{feature}" for k in states for feature in features]}
+        bounds = 0.0, self.largest
+        return [Parameter(self.name, self.means, gradient, bounds=bounds, linked=True)]
 
 
 class Poisson(Rates):

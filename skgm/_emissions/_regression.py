@@ -11,9 +11,16 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit import gaussian as kernels
 from .._jit import missing
-from .._training import Constraints, ExtendedStep, Statistics, segment_sums
+from .._training import (
+    Constraints,
+    ExtendedStep,
+    Parameter,
+    Statistics,
+    index_labels,
+    segment_sums,
+)
 from ._covariance import Covariance, per_frame
-from ._gaussians import Gaussians, index_labels
+from ._gaussians import Gaussians
 from ._scoring import LOG_2PI, centre_of
 
 # Added to a unit diagonal, so that collinear regressors have a solution.
@@ -388,17 +395,36 @@ class Regressions(Gaussians):
     def _free(self) -> Array:
         return np.ones(self.coefs.shape, bool) if self.mask is None else self.mask
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return (
-            self.means.size * ("intercepts" not in frozen)
-            + int(self._free.sum()) * ("coefs" not in frozen)
-            + self.covariance.n_parameters(frozen)
-        )
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        def labels(features: list[str]) -> list[str]:
+            owners, past = (
+                index_labels(self.shape[:-1]),
+                self.regressor_labels(features),
+            )
+            edges: Any = np.argwhere(self._free) if features else []
+            return [f"{owners[g]}_{features[i]}_{past[j]}" for g, i, j in edges]
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        if name != "coefs":
-            name = "means" if name == "intercepts" else name
-            return super().gradient(self._of_residuals(statistics), name, natural)
+        arrays = self.arrays()
+        means, *noise = (
+            p.reading(self._of_residuals) for p in super().parameters(frozen)
+        )
+        return [
+            replace(means, name="intercepts", value=arrays["intercepts"]),
+            Parameter(
+                "coefs",
+                arrays["coefs"],
+                self._by_coefs,
+                entries=self._public_places()[self._free],
+                labels=labels,
+            ),
+            *noise,
+        ]
+
+    def _public_places(self) -> Array:
+        """Return where each coefficient is in the flattened public array."""
+        return np.arange(self.coefs.size).reshape(self.coefs.shape)
+
+    def _by_coefs(self, statistics: Statistics, natural: bool) -> Array:
         size, design, covariance = self.shape[-1], self.design, self.covariance
         cross = statistics["second"][..., :size, size:]
         if not natural:
@@ -410,19 +436,6 @@ class Regressions(Gaussians):
 
     def regressor_labels(self, features: list[str]) -> list[str]:
         return [f"r{column}" for column in range(self.coefs.shape[2])]
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        """`features` names the targets."""
-        plain, owners = super().gradient_labels(features), index_labels(self.shape[:-1])
-        regressors = self.regressor_labels(features)
-        edges: Any = np.argwhere(self._free) if features else []
-        return {
-            "intercepts": plain["means"],
-            "coefs": [
-                f"{owners[g]}_{features[i]}_{regressors[j]}" for g, i, j in edges
-            ],
-            "covariances": plain["covariances"],
-        }
 
     def sample(
         self, states: Array, rng: np.random.Generator, regressors: Array | None = None

@@ -7,6 +7,7 @@ Frames in the tail of a longer segment are independent, and `tails` has their ta
 from __future__ import annotations
 
 from abc import abstractmethod
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -14,9 +15,14 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._jit import segments as kernels
-from .._training import Constraints, ExtendedStep, Statistics
+from .._training import (
+    Constraints,
+    ExtendedStep,
+    Parameter,
+    Statistics,
+)
 from ._emission import Emission
-from ._gaussians import Gaussians, index_labels
+from ._gaussians import Gaussians
 from ._scoring import LOG_2PI
 from ._structures import Diagonal
 
@@ -79,14 +85,19 @@ class SegmentEmission(Emission):
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         return self.draw(states, np.zeros_like(states), np.ones_like(states), rng)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return sum(v.size for name, v in self.arrays().items() if name not in frozen)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        return {
-            name: [f"{i}_{f}" for i in index_labels(value.shape[:-1]) for f in features]
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        return [
+            Parameter(
+                name,
+                value,
+                partial(self._derivatives, name),
+                bounds=(0.0 if "variances" in name else -np.inf, np.inf),
+            )
             for name, value in self.arrays().items()
-        }
+        ]
+
+    def _derivatives(self, name: str, statistics: Statistics, natural: bool) -> Array:
+        raise NotImplementedError
 
 
 class Regions(SegmentEmission):
@@ -137,14 +148,8 @@ class Regions(SegmentEmission):
     def log_prior(self, constraints: Constraints) -> float:
         return self.gaussians.log_prior(constraints)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return self.gaussians.n_parameters(frozen)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        return self.gaussians.gradient(statistics, name, natural)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        return self.gaussians.gradient_labels(features)
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        return self.gaussians.parameters(frozen)
 
     def _index(self, states: Array, ages: Array, lengths: Array) -> Array:
         regions = (2 * ages + 1) * self.n_regions // (2 * lengths)
@@ -257,7 +262,7 @@ class Trends(SegmentEmission):
             variances = np.maximum(variances, constraints.floor)
         return Trends(self.coefficients + step[..., 0].mT, variances)
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
+    def _derivatives(self, name: str, statistics: Statistics, natural: bool) -> Array:
         gram, first, second = self._residuals(statistics)
         if name == "covariances":
             gradient = second / self.variances - gram[:, :, 0, 0]

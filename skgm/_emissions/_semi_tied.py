@@ -215,6 +215,9 @@ class SharedTransforms(Covariance):
         full = size * (size + 1) // 2
         return sum(min(len(m) * own + shared, len(m) * full) for _, m in self._groups)
 
+    def layout(self, shape: tuple[int, ...]) -> list[tuple[str, Array | None]]:
+        return [("covariances", None), ("transforms", None)]
+
     def mean_gradient(self, first: Array, natural: bool) -> Array:
         result = np.empty_like(first)
         for index, members in self._groups:

@@ -8,7 +8,12 @@ from typing import Any
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import Constraints, Statistics, segment_sums
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    segment_sums,
+)
 from .._training._gate import Gate
 from ._emission import Emission
 
@@ -54,15 +59,12 @@ class Softmaxes(Emission):
     def log_prior(self, constraints: Constraints) -> float:
         return self.gate.log_prior(constraints)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        seen = replace(self.gate, allowed=self.gate.allowed[:, : self.n_tokens])
-        return seen.n_parameters(frozen)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        return self.gate.gradient(statistics, name, natural)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        return self.gate.gradient_labels(features)
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        unseen = np.arange(self.gate.allowed.shape[1]) >= self.n_tokens
+        return [
+            replace(p, fixed=p.fixed | unseen.reshape(-1, *[1] * (p.value.ndim - 2)))
+            for p in self.gate.parameters()
+        ]
 
     def probabilities(self, block: Sequences) -> Array:
         """Return those of the known tokens, of shape (n_states, n_frames, n_tokens)."""

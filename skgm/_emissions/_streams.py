@@ -9,7 +9,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import Constraints, ExtendedStep, Statistics, Summary, segment_sums
+from .._training import (
+    Constraints,
+    ExtendedStep,
+    Parameter,
+    Statistics,
+    Summary,
+    segment_sums,
+)
 from ._emission import Emission
 
 
@@ -46,6 +53,21 @@ class Part(NamedTuple):
 
     def own(self, statistics: Statistics) -> Statistics:
         return unprefixed(self.name, statistics)
+
+    def lift(self, inner: Parameter) -> Parameter:
+        """Describe one of this stream's parameters as the whole emission's."""
+
+        def labels(features: list[str]) -> list[str]:
+            own = [features[column] for column in self.columns] if features else []
+            return [f"{self.name}_{label}" for label in inner.column_labels(own)]
+
+        return replace(
+            inner,
+            name=f"{self.name}_{inner.name}",
+            kind=inner.offered_as,
+            labels=labels,
+            gradient=lambda s, n: self.weight * inner.gradient(self.own(s), n),
+        )
 
     def frozen(self, frozen: frozenset[str]) -> frozenset[str]:
         names = self.emission.arrays()
@@ -163,27 +185,12 @@ class Streams(Emission):
             part.emission.impute(part.of(block), posteriors) for part in self.parts
         )
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return sum(p.emission.n_parameters(p.frozen(frozen)) for p in self.parts)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        """Join the derivatives of all parts that have this kind of parameter."""
-        return np.hstack(
-            [
-                part.weight
-                * part.emission.gradient(part.own(statistics), name, natural)
-                for part in self.parts
-                if name in part.emission.gradient_labels([])
-            ]
-        )
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        result: dict[str, list[str]] = {}
-        for part in self.parts:
-            own = [features[column] for column in part.columns] if features else []
-            for kind, labels in part.emission.gradient_labels(own).items():
-                result.setdefault(kind, []).extend(f"{part.name}_{x}" for x in labels)
-        return result
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        return [
+            part.lift(parameter)
+            for part in self.parts
+            for parameter in part.emission.parameters(part.frozen(frozen))
+        ]
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         return self._join(part.emission.sample(states, rng) for part in self.parts)

@@ -66,9 +66,6 @@ class Diagonal(Covariance):
     def take(self, gaussians: Array) -> Self:
         return type(self)(self.values[gaussians])
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return 0 if "covariances" in frozen else self.values.size
-
     def mean_gradient(self, first: Array, natural: bool) -> Array:
         return first / (np.sqrt(self.values) if natural else self.values)
 
@@ -103,9 +100,6 @@ class Spherical(Diagonal):
     def update(self, counts: Array, scatter: Array, constraints: Constraints) -> Self:
         values = _levelled(per_frame(counts, scatter, self.values))
         return type(self)(np.maximum(values, constraints.shared_floor))
-
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return 0 if "covariances" in frozen else len(self.values)
 
     def gradient(self, counts: Array, second: Array, natural: bool) -> Array:
         total = super().gradient(counts, second, natural).sum(axis=-1)
@@ -167,9 +161,9 @@ class Full(Covariance):
     def take(self, gaussians: Array) -> Self:
         return type(self)(self.matrices[gaussians])
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        n_matrices, size, _ = self.matrices.shape
-        return 0 if "covariances" in frozen else n_matrices * size * (size + 1) // 2
+    def layout(self, shape: tuple[int, ...]) -> list[tuple[str, Array | None]]:
+        upper = np.triu(np.ones(self.matrices.shape, bool))
+        return [("covariances", np.flatnonzero(upper))]
 
     def gradient(self, counts: Array, second: Array, natural: bool) -> Array:
         i, j = upper_triangle(self.matrices.shape[1])

@@ -11,7 +11,13 @@ import numpy as np
 from .._chains import Ending, LongPass, MarkovChain
 from .._data import Array, Sequences
 from .._emissions import Emission
-from .._training import Constraints, Statistics, parallel_map, sum_statistics
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    parallel_map,
+    sum_statistics,
+)
 from ._model import Model
 
 # A sequence whose tables would hold more numbers than this is taken in pieces.
@@ -157,15 +163,5 @@ class ChainModel(Model):
         model.chain = self.chain.update(statistics, constraints)
         return model
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return self.chain.n_parameters(frozen) + super().n_parameters(frozen)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        if name == "transmat":
-            return self.chain.gradient(statistics)
-        return super().gradient(statistics, name, natural)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        return super().gradient_labels(features) | {
-            "transmat": self.chain.gradient_labels()
-        }
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        return self.emission.parameters(frozen) + self.chain.parameters()

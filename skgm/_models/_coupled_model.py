@@ -91,12 +91,3 @@ class CoupledModel(ChainModel):
 
     def is_solved_in_one_step(self, data: Sequences) -> bool:
         return False
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        if name == "coupling":
-            return self.chain.gradient(statistics, name)
-        return super().gradient(statistics, name, natural)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        own = {"coupling": self.chain.gradient_labels("coupling")}
-        return super().gradient_labels(features) | own

@@ -16,7 +16,9 @@ from .._jit import driven_chain, edge_chain
 from .._training import (
     Constraints,
     ExtendedStep,
+    Parameter,
     Statistics,
+    Table,
     parallel_map,
     reestimate,
     sum_statistics,
@@ -253,18 +255,15 @@ class DrivenModel(Model):
     def revive(self, statistics: Statistics, constraints: Constraints) -> None:
         return None
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        starts = (np.count_nonzero(self.startprob) - 1) * ("startprob" not in frozen)
-        return (
-            int(starts) + self.gate.n_parameters(frozen) + super().n_parameters(frozen)
-        )
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        def of_targets(inner: Parameter) -> Parameter:
+            if isinstance(self.emission, Softmaxes):
+                return inner
+            return replace(
+                inner,
+                labels=lambda f: inner.column_labels([f[k] for k in self.targets if f]),
+            )
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        owner = self.gate if name in self.gate.names else self.emission
-        return owner.gradient(statistics, name, natural)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        own = features
-        if features and isinstance(self.emission, Regressions):
-            own = [features[column] for column in self.targets]
-        return self.emission.gradient_labels(own) | self.gate.gradient_labels(features)
+        start = Table("startprob", self.startprob, "starts").parameter(kind="")
+        own = map(of_targets, self.emission.parameters(frozen))
+        return [*own, *self.gate.parameters(), start]

@@ -13,7 +13,12 @@ from .._chains._product import Forward, ProductChain
 from .._data import Array, Sequences
 from .._emissions import Gaussians, Tied
 from .._emissions._additive import Additive
-from .._training import Constraints, Statistics, segment_sums
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    segment_sums,
+)
 from ._chain_model import clamp
 from ._model import Model
 
@@ -122,18 +127,8 @@ class FactorialModel(Model):
         model.product = self.product.update(statistics, constraints)
         return model
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        chains = sum(chain.n_parameters(frozen) for chain in self.product.chains)
-        return chains + super().n_parameters(frozen)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        if name == "transmat":
-            return self.product.gradient(statistics)
-        return super().gradient(statistics, name, natural)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        edges = self.product.gradient_labels()
-        return super().gradient_labels(features) | {"transmat": edges}
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        return self.emission.parameters(frozen) + self.product.parameters()
 
 
 class MeanFieldModel(FactorialModel):

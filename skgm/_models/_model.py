@@ -9,10 +9,18 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import Emission
-from .._training import Constraints, ExtendedStep, Statistics, Trainable, segment_sums
+from .._training import (
+    Constraints,
+    ExtendedStep,
+    Parameter,
+    Parametric,
+    Statistics,
+    Trainable,
+    segment_sums,
+)
 
 
-class Model(Trainable):
+class Model(Trainable, Parametric):
     """An immutable density over sequences, built on an emission."""
 
     def __init__(self, emission: Emission) -> None:
@@ -72,15 +80,8 @@ class Model(Trainable):
         emission = self.emission.revive(statistics, constraints)
         return None if emission is None else self.with_emission(emission)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return self.emission.n_parameters(frozen)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        """Return derivatives of the log likelihood, one row a segment."""
-        return self.emission.gradient(statistics, name, natural)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        return self.emission.gradient_labels(features)
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        return self.emission.parameters(frozen)
 
 
 class IndependentModel(Model):

@@ -17,7 +17,11 @@ from .._chains._switching import (
 )
 from .._data import Array, Sequences, check_parameter
 from .._emissions import Emission
-from .._training import Constraints, Statistics
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+)
 from ._dynamics import COEFFICIENTS, NAMES, Dynamics, shapes, square_root
 
 REGIME_NAMES = tuple(name for name in NAMES if not name.endswith("_inputs"))
@@ -195,23 +199,32 @@ class Regimes(Emission):
                 moments[:, : len(noise), : len(noise)] = moments[:, -1:, -1:] * noise
         return result
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return sum(system.n_parameters(frozen) for system in self.systems)
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        first, arrays = self.systems[0], self.arrays()
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        return np.hstack(
-            [s.gradient(own, name, natural) for s, own in self._each(statistics)]
-        )
+        def describe(name: str) -> Parameter:
+            def gradient(statistics: Statistics, natural: bool) -> Array:
+                pairs = self._each(statistics)
+                return np.hstack([s.gradient(own, name, natural) for s, own in pairs])
 
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        labels = self.systems[0].gradient_labels(features)
+            def labels(features: list[str]) -> list[str]:
+                own = first.gradient_labels(features)[name]
+                return [f"{k}_{x}" for k in range(len(self.systems)) for x in own]
+
+            free = np.broadcast_to(first._entries(name), arrays[name].shape)
+            is_noise = name.endswith("_covariance")
+            return Parameter(
+                name,
+                arrays[name],
+                gradient,
+                "covariance" if is_noise else "entries",
+                entries=np.flatnonzero(free),
+                labels=labels,
+            )
+
         # The first kind is the default one, and the offsets are an HMM's means.
-        return {
-            name: [
-                f"{k}_{own}" for k in range(len(self.systems)) for own in labels[name]
-            ]
-            for name in ("observation_offset", *labels)
-        }
+        names = dict.fromkeys(["observation_offset", *first.gradient_labels([])])
+        return [describe(name) for name in names]
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         """Draw the frames of one sequence with the given regimes."""

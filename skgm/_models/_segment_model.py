@@ -11,7 +11,12 @@ from .._chains._durations import Durations
 from .._data import Array, Sequences
 from .._emissions._segments import SegmentEmission, region_bounds, room_of
 from .._jit import segments, semi_markov
-from .._training import Constraints, Statistics, segment_sums
+from .._training import (
+    Constraints,
+    Parameter,
+    Statistics,
+    segment_sums,
+)
 from ._model import Model
 
 # 800 MB.
@@ -154,22 +159,9 @@ class SemiMarkovModel(Model):
     def log_prior(self, constraints: Constraints) -> float:
         return super().log_prior(constraints) + self.durations.log_prior(constraints)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        parts = self.chain, self.durations, self.emission
-        return sum(part.n_parameters(frozen) for part in parts)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        if name == "transmat":
-            return self.chain.gradient(statistics)
-        if name == "durations":
-            return self.durations.gradient(statistics)
-        return super().gradient(statistics, name, natural)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        return super().gradient_labels(features) | {
-            "transmat": self.chain.gradient_labels(),
-            "durations": self.durations.gradient_labels(),
-        }
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        parts = self.emission, self.chain, self.durations
+        return [parameter for part in parts for parameter in part.parameters(frozen)]
 
     def sample(
         self, n_frames: int | None, rng: np.random.Generator

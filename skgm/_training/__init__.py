@@ -5,11 +5,14 @@ from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
 from ._folds import deal_folds, fingerprints
 from ._online import blend
+from ._parameter_map import ParameterMap
+from ._parameters import Parameter, Parametric, index_labels
 from ._shares import fit_shares
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
 from ._stopping import Tolerance, check_tol
 from ._subsample import subsample
 from ._summary import Summary, hash_direction, hash_rank, summarize
+from ._table import Table, draw_rows
 from ._threads import parallel_map, run_jobs, single_threaded_openmp, threads
 from ._warnings import quiet, warn
 
@@ -18,19 +21,25 @@ __all__ = [
     "Constraints",
     "ExtendedStep",
     "Fit",
+    "Parameter",
+    "ParameterMap",
+    "Parametric",
     "Statistics",
     "Summary",
+    "Table",
     "Tolerance",
     "Trainable",
     "blend",
     "check_tol",
     "collect",
     "deal_folds",
+    "draw_rows",
     "fingerprints",
     "fit_shares",
     "floor_share",
     "hash_direction",
     "hash_rank",
+    "index_labels",
     "merge_statistics",
     "parallel_map",
     "quiet",

@@ -9,6 +9,7 @@ import numpy as np
 
 from .._data import Array, Sequences
 from ._constraints import Constraints
+from ._parameters import Parameter
 from ._softmax import log_softmax, newton_step, ridge_of, softmax_sums, with_ones
 from ._statistics import Statistics
 
@@ -117,23 +118,45 @@ class Gate:
         step = other.weights - self.weights
         return replace(self, weights=self.weights + share * step)
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        sizes = zip(self.names, (1, len(self.inputs.columns)))
-        each = sum(size for name, size in sizes if name not in frozen)
-        return int(self.allowed.sum() - len(self.allowed)) * each
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        slope = statistics[f"{self.prefix}gate_slope"][:, self.allowed]
-        if name == self.names[0]:
-            return slope[..., -1]
-        own = slope[..., :-1]
-        if not natural:
-            own = own * self.inputs.scale + slope[..., -1:] * self.inputs.mean
-        return own.reshape(len(own), -1)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         pairs = [f"{i}_{j}" for i, j in np.argwhere(self.allowed)]
-        inputs = [features[k] for k in self.inputs.columns] if features else []
-        return dict(
-            zip(self.names, (pairs, [f"{p}_{x}" for p in pairs for x in inputs]))
+        (intercepts, coefs), inputs = self.arrays().values(), self.inputs
+
+        def slope(statistics: Statistics) -> Array:
+            return statistics[f"{self.prefix}gate_slope"][:, self.allowed]
+
+        def by_coefs(statistics: Statistics, natural: bool) -> Array:
+            own, last = np.split(slope(statistics), [-1], axis=-1)
+            return own if natural else own * inputs.scale + last * inputs.mean
+
+        def labels(features: list[str]) -> list[str]:
+            own = [features[k] for k in inputs.columns] if features else []
+            return [f"{pair}_{name}" for pair in pairs for name in own]
+
+        base = np.arange(self.allowed.shape[1]) == self.bases[:, None]
+        return [
+            Parameter(
+                self.names[0],
+                intercepts,
+                lambda statistics, _: slope(statistics)[..., -1],
+                entries=np.flatnonzero(self.allowed),
+                fixed=base,
+                labels=lambda _: pairs,
+            ),
+            Parameter(
+                self.names[1],
+                coefs,
+                by_coefs,
+                entries=np.flatnonzero(self.allowed[..., None] * np.ones(coefs.shape)),
+                fixed=base[..., None],
+                labels=labels,
+            ),
+        ]
+
+    @property
+    def bases(self) -> Array:
+        """The outcome of each node that the others' log odds are against."""
+        stays = self.prefix == "transition_" and self.allowed.diagonal()
+        return np.where(
+            stays, np.arange(len(self.allowed)), self.allowed.argmax(axis=1)
         )

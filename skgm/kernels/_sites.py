@@ -10,8 +10,8 @@ from scipy.special import factorial
 
 from .._data import Array
 from .._emissions import Categorical, Diagonal, Gaussians, Regressions, Spherical
-from .._emissions._gaussians import index_labels
 from .._jit import jets as kernels
+from .._training import index_labels
 from ._jets import Jets
 
 # Given (frames, out), writes each frame's derivatives of its log density to a row.

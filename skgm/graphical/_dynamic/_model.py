@@ -14,7 +14,7 @@ from ..._emissions import Categorical, Emission, Part, Streams
 from ..._emissions._streams import prefixed
 from ..._models import ChainModel
 from ..._models._coupled_model import ChainStreams
-from ..._training import Constraints, ExtendedStep, Statistics
+from ..._training import Constraints, ExtendedStep, Parameter, Statistics
 from .._local_set import Locals
 from ._state_space import Family, JointChain, StateSpace
 from ._template import Key, Template
@@ -36,11 +36,8 @@ class _Lookup(Categorical):
         rows = self.emissionprob / self.emissionprob.sum(axis=1, keepdims=True)
         return Categorical(rows).moments()
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return 0
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        return {}
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        return []
 
 
 class _Members(list[Any]):

@@ -1,0 +1,95 @@
+"""Every model's vector of parameters, against differences of its own scores."""
+
+from copy import deepcopy
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+from skgm.mixture import GaussianMixture
+from skgm.sequence import (
+    GMMHMM,
+    AutoregressiveHMM,
+    BernoulliHMM,
+    BuriedMarkovModel,
+    CategoricalHMM,
+    FactorialHMM,
+    GaussianHMM,
+    InputOutputHMM,
+    MixedMemoryHMM,
+    MultiStreamHMM,
+    PoissonHMM,
+    SegmentModel,
+    SemiContinuousHMM,
+    Stream,
+)
+from tests.estimators import Row
+from tests.reference import ALL_COVARIANCE_TYPES
+
+STREAMS = {
+    "a": Stream(0, weight=0.5),
+    "b": Stream(1, "poisson"),
+    "c": Stream(2, "categorical"),
+}
+# Each has the count of its free parameters on three features, worked out by hand.
+CASES = [
+    (Row(GaussianHMM(2)), 1 + 2 + 12),
+    (Row(GaussianHMM(2, frozen=["means", "startprob"])), 2 + 6),
+    (Row(GaussianHMM(3, topology="bakis", end="last")), 4 + 18),
+    (Row(GaussianHMM(2, end="last", frozen="endprob")), 1 + 2 + 12),
+    (Row(GMMHMM(2, 2, covariance_type="full")), 3 + 2 + 4 * 9),
+    *(
+        (Row(GaussianMixture(2, covariance_type=k), "table"), None)
+        for k in ALL_COVARIANCE_TYPES
+    ),
+    (Row(PoissonHMM(2), "counts"), 3 + 6),
+    (Row(BernoulliHMM(2), "bits"), 3 + 6),
+    (Row(CategoricalHMM(2), "symbols"), 3 + 2 * 5),
+    (Row(SemiContinuousHMM(2, 3)), 3 + 4 + 18),
+    (Row(MultiStreamHMM(2, STREAMS), "counts"), None),
+    (Row(MixedMemoryHMM(2, 2)), 2 + 8 + 2 + 12),
+    (Row(AutoregressiveHMM(2, lags=2, covariance_type="tied")), 3 + 6 + 36 + 6),
+    (Row(BuriedMarkovModel(2, edge_penalty=0)), 3 + 12 + 6),
+    (Row(InputOutputHMM(2, outputs=0)), 1 + 2 * 3 + 2 * 4),
+    (Row(InputOutputHMM(2, outputs=0, emission="categorical"), "bits"), 1 + 6 + 6),
+    (Row(FactorialHMM((2, 3))), 3 + 8 + 4 * 3 + 6),
+    (Row(SegmentModel(3, max_duration=5)), 2 + 3 + 9 + 18),
+    (
+        Row(SegmentModel(2, segment="trend", duration="free", max_duration=4)),
+        1 + 8 + 18,
+    ),
+    (Row(SegmentModel(2, segment="random-mean", duration="geometric")), 1 + 2 + 18),
+]
+
+
+@pytest.mark.parametrize(
+    ("row", "count"), CASES, ids=lambda v: repr(getattr(v, "estimator", ""))
+)
+def test_gradient_is_exact_away_from_the_origin(row, count):
+    X, _ = row.data()
+    model = row.make(max_iter=1, init="random").fit(X)
+    if count is not None:
+        assert model.aic(X) + 2 * model.score_samples(X).sum() == pytest.approx(
+            2 * count
+        )
+    parameters, data = model._parameter_map(), model._pack(X, reset=False)
+    for name, array in parameters.arrays(parameters.vector).items():
+        assert_allclose(array, getattr(model, f"{name}_"), 1e-9, 1e-12)
+    assert len(set(parameters.names)) == len(parameters.vector)
+
+    def scores(vector):
+        moved = deepcopy(model)
+        for name, array in parameters.arrays(vector).items():
+            setattr(moved, f"{name}_", array)
+        return moved.score_samples(X)
+
+    rng = np.random.default_rng(0)
+    point = parameters.vector + rng.normal(0, 0.05, len(parameters.vector))
+    totals, rows = parameters.scores(point, data)
+    assert_allclose(totals, scores(point))
+    assert_allclose(parameters.gradient(point, data)[1], rows.sum(axis=0), 1e-7, 1e-7)
+    for start, stop in zip(parameters.bounds, parameters.bounds[1:]):
+        step = np.zeros(len(point))
+        step[start:stop] = rng.normal(0, 1e-6, stop - start)
+        expected = (scores(point + step) - scores(point - step)) / 2e-6
+        assert_allclose(rows @ step / 1e-6, expected, 1e-4, 1e-4)
