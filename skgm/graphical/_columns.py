@@ -4,38 +4,54 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Hashable, Iterable, Sequence
+from datetime import date, time, timedelta
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_array
 
-from .._data import Array, is_missing, ragged
+from .._data import Array, is_missing, is_pandas, ragged
 
 # The probability of a category that training lacked, where all models must agree.
 UNSEEN = 1e-6
 # A column with this many values, none of them seen in training, is some other column.
 _MOST_UNSEEN = 10
+# Up to this many whole numbers, or dates, are taken for categories.
+MOST_CODES = 20
 _LARGEST_VALUE = 1e100
 _NUMBER = Real | Decimal | np.bool_
 
 
 class Column:
-    """One column of a table: a pandas Series or a 1-D array."""
+    """One column of a table: a pandas Series, which is quick to code, or a 1-D array.
 
-    def __init__(self, name: Hashable, data: Any) -> None:
-        self.name, self.data = name, data
+    `categories` are those that the column's type declares, if any.
+    """
+
+    def __init__(
+        self, name: Hashable, data: Any, categories: list[Any] | None = None
+    ) -> None:
+        if is_pandas(data):
+            if data.dtype.name == "category":
+                categories = data.cat.categories.tolist()
+        elif data.dtype.kind in "mM":
+            # Finer units would become integers.
+            data = data.astype(f"{data.dtype.kind}8[us]").astype(object)
+        self.name, self.data, self.categories = name, data, categories
+
+    def __getitem__(self, rows: Array) -> Column:
+        return Column(self.name, self.data[rows], self.categories)
 
     @cached_property
     def distinct(self) -> tuple[Array, list[Any]]:
         """Each row's index into the distinct values (-1 if missing), and those."""
         data = self.data
         try:
-            if hasattr(data, "cat"):
-                return np.asarray(data.cat.codes), data.cat.categories.tolist()
-            if hasattr(data, "factorize"):
+            if is_pandas(data) and self.categories is not None:
+                return np.asarray(data.cat.codes), self.categories
+            if is_pandas(data):
                 from pandas import factorize
 
                 # Python's strings are read twice as fast from a bare array.
@@ -78,17 +94,22 @@ class Column:
     @property
     def holds_numbers(self) -> bool:
         """Whether all its values are numbers, and its type does not say categories."""
-        if self._is_numeric or hasattr(self.data, "cat"):
-            return self._is_numeric
-        return all(isinstance(value, _NUMBER) for value in self.distinct[1])
+        return self.categories is None and (
+            self._is_numeric or all(isinstance(v, _NUMBER) for v in self.distinct[1])
+        )
 
     def states(self) -> list[Any]:
         """Return its categories, or else its values in order."""
+        if self.categories is not None:
+            return self.categories
         values = [
             v.item() if isinstance(v, np.generic) else v for v in self.distinct[1]
         ]
-        if hasattr(self.data, "cat"):
-            return values
+        if len(values) > MOST_CODES and isinstance(values[0], date | time | timedelta):
+            raise ValueError(
+                f"Column {self.name!r} holds {len(values)} dates or durations, which "
+                "are neither numbers nor categories. Leave it out, or convert it."
+            )
         try:
             return sorted(values)
         except TypeError:
@@ -173,7 +194,7 @@ class Column:
             best.dtype.kind == "f" or (best.dtype.kind == "b" and not missing.all())
         ):
             best = best.astype(data.dtype)
-        if hasattr(data, "mask"):
+        if is_pandas(data):
             try:
                 return data.mask(missing, best)
             except (TypeError, ValueError):  # Its dtype has no room for these values.
@@ -242,39 +263,8 @@ def brief(items: Collection[Any]) -> str:
     return ", ".join(shown + [f"... ({len(items)} in all)"] * (len(items) > 12))
 
 
-def as_table(X: Any) -> Any:
-    """Return a DataFrame as it is, and anything else as a 2-D array."""
-    if hasattr(X, "columns"):
-        if 0 in X.shape:
-            raise ValueError(f"X is empty: its shape is {X.shape}.")
-        names = list(X.columns)
-        if len(set(names)) < len(names):
-            twice = next(name for name in names if names.count(name) > 1)
-            raise ValueError(f"X has more than one column named {twice!r}.")
-        return X
-    if isinstance(X, np.ma.MaskedArray):
-        X = np.array(X.tolist(), object)
-    elif isinstance(X, list | tuple) and np.asarray(X).dtype.kind == "U":
-        X = np.array(X, object)  # Numbers beside text must not become text.
-    return check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-
-
-def read_columns(table: Any, names: Sequence[Hashable]) -> dict[Hashable, Column]:
-    """Split the result of `as_table`; `names` are used for an array."""
-    if not hasattr(table, "columns"):
-        return {name: Column(name, table[:, k]) for k, name in enumerate(names)}
-    read = (lambda data: data) if hasattr(table, "iloc") else np.asarray
-    return {name: Column(name, read(table[name])) for name in table.columns}
-
-
 def state_array(states: Sequence[Any]) -> Array:
     """Return the states as an array, without changing the type of any."""
     if len({type(state) for state in states}) == 1 and np.ndim(states[0]) == 0:
         return np.array(states)
     return ragged(states)
-
-
-def stack(columns: Sequence[Array]) -> Array:
-    """Join columns in an array, of objects unless all are numbers."""
-    numeric = all(column.dtype.kind in "fiub" for column in columns)
-    return np.column_stack([c if numeric else c.astype(object) for c in columns])

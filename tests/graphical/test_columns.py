@@ -5,13 +5,15 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 from sklearn.model_selection import cross_val_score
 from sklearn.naive_bayes import GaussianNB
 
 from skgm.discriminant import GenerativeClassifier
-from skgm.graphical import BayesianNetwork, MarkovNetwork, Node
+from skgm.graphical import BayesianNetwork, DynamicBayesianNetwork, MarkovNetwork, Node
 
 both = pytest.mark.parametrize("kind", [BayesianNetwork, MarkovNetwork])
 dtypes = pytest.mark.parametrize("dtype", [int, float, "Int64", "Float64", object])
@@ -142,6 +144,64 @@ def test_hidden_nodes_are_summed_out_of_a_filled_row():
     )
     X = pd.DataFrame({"a": [np.nan], "b": [np.nan]})
     assert_equal(network.impute(X).to_numpy(), [[1, 1]])
+
+
+libraries = pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+
+
+@both
+@libraries
+def test_tables_of_other_libraries(kind, make):
+    big = 2**60
+    cells = {"id": [big, big + 1, None, big] * 3, "word": ["p", "q", "q", None] * 3}
+    network = kind([("id", "word")]).fit(X := make(cells))
+    assert network.states_ == {"id": [big, big + 1], "word": ["p", "q"]}
+    frame = pd.DataFrame(cells, dtype=object)
+    expected = kind([("id", "word")]).fit(frame).score_samples(frame)
+    assert_allclose(network.score_samples(X), expected)
+    filled = make({"id": [big, big + 1, big + 1, big] * 3, "word": [*"pqqp"] * 3})
+    assert network.impute(X).equals(filled)
+    assert network.most_probable(X).equals(filled)
+    soft = {"word": make({"p": [1.0] * 12, "q": [1.0] * 12})}
+    assert_allclose(network.score_samples(X, soft=soft), expected)
+    labels = make(cells)["word"]
+    classifier = kind(target="y").fit(make({"id": cells["id"]}), labels)
+    assert classifier.classes_.tolist() == ["p", "q"]
+
+
+def test_declared_categories_of_other_libraries():
+    sizes = pl.Series(["S", "L", None], dtype=pl.Enum(["S", "M", "L"]))
+    assert BayesianNetwork().fit(pl.DataFrame({"a": sizes})).states_ == {"a": [*"SML"]}
+    X = pl.DataFrame({"a": sizes, "b": [1, None, 2], "c": [0.5, 1.5, None]})
+    filled = BayesianNetwork(categories={"b": "continuous"}).fit(X).impute(X)
+    assert filled["a"].dtype == sizes.dtype
+    assert_allclose(filled["b", "c"], [[1, 0.5], [1.5, 1.5], [2, 1]], atol=1e-3)
+    codes = pa.array(range(0, 3000, 100)).dictionary_encode()
+    assert len(BayesianNetwork().fit(pa.table({"a": codes})).states_["a"]) == 30
+
+
+@libraries
+def test_a_dynamic_network_takes_other_libraries(make):
+    cells = {"mood": [*"aabbab"], "x": [0.1, 0.2, 5.0, 5.3, -0.1, 4.8]}
+    template = [Node("mood", ("mood", -1)), Node("x", "mood", emission="gaussian")]
+    network = DynamicBayesianNetwork(template).fit([make(cells)])
+    assert [*network.predict([make({"x": cells["x"]})], "mood")[0]] == cells["mood"]
+
+
+@both
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_dates_are_not_features(kind, make):
+    days = np.arange(30).astype("M8[D]").astype("M8[ns]")
+    with pytest.raises(ValueError, match="'day' holds 30 dates"):
+        kind().fit(make({"day": days}))
+    network = kind().fit(make({"day": days[:2]}))
+    assert [day.day for day in network.states_["day"]] == [1, 2]
+
+
+@both
+def test_a_list_of_masked_rows_keeps_its_mask(kind):
+    X = np.ma.masked_equal([[0, 1], [1, 9], [9, 0]], 9)
+    assert kind().fit(list(X)).states_ == {0: [0, 1], 1: [0, 1]}
 
 
 @both

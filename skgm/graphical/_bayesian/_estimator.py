@@ -21,11 +21,11 @@ from ..._data import (
     make_rng,
 )
 from ..._training import Tolerance, check_tol, threads, warn
-from .._columns import as_table, read_columns
 from .._local_set import check_table
 from .._nodes import Node
 from .._static._base import BaseNetwork
 from .._static._evidence import Evidence, encode
+from .._static._frames import as_table, read_columns
 from ._fit import collapsed, train
 from ._gaussian_nodes import make_gaussian
 from ._gaussians import PARAMETERS

@@ -69,7 +69,7 @@ def states_of_columns(
             continue
         is_number = is_measured(column, weights)
         if not weights.all():
-            column = Column(name, column.data[weights > 0])
+            column = column[weights > 0]
         must_count = (
             _is_discrete(node) or name in of_discrete or name == estimator.target
         )

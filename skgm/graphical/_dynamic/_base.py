@@ -6,18 +6,24 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import narwhals as nw
 import numpy as np
 
 from ..._base import AnyKeysMixin, BaseDensity, SequenceInputMixin
 from ..._data import (
     Array,
     Sequences,
+    as_array,
     as_sequence_list,
     check_alphabet,
     check_choice,
     check_real,
     code_tokens,
     column_labels,
+    column_names,
+    is_column,
+    is_pandas,
+    is_table,
     pack_mixed,
     unpadded,
 )
@@ -93,12 +99,14 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
     def _with_gaps(self, item: Any, places: list[int]) -> Any:
         """Give a DataFrame the discrete columns that only the training data had."""
         names = getattr(self, "feature_names_in_", None)
-        if names is None or not hasattr(item, "columns"):
+        if names is None or not is_table(item):
             return item
-        lacking = set(names[places]) - set(item.columns)
-        if lacking and list(item.columns) == [n for n in names if n not in lacking]:
-            return item.reindex(columns=names)
-        return item
+        present = column_names(item)
+        lacking = set(names[places]) - set(present)
+        if not lacking or present != [n for n in names if n not in lacking]:
+            return item
+        gaps = [nw.lit(np.nan).alias(name) for name in lacking]
+        return nw.from_native(item).with_columns(gaps).select(*names).to_native()
 
     def _with_labels(self, data: Sequences, states: Any) -> Sequences:
         """Make the labelled hidden nodes further columns."""
@@ -232,7 +240,9 @@ def _as_columns(item: Any) -> Any:
     """Make a string, or a flat run of tokens, one column."""
     if isinstance(item, str):
         item = list(item)
-    if hasattr(item, "columns") or np.asarray(item).dtype.kind in "fiub":
+    elif is_column(item) and not is_pandas(item):
+        item = as_array(item)
+    if is_table(item) or np.asarray(item).dtype.kind in "fiub":
         return np.asarray(item) if isinstance(item, list | tuple) else item
     tokens = np.array(item, object)
     return tokens[:, None] if tokens.ndim == 1 else tokens

@@ -26,11 +26,12 @@ from ..._data import (
     make_rng,
 )
 from ..._training import threads, warn
-from .._columns import Column, as_table, brief, read_columns
+from .._columns import Column, brief
 from .._inference._engines import make_engine
 from .._inference._factor_graph import log_table
 from .._static._base import BaseNetwork
 from .._static._evidence import check_node, encode
+from .._static._frames import as_table, read_columns
 from .._static._kinds import is_countable
 from ._model import MarkovModel, choose_objective
 
@@ -82,7 +83,7 @@ def _declared(states: Any, what: str = "states") -> dict[Hashable, list[Any]]:
 
 
 def _found_states(column: Column, weights: Array, is_target: bool) -> list[Any]:
-    used = Column(column.name, column.data[weights > 0])
+    used = column[weights > 0]
     if not (is_countable(column, weights) or (is_target and used.is_whole)):
         raise ValueError(
             f"Column {column.name!r} is continuous, but MarkovNetwork is discrete. Bin "

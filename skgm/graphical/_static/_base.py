@@ -15,10 +15,22 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ..._base import AnyKeysMixin, LikelihoodMixin
-from ..._data import Array, check_choice, check_weights, make_rng, ragged
-from .._columns import UNSEEN, Column, as_table, brief, read_columns, stack, state_array
+from ..._data import (
+    Array,
+    as_array,
+    check_choice,
+    check_weights,
+    is_column,
+    is_pandas,
+    is_table,
+    make_rng,
+    ragged,
+    unmasked,
+)
+from .._columns import UNSEEN, Column, brief, state_array
 from .._inference._engines import METHODS, make_engine
 from ._evidence import Evidence, check_node, encode, node_of
+from ._frames import as_pandas, as_table, read_columns, table_like
 from ._network import Network, check_possible, fill_jointly, log_likelihoods, map_blocks
 
 
@@ -130,6 +142,7 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         return columns, len(table)
 
     def _labels(self, y: Any, n_rows: int) -> Column:
+        y = as_array(y) if is_column(y) and not is_pandas(y) else unmasked(y)
         # In a list of text, NaN must not become the class "nan".
         is_text = isinstance(y, list | tuple) and np.asarray(y).dtype.kind == "U"
         labels = column_or_1d(np.array(y, object) if is_text else y, warn=True)
@@ -159,7 +172,7 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         return network, evidence, unseen
 
     def _array_columns(self, table: Any, network: Network) -> list[Hashable]:
-        if hasattr(table, "columns"):
+        if is_table(table):
             return []
         if table.shape[1] != len(self.columns_):
             raise ValueError(
@@ -172,7 +185,8 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
     def _read_one(self, evidence: Any) -> tuple[Network, Evidence]:
         check_is_fitted(self)
         network = self._network()
-        if not hasattr(evidence, "items") or hasattr(evidence, "columns"):
+        is_series = is_pandas(evidence) and is_column(evidence)
+        if not (is_series or isinstance(evidence, Mapping)):
             raise TypeError(
                 "evidence must be a dict from nodes to their values, not "
                 f"{type(evidence).__name__}. For many rows, use marginals."
@@ -197,18 +211,12 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         } | dict(zip(network.continuous, complete.values.T))
         return {name: columns[name] for name in self.columns_} | columns
 
-    def _as_output(self, columns: dict[Hashable, Array], like: Any = None) -> Any:
+    def _as_output(self, columns: dict[Hashable, Array]) -> Any:
         """Return a DataFrame if the nodes have names and pandas is there."""
-        if like is None:
-            unnamed = self.columns_ == list(range(len(self.columns_)))
-            framed = not unnamed and find_spec("pandas") is not None
-        else:
-            framed = hasattr(like, "iloc")
-        if not framed:
-            return stack(list(columns.values()))
-        import pandas as pd
-
-        return pd.DataFrame(columns, index=getattr(like, "index", None))
+        unnamed = self.columns_ == list(range(len(self.columns_)))
+        if unnamed or find_spec("pandas") is None:
+            return table_like(None, columns)
+        return as_pandas(columns)
 
     # Inference
 
@@ -361,7 +369,7 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
         columns = self._decode(network, Evidence.join(parts))
         if isinstance(X, Mapping):
             return {name: column.tolist()[0] for name, column in columns.items()}
-        return self._as_output(columns, like=as_table(X))
+        return table_like(as_table(X), columns)
 
     def impute(self, X: Any, *, soft: Any = None) -> Any:
         """Fill the gaps in each row: discrete ones jointly, and others by their means.
@@ -394,7 +402,7 @@ class BaseNetwork(AnyKeysMixin, LikelihoodMixin, BaseEstimator):
             else:
                 best = posteriors[name][:, 0]
             filled[label] = column.filled(best)
-        return self._as_output(filled, like=table)
+        return table_like(table, filled)
 
     # Classifying
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..._data import Array, check_parameter, ragged
+from ..._data import Array, as_array, check_parameter, column_names, is_table, ragged
 from .._columns import Column, brief
 
 States: TypeAlias = Mapping[Hashable, Sequence[Any]]
@@ -123,12 +123,12 @@ def _likelihoods(
     name: Hashable, given: Any, states: Sequence[Any], n_rows: int
 ) -> Array:
     label = f"The soft evidence on {name!r}"
-    if isinstance(given, Mapping) or hasattr(given, "columns"):
-        keys = list(given.keys() if isinstance(given, Mapping) else given.columns)
+    if isinstance(given, Mapping) or is_table(given):
+        keys = list(given) if isinstance(given, Mapping) else column_names(given)
         table = np.zeros((n_rows, len(states)))
         for key, code in zip(keys, Column(name, ragged(keys)).codes(states, False)[0]):
-            shape = (n_rows,) if np.ndim(given[key]) else ()
-            table[:, code] = check_parameter(given[key], label, shape)
+            own = as_array(given[key])
+            table[:, code] = check_parameter(own, label, (n_rows,) if own.ndim else ())
     else:
         table = check_parameter(given, label, (n_rows, len(states)))
     if (table < 0).any():

@@ -5,9 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ..._data import Array
-from .._columns import Column
+from .._columns import MOST_CODES, Column
 
-_MOST_CODES = 20
 # With fewer rows for each value, a table cannot be estimated.
 _LEAST_REPEATS = 5
 
@@ -19,12 +18,12 @@ def is_measured(column: Column, weights: Array) -> bool:
     if _has_fractions(column, weights):
         return True
     values, counts = _histogram(column, weights)
-    if len(values) <= _MOST_CODES:
+    if len(values) <= MOST_CODES:
         return False
     if counts.mean() < _LEAST_REPEATS or _is_smooth(counts):
         return True
     # A stray code, which some folds lack, must not change the column's kind.
-    if (counts >= np.median(counts) / 4).sum() <= _MOST_CODES:
+    if (counts >= np.median(counts) / 4).sum() <= MOST_CODES:
         return False
     # Any number of codes may come from a label encoder, which counts from 0 or 1.
     span = values[-1] - values[0]
