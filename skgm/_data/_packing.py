@@ -132,18 +132,20 @@ def pack_numbers(
             "X is a list of flat lists, which could be one sequence or many. " + _FIXES
         )
     width = None if reset else getattr(estimator, "n_features_in_", None)
-    shape = getattr(X, "shape", ())
+    shape: Any = getattr(X, "shape", ())
     if len(shape) == 3 and 0 < 2 * shape[1] < shape[2] != width:
         raise ValueError(
             f"X has shape {shape}, which is read as {shape[1]} frames of {shape[2]} "
             f"features a sequence. {_CHANNELS_FIRST} If it is meant as it is, pass "
             "list(X)."
         )
-    for index, item in enumerate(items):
+    # Thousands of short arrays need not each be asked for an index and names.
+    are_plain = {*map(type, items)} == {np.ndarray}
+    for index, item in enumerate(() if are_plain else items):
         check_time_order(item, index)
     arrays = [read(item, index) for index, item in enumerate(items)]
     _check_widths(arrays, width, type(estimator).__name__)
-    named = _check_columns(items)
+    named = None if are_plain else _check_columns(items)
     if named is None and not reset and is_column(items[0]):
         # A column taken from the DataFrame that `fit` saw still has its name.
         column = nw.from_native(items[0], series_only=True)
@@ -207,6 +209,9 @@ def _is_flat_list(item: Any) -> bool:
 
 def read_frames(item: Any, index: int, cells: Array | None = None) -> Array:
     """Return a sequence, or the `cells` that stand for it, as a matrix of numbers."""
+    is_matrix = cells is None and type(item) is np.ndarray and item.ndim == 2
+    if is_matrix and item.dtype.kind == "f" and item.size:
+        return item
     name = f"Sequence {index} of X"
     if issparse(item):
         raise TypeError(f"{name} is sparse, but must be a dense array.")

@@ -5,8 +5,7 @@ Packing drops them, so no model sees them. `repad` gives results their length ba
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from itertools import pairwise
+from collections.abc import Callable, Iterable, Sized
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -27,20 +26,28 @@ def without_padding(data: Sequences) -> Sequences:
     padded = np.isnan(data.values[data.offsets[1:] - 1]).all(axis=1)
     if not padded.any():
         return data
-    pieces = [data.values[a:b] for a, b in pairwise(data.offsets.tolist())]
-    for k in np.flatnonzero(padded):
-        present = np.flatnonzero(~np.isnan(pieces[k]).all(axis=1))
-        pieces[k] = pieces[k][: present.max(initial=0) + 1]
     values: Any
     if isinstance(data.values, MappedFrames):
+        whole = zip(data.values.sequences, padded)
+        pieces = [x[: _lengths(x, [0])[0]] if cut else x for x, cut in whole]
         values = MappedFrames(pieces, data.n_features)
-        has_missing = any(np.isnan(piece).any() for piece in pieces)
+        offsets, has_missing = values.offsets, any(np.isnan(x).any() for x in pieces)
     else:
-        values = pieces[0] if len(pieces) == 1 else np.concatenate(pieces)
-        has_missing = bool(np.isnan(values.min()))
-    offsets = np.cumsum([0, *map(len, pieces)])
+        lengths = _lengths(data.values, data.offsets[:-1])
+        if len(data) == 1:
+            values = data.values[: lengths[0]]
+        else:
+            kept = data.times < np.repeat(lengths, data.lengths)
+            values = data.values.compress(kept, axis=0)
+        offsets, has_missing = np.append(0, lengths.cumsum()), np.isnan(values.min())
     padding = data.lengths - np.diff(offsets)
-    return Sequences(values, offsets, data.weights, has_missing, padding=padding)
+    return Sequences(values, offsets, data.weights, bool(has_missing), padding=padding)
+
+
+def _lengths(frames: Array, starts: Any) -> Array:
+    """Return the length without padding of the sequences that begin at `starts`."""
+    stops = np.arange(1, len(frames) + 1) * ~np.isnan(frames).all(axis=1)
+    return np.maximum(np.maximum.reduceat(stops, starts) - starts, 1)
 
 
 def with_padding(data: Sequences) -> Sequences:
@@ -69,7 +76,7 @@ def unpadded(data: Sequences, items: Iterable[Any]) -> list[Any]:
     result = list(items)
     if data.padding is not None:
         for k, (item, length) in enumerate(zip(result, data.lengths)):
-            is_sized = hasattr(item, "__len__") and getattr(item, "ndim", 1)
+            is_sized = isinstance(item, Sized) and getattr(item, "ndim", 1) > 0
             if is_sized and len(item) == length + data.padding[k]:
                 result[k] = (item.iloc if is_pandas(item) else item)[:length]
     return result

@@ -50,7 +50,7 @@ def frames_of(X: Any, takes_rows: bool = False) -> Any:
 
 def stacked(item: Any) -> Any:
     """Make an array of rows, as a list of lists comes from Parquet, one 2-D array."""
-    is_boxed = type(item) is np.ndarray and item.dtype == object and item.ndim == 1
+    is_boxed = type(item) is np.ndarray and item.ndim == 1 and item.dtype == object
     if is_boxed and len(item) and isinstance(item[0], np.ndarray):
         rows = [as_array(row) for row in item]
         if len({row.shape for row in rows}) == 1:

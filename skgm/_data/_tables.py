@@ -22,15 +22,21 @@ class NotNumbersError(TypeError, ValueError):
 
 
 def is_table(X: Any) -> bool:
+    if is_pandas(X):
+        return X.ndim == 2
     return not isinstance(X, _PLAIN) and dependencies.is_into_dataframe(X)
 
 
 def is_column(X: Any) -> bool:
+    if is_pandas(X):
+        return X.ndim == 1
     return not isinstance(X, _PLAIN) and dependencies.is_into_series(X)
 
 
 def is_pandas(X: Any) -> bool:
     """Tell whether X is a pandas DataFrame or Series, and so has an index."""
+    if isinstance(X, _PLAIN):
+        return False
     return dependencies.is_pandas_dataframe(X) or dependencies.is_pandas_series(X)
 
 
@@ -57,7 +63,9 @@ def read_column(column: Any) -> Array:
             return np.asarray(column)
         if column.dtype.kind == "f":
             return column.to_numpy(np.float64, na_value=np.nan)
-        return np.where(missing, None, column.astype(object))  # type: ignore[call-overload]
+        values = np.array(column.astype(object))
+        values[missing] = None
+        return values
     series = nw.from_native(column, series_only=True)
     dtype = series.dtype
     if dtype.is_float() or dtype.is_nested() or not series.null_count():

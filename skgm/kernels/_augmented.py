@@ -442,7 +442,8 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         ratios = self._margins(X) / self._ratio_weights()
         if not get_tags(self).input_tags.two_d_array:
-            ratios *= np.array([[len(frames)] for frames in self._frames(X)])
+            data = self.score_space_._pack(self._with_deltas(self._frames(X)))
+            ratios *= data.lengths[:, None]
         return ratios[:, 0] if len(self.classes_) == 2 else ratios
 
     @property

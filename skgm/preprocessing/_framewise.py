@@ -249,7 +249,7 @@ class Framewise(
 def _table(X: Any, data: Sequences) -> Any:
     # A copy, because a transformer may work in place or return its input.
     frames = np.array(data.values, np.float64)
-    first = next(filter(is_table, as_sequence_list(X)), None)
+    first: Any = next(filter(is_table, as_sequence_list(X)), None)
     if is_pandas(first):
         return type(first)(frames, columns=first.columns)
     if first is not None:

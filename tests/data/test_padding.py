@@ -5,7 +5,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 
+from skgm.datasets import load_japanese_vowels
 from skgm.graphical import DynamicBayesianNetwork
+from skgm.kernels import AugmentedClassifier
 from skgm.preprocessing import Framewise
 from skgm.sequence import (
     AutoregressiveHMM,
@@ -115,6 +117,29 @@ def test_a_chain_exits_before_the_padding():
     expected = np.log(0.4 * 0.3 / (2 * np.pi))
     assert_allclose(model.score_samples(X), expected)
     assert_allclose(model.decode(X)[0], expected)
+
+
+def test_padding_may_run_past_a_forced_exit():
+    model = GaussianHMM.from_params(
+        startprob=[1, 0],
+        transmat=[[0, 1], [0, 0]],
+        means=[[0.0], [10.0]],
+        covariances=[[1.0], [1.0]],
+        end="last",
+    )
+    X = [np.array([0.0, 10.0, np.nan, np.nan])]
+    assert_allclose(model.predict_proba(X)[0][:2], np.eye(2), atol=1e-12)
+    assert_allclose(model.impute(X)[0][:2, 0], [0, 10])
+    assert_allclose(model.score_samples(X), -np.log(2 * np.pi))
+
+
+def test_padded_vowels_are_classified_alike():
+    X, y = load_japanese_vowels("test", return_X_y=True)
+    base = GaussianHMM(3, topology="left-right", end="last")
+    model = AugmentedClassifier(base, multi_class="pairwise").fit(X[:110:3], y[:110:3])
+    for name in "decision_function", "log_posterior_ratio":
+        method = getattr(model, name)
+        assert_allclose(method(pad(X[1::20], 100)), method(X[1::20]))
 
 
 def test_a_sequence_of_nothing_gets_the_prior():
