@@ -8,14 +8,15 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import clone
 
 from .._data import Array
-from .._training import reestimate
+from .._training import Constraints, Parameter, Statistics, Table, reestimate
+from .._training._parameters import index_labels
 
 # As a fraction of the uniform probability. Rarer states would swamp a score space.
 _RAREST_UNIT = 0.1
@@ -45,46 +46,74 @@ class Local:
         """Return what the M-step maximises beside the likelihood."""
         return 0.0
 
+    def parts(self) -> dict[str, Array]:
+        """Return the free tables that make up this one, by a prefix for labels."""
+        return {}
+
+    def part_counts(self, counts: Array) -> dict[str, Array]:
+        """Sum counts (n, *shape) into those of each part."""
+        return {}
+
+    def with_parts(self, parts: Mapping[str, Array]) -> Local:
+        return self
+
     @property
     def n_parameters(self) -> int:
-        return 0
+        free = (Table("", own, "").parameter() for own in self.parts().values())
+        return sum(parameter.count(frozenset()) for parameter in free)
 
-    def gradient(self, counts: Array, natural: bool = False) -> Array:
-        """Map counts (n, *shape) to derivatives by logits (n, n_labels)."""
-        return np.zeros((len(counts), 0))
+    def parameters(
+        self,
+        name: str,
+        label: str,
+        counts: Callable[[Statistics], Array],
+        **fields: Any,
+    ) -> list[Parameter]:
+        """Describe each part. `counts` reads this table's own from the statistics."""
 
-    def gradient_labels(self) -> list[str]:
-        return []
+        def describe(part: str, values: Array) -> Parameter:
+            table = Table(
+                part_name(name, part),
+                values,
+                lambda s: self.part_counts(counts(s))[part],
+            )
+            return table.parameter(
+                lambda: np.sqrt(np.maximum(values, _RAREST_UNIT / values.shape[-1])),
+                labels=lambda _: [label + part + k for k in index_labels(values.shape)],
+                **fields,
+            )
+
+        return [describe(*item) for item in self.parts().items()]
 
 
-class Table(Local):
+def part_name(name: str, part: str) -> str:
+    return f"{name}.{part.rstrip('_')}" if part else name
+
+
+class FullTable(Local):
     """One free distribution for each configuration of the parents."""
 
     def __init__(self, table: Array, prior: float = 0.0) -> None:
         self.table, self.prior = table, prior
 
-    def _added(self, one_frame: float) -> Array:
-        return self.prior * one_frame * (self.table > 0)
+    def _trained(self) -> Table:
+        return Table("table", self.table, "counts", self.prior)
 
     def update(self, counts: Array, one_frame: float = 1.0) -> Local:
-        return self.with_table(reestimate(counts + self._added(one_frame), self.table))
+        constraints = Constraints(one_frame=one_frame)
+        return self.with_table(self._trained().update({"counts": counts}, constraints))
 
     def log_prior(self, one_frame: float = 1.0) -> float:
-        return self.prior * one_frame * float(np.log(self.table[self.table > 0]).sum())
+        return self._trained().log_prior(Constraints(one_frame=one_frame))
 
-    @property
-    def n_parameters(self) -> int:
-        return int(np.count_nonzero(self.table)) - math.prod(self.table.shape[:-1])
+    def parts(self) -> dict[str, Array]:
+        return {"": self.table}
 
-    def gradient(self, counts: Array, natural: bool = False) -> Array:
-        by_logit = counts - counts.sum(axis=-1, keepdims=True) * self.table
-        if natural:
-            rarest = _RAREST_UNIT / self.table.shape[-1]
-            by_logit /= np.sqrt(np.maximum(self.table, rarest))
-        return by_logit.reshape(len(counts), -1)
+    def part_counts(self, counts: Array) -> dict[str, Array]:
+        return {"": counts}
 
-    def gradient_labels(self) -> list[str]:
-        return ["_".join(map(str, cell)) for cell in np.ndindex(self.table.shape)]
+    def with_parts(self, parts: Mapping[str, Array]) -> Local:
+        return self.with_table(parts[""])
 
 
 class Tree(Local):
@@ -105,9 +134,6 @@ class Tree(Local):
         rows = self.table.reshape(-1, self.table.shape[-1])
         _, first, leaf = np.unique(rows, axis=0, return_index=True, return_inverse=True)
         return np.sort(first), first.argsort().argsort()[leaf]
-
-    def _at_leaves(self) -> Table:
-        return Table(self.table.reshape(-1, self.table.shape[-1])[self._leaves()[0]])
 
     def _grow(self, counts: Array, leaf_cost: float) -> Array:
         sizes = self.table.shape[:-1]
@@ -146,19 +172,18 @@ class Tree(Local):
 
     def log_prior(self, one_frame: float = 1.0) -> float:
         penalty = (self.leaf_cost or 0.0) * len(self._leaves()[0])
-        return Table(self.table, self.prior).log_prior(one_frame) - penalty
+        return FullTable(self.table, self.prior).log_prior(one_frame) - penalty
 
-    @property
-    def n_parameters(self) -> int:
-        return self._at_leaves().n_parameters
+    def parts(self) -> dict[str, Array]:
+        return {"leaf": self.table.reshape(-1, self.table.shape[-1])[self._leaves()[0]]}
 
-    def gradient(self, counts: Array, natural: bool = False) -> Array:
+    def part_counts(self, counts: Array) -> dict[str, Array]:
         rows = counts.reshape(len(counts), -1, counts.shape[-1]).swapaxes(0, 1)
-        sums = _sum_by(self._leaves()[1], rows).swapaxes(0, 1)
-        return self._at_leaves().gradient(sums, natural)
+        return {"leaf": _sum_by(self._leaves()[1], rows).swapaxes(0, 1)}
 
-    def gradient_labels(self) -> list[str]:
-        return [f"leaf{label}" for label in self._at_leaves().gradient_labels()]
+    def with_parts(self, parts: Mapping[str, Array]) -> Local:
+        rows = parts["leaf"][self._leaves()[1]]
+        return self.with_table(rows.reshape(self.table.shape))
 
 
 def _sum_by(groups: Array, values: Array) -> Array:
@@ -216,17 +241,23 @@ class Switching(Local):
     def log_prior(self, one_frame: float = 1.0) -> float:
         return sum(case.log_prior(one_frame) for case in self.cases.values())
 
-    @property
-    def n_parameters(self) -> int:
-        return sum(case.n_parameters for case in self.cases.values())
-
-    def gradient(self, counts: Array, natural: bool = False) -> Array:
-        own = self._own(counts)
-        return np.hstack([c.gradient(own[n], natural) for n, c in self.cases.items()])
-
-    def gradient_labels(self) -> list[str]:
-        return [
-            f"case{name}_{label}"
+    def parts(self) -> dict[str, Array]:
+        return {
+            f"case{name}_{part}": values
             for name, case in self.cases.items()
-            for label in case.gradient_labels()
-        ]
+            for part, values in case.parts().items()
+        }
+
+    def part_counts(self, counts: Array) -> dict[str, Array]:
+        return {
+            f"case{name}_{part}": sums
+            for name, own in self._own(counts).items()
+            for part, sums in self.cases[name].part_counts(own).items()
+        }
+
+    def with_parts(self, parts: Mapping[str, Array]) -> Local:
+        cases = {
+            name: case.with_parts({p: parts[f"case{name}_{p}"] for p in case.parts()})
+            for name, case in self.cases.items()
+        }
+        return Switching(self.table.shape, cases, self.uses)

@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.base import clone
 
 from .._data import Array, check_integer
-from ._local import Local, Switching, Table, Tree
+from ._local import FullTable, Local, Switching, Tree
 from ._nodes import Node, replace, split_parent
 
 States = Mapping[Any, Sequence[Any]]
@@ -195,7 +195,7 @@ def make_local(
     if node.frozen:
         return Local(table)
     if node.tree is None:
-        return Table(table, prior)
+        return FullTable(table, prior)
     if not table.all() and node.table is not None:
         raise ValueError(f"The tree of {node.name!r} cannot keep its table's zeros.")
     return Tree(table, prior, _grower(node), by_bic=node.tree is True)

@@ -112,3 +112,27 @@ def test_gaps_are_filled_with_a_possible_sequence():
     ]
     for frames, given in zip(model.impute(X), X):
         assert frames.tolist() == [["x", "p", "on"]] * len(given)
+
+
+def test_the_parameter_map_has_the_gradient_of_the_likelihood():
+    rng = np.random.default_rng(0)
+    X = [np.c_[rng.integers(2, size=(n, 2)), rng.normal(size=n)] for n in (30, 20, 9)]
+    cases = {0: Node("off"), 1: Node("on", "h")}
+    template = [
+        Node("h", ("h", -1), 2),
+        Node(0, ["h", (0, -1)], tree=2),
+        Node(1, switch=0, cases=cases),
+        Node(2, "h", emission="gaussian"),
+    ]
+    model = DBN(template, max_iter=2, random_state=0).fit(X)
+    space, data = model._parameter_map(), model._pack(X, reset=False)
+    assert len(space.vector) == model._n_parameters()
+    assert "tables['h'][0, " in "".join(space.names)
+    value, gradient = space.gradient(space.vector, data)
+    assert_allclose(value, model.score_samples(X).sum())
+    steps = 1e-6 * np.eye(len(gradient))
+    ups, downs = (
+        [space.gradient(space.vector + s, data)[0] for s in own]
+        for own in (steps, -steps)
+    )
+    assert_allclose(gradient, np.subtract(ups, downs) / 2e-6, atol=1e-5)

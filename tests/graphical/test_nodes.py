@@ -190,9 +190,10 @@ def test_the_table_alone_restores_a_distribution_and_its_gradient(kind):
             (counts * np.log(t / t.sum(-1, keepdims=True))).sum() for t in moved
         )
         slopes.append((up - down) / 2e-6)
-    gradient = local.gradient(counts[None])[0]
+    parameters = local.parameters("c", "", lambda _: counts[None])
+    gradient = np.hstack([p.derivatives({})[0] for p in parameters])
     assert_allclose(np.sort(gradient), np.sort(slopes), atol=1e-7)
-    assert len(set(local.gradient_labels())) == len(gradient)
+    assert len({k for p in parameters for k in p.column_labels([])}) == len(gradient)
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ from ..._data import (
     pack_mixed,
     unpadded,
 )
-from ..._training import Constraints, Fit, parallel_map, summarize
+from ..._training import Constraints, Fit, ParameterMap, parallel_map, summarize
 from ...sequence._hmm import rarely_visited, warn_unvisited
 from .._columns import Column
 from .._nodes import Nodes
@@ -173,6 +173,10 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
         return DynamicModel(
             template, template.locals(tables=tables), emissions, self._keep
         )
+
+    def _parameter_map(self) -> ParameterMap:
+        model = self._model()
+        return ParameterMap(model, model.with_parameters, self._frozen())
 
     def _start(
         self,

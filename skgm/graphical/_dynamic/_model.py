@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -15,6 +16,7 @@ from ..._emissions._streams import prefixed
 from ..._models import ChainModel
 from ..._models._coupled_model import ChainStreams
 from ..._training import Constraints, ExtendedStep, Parameter, Statistics
+from .._local import part_name
 from .._local_set import Locals
 from ._state_space import Family, JointChain, StateSpace
 from ._template import Key, Template
@@ -255,28 +257,51 @@ class DynamicModel(ChainModel):
             total += float((weights * part.emission.score(block)[0]).sum())
         return total
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return self.emission.n_parameters(frozen) + self.tables.n_parameters
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        latest: list[Any] = [None, None]
 
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        if name != "tables":
-            return self.emission.gradient(statistics, name, natural)
-        counts = self.counts(statistics)
-        return np.hstack(
-            [
-                self.tables[keys[0]].gradient(_total(counts, keys), natural)
-                for keys in self.tables.groups()
-            ]
-        )
+        def counts(keys: list[Key], statistics: Statistics) -> Array:
+            # One pass over the routes serves every table.
+            seen, found = latest
+            if seen is not statistics:
+                latest[:] = statistics, (found := self.counts(statistics))
+            return _total(found, keys)
 
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        labels = [
-            f"{name}{'_initial' * first}_{label}"
-            for (name, first), *_ in self.tables.groups()
-            for label in self.tables[name, first].gradient_labels()
-        ]
-        own = {"tables": labels} if labels else {}
-        return self.emission.gradient_labels(features) | own
+        described = self.emission.parameters(frozen)
+        for keys in self.tables.groups():
+            name, first = keys[0]
+            described += self.tables[keys[0]].parameters(
+                _array_name(keys[0]),
+                f"{name}{'_initial' * first}_",
+                partial(counts, keys),
+                kind="tables",
+                is_transition=all(
+                    not early and self.template.families[node].first is not None
+                    for node, early in keys
+                ),
+            )
+        return described
+
+    def with_parameters(self, arrays: Mapping[str, Any]) -> DynamicModel:
+        """Take any of the arrays that `parameters` names."""
+        tables, emissions = Locals(self.tables), self.emissions
+        for keys in tables.groups():
+            local, name = tables[keys[0]], _array_name(keys[0])
+            parts = local.parts().items()
+            moved = {
+                part: arrays.get(part_name(name, part), own) for part, own in parts
+            }
+            tables.update(dict.fromkeys(keys, local.with_parts(moved)))
+        for name, emission in emissions.items():
+            own = {
+                k: arrays.get(f"{name}_{k}", a) for k, a in emission.arrays().items()
+            }
+            emissions[name] = self.template.emission(name, own)
+        return DynamicModel(self.template, tables, emissions)
+
+
+def _array_name(key: Key) -> str:
+    return f"{'initial_' * key[1]}tables[{key[0]!r}]"
 
 
 def _total(counts: Mapping[Key, Array], keys: list[Key]) -> Array:
