@@ -19,15 +19,16 @@ target, do not cancel when the data lie far from zero.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from .._data import Array, check_parameter
 from .._emissions._covariance import floor_matrices
-from .._training import Constraints, Statistics
+from .._training import Constraints, Parameter, Statistics
 
 # The coefficients of each regression, in the order of its regressors.
 COEFFICIENTS = {
@@ -45,7 +46,10 @@ SQUARE = ("transition_matrix", *(f"{part}_covariance" for part in COEFFICIENTS))
 
 @dataclass(frozen=True, eq=False)
 class Dynamics:
-    """Immutable parameters. Those named in `diagonal` are diagonal matrices."""
+    """Immutable parameters. Those named in `diagonal` are diagonal matrices.
+
+    With `diffuse`, a very large `initial_covariance` stands for an infinite one.
+    """
 
     observation_matrix: Array
     observation_inputs: Array
@@ -58,6 +62,7 @@ class Dynamics:
     initial_mean: Array
     initial_covariance: Array
     diagonal: frozenset[str] = frozenset()
+    diffuse: bool = False
 
     @classmethod
     def from_arrays(
@@ -67,6 +72,7 @@ class Dynamics:
         n_outputs: int,
         n_inputs: int = 0,
         diagonal: Collection[str] = (),
+        diffuse: bool = False,
     ) -> Self:
         """Validate the arrays. The state's two covariances may be singular."""
         checked = {}
@@ -79,7 +85,7 @@ class Dynamics:
                 raise ValueError(f"{name} is named in diagonal, but is not diagonal.")
             is_covariance = name.endswith("_covariance")
             checked[name] = _check_covariance(array, name) if is_covariance else array
-        return cls(**checked, diagonal=frozenset(diagonal))
+        return cls(**checked, diagonal=frozenset(diagonal), diffuse=diffuse)
 
     @property
     def n_states(self) -> int:
@@ -114,17 +120,36 @@ class Dynamics:
             return slice(self.n_states)
         return slice(self.n_states, -1) if name.endswith("_inputs") else slice(-1, None)
 
-    def _entries(self, name: str) -> Array:
-        """Mark the entries of an array that are parameters of their own."""
-        shape = getattr(self, name).shape
-        if name in self.diagonal:
-            return np.eye(shape[0], dtype=bool)
-        every = np.ones(shape, bool)
-        return np.triu(every) if name.endswith("_covariance") else every
+    def named(self, part: str, coefficients: Array) -> dict[str, Array]:
+        """Take one regression's coefficients apart into their arrays."""
+        return {
+            name: coefficients[:, self._columns(name)]
+            .reshape(getattr(self, name).shape)
+            .copy()
+            for name in COEFFICIENTS[part]
+        }
 
-    def n_parameters(self, frozen: Collection[str]) -> int:
-        """Count the entries that training may change."""
-        return sum(int(self._entries(n).sum()) for n in NAMES if n not in frozen)
+    def noise(self, part: str) -> Array:
+        return getattr(self, f"{part}_covariance")
+
+    def noisy(self, part: str) -> Array:
+        """Mark a regression's targets that have noise. Training holds all the rest."""
+        return self.noise(part).diagonal() > 0
+
+    def entries(self, name: str) -> Array:
+        """Mark the entries of an array that are parameters of their own."""
+        marks = np.ones(getattr(self, name).shape, bool)
+        noisy = self.noisy(name.partition("_")[0])
+        marks[~noisy] = False
+        if name in self.diagonal:
+            return np.diag(noisy)
+        return np.triu(marks & noisy) if name.endswith("_covariance") else marks
+
+    def free(self, part: str, frozen: Collection[str]) -> Array:
+        """Mark those of a regression's coefficients that training may change."""
+        return np.column_stack(
+            [self.entries(name) & (name not in frozen) for name in COEFFICIENTS[part]]
+        )
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         """The M-step, from pooled statistics; the floor is that of the outputs.
@@ -141,118 +166,89 @@ class Dynamics:
     def _regress(
         self, part: str, moments: Array, constraints: Constraints
     ) -> dict[str, Array]:
-        names, noise = COEFFICIENTS[part], f"{part}_covariance"
-        old = getattr(self, noise)
-        size = len(old)
-        free = np.column_stack(
-            [self._entries(name) & (name not in constraints.frozen) for name in names]
+        name, noise, noisy = f"{part}_covariance", self.noise(part), self.noisy(part)
+        if not noisy.any():
+            return {}
+        size, live = len(noise), np.ix_(noisy, noisy)
+        free = self.free(part, constraints.frozen)
+        step = np.zeros(free.shape)
+        cross = moments[:size, size:][noisy]
+        step[noisy] = _least_squares(
+            moments[size:, size:], cross, noise[live], free[noisy]
         )
-        step = _least_squares(moments[size:, size:], moments[:size, size:], old, free)
-        moved = self.coefficients(part) + step
-        new = {
-            name: moved[:, self._columns(name)]
-            .reshape(getattr(self, name).shape)
-            .copy()
-            for name in names
-        }
-        if noise in constraints.frozen:
+        new = self.named(part, self.coefficients(part) + step)
+        if name in constraints.frozen:
             return new
-        change = np.hstack([np.eye(size), -step])
+        change = np.hstack([np.eye(size), -step])[noisy]
         scatter = change @ moments @ change.T
-        return new | {noise: self._floored(part, scatter, constraints)}
-
-    def _floored(self, part: str, scatter: Array, constraints: Constraints) -> Array:
-        noise = f"{part}_covariance"
         # The state has no units of its own, and the outputs' floor bounds the density.
-        floor = 1e-12 * getattr(self, noise).diagonal() + 1e-100
+        floor = 1e-12 * noise.diagonal()[noisy] + 1e-100
         if part == "observation" and len(constraints.floor):
             floor = constraints.floor
-        if noise in self.diagonal:
-            return np.diag(np.maximum(scatter.diagonal(), floor))
-        return floor_matrices(scatter[None], floor)[0]
+        new[name] = np.zeros_like(noise)
+        if name in self.diagonal:
+            new[name][live] = np.diag(np.maximum(scatter.diagonal(), floor))
+        else:
+            new[name][live] = floor_matrices(scatter[None], floor)[0]
+        return new
 
-    def chart(
-        self, trail: Sequence[Self], statistics: Statistics, constraints: Constraints
-    ) -> tuple[Array, Callable[[Array], Self]]:
-        """Give nearby parameters coordinates about these, for extrapolation.
+    def slopes(
+        self, part: str, moments: Array, natural: bool = False
+    ) -> tuple[Array, Array]:
+        """Return each segment's derivatives by a regression's coefficients and noise.
 
-        Distances are those of the Fisher information with the states known. Covariances
-        move by their logarithms, and so stay positive.
+        `natural` measures them in units of the noise.
         """
-        points, moves, logs = [np.zeros((len(trail), 1))], {}, {}
-        for part, names in COEFFICIENTS.items():
-            noise, moments = f"{part}_covariance", statistics[part][0]
-            try:
-                root = np.linalg.cholesky(getattr(self, noise))
-            except np.linalg.LinAlgError:
-                continue
-            whitener, size = np.linalg.inv(root), len(root)
-            for name in names:
-                moves[name] = [getattr(d, name) - getattr(self, name) for d in trail]
-            changes = [d.coefficients(part) - self.coefficients(part) for d in trail]
-            points.append(whitener @ changes @ square_root(moments[size:, size:]))
-            if noise not in constraints.frozen:
-                ratios = whitener @ [getattr(d, noise) for d in trail] @ whitener.T
-                log = _of_spectrum(lambda v: np.log(np.maximum(v, 1e-12)), ratios)
-                logs[part] = root, log
-                points.append(log * np.sqrt(moments[-1, -1] / 2))
-
-        def combine(weights: Array) -> Any:
-            new: dict[str, Any] = {
-                name: getattr(self, name) + np.tensordot(weights, move, 1)
-                for name, move in moves.items()
-            }
-            for part, (root, log) in logs.items():
-                # EM is slow to raise a noise that a jump has made too small.
-                ratio = _of_spectrum(
-                    lambda v: np.exp(v.clip(-2, 2)), np.tensordot(weights, log, 1)
-                )
-                scatter = root @ ratio @ root.T
-                new[f"{part}_covariance"] = self._floored(part, scatter, constraints)
-            return replace(self, **new)
-
-        return np.hstack([p.reshape(len(trail), -1) for p in points]), combine
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        """Return the derivatives (n_segments, n_labels) by one of the arrays.
-
-        `natural` measures them in units of the noise. An entry off the diagonal of a
-        covariance moves with its mirror image.
-        """
-        part = name.partition("_")[0]
-        moments, covariance = statistics[part], getattr(self, f"{part}_covariance")
-        size = len(covariance)
+        noise, live = self.noise(part), np.ix_(*[self.noisy(part)] * 2)
+        size, whitener = len(noise), np.zeros_like(noise)
         try:
-            whitener = np.linalg.inv(np.linalg.cholesky(covariance))
+            whitener[live] = np.linalg.inv(np.linalg.cholesky(noise[live]))
         except np.linalg.LinAlgError:
             raise ValueError(
-                f"Derivatives by {name} need a {part}_covariance that is not singular."
+                f"These derivatives need a {part}_covariance that is not singular."
             ) from None
         left = whitener if natural else whitener.T @ whitener
-        if name.endswith("_covariance"):
-            excess = moments[:, :size, :size] - moments[:, -1:, -1:] * covariance
-            gradient = left @ excess @ left.T * (1 - np.eye(size) / 2)
-        else:
-            gradient = left @ moments[:, :size, size:][:, :, self._columns(name)]
-        return gradient.reshape(len(moments), -1)[:, self._entries(name).ravel()]
+        excess = moments[:, :size, :size] - moments[:, -1:, -1:] * noise
+        return left @ moments[:, :size, size:], left @ excess @ left.T / 2
 
-    def gradient_labels(
-        self, outputs: list[str], inputs: list[str] | None = None
-    ) -> dict[str, list[str]]:
-        """Label the derivatives by each array. Empty lists number the features."""
+    def _gradient(self, name: str, statistics: Statistics, natural: bool) -> Array:
+        part = name.partition("_")[0]
+        by_coefficients, by_noise = self.slopes(part, statistics[part], natural)
+        if name.endswith("_covariance"):
+            # An entry off the diagonal moves with its mirror image.
+            gradient = by_noise * (2 - np.eye(by_noise.shape[1]))
+        else:
+            gradient = by_coefficients[:, :, self._columns(name)]
+        return gradient.reshape(len(gradient), -1)[:, self.entries(name).ravel()]
+
+    def _labels(
+        self, name: str, inputs: Sequence[int], features: list[str]
+    ) -> list[str]:
+        features = features or [f"x{k}" for k in range(self.n_outputs + self.n_inputs)]
         states = [str(state) for state in range(self.n_states)]
-        outputs = outputs or [f"x{index}" for index in range(self.n_outputs)]
-        inputs = inputs or [f"u{index}" for index in range(self.n_inputs)]
-        labels = {}
-        for name in NAMES:
-            rows = outputs if name.startswith("observation") else states
-            columns = {"matrix": states, "inputs": inputs}.get(name.split("_")[1], rows)
-            if len(entries := np.argwhere(self._entries(name))):
-                labels[name] = [
-                    "_".join(axis[i] for axis, i in zip((rows, columns), entry))
-                    for entry in entries
-                ]
-        return labels
+        outputs = [own for k, own in enumerate(features) if k not in inputs]
+        rows = outputs if name.startswith("observation") else states
+        axes = {"matrix": states, "inputs": [features[k] for k in inputs]}
+        columns = axes.get(name.split("_")[1], rows)
+        return [
+            "_".join(axis[i] for axis, i in zip((rows, columns), entry))
+            for entry in np.argwhere(self.entries(name))
+        ]
+
+    def parameters(self, inputs: Sequence[int] = ()) -> list[Parameter]:
+        """Describe every array. `inputs` are their places among the features."""
+        return [
+            Parameter(
+                name,
+                value,
+                partial(self._gradient, name),
+                "covariance" if name.endswith("_covariance") else "entries",
+                entries=np.flatnonzero(self.entries(name)),
+                labels=partial(self._labels, name, inputs),
+                is_transition=name.startswith("transition"),
+            )
+            for name, value in self.arrays().items()
+        ]
 
 
 def shapes(n_states: int, n_outputs: int, n_inputs: int) -> dict[str, tuple[int, ...]]:
@@ -271,11 +267,6 @@ def _unit_diagonal(matrix: Array) -> tuple[Array, Array]:
     units = np.sqrt(abs(matrix.diagonal()))
     units[units == 0] = 1.0
     return matrix / units / units[:, None], units
-
-
-def _of_spectrum(function: Callable[[Array], Array], matrices: Array) -> Array:
-    values, vectors = np.linalg.eigh(matrices)
-    return vectors * function(values)[..., None, :] @ vectors.mT
 
 
 def square_root(covariance: Array) -> Array:
@@ -306,6 +297,14 @@ def pseudo_inverse(gram: Array) -> Array:
     """Invert second moments, but for directions that rounding hides."""
     scaled, units = _unit_diagonal(gram)
     return np.linalg.pinv(scaled, 1e-12, hermitian=True) / units / units[:, None]
+
+
+def inverse_root(gram: Array) -> Array:
+    """Return a matrix whose product with its transpose is the `pseudo_inverse`."""
+    scaled, units = _unit_diagonal(gram)
+    values, vectors = np.linalg.eigh(scaled)
+    roots = np.sqrt(np.where(values > 1e-12 * values[-1], values, np.inf))
+    return vectors / roots / units[:, None]
 
 
 def _least_squares(gram: Array, cross: Array, covariance: Array, free: Array) -> Array:

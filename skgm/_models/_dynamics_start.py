@@ -18,6 +18,28 @@ _EXTRA_NOISE = 0.05
 _WINDOW = 4000
 
 
+def noise_scale(data: Sequences, summary: Summary) -> Array:
+    """Return each column's scale, unless a trend makes that far exceed its noise."""
+
+    def of_block(block: Sequences) -> Statistics:
+        # Second differences remove a local line, and have 6 times white noise's power.
+        bends = np.diff(block.frames / summary.std, 2, axis=0)
+        weights = (block.frame_weights * (block.times >= 2))[2:]
+        return {
+            "squares": weights @ np.nan_to_num(bends) ** 2 / 6,
+            "counts": weights @ ~np.isnan(bends),
+        }
+
+    def of_part(part: Sequences) -> Statistics:
+        return sum_statistics(map(of_block, part.blocks(part.n_features)))
+
+    sums = data.parts.reduce(of_part, merge_statistics)
+    counts = sums["counts"]
+    shares = np.divide(sums["squares"], counts, np.ones(len(counts)), where=counts > 0)
+    rough = np.maximum(10 * np.sqrt(shares) * summary.std, 1e-4 * summary.scale)
+    return np.where(summary.varies, np.minimum(summary.scale, rough), summary.scale)
+
+
 def start_dynamics(
     data: Sequences,
     n_states: int,
@@ -26,12 +48,14 @@ def start_dynamics(
     diagonal: Collection[str] = (),
     given: Mapping[str, Any] | None = None,
     rng: np.random.Generator | None = None,
+    drift: bool = False,
 ) -> dict[str, Array]:
     """Return every array of `Dynamics`; the caller puts the `given` ones over them.
 
     The states are the combinations of recent frames that best predict the coming ones,
     scaled to unit variance, unless a given observation matrix says what they are.
     `inputs` are columns of the data, and `rng` perturbs the result for a restart.
+    `drift` tells that the transition's offset will be learnt.
     """
     columns, given = np.array(inputs, int), given or {}
     outputs = np.setdiff1d(np.arange(data.n_features), columns)
@@ -39,7 +63,7 @@ def start_dynamics(
     known = {name: check_parameter(v, name, sizes[name]) for name, v in given.items()}
     start = {name: np.zeros(sizes[name]) for name in OPTIONAL}
     if "observation_matrix" in known:
-        start |= _around(known, summary.mean[outputs], summary.std[outputs])
+        start |= _around(known, summary.mean[outputs], summary.std[outputs], drift)
     else:
         start |= _subspace(data, n_states, summary, outputs, columns)
     if rng is not None:
@@ -53,7 +77,9 @@ def start_dynamics(
     return start | {name: np.diag(start[name].diagonal()) for name in diagonal}
 
 
-def _around(known: dict[str, Array], mean: Array, std: Array) -> dict[str, Array]:
+def _around(
+    known: dict[str, Array], mean: Array, std: Array, drift: bool
+) -> dict[str, Array]:
     """Scale the noises to the states that a given observation matrix defines."""
     loadings = known["observation_matrix"] / std[:, None]
     reach = (loadings**2).sum(axis=0)
@@ -62,14 +88,20 @@ def _around(known: dict[str, Array], mean: Array, std: Array) -> dict[str, Array
     # A state that can hold a level carries the data's mean itself.
     holds_level = (abs(np.linalg.eigvals(transition) - 1) < 1e-3).any()
     complete = {"initial_mean", "transition_matrix"} <= known.keys()
-    offset = known.get("observation_offset", mean * (not (holds_level or complete)))
+    offset = known.get(
+        "observation_offset", mean * (not (holds_level or complete or drift))
+    )
+    level = np.linalg.lstsq(loadings, (mean - offset) / std)[0]
+    if drift and "observation_offset" not in known:
+        offset = mean - known["observation_matrix"] @ level
     return {
         "observation_matrix": known["observation_matrix"],
         "observation_offset": offset,
         "observation_covariance": np.diag(std**2 / 2),
         "transition_matrix": transition,
         "transition_covariance": np.diag(variances / 10),
-        "initial_mean": np.linalg.lstsq(loadings, (mean - offset) / std)[0],
+        "transition_offset": (level - transition @ level) * drift,
+        "initial_mean": level,
         "initial_covariance": np.diag(variances),
     }
 

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from functools import cached_property
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, NamedTuple, Self
 
@@ -12,19 +13,27 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit import kalman as kernels
 from .._jit.kalman_covariances import smooth_covariances
+from .._jit.kalman_diffuse import add_diffuse_terms
 from .._jit.regression import add_residual_moments
-from .._training import Constraints, ExtendedStep, Statistics
+from .._training import Constraints, ExtendedStep, Parameter, Statistics
 from ._dynamics import COEFFICIENTS, Dynamics, square_root
+from ._dynamics_coordinates import DynamicsCoordinates
+from ._dynamics_identify import hold_origin, unidentified
 from ._model import Model
 
 # The most numbers in the covariances of one sequence: 8 GB.
 _MAX_CELLS = 1_000_000_000
 # Most filters are steady long before this many frames.
 _USUAL_STEPS = 1000
+# Holding the basis of n states through quasi-Newton steps costs n^6.
+_MAX_HELD_BASIS = 32
 
 
 class Filtered(NamedTuple):
-    """A block after the forward pass. `steps` points each frame into `table`."""
+    """A block after the forward pass. `steps` points each frame into `table`.
+
+    `unseen` tracks what the last sequence has yet to show of a diffuse first state.
+    """
 
     targets: Array
     table: Array
@@ -33,6 +42,7 @@ class Filtered(NamedTuple):
     scores: Array
     steps: Array
     ends: Array
+    unseen: Array | None = None
 
 
 class LinearModel(Model):
@@ -82,11 +92,14 @@ class LinearModel(Model):
         return np.empty((n_steps, *shape, n, n))
 
     def filter(
-        self, block: Sequences, keep: bool, after: tuple[Array, Array] | None = None
+        self,
+        block: Sequences,
+        keep: bool,
+        after: tuple[Array, Array, Any] | None = None,
     ) -> Filtered:
         """Run the forward pass; only with `keep` does the table hold every step.
 
-        `after` continues a sequence from its last filtered mean and its row of `ends`.
+        `after` continues a sequence from its last mean, its row of `ends` and `unseen`.
         """
         d, frames, n = self.dynamics, block.frames, self.dynamics.n_states
         inputs = frames[:, self.inputs]
@@ -121,7 +134,13 @@ class LinearModel(Model):
                 break
         run = Filtered(targets, table, *results)
         _check_growth(run.means[block.offsets[1:] - 1], run.ends)
-        return run
+        unseen = after[2] if after else None
+        if d.diffuse and not after:
+            unseen = np.vstack([d.observation_matrix, np.zeros((2 * n, n))])
+        if unseen is not None:
+            start = d.transition_matrix, self._roots["initial"], unseen
+            unseen = add_diffuse_terms(targets, block.offsets, *start, run.scores)
+        return run._replace(unseen=unseen)
 
     def filtered_covariances(self, run: Filtered, frames: slice = slice(None)) -> Array:
         self._allocate(len(steps := run.steps[frames]))
@@ -273,18 +292,23 @@ class LinearModel(Model):
             "log_likelihood": weigh(np.add.reduceat(run.scores, starts)),
         }
 
-    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
-        return type(self)(
-            self.dynamics.update(statistics, constraints), self.inputs.tolist()
-        )
+    def _after(self, dynamics: Dynamics, constraints: Constraints) -> Self:
+        """Return the model of trained parameters, with the state's origin kept."""
+        (dynamics,) = hold_origin([self.dynamics], [dynamics], constraints)
+        return type(self)(dynamics, self.inputs.tolist())
 
-    def chart(
-        self, trail: Sequence[Self], statistics: Statistics, constraints: Constraints
-    ) -> tuple[Array, Callable[[Array], Self]]:
-        """Let the EM driver extrapolate."""
-        systems = [model.dynamics for model in trail]
-        points, combine = self.dynamics.chart(systems, statistics, constraints)
-        return points, lambda w: type(self)(combine(w), self.inputs.tolist())
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        return self._after(self.dynamics.update(statistics, constraints), constraints)
+
+    def prefers_gradients(self, constraints: Constraints) -> bool:
+        is_small = self.dynamics.n_states <= _MAX_HELD_BASIS
+        return is_small or "initial_covariance" not in constraints.frozen
+
+    def coordinates(
+        self, statistics: Statistics, constraints: Constraints
+    ) -> DynamicsCoordinates:
+        wrap = partial(self._after, constraints=constraints)
+        return DynamicsCoordinates(self.dynamics, statistics, constraints, wrap)
 
     def revive(self, statistics: Statistics, constraints: Constraints) -> None:
         return None
@@ -314,19 +338,18 @@ class LinearModel(Model):
     ) -> Self:
         raise ValueError("criterion='mmi' cannot train a LinearDynamicalSystem.")
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        return self.dynamics.n_parameters(frozen)
-
-    def gradient(self, statistics: Statistics, name: str, natural: bool) -> Array:
-        return self.dynamics.gradient(statistics, name, natural)
-
-    def gradient_labels(self, features: list[str]) -> dict[str, list[str]]:
-        names = features or [
-            f"x{k}" for k in range(len(self.outputs) + len(self.inputs))
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        fixed = {k: v[0] for k, v in unidentified([self.dynamics], frozen).items()}
+        return [
+            replace(parameter, fixed=fixed.get(parameter.name))
+            for parameter in self.dynamics.parameters(self.inputs.tolist())
+            if parameter.free().any()
         ]
-        return self.dynamics.gradient_labels(
-            [names[k] for k in self.outputs], [names[k] for k in self.inputs]
-        )
+
+    def n_parameters(self, frozen: frozenset[str]) -> int:
+        # The diffuse likelihood estimates the first state.
+        unknown = self.dynamics.diffuse * self.dynamics.n_states
+        return super().n_parameters(frozen) + unknown
 
     def forecast(self, means: Array, ends: Array, inputs: Array) -> tuple[Array, Array]:
         """Return the outputs' means and deviations, (n_samples, n_steps, n_outputs).

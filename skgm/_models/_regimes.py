@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any, Self
 
@@ -17,12 +18,9 @@ from .._chains._switching import (
 )
 from .._data import Array, Sequences, check_parameter
 from .._emissions import Emission
-from .._training import (
-    Constraints,
-    Parameter,
-    Statistics,
-)
+from .._training import Constraints, Parameter, Statistics
 from ._dynamics import COEFFICIENTS, NAMES, Dynamics, shapes, square_root
+from ._dynamics_identify import hold_origin, unidentified
 
 REGIME_NAMES = tuple(name for name in NAMES if not name.endswith("_inputs"))
 _NO_TABLE = "This needs a score for each frame and state, which SwitchingLDS lacks."
@@ -182,12 +180,13 @@ class Regimes(Emission):
                 or moments[0, -1, -1] > least * constraints.one_frame
             )
 
-        return type(self)(
+        systems = [
             system.update(
                 {p: m for p, m in own.items() if enough(p, m, system)}, constraints
             )
             for system, own in self._each(statistics)
-        )
+        ]
+        return type(self)(hold_origin(self.systems, systems, constraints))
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
         """Keep the moments of the regressors, and give the noises the model's own."""
@@ -200,31 +199,30 @@ class Regimes(Emission):
         return result
 
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
-        first, arrays = self.systems[0], self.arrays()
+        fixed = unidentified(self.systems, frozen)
+        parts = [system.parameters() for system in self.systems]
 
-        def describe(name: str) -> Parameter:
+        def stack(own: tuple[Parameter, ...]) -> Parameter:
             def gradient(statistics: Statistics, natural: bool) -> Array:
-                pairs = self._each(statistics)
-                return np.hstack([s.gradient(own, name, natural) for s, own in pairs])
+                pairs = zip(own, self._each(statistics))
+                return np.hstack([p.derivatives(s, natural) for p, (_, s) in pairs])
 
-            def labels(features: list[str]) -> list[str]:
-                own = first.gradient_labels(features)[name]
-                return [f"{k}_{x}" for k in range(len(self.systems)) for x in own]
-
-            free = np.broadcast_to(first._entries(name), arrays[name].shape)
-            is_noise = name.endswith("_covariance")
-            return Parameter(
-                name,
-                arrays[name],
-                gradient,
-                "covariance" if is_noise else "entries",
-                entries=np.flatnonzero(free),
-                labels=labels,
+            return replace(
+                own[0],
+                value=np.array([p.value for p in own]),
+                gradient=gradient,
+                entries=np.flatnonzero([p.free() for p in own]),
+                fixed=fixed.get(own[0].name),
+                labels=lambda features: [
+                    f"{k}_{x}"
+                    for k, p in enumerate(own)
+                    for x in p.column_labels(features)
+                ],
             )
 
+        stacks = [stack(own) for own in zip(*parts) if own[0].value.size]
         # The first kind is the default one, and the offsets are an HMM's means.
-        names = dict.fromkeys(["observation_offset", *first.gradient_labels([])])
-        return [describe(name) for name in names]
+        return sorted(stacks, key=lambda p: p.name != "observation_offset")
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         """Draw the frames of one sequence with the given regimes."""

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar, cast
+from functools import partial
+from typing import Any, Generic, Self, TypeVar
 
-import numpy as np
 from tqdm.auto import tqdm
 
 from .._data import Sequences
 from ._constraints import Constraints
-from ._extrapolation import CYCLE, ArrayCharts, Chart, proposals
+from ._extrapolation import CYCLE, Extrapolation
+from ._quasi_newton import Coordinates, climb
 from ._statistics import Statistics, merge_statistics, sum_statistics
-from ._stopping import ROUGH_TOL, Tolerance, is_at_optimum, negligible_gain
+from ._stopping import Stopping, Tolerance
 from ._threads import parallel_map, threads
 
 _MAX_FAILED_REVIVALS = 3
@@ -49,6 +50,16 @@ class Trainable:
     def revive(self, statistics: Statistics, constraints: Constraints) -> Self | None:
         """Propose a model that puts starved components back to work."""
         return None
+
+    def prefers_gradients(self, constraints: Constraints) -> bool:
+        """Tell whether EM crawls, so that quasi-Newton steps should take over."""
+        return False
+
+    def coordinates(
+        self, statistics: Statistics, constraints: Constraints
+    ) -> Coordinates:
+        """Return the coordinates of those steps, about this model."""
+        raise NotImplementedError
 
 
 M = TypeVar("M", bound=Trainable)
@@ -90,84 +101,62 @@ def run_em(
     """Iterate until the gain a frame is under `tol`; `progress` labels a bar.
 
     "auto" goes on until the gain that remains is negligible. It extrapolates, given
-    `build`, which makes a model from its `arrays()`. A model with a `chart` of its own
-    is extrapolated at any `tol` but 0.
+    `build`, which makes a model from its `arrays()`. At any `tol` but 0, a model that
+    `prefers_gradients` is finished by quasi-Newton steps instead.
     """
+
+    def evaluate(model: M) -> tuple[float, Statistics]:
+        statistics = collect(model, data)
+        objective = float(statistics["log_likelihood"][0])
+        return objective + model.log_prior(constraints), statistics
+
+    def advance(model: M, n_steps: int) -> tuple[M, tuple[float, Statistics]]:
+        for _ in range(n_steps):
+            model = model.update(collect(model, data), constraints)
+        return model, evaluate(model)
+
+    stop = Stopping(tol, data, model.patience)
+    extrapolation = Extrapolation(model, build) if build and stop.is_exact else None
     history: list[float] = []
+    # The models since the last step that was not a plain one of EM.
+    path: list[M] = []
     converged, failures = False, 0
     statistics = ahead = None
-    total_weight = data.total_weight
-    negligible = None
-    if tol == "auto":
-        tol = ROUGH_TOL
-        negligible = negligible_gain(data) if model.patience == 1 else None
-    own_chart = tol > 0 and hasattr(model, "chart")
-    charts = ArrayCharts(model, build) if build and negligible else None
-    # The models since the last extrapolation, and the plain steps among the gains.
-    path: list[Any] = []
-    n_plain = -1
-    # Plain steps gain little between extrapolations, so the gain is that of a cycle.
-    span = CYCLE if own_chart else model.patience
     with tqdm(total=max_iter, desc=progress, disable=progress is None) as bar:
         while len(history) < max_iter and not converged:
-            statistics, ahead = ahead or collect(model, data), None
-            history.append(_objective(model, statistics, constraints))
-            if model.patience > 1 and history[-1] >= max(history):
+            (objective, statistics), ahead = ahead or evaluate(model), None
+            history.append(objective)
+            if model.patience > 1 and objective >= max(history):
                 best = model, statistics
-            model, n_plain = model.update(statistics, constraints), n_plain + 1
+            model = model.update(statistics, constraints)
+            path.append(model)
+            converged = stop.is_met(history, len(path) - 1)
             if len(history) == 1:
-                converged = tol > 0 and model.is_solved_in_one_step(data)
-            elif negligible:
-                converged = is_at_optimum(history, n_plain, negligible)
-            elif tol > 0 and len(history) > span:
-                gain = max(history[-span:]) - max(history[:-span])
-                converged = gain < tol * total_weight
-            if (own_chart or charts) and not converged and len(history) < max_iter:
-                path.append(model)
-            if len(path) == CYCLE:
-                own = own_chart and path[-1].chart(path, statistics, constraints)
-                chart, path = own or cast(ArrayCharts, charts)(path), []
-                if further := _extrapolate(chart, data, constraints, history):
-                    (model, ahead), n_plain = further, -1
+                converged = tol != 0 and model.is_solved_in_one_step(data)
+            room = 0 if converged or tol == 0 else max_iter - len(history)
+            if room and len(path) == CYCLE:
+                if model.prefers_gradients(constraints):
+                    for end in climb(model, constraints, evaluate, stop, room):
+                        values, model, (_, statistics), converged = end
+                        history, path = history + values, []
+                        bar.update(len(history) - bar.n)
+                if path and extrapolation:
+                    further = extrapolation(
+                        path, partial(advance, n_steps=1), objective
+                    )
+                    model, ahead = further or (model, None)
+            path = path[: len(path) % CYCLE]
             if failures < _MAX_FAILED_REVIVALS and (
                 revived := model.revive(statistics, constraints)
             ):
                 # A split loses likelihood at first, so it is judged after two steps.
-                for _ in range(2):
-                    revived = revived.update(collect(revived, data), constraints)
-                trial = collect(revived, data)
-                if _objective(revived, trial, constraints) > history[-1]:
-                    model, ahead, converged = revived, trial, False
-                    path, n_plain = [], -1
+                revived, trial = advance(revived, 2)
+                if trial[0] > history[-1]:
+                    model, ahead, converged, path = revived, trial, False, []
                 else:
                     failures += 1
-            bar.set_postfix(per_frame=history[-1] / total_weight, refresh=False)
-            bar.update()
+            bar.set_postfix(per_frame=history[-1] / stop.total_weight, refresh=False)
+            bar.update(len(history) - bar.n)
     if model.patience > 1 and history and history[-1] < max(history):
         model, statistics = best
     return Fit(model, history, converged, statistics)
-
-
-def _extrapolate(
-    chart: Chart, data: Sequences, constraints: Constraints, history: list[float]
-) -> tuple[Any, Statistics] | None:
-    """Return a model further along the path, with its statistics, if one is better."""
-    points, combine = chart
-    for weights in proposals(points):
-        try:
-            with np.errstate(all="ignore"):
-                model = combine(weights)
-                # One step of EM restores the floors, and damps the fast directions.
-                model = model.update(collect(model, data), constraints)
-                statistics = collect(model, data)
-        except ValueError:  # Out of bounds, or an overflow.
-            continue
-        if _objective(model, statistics, constraints) > history[-1]:
-            return model, statistics
-    return None
-
-
-def _objective(
-    model: Trainable, statistics: Statistics, constraints: Constraints
-) -> float:
-    return float(statistics["log_likelihood"][0]) + model.log_prior(constraints)

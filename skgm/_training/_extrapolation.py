@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +15,8 @@ _LONGEST_STEP = 1000.0
 # EM is slow to leave a bound, so no extrapolation goes more than this much nearer one.
 _NEAREST = 0.1
 
-# The coordinates of successive models, one row each and free of units, and a function
-# that makes the model of a weighted sum of those rows, or raises ValueError.
-Chart: TypeAlias = tuple[Array, Callable[[Array], Any]]
 
-
-def proposals(points: Array) -> Iterator[Array]:
+def _proposals(points: Array) -> Iterator[Array]:
     """Yield weights of successive points of EM that lead further, the boldest first."""
     steps, pick = np.diff(points, axis=0), np.eye(len(points))
     bends = np.diff(steps, axis=0)
@@ -39,8 +35,8 @@ def proposals(points: Array) -> Iterator[Array]:
         length /= 3
 
 
-class ArrayCharts:
-    """Makes the charts of one run of EM from nothing but the models' `arrays()`.
+class Extrapolation:
+    """Extrapolates one run of EM from nothing but the models' `arrays()`.
 
     Weights that sum to 1 keep every linear constraint: zeros, ties, symmetry and sums.
     `build` makes a model from arrays, and refuses those that break any other.
@@ -49,8 +45,29 @@ class ArrayCharts:
     def __init__(self, start: Any, build: Callable[[Mapping[str, Any]], Any]) -> None:
         self.build, self.start = build, _flatten(start.arrays())
 
-    def __call__(self, path: Sequence[Any]) -> Chart:
-        arrays, flat = path[-1].arrays(), [_flatten(m.arrays()) for m in path]
+    def __call__(
+        self, path: Sequence[Any], step: Callable[[Any], Any], least: float
+    ) -> Any:
+        """Return what `step` gives further along the path, if that beats `least`.
+
+        It takes one step of EM, which restores the floors and damps fast directions,
+        and returns (model, (objective, statistics)).
+        """
+        stacks, points = self._coordinates(path)
+        for weights in _proposals(points):
+            try:
+                with np.errstate(all="ignore"):
+                    moved = {key: _move(own, weights) for key, own in stacks.items()}
+                    result = step(self.build(_replaced(path[-1].arrays(), moved)))
+            except ValueError:  # Out of bounds, or an overflow.
+                continue
+            if result[1][0] > least:
+                return result
+        return None
+
+    def _coordinates(self, path: Sequence[Any]) -> tuple[dict[Any, Array], Array]:
+        """Return each array along the path, and points that are free of units."""
+        flat = [_flatten(model.arrays()) for model in path]
         stacks, coordinates = {}, {}
         for key, last in flat[-1].items():
             values = [each.get(key) for each in (self.start, *flat)]
@@ -68,12 +85,7 @@ class ArrayCharts:
         # of the data's units or offsets alters them.
         shares = [c for k, c in coordinates.items() if _is_distribution(stacks[k][-1])]
         points = shares if any(c.any() for c in shares) else coordinates.values()
-
-        def combine(weights: Array) -> Any:
-            moved = {key: _move(stack, weights) for key, stack in stacks.items()}
-            return self.build(_replaced(arrays, moved))
-
-        return np.hstack([np.zeros((len(path), 1)), *points]), combine
+        return stacks, np.hstack([np.zeros((len(path), 1)), *points])
 
 
 def _move(stack: Array, weights: Array) -> Array:

@@ -101,13 +101,17 @@ class _Cholesky(_Entries):
 
     def __init__(self, parameter: Parameter, frozen: frozenset[str]) -> None:
         super().__init__(parameter, frozen)
-        self.roots = np.linalg.cholesky(self.value).mT.copy()
+        # A variable with no variance at all keeps none.
+        absent = (self.value == 0) * np.eye(self.value.shape[-1])
+        self.roots = np.linalg.cholesky(self.value + absent).mT - absent
         self.diagonal = np.resize(
             np.eye(self.value.shape[-1], dtype=bool), self.value.shape
         )
 
     def encode(self) -> Array:
-        logs = np.log(self.roots, where=self.diagonal, out=self.roots.copy())
+        logs = np.log(
+            self.roots, where=self.diagonal & self.free, out=self.roots.copy()
+        )
         return logs.flat[self.places]
 
     def decode(self, vector: Array) -> dict[str, Array]:

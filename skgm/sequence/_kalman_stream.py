@@ -43,6 +43,8 @@ class KalmanStream(BaseStream):
         Of the latest state, given all frames so far. Both are None before the first.
     next_root_ : ndarray of shape (n_states, n_states)
         A square root of the next state's covariance, from which the filter goes on.
+    unseen_ : ndarray or None
+        Tracks what the frames have yet to show of a diffuse first state.
     n_frames_ : int
     log_likelihood_ : float
     frame_scores_ : ndarray of shape (n_frames,)
@@ -57,6 +59,8 @@ class KalmanStream(BaseStream):
     >>> stream.update(wave[:9]).shape, stream.update(wave[9]).shape, stream.n_frames_
     ((9, 2), (1, 2), 10)
     """
+
+    unseen_: Array | None = None
 
     def __init__(self, estimator: Any) -> None:
         super().__init__(estimator)
@@ -82,10 +86,11 @@ class KalmanStream(BaseStream):
             self.frame_scores_ = np.empty(0)
             return np.empty((0, self._model.dynamics.n_states))
         chunk = self._take(frames)
-        after = (self.mean_, self.next_root_) if self.n_frames_ else None
+        after = (self.mean_, self.next_root_, self.unseen_) if self.n_frames_ else None
         run = self._model.filter(chunk, False, after)
         self.mean_, self.next_root_ = run.means[-1].copy(), run.ends[0]
         self.covariance_ = self._model.filtered_covariances(run, slice(-1, None))[0]
+        self.unseen_ = run.unseen
         self.n_frames_ += chunk.n_frames
         self.log_likelihood_ += float(run.scores.sum())
         self.frame_scores_ = run.scores

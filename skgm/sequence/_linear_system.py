@@ -20,7 +20,7 @@ from .._data import (
     check_real,
 )
 from .._models._dynamics import NAMES, OPTIONAL, SQUARE, Dynamics, shapes
-from .._models._dynamics_start import start_dynamics
+from .._models._dynamics_start import noise_scale, start_dynamics
 from .._models._linear_model import LinearModel
 from .._training import Constraints, Tolerance, floor_share, summarize
 from ._linear_inference import LinearInferenceMixin
@@ -59,21 +59,23 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         Whether to learn `transition_offset_`. Unless the state has a trend,
         `observation_offset_` does the same job.
     diffuse : bool, default=False
-        Whether the first state is unknown. Its mean is then held, and so is its
-        covariance, at 1e8 times the state's spread in the data.
+        Whether the first state is unknown. Scores are then the exact diffuse log
+        likelihood, and `aic` and `bic` count each entry of that state as a parameter.
     init : "auto" or dict, default="auto"
         "auto" takes as states the combinations of recent frames that best predict the
         coming ones. A dict gives some or all arrays, by their names in `from_params`.
+        A state whose variance is given as 0 in `transition_covariance` gets no noise.
     frozen : str or collection of str, default=()
         The arrays that training leaves at their starting values.
     variance_floor : float, default=1e-10
-        The least observation noise, as a share of each output's variance. 0 gives plain
-        maximum likelihood, which also learns `initial_covariance_` from `n_states`
-        sequences or fewer, where it would otherwise be held.
+        The least observation noise, as a share of each output's variance or, under a
+        trend, of its local roughness. 0 gives plain maximum likelihood, which also
+        learns `initial_covariance_` from `n_states` sequences or fewer, where it would
+        otherwise be held.
     max_iter : int, default=1000
     tol : "auto" or float, default="auto"
-        "auto" ends at the optimum. With a number, EM stops when the objective gains
-        less than that for each frame. 0 runs exactly `max_iter` iterations.
+        "auto" ends at the optimum. With a number, training stops when four iterations
+        gain less than that for each frame. 0 runs exactly `max_iter` of plain EM.
     n_init : int, default=1
         Further starts are random changes to the first. The likeliest result is kept.
     warm_start : bool, default=False
@@ -99,6 +101,15 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
     n_iter_ : int
     converged_ : bool
     n_features_in_ : int
+
+    See Also
+    --------
+    SwitchingLDS : Several systems, of which a Markov chain picks one at each frame.
+
+    References
+    ----------
+    .. [1] J. Durbin and S. J. Koopman, "Time Series Analysis by State Space Methods",
+       2nd edition, Oxford University Press, 2012.
 
     Examples
     --------
@@ -231,7 +242,7 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         # So few first states span no volume, and new sequences would start outside it.
         if share and data.weights.sum() <= self.n_states * constraints.one_frame:
             frozen |= {"initial_covariance"}
-        scale = np.delete(summary.scale, self._inputs())
+        scale = np.delete(noise_scale(data, summary), self._inputs())
         floor = floor_share(share) * scale**2
         return replace(constraints, frozen=frozen, floor=floor, summary=summary)
 
@@ -239,7 +250,8 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         inputs = self._inputs()
         sizes = self.n_states, self.n_features_in_ - len(inputs), len(inputs)
         return LinearModel(
-            Dynamics.from_arrays(arrays, *sizes, self._diagonal()), inputs
+            Dynamics.from_arrays(arrays, *sizes, self._diagonal(), bool(self.diffuse)),
+            inputs,
         )
 
     def _start(
@@ -265,6 +277,7 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
             self._diagonal(),
             given,
             rng if restart else None,
+            "transition_offset" not in constraints.frozen,
         )
         if self.diffuse:
             start["initial_covariance"] *= _DIFFUSE

@@ -23,10 +23,10 @@ from .._data import (
     ragged,
 )
 from .._models._dynamics import SQUARE
-from .._models._dynamics_start import start_dynamics
+from .._models._dynamics_start import noise_scale, start_dynamics
 from .._models._regimes import REGIME_NAMES, Regimes, stacked
 from .._models._switching_model import Sampler, SwitchingModel
-from .._training import Constraints, summarize
+from .._training import Constraints, floor_share, summarize
 from ._forecast import check_output, chosen
 from ._gaussian_hmm import GaussianHMM
 from ._hmm import BaseHMM
@@ -74,7 +74,8 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     transmat_prior, stickiness : float, default=0.0
         Counts added to each allowed transition, and to each stay.
     variance_floor : float, default=1e-6
-        The least observation noise, as a share of each feature's variance.
+        The least observation noise, as a share of each feature's variance or, under a
+        trend, of its local roughness.
     max_iter : int, default=100
         The most EM iterations.
     tol : float, default=1e-3
@@ -246,7 +247,9 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         return self._pack(X, reset=reset)
 
     def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
-        return constraints.with_floor(self.variance_floor, summarize(data))
+        summary = summarize(data)
+        floor = floor_share(self.variance_floor) * noise_scale(data, summary) ** 2
+        return replace(constraints, floor=floor, summary=summary)
 
     def _states_are_interchangeable(self) -> bool:
         # A regime has no mean of its own to be ranked by.
@@ -271,6 +274,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
             diagonal=self._diagonal(),
             given={name: array.mean(axis=0) for name, array in known.items()},
             rng=rng if restart else None,
+            drift="transition_offset" not in constraints.frozen,
         )
         return {name: start[name] for name in REGIME_NAMES} | known
 

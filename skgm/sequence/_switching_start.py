@@ -41,7 +41,8 @@ def separate_regimes(
 
     data = replace(data, values=data.values[:])
     model, labelled = _label(flat, guide, data, "diag")
-    first = train(_start_by_runs(model, labelled, given), labelled)
+    drift = "transition_offset" not in constraints.frozen
+    first = train(_start_by_runs(model, labelled, given, drift), labelled)
     if not is_left_right(flat.chain.transmat > 0):
         model, by_motion = _label(flat, guide, _motion(flat, data), "full")
         labelled = replace(data, states=by_motion.states)
@@ -63,7 +64,7 @@ def _label(
 
 
 def _start_by_runs(
-    model: SwitchingModel, labelled: Sequences, given: Mapping[str, Array]
+    model: SwitchingModel, labelled: Sequences, given: Mapping[str, Array], drift: bool
 ) -> SwitchingModel:
     """Start each regime as a system of its own, from the runs of frames that it has."""
     labels, systems = labelled.states, list(model.emission.systems)
@@ -80,7 +81,7 @@ def _start_by_runs(
         own, old = runs.take(labels[firsts] == k), systems[k]
         known = {name: array[k] for name, array in given.items()}
         start: dict[str, Any] = start_dynamics(
-            own, old.n_states, summarize(own), (), old.diagonal, known
+            own, old.n_states, summarize(own), (), old.diagonal, known, drift=drift
         )
         start.update(known)
         systems[k] = replace(old, **start)

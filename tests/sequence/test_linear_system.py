@@ -195,7 +195,6 @@ def test_nile(shared_data):
     flow = pd.read_csv(shared_data / "classics" / "nile.csv")["volume"]
     model = LDS(1, init=LEVEL, frozen=list(LEVEL), diffuse=True)
     assert model.fit([flow]).converged_
-    print(model.observation_covariance_, model.transition_covariance_)
     assert_allclose(model.observation_covariance_, 15099, 0.005)
     assert_allclose(model.transition_covariance_, 1469.1, 0.005)
     assert_allclose(model.observation_offset_, 0, atol=1e-3)
@@ -203,7 +202,7 @@ def test_nile(shared_data):
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("diagonal", [(), ("transition_matrix", "initial_covariance")])
-def test_jumps_beat_plain_em_and_keep_constraints(diagonal):
+def test_quasi_newton_steps_beat_plain_em_and_keep_constraints(diagonal):
     X = LDS.from_params(**random_arrays()).sample(6, 30, random_state=0)[0]
     settings = {"diagonal": diagonal, "frozen": "observation_offset"}
     plain = LDS(tol=0, max_iter=24, **settings).fit(X)
