@@ -39,7 +39,7 @@ class Stopping:
         The gain of a few steps that is too small to go on for.
     """
 
-    def __init__(self, tol: Tolerance, data: Sequences, patience: int) -> None:
+    def __init__(self, tol: Tolerance, data: Sequences, patience: int = 1) -> None:
         self.total_weight = weight = data.total_weight
         size = max(weight, data.n_frames)
         # The model of one class, or of one fold, predicts no better for its last nats.

@@ -11,10 +11,10 @@ import numpy as np
 from ..._training import (
     Constraints,
     Fit,
+    Stopping,
     collect,
     run_em,
 )
-from ..._training._stopping import negligible_gain
 from ...covariance._residuals import floor_factor
 from .._static._network import map_blocks
 from ._learner import Learner
@@ -72,7 +72,7 @@ def _run(starts: Starts, learner: Learner) -> Fit[Learner]:
 
 def _em(starts: Starts, learner: Learner, max_iter: int) -> Fit[Learner]:
     tol = starts.settings.tol
-    if tol == "auto" and negligible_gain(starts.data) is None:
+    if tol == "auto" and not Stopping(tol, starts.data).is_exact:
         tol = _LARGE_TOL
     return run_em(
         learner,
