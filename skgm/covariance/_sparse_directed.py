@@ -124,6 +124,7 @@ class SparseDirectedGaussian(
     _init_methods, covariance_type = ("auto",), "directed"
     init, frozen, n_init, warm_start = "auto", (), 1, False
     random_state, n_jobs, verbose = 0, None, 0
+    order_: Array
     # Set in a copy that trains again under a lower floor.
     _floor: Array | None = None
 
@@ -199,7 +200,7 @@ class SparseDirectedGaussian(
             check_classification_targets(y)
             data = replace(data, states=np.unique(y, return_inverse=True)[1])
         # Empty rows would count in the BIC, and slow EM down.
-        shown = ~np.isnan(data.values).all(axis=1)
+        shown = np.asarray(~np.isnan(data.values).all(axis=1))
         return self._fit(data.take(shown) if data.weights[shown].any() else data)
 
     def _gaussian_shape(self) -> tuple[int, ...]:

@@ -32,7 +32,7 @@ _PIECE = re.compile(rf'"[^"\n]*+"|{_COMMENT}|[^"/,|()\[\]]++|.', re.DOTALL)
 # What precedes the last such bracket of a statement, since names may hold others.
 _ENCLOSED = {
     closing: re.compile(
-        rf'((?>"[^"\n]*+"|{_COMMENT}|[^;{{}}"/)]++|[/)])*)\{closing}', re.DOTALL
+        rf'((?>"[^"\n]*+"|{_COMMENT}|[^;{{}}"/)]++|/(?!\*)|\))*)\{closing}', re.DOTALL
     )
     for closing in "){}"
 }

@@ -126,6 +126,7 @@ def test_other_spellings(old, new, tmp_path):
             "( sky | mud ) { default",
             "cycle: 'wet' -> 'mud' -> 'sky'",
         ),
+        pytest.param("sun,", "/* " * 50_000, "line 4: nothing closes", id="comments"),
         ("variable mud", "/* variable mud", "line 6: nothing closes"),
         ("0.7, 0.3;\n}", "0.7, 0.3;", "line 17: .* the end of the file"),
     ],

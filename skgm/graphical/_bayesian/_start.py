@@ -103,8 +103,8 @@ class Starts:
                 for p in parents
             )
             are_free = not any(
-                name in self.hidden or node.init or node.frozen or node.share
-                for name, node in zip(names, map(self.nodes.get, names))
+                node.name in self.hidden or node.init or node.frozen or node.share
+                for node in (self.nodes[name] for name in names)
             )
             if are_factors and are_free and len(names) > len(parents):
                 table = np.column_stack([self.columns[name] for name in names])

@@ -49,7 +49,7 @@ class Evidence:
         known = np.hstack([self.codes >= 0, ~np.isnan(self.values)])
         for variable, table in self.soft.items():
             known[:, variable] |= np.ptp(table, axis=1) > 0
-        return np.delete(known, list(ignored), axis=1).any(axis=1)
+        return np.asarray(np.delete(known, list(ignored), axis=1).any(axis=1))
 
     @staticmethod
     def join(parts: Sequence[Evidence]) -> Evidence:

@@ -45,10 +45,12 @@ def _has_fractions(column: Column, weights: Array) -> bool:
 
 def _histogram(column: Column, weights: Array) -> tuple[Array, Array]:
     """Return the sorted values, and their numbers of rows."""
-    numbers = column.numbers()
-    used = (weights > 0) & ~np.isnan(numbers)
-    values, index = np.unique(numbers[used], return_inverse=True)
-    return values, np.bincount(index, weights[used] / weights[used].min(initial=1))
+    index, distinct = column.distinct
+    used = (weights > 0) & (index >= 0)
+    counts = np.bincount(index[used], weights[used], len(distinct))
+    values = np.array(distinct, np.float64)[counts > 0]
+    order = values.argsort()
+    return values[order], counts[counts > 0][order] / weights[used].min(initial=1)
 
 
 def _is_smooth(counts: Array) -> bool:
