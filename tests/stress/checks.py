@@ -7,9 +7,11 @@ from contextlib import contextmanager, nullcontext
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator, clone
+from sklearn.utils import get_tags
 from sklearn.utils.validation import has_fit_parameter
 
 import skgm
@@ -56,6 +58,13 @@ def _numbers(value):
     if isinstance(value, list | tuple):
         for item in value:
             yield from _numbers(item)
+
+
+def _is_padded(model, X):
+    """Tell whether a sequence ends in a missing frame, which `transform` keeps so."""
+    if not isinstance(X, list) or get_tags(model).input_tags.two_d_array:
+        return False
+    return any(np.all(pd.isna(np.asarray(x)[-1:])) for x in X if np.ndim(x))
 
 
 def _has_gaps(X):
@@ -117,6 +126,9 @@ def check_outputs(model, X, y, methods):
             continue
         extra = [y] if needs_y and name in _LOGS | {"impute"} else []
         for array in _numbers(getattr(model, name)(X, *extra)):
+            if name == "transform" and _is_padded(model, X):
+                # Only whole rows at the end may be NaN.
+                array = array[: (~np.isnan(array)).any(axis=-1).sum()]
             assert keeps_gaps or not np.isnan(array).any(), f"{name} has NaN"
             assert name in _LOGS or not np.isinf(array).any(), f"{name} is infinite"
             # A dynamic network sets its nodes' posteriors side by side.
