@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from .._data import Array
+from .._data import Array, as_array, column_names, is_pandas, is_table
 from ._common import PLAIN, Display, add_legend, fitted, names_for, state_colors
 
 _SIZE = (8, 2.8)
@@ -104,7 +104,7 @@ class StateDisplay(Display):
         }
         handles, labels = list(self.spans_.values()), [names[s] for s in self.spans_]
         self.lines_ = self._draw_values(ax, centres)
-        columns = getattr(self.sequence, "columns", None)
+        columns = column_names(self.sequence) if is_table(self.sequence) else None
         if len(self.lines_) == 1:
             name = getattr(self.sequence, "name", "") if columns is None else columns[0]
             ax.set_ylabel(name, **PLAIN)
@@ -222,20 +222,18 @@ def _alone(sequence: Any) -> list[Any]:
 
 def _numbers(sequence: Any) -> Array | None:
     """Return the frames as floats with NaN for missing ones, or None for tokens."""
-    values = np.asanyarray(sequence)
+    values = as_array(sequence)
     if values.dtype == object:
-        if hasattr(sequence, "isna"):
-            values = np.where(sequence.isna(), np.nan, values)
         if not all(v is None or isinstance(v, int | float) for v in values.flat):
             return None
     elif values.dtype.kind not in "fiub":
         return None
-    return np.ma.filled(values.astype(np.float64), np.nan)
+    return values.astype(np.float64)
 
 
 def _own_times(sequence: Any) -> Any:
     """Return a pandas index that can serve as the time axis, or None."""
-    if not hasattr(sequence, "iloc"):
+    if not is_pandas(sequence):
         return None
     index = sequence.index
     is_time = index.dtype.kind in "iufmM" or hasattr(index, "to_timestamp")
@@ -252,7 +250,7 @@ def _time_axis(
     times = _own_times(sequence) if times is None else times
     label = "frame" if times is None else getattr(times, "name", None) or "time"
     times = np.arange(n_frames) if times is None else times
-    if hasattr(times, "iloc"):
+    if is_pandas(times):
         times = times.array
     if hasattr(times, "to_timestamp"):
         times = times.to_timestamp()
