@@ -136,11 +136,12 @@ def test_the_floor_follows_precise_readings_of_a_hidden_quantity(rng):
 
 
 def test_a_search_sees_a_small_cause_beside_a_large_one(rng):
-    large, small, noise = rng.normal(size=(3, 500)) * [[1000], [1], [0.1]]
+    large, small, noise = rng.normal(size=(3, 500)) * [[1e4], [1], [0.1]]
     X = np.c_[large, small, large + small + noise]
     network = BayesianNetwork("bic").fit(X)
     expected = sum(norm.logpdf(x, 0, x.std()).mean() for x in (large, small, noise))
     assert_allclose(network.score(X), expected, atol=0.02)
+    assert network.to_networkx().number_of_edges() == 2
 
 
 def test_a_default_fit_ends_at_the_optimum():

@@ -17,6 +17,8 @@ def is_measured(column: Column, weights: Array) -> bool:
         return False
     if _has_fractions(column, weights):
         return True
+    if len(column.distinct[1]) <= MOST_CODES:
+        return False
     values, counts = _histogram(column, weights)
     if len(values) <= MOST_CODES:
         return False
@@ -40,6 +42,8 @@ def is_countable(column: Column, weights: Array) -> bool:
 
 
 def _has_fractions(column: Column, weights: Array) -> bool:
+    if column.data.dtype.kind in "iub":
+        return False
     return bool((abs(np.modf(column.numbers()[weights > 0])[0]) > 0).any())
 
 
