@@ -67,7 +67,7 @@ def for_rows(params: Mapping[str, Any], n_samples: int, rows: Array) -> dict[str
     """Index the arguments that have an entry for each sample."""
 
     def take(value: Any) -> Any:
-        listed = isinstance(value, list | tuple) or getattr(value, "shape", ())
+        listed = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
         aligned = listed and len(value) == n_samples
         return _safe_indexing(value, rows) if aligned else value
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,12 @@ from .._base import LikelihoodMixin, atomic, warn_not_converged
 from .._data import (
     Array,
     Sequences,
+    check_choice,
+    check_distribution,
+    check_flag,
     check_integer,
+    check_names,
+    check_parameter,
     check_real,
     check_verbose,
     check_weights,
@@ -29,8 +34,11 @@ from .._data import (
     pack_table,
 )
 from .._emissions import LowRank
-from .._training import Constraints, Fit, parallel_map, run_em, summarize
-from ._model import FactorModel, Posterior
+from .._training import Constraints, Fit, ParameterMap, parallel_map, run_em, summarize
+from ._model import FactorModel, GaussianFactors, Posterior
+from ._rotation import ROTATIONS
+
+M = TypeVar("M", bound=FactorModel)
 
 
 class BaseFactorModel(
@@ -43,7 +51,12 @@ class BaseFactorModel(
     """Fitting and inference. The model is rebuilt from the fitted attributes on use."""
 
     _sample_size: ClassVar[int] = 256
+    # The model's name for each array that `init` and `frozen` can name.
+    _names: ClassVar[dict[str, str]] = {name: name for name in FactorModel.fields}
 
+    # The values are for models that were stored without them.
+    init: Any = "auto"
+    frozen: Any = None
     max_iter: int
     tol: float
     variance_floor: float
@@ -54,6 +67,10 @@ class BaseFactorModel(
     @abstractmethod
     def _fit(self, data: Sequences, constraints: Constraints) -> Fit[Any]:
         """Check the subclass's own settings, train, and set its attributes."""
+
+    @abstractmethod
+    def _store(self, model: Any) -> None:
+        """Set the attributes, and keep the factors as the model has them."""
 
     @abstractmethod
     def _model(self) -> FactorModel:
@@ -111,14 +128,47 @@ class BaseFactorModel(
         summary = summarize(data, self._sample_size)
         # Under the second bound, rounding would swamp the likelihood's gains.
         floor = np.maximum(share * summary.scale**2, 1e-10 * summary.std**2)
-        fit = self._fit(
-            data, Constraints(frozenset(), min(1.0, data.weights.min()), floor, summary)
-        )
+        one_row = min(1.0, data.weights.min())
+        fit = self._fit(data, Constraints(self._frozen(), one_row, floor, summary))
         self.history_ = np.array(fit.history)
         self.n_iter_ = len(fit.history)
         self.converged_ = bool(fit.converged)
         if not fit.converged:
             warn_not_converged(self, "row", stacklevel=3)
+        return self
+
+    def _frozen(self) -> frozenset[str]:
+        chosen = check_names(self.frozen, "frozen", self._names)
+        return frozenset(self._names[name] for name in chosen)
+
+    def _given(self) -> dict[str, Any]:
+        if isinstance(self.init, Mapping):
+            check_names(list(self.init), "init", self._names)
+            return dict(self.init)
+        check_choice(self.init, "init, unless it is a dict,", ["auto"])
+        return {}
+
+    def _with(self, model: M, arrays: Mapping[str, Any]) -> M:
+        """Put checked arrays, by their public names, in place of the model's own."""
+        for name, value in arrays.items():
+            field = model.fields[self._names[name]]
+            shape = getattr(model, field).shape
+            if name == "source_weights":
+                value = check_distribution(value, name, shape)
+            elif field == "noise" and model.spherical:
+                value = np.full(shape, check_parameter(value, name, ()))
+            value = check_parameter(value, name, shape)
+            if ("variance" in name or "weights" in name) and (value <= 0).any():
+                raise ValueError(f"{name} must be positive.")
+            change: dict[str, Any] = {field: value}
+            model = replace(model, **change)
+        return model
+
+    def _adopt(self, blank: FactorModel, arrays: Mapping[str, Any]) -> Self:
+        """Become fitted, with arrays of the shapes that `blank` has."""
+        self.n_features_in_ = len(blank.mean)
+        self._store(self._with(blank, arrays))
+        self.history_, self.n_iter_, self.converged_ = np.zeros(0), 0, False
         return self
 
     def _run_em(
@@ -264,7 +314,8 @@ class BaseFactorModel(
         check_is_fitted(self)
         model = self._model()
         log_priors, means, variances = model.prior
-        stds = np.sqrt(np.exp(log_priors) @ (variances + means**2))
+        shares = np.exp(log_priors)
+        stds = np.sqrt(shares @ (variances + (means - shares @ means) ** 2))
         loadings = stds[:, None] * model.loadings
         return LowRank(loadings[None], model.noise[None], model.spherical)
 
@@ -285,3 +336,44 @@ class BaseFactorModel(
         ndarray of shape (n_features, n_features)
         """
         return self._covariance().precisions[0]
+
+
+class BaseGaussianFactors(BaseFactorModel):
+    """Factor models whose rows are Gaussian."""
+
+    rotation: str | None
+    kaiser: bool = False  # For models that were stored without it.
+
+    def _check_rotation(self, frozen: frozenset[str]) -> None:
+        check_flag(self.kaiser, "kaiser")
+        if self.rotation is not None:
+            check_choice(self.rotation, "rotation, unless it is None,", ROTATIONS)
+            if "components" in frozen:
+                raise ValueError(
+                    "Frozen loadings cannot be rotated; set rotation=None."
+                )
+
+    def _n_parameters(self) -> int:
+        frozen = self._frozen()
+        n_means = self.n_features_in_ * ("mean" not in frozen)
+        return n_means + self._covariance().n_parameters(frozen)
+
+    def _parameter_map(self) -> ParameterMap:
+        model, root = self._model(), self._readout()
+        (name,) = (name for name, own in self._names.items() if own == "components")
+        arrays = model.mean, getattr(self, f"{name}_"), model.noise
+        public = GaussianFactors(*arrays, model.spherical, root, name)
+        frozen = frozenset(check_names(self.frozen, "frozen", self._names))
+        return ParameterMap(public, public.with_arrays, frozen)
+
+
+def blank_model(loadings: Any, name: str, spherical: bool = False) -> FactorModel:
+    """Return a model with these loadings, and other arrays of the right shapes."""
+    loadings = check_parameter(loadings, name)
+    if loadings.ndim != 2 or not 0 < len(loadings) <= loadings.shape[1]:
+        raise ValueError(
+            f"{name} must have shape (n_components, n_features), with no more "
+            f"components than features, not {loadings.shape}."
+        )
+    size = loadings.shape[1]
+    return FactorModel(np.zeros(size), loadings, np.ones(size), spherical)

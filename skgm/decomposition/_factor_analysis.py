@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils import Bunch
 
-from .._data import Array, Sequences, check_parameter
+from .._data import Array, Sequences, check_parameter, check_weights
 from .._training import Constraints, Fit, run_em, warn
-from ._base import BaseFactorModel
+from ._base import BaseGaussianFactors, blank_model
+from ._dimension import likelihood_ratio_test
 from ._model import FactorModel
-from ._rotation import check_rotation, rotation_matrix
+from ._rotation import rotation_matrix
 from ._solvers import fit_factors, in_standard_form, summary_of
 
 _HEYWOOD_SHARE = 0.01
 
 
-class FactorAnalysis(BaseFactorModel):
+class FactorAnalysis(BaseGaussianFactors):
     """Gaussian factors, with a noise variance for each feature.
 
     Changing a feature's units rescales its loadings and changes nothing else. Complete
@@ -28,10 +31,17 @@ class FactorAnalysis(BaseFactorModel):
     ----------
     n_components : int or None, default=None
         The number of factors. None means min(n_samples, n_features).
-    rotation : {"varimax", "quartimax", "promax"} or None, default=None
-        Applied to the loadings of the standardised features. "promax" lets the factors
-        correlate. No rotation changes the density.
+    rotation : {"varimax", "quartimax", "promax", "oblimin"} or None, default=None
+        Applied to the loadings of the standardised features. "promax" and "oblimin"
+        are oblique: they let the factors correlate. No rotation changes the density.
+    kaiser : bool, default=False
+        Give each feature's loadings length 1 while the rotation is sought, as R's
+        `varimax` and SPSS do. scikit-learn does not.
     noise_variance_init : array-like of shape (n_features,), default=None
+    init : "auto" or dict, default="auto"
+        Starting values for any of "mean", "components" and "noise_variance".
+    frozen : str or list of str, default=None
+        Which of those training leaves at their starting values.
     max_iter : int, default=1000
     tol : float, default=1e-6
         Training stops when the log likelihood gains less than this a row.
@@ -47,7 +57,14 @@ class FactorAnalysis(BaseFactorModel):
     components_ : ndarray of shape (n_components, n_features)
     noise_variance_, mean_ : ndarray of shape (n_features,)
     factor_correlation_ : ndarray of shape (n_components, n_components)
-        The identity, unless the rotation is "promax".
+        The identity, unless the rotation is oblique.
+    standardized_loadings_ : ndarray of shape (n_components, n_features)
+        `components_` in units of each feature's standard deviation.
+    communalities_, uniquenesses_ : ndarray of shape (n_features,)
+        The shares of each feature's variance that are the factors', and the noise's.
+    ss_loadings_ : ndarray of shape (n_components,)
+        Each factor's sum of squared standardised loadings. Correlated factors split
+        what they explain together, so the total is always that of `communalities_`.
     heywood_ : ndarray of shape (n_features,)
         True where the noise has all but vanished, which also gives a warning.
     history_ : ndarray of shape (n_iter_,)
@@ -57,6 +74,11 @@ class FactorAnalysis(BaseFactorModel):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Set if X has column names.
+
+    See Also
+    --------
+    parallel_analysis : Choose the number of factors.
+    ProbabilisticPCA : The same with one noise variance.
 
     Examples
     --------
@@ -74,7 +96,10 @@ class FactorAnalysis(BaseFactorModel):
         n_components: int | None = None,
         *,
         rotation: str | None = None,
+        kaiser: bool = False,
         noise_variance_init: ArrayLike | None = None,
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: str | Collection[str] | None = None,
         max_iter: int = 1000,
         tol: float = 1e-6,
         variance_floor: float = 1e-6,
@@ -83,7 +108,10 @@ class FactorAnalysis(BaseFactorModel):
     ) -> None:
         self.n_components = n_components
         self.rotation = rotation
+        self.kaiser = kaiser
         self.noise_variance_init = noise_variance_init
+        self.init = init
+        self.frozen = frozen
         self.max_iter = max_iter
         self.tol = tol
         self.variance_floor = variance_floor
@@ -95,31 +123,114 @@ class FactorAnalysis(BaseFactorModel):
         """scikit-learn's name for `history_`."""
         return self.history_
 
+    @property
+    def uniquenesses_(self) -> Array:
+        """The noise's share of each feature's variance."""
+        return self.noise_variance_ / self._variances()
+
+    @property
+    def communalities_(self) -> Array:
+        """The factors' share of each feature's variance."""
+        return 1 - self.uniquenesses_
+
+    @property
+    def standardized_loadings_(self) -> Array:
+        """`components_` in units of each feature's standard deviation."""
+        return self.components_ / np.sqrt(self._variances())
+
+    @property
+    def ss_loadings_(self) -> Array:
+        """The variance of the standardised features that each factor explains."""
+        loadings = self.standardized_loadings_
+        return np.vecdot(self.factor_correlation_ @ loadings, loadings)
+
+    def _variances(self) -> Array:
+        return (self._model().components ** 2).sum(axis=0) + self.noise_variance_
+
+    @classmethod
+    def from_params(
+        cls, *, mean: ArrayLike, components: ArrayLike, noise_variance: ArrayLike
+    ) -> Self:
+        """Make a ready model, of uncorrelated factors.
+
+        Parameters
+        ----------
+        mean : array-like of shape (n_features,)
+        components : array-like of shape (n_components, n_features)
+        noise_variance : array-like of shape (n_features,)
+
+        Returns
+        -------
+        FactorAnalysis
+        """
+        blank = blank_model(components, "components")
+        arrays = {"mean": mean, "noise_variance": noise_variance}
+        return cls(len(blank.components))._adopt(blank, arrays)
+
+    def chi2_test(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Bunch:
+        """Test that this many factors suffice, against an unrestricted Gaussian.
+
+        This is the likelihood ratio test with Bartlett's correction, as in R's
+        `factanal`. With NaN, both likelihoods are those of the observed entries.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features)
+            The data to which the model was fitted.
+        sample_weight : array-like of shape (n_samples,), default=None
+            How many times each row occurs, as in `fit`.
+
+        Returns
+        -------
+        Bunch
+            `statistic`, its degrees of freedom `df`, and `pvalue`, which is small if
+            more factors are needed.
+        """
+        data = self._pack(X, reset=False)
+        data = replace(data, weights=check_weights(sample_weight, len(data)))
+        own = self._gather(data, lambda posterior: posterior.log_likelihoods)
+        return likelihood_ratio_test(
+            data, float(own @ data.weights), self._n_parameters(), len(self.components_)
+        )
+
     def _fit(self, data: Sequences, constraints: Constraints) -> Fit[Any]:
+        given, frozen = self._given(), constraints.frozen
         rank = min(data.values.shape)
+        if np.ndim(given.get("components", ())) == 2:
+            rank = len(given["components"])
         if self.n_components is not None:
             rank = self._check_rank(self.n_components, "n_components", 0)
-        check_rotation(self.rotation)
-        start = None
-        if self.noise_variance_init is not None:
-            start = check_parameter(
-                self.noise_variance_init, "noise_variance_init", (data.n_features,)
-            )
+        self._check_rotation(constraints.frozen)
+        std, start = summary_of(constraints).std, None
+        if (noise := given.get("noise_variance", self.noise_variance_init)) is not None:
+            name = "noise_variance" + "_init" * ("noise_variance" not in given)
+            start = check_parameter(noise, name, (data.n_features,))
             if (start <= 0).any():
-                raise ValueError("noise_variance_init must be positive.")
+                raise ValueError(f"{name} must be positive.")
         fit = fit_factors(data, rank, constraints, self.max_iter, self.tol, start)
-        if data.has_missing:
-            fit = self._try_boundary(
-                self._run_em(fit.model, data, constraints), data, constraints
-            )
-        std = summary_of(constraints).std
-        model = in_standard_form(fit.model, std)
-        turn = rotation_matrix(model.components / std, self.rotation)
-        self.mean_, self.noise_variance_ = model.mean, model.noise
+        if "noise_variance" in frozen and start is not None:
+            given["noise_variance"] = start
+        elif list(given) == ["noise_variance"]:
+            given = {}  # The fit above has started from it.
+        if data.has_missing or given or frozen:
+            fit = self._run_em(self._with(fit.model, given), data, constraints)
+            if "noise_variance" not in frozen:
+                fit = self._try_boundary(fit, data, constraints)
+        model = (
+            fit.model if "components" in frozen else in_standard_form(fit.model, std)
+        )
+        self._store(model)
+        turn = rotation_matrix(model.components / std, self.rotation, self.kaiser)
         self.components_ = turn @ model.components
         self.factor_correlation_ = np.linalg.inv(turn @ turn.T)
         self._report_heywood(model, constraints)
         return fit
+
+    def _store(self, model: FactorModel) -> None:
+        self.mean_, self.noise_variance_ = model.mean, model.noise
+        self.components_ = model.components
+        self.factor_correlation_ = np.eye(len(model.components))
+        self.heywood_ = np.zeros(len(model.mean), bool)
 
     def _try_boundary(
         self, fit: Fit[Any], data: Sequences, constraints: Constraints
@@ -141,6 +252,8 @@ class FactorAnalysis(BaseFactorModel):
         return fit
 
     def _report_heywood(self, model: FactorModel, constraints: Constraints) -> None:
+        if "noise_variance" in constraints.frozen:
+            return
         shares = _noise_shares(model)
         floored = self.noise_variance_ < 1.01 * constraints.floor
         self.heywood_ = summary_of(constraints).varies & (
@@ -161,9 +274,6 @@ class FactorAnalysis(BaseFactorModel):
     def _model(self) -> FactorModel:
         components = self._readout() @ self.components_
         return FactorModel(self.mean_, components, self.noise_variance_, False)
-
-    def _n_parameters(self) -> int:
-        return self.n_features_in_ + self._covariance().n_parameters(frozenset())
 
 
 def _noise_shares(model: FactorModel) -> Array:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from collections.abc import Collection, Mapping
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data import Array, Sequences, check_integer, make_rng
+from .._data import Array, Sequences, check_integer, check_parameter, make_rng
 from .._training import Constraints, Fit
-from ._base import BaseFactorModel
+from ._base import BaseFactorModel, blank_model
 from ._sources import MultilevelModel, SourceModel, start_sources
 
 _MAX_STATES = 10_000
@@ -19,13 +20,49 @@ class BaseSourceModel(BaseFactorModel):
     """Factor models with mixtures of Gaussians at the top."""
 
     _sample_size = 4096
+    _names: ClassVar[dict[str, str]] = {name: name for name in SourceModel.fields}
 
     n_components: int
     n_mix: int
 
-    def _start(
-        self, data: Sequences, constraints: Constraints, n_factors: int
-    ) -> SourceModel:
+    @classmethod
+    def from_params(cls, **arrays: ArrayLike) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        **arrays : array-like
+            Each fitted array, from `mean` to `source_variances`, by its name with no
+            trailing underscore. The sources may have any mean and variance.
+
+        Returns
+        -------
+        estimator
+        """
+        if arrays.keys() != cls._names.keys():
+            raise TypeError(
+                f"from_params needs {list(cls._names)}, not {list(arrays)}."
+            )
+        weights = check_parameter(arrays["source_weights"], "source_weights")
+        if weights.ndim != 2:
+            raise ValueError("source_weights must have shape (n_components, n_mix).")
+        factors = vars(blank_model(arrays["components"], "components"))
+        blank = SourceModel(
+            **factors, weights=weights, means=weights, variances=weights
+        )
+        model = cls().set_params(n_components=len(weights), n_mix=weights.shape[1])
+        model._check_sizes()
+        if "n_hidden" in model.get_params():
+            model.set_params(n_hidden=len(blank.components))
+        return model._adopt(model._on_top(blank), arrays)
+
+    def _on_top(self, model: SourceModel) -> SourceModel:
+        """Add any levels between the sources and the model's factors."""
+        if len(model.components) != len(model.weights):
+            raise ValueError("components and source_weights differ in their rows.")
+        return model
+
+    def _check_sizes(self) -> tuple[int, int]:
         n_mix = check_integer(self.n_mix, "n_mix", maximum=100)
         n_sources = int(self.n_components)
         if n_mix**n_sources > _MAX_STATES:
@@ -33,8 +70,16 @@ class BaseSourceModel(BaseFactorModel):
                 f"Exact inference needs n_mix ** n_components = {n_mix} ** {n_sources} "
                 f"joint states, and the limit is {_MAX_STATES}. Lower either one."
             )
-        rng = make_rng(self.random_state)
-        return start_sources(data, n_factors, n_sources, n_mix, constraints, rng)
+        return n_sources, n_mix
+
+    def _train(
+        self, data: Sequences, constraints: Constraints, n_factors: int
+    ) -> Fit[Any]:
+        given, rng = self._given(), make_rng(self.random_state)
+        start = start_sources(data, n_factors, *self._check_sizes(), constraints, rng)
+        fit = self._run_em(self._with(self._on_top(start), given), data, constraints)
+        self._store(fit.model)
+        return fit
 
     def _store(self, model: SourceModel) -> None:
         self.mean_, self.noise_variance_ = model.mean, model.noise
@@ -57,15 +102,26 @@ class BaseSourceModel(BaseFactorModel):
     def _readout(self) -> Array:
         return np.eye(len(self._model().loadings), len(self.source_weights_))
 
-    def _count(self, n_gaussian: int, n_mixing: int) -> int:
-        """Count parameters, given the rank of the hidden Gaussians' covariance."""
-        (n_sources, n_mix), size = self.source_weights_.shape, self.n_features_in_
+    def _n_parameters(self) -> int:
+        model, frozen = self._model(), self._frozen()
+        (n_sources, n_mix), (rank, size) = model.weights.shape, model.components.shape
+        free = {
+            n: getattr(model, f).size * (n not in frozen)
+            for n, f in model.fields.items()
+        }
+        noise = free["noise_variance"]
+        # The most that a covariance can tell of the factors' loadings and the noise.
+        spare = rank * (rank + 1) // 2 + (size - rank) * rank + noise
+        spare = max(spare - size * (size + 1) // 2, 0)
         if n_mix == 1:
-            n_gaussian, n_mixing = len(self.components_), 0
-        covariance = size * (n_gaussian + 1) - n_gaussian * (n_gaussian - 1) // 2
-        # Each source's mean and variance are fixed at 0 and 1.
-        shapes = 3 * n_sources * (n_mix - 1)
-        return size + min(covariance, size * (size + 1) // 2) + n_mixing + shapes
+            turns = rank * (rank - 1) // 2
+            return free["mean"] + noise + max(free["components"] - turns - spare, 0)
+        count = sum(free.values()) - n_sources * sum(model.invariances(frozen))
+        count -= n_sources * bool(free["source_weights"])
+        if free["components"] and free.get("hidden_components"):
+            # The middle level can be turned, and rescaled if its noise is free.
+            count -= rank * (rank - 1) // 2 + free["hidden_noise_variance"] + spare
+        return count
 
 
 class IndependentFactorAnalysis(BaseSourceModel):
@@ -81,6 +137,10 @@ class IndependentFactorAnalysis(BaseSourceModel):
         The number of sources, at most n_features.
     n_mix : int, default=3
         Gaussians a source, at most 100. With 1, this is factor analysis.
+    init : "auto" or dict, default="auto"
+        Starting values for any of the fitted arrays, such as "components".
+    frozen : str or list of str, default=None
+        Which of those training leaves at their starting values.
     max_iter : int, default=1000
     tol : float, default=1e-4
         Training stops when the log likelihood gains less than this a row.
@@ -123,6 +183,8 @@ class IndependentFactorAnalysis(BaseSourceModel):
         n_components: int = 2,
         n_mix: int = 3,
         *,
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: str | Collection[str] | None = None,
         max_iter: int = 1000,
         tol: float = 1e-4,
         variance_floor: float = 1e-6,
@@ -131,6 +193,8 @@ class IndependentFactorAnalysis(BaseSourceModel):
     ) -> None:
         self.n_components = n_components
         self.n_mix = n_mix
+        self.init = init
+        self.frozen = frozen
         self.max_iter = max_iter
         self.tol = tol
         self.variance_floor = variance_floor
@@ -139,12 +203,7 @@ class IndependentFactorAnalysis(BaseSourceModel):
 
     def _fit(self, data: Sequences, constraints: Constraints) -> Fit[Any]:
         n_sources = self._check_rank(self.n_components, "n_components", 1)
-        fit = self._run_em(self._start(data, constraints, n_sources), data, constraints)
-        self._store(fit.model)
-        return fit
-
-    def _n_parameters(self) -> int:
-        return self._count(0, self.components_.size)
+        return self._train(data, constraints, n_sources)
 
 
 class MultilevelFactorAnalysis(BaseSourceModel):
@@ -165,6 +224,10 @@ class MultilevelFactorAnalysis(BaseSourceModel):
         min(2 * n_components, n_features).
     n_mix : int, default=3
         Gaussians a source, at most 100.
+    init : "auto" or dict, default="auto"
+        Starting values for any of the fitted arrays, such as "components".
+    frozen : str or list of str, default=None
+        Which of those training leaves at their starting values.
     max_iter : int, default=1000
     tol : float, default=1e-4
         Training stops when the log likelihood gains less than this a row.
@@ -203,12 +266,16 @@ class MultilevelFactorAnalysis(BaseSourceModel):
     ((300, 1), (300, 3))
     """
 
+    _names: ClassVar[dict[str, str]] = {name: name for name in MultilevelModel.fields}
+
     def __init__(
         self,
         n_components: int = 2,
         n_hidden: int | None = None,
         n_mix: int = 3,
         *,
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: str | Collection[str] | None = None,
         max_iter: int = 1000,
         tol: float = 1e-4,
         variance_floor: float = 1e-6,
@@ -218,6 +285,8 @@ class MultilevelFactorAnalysis(BaseSourceModel):
         self.n_components = n_components
         self.n_hidden = n_hidden
         self.n_mix = n_mix
+        self.init = init
+        self.frozen = frozen
         self.max_iter = max_iter
         self.tol = tol
         self.variance_floor = variance_floor
@@ -229,16 +298,18 @@ class MultilevelFactorAnalysis(BaseSourceModel):
         n_hidden = min(2 * n_sources, data.n_features)
         if self.n_hidden is not None:
             n_hidden = self._check_rank(self.n_hidden, "n_hidden", n_sources)
-        start = self._start(data, constraints, n_hidden)
-        upper = np.sqrt(0.9) * np.eye(n_sources, n_hidden)
-        model = MultilevelModel(
-            **vars(start), upper=upper, upper_noise=1 - (upper**2).sum(axis=0)
+        return self._train(data, constraints, n_hidden)
+
+    def _on_top(self, model: SourceModel) -> MultilevelModel:
+        upper = np.sqrt(0.9) * np.eye(len(model.weights), len(model.components))
+        return MultilevelModel(
+            **vars(model), upper=upper, upper_noise=1 - (upper**2).sum(axis=0)
         )
-        fit = self._run_em(model, data, constraints)
-        self._store(fit.model)
-        self.hidden_components_ = fit.model.upper
-        self.hidden_noise_variance_ = fit.model.upper_noise
-        return fit
+
+    def _store(self, model: Any) -> None:
+        super()._store(model)
+        self.hidden_components_ = model.upper
+        self.hidden_noise_variance_ = model.upper_noise
 
     def _model(self) -> MultilevelModel:
         return MultilevelModel(
@@ -246,9 +317,6 @@ class MultilevelFactorAnalysis(BaseSourceModel):
             upper=self.hidden_components_,
             upper_noise=self.hidden_noise_variance_,
         )
-
-    def _n_parameters(self) -> int:
-        return self._count(len(self.components_), self.hidden_components_.size)
 
     def transform_hidden(self, X: ArrayLike) -> Array:
         """Compute the posterior means of the middle level.

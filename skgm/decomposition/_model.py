@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import LOG_2PI
-from .._training import Constraints, Statistics, Trainable, sum_statistics
+from .._training import Constraints, Parameter, Statistics, Trainable, sum_statistics
 
 _CHUNK_CELLS = 60_000
 
@@ -46,6 +46,13 @@ class FactorModel(Trainable):
     Inference is written for any prior that is a mixture of diagonal Gaussians.
     Missing entries are integrated out.
     """
+
+    # The field behind each array's public name.
+    fields: ClassVar[dict[str, str]] = {
+        "mean": "mean",
+        "components": "components",
+        "noise_variance": "noise",
+    }
 
     mean: Array
     components: Array
@@ -137,6 +144,11 @@ class FactorModel(Trainable):
         )
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        if not pooled:
+            parts = [_by_row(part, block.weights) for part in self.infer(block)]
+            joined = {n: np.concatenate([part[n] for part in parts]) for n in parts[0]}
+            order = joined.pop("rows").argsort()
+            return {name: value[order] for name, value in joined.items()}
         totals = sum_statistics(
             self._sums(part, block.weights[part.rows], block.has_missing)
             for part in self.infer(block)
@@ -178,24 +190,38 @@ class FactorModel(Trainable):
         cross = statistics["cross"][0] @ inputs
         counts = grams[:, 0, 0] * np.ones(len(cross))
         grams[grams[:, 0, 0] == 0] = np.eye(inputs.shape[1])
+        # The mean is already subtracted, so its own slope is 0.
+        slopes = np.column_stack([np.zeros(len(cross)), self.components.T])
+        frozen = constraints.frozen
+        free = np.full(inputs.shape[1], "components" not in frozen)
+        free[0] = "mean" not in frozen
+        left = cross[:, free] - _apply(grams, slopes * ~free)[:, free]
+        own = grams[:, free][:, :, free]
         if len(grams) == 1:
-            slopes = np.linalg.solve(grams[0], cross.T).T
+            slopes[:, free] = np.linalg.solve(own[0], left.T).T
         else:
-            slopes = np.linalg.solve(grams, cross[..., None])[..., 0]
+            slopes[:, free] = np.linalg.solve(own, left[..., None])[..., 0]
         errors = statistics["squares"][0] - np.vecdot(slopes, cross)
+        if not free.all():
+            errors += np.vecdot(slopes, _apply(grams, slopes) - cross)
         if self.spherical:
             errors, counts = errors.sum(), counts.sum()
         noise = np.divide(errors, counts, out=self.noise.copy(), where=counts > 0)
+        noise = np.maximum(noise, constraints.floor)
         return replace(
             self,
             mean=self.mean + slopes[:, 0],
             components=slopes[:, 1:].T.copy(),
-            noise=np.maximum(noise, constraints.floor),
+            noise=self.noise if "noise_variance" in frozen else noise,
         )
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         gram = statistics["gram"][0] / statistics["gram"][0, 0, 0]
         model = self._regress(statistics, constraints, np.eye(len(gram)))
+        if "components" in constraints.frozen:
+            return model
+        if "mean" in constraints.frozen:
+            gram[0, 1:] = gram[1:, 0] = 0
         # Parameter expansion: fitting the factors' own mean and covariance, and folding
         # them into the components, keeps EM quick when the noise is small.
         root = np.linalg.cholesky(gram)
@@ -210,6 +236,78 @@ class FactorModel(Trainable):
         priors = np.exp(log_priors)
         states = rng.choice(len(priors), n_samples, p=priors / priors.sum())
         return rng.normal(means[states], np.sqrt(variances[states]))
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianFactors(FactorModel):
+    """A fitted model under its public names, for derivatives by those.
+
+    `components` are those of factors whose correlation is root.T @ root.
+    """
+
+    root: Array
+    components_name: str
+
+    @cached_property
+    def loadings(self) -> Array:
+        return self.root @ self.components
+
+    def arrays(self) -> dict[str, Any]:
+        return {parameter.name: parameter.value for parameter in self.parameters()}
+
+    def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
+        return replace(
+            self,
+            mean=arrays["mean"],
+            components=arrays[self.components_name],
+            noise=arrays["noise_variance"] * np.ones(len(self.mean)),
+        )
+
+    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+        slopes = np.column_stack([np.zeros(len(self.mean)), self.loadings.T])
+
+        def left(sums: Statistics) -> Array:
+            return sums["cross"] - (sums["gram_by_feature"] @ slopes[..., None])[..., 0]
+
+        def by_mean(sums: Statistics, natural: bool) -> Array:
+            return left(sums)[..., 0] / self.noise
+
+        def by_components(sums: Statistics, natural: bool) -> Array:
+            return self.root.T @ left(sums)[..., 1:].mT / self.noise
+
+        def by_noise(sums: Statistics, natural: bool) -> Array:
+            errors = sums["squares"] - np.vecdot(slopes, sums["cross"] + left(sums))
+            counts = sums["gram_by_feature"][..., 0, 0]
+            each = (errors / self.noise - counts) / (2 * self.noise)
+            return each.sum(axis=1) if self.spherical else each
+
+        rank = len(self.components)
+        noise = np.array(self.noise[0]) if self.spherical else self.noise
+        return [
+            Parameter("mean", self.mean, by_mean),
+            Parameter(
+                self.components_name,
+                self.components,
+                by_components,
+                n_redundant=rank * (rank - 1) // 2,
+            ),
+            Parameter("noise_variance", noise, by_noise, bounds=(0, np.inf)),
+        ]
+
+
+def _by_row(part: Posterior, weights: Array) -> Statistics:
+    """Return the sums that derivatives need, for each row alone."""
+    weights = weights[part.rows, None]
+    first = np.column_stack([np.ones(len(weights)), part.means])
+    grams = first[:, :, None] * first[:, None]
+    grams[:, 1:, 1:] += part.covariances
+    return {
+        "rows": part.rows,
+        "log_likelihood": weights[:, 0] * part.log_likelihoods,
+        "gram_by_feature": (weights * part.observed)[..., None, None] * grams[:, None],
+        "cross": (weights * part.centred)[..., None] * first[:, None],
+        "squares": weights * part.centred**2,
+    }
 
 
 def _apply(matrices: Array, rows: Array) -> Array:

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,13 +12,13 @@ from numpy.typing import ArrayLike
 from .._data import Array, Sequences, check_flag, check_real
 from .._emissions import LOG_2PI
 from .._training import Constraints, Fit
-from ._base import BaseFactorModel
+from ._base import BaseGaussianFactors, blank_model
 from ._model import FactorModel
-from ._rotation import check_rotation, rotation_matrix
+from ._rotation import rotation_matrix
 from ._solvers import principal_axes, scaled_rows, summary_of
 
 
-class ProbabilisticPCA(BaseFactorModel):
+class ProbabilisticPCA(BaseGaussianFactors):
     """Gaussian factors, with one noise variance for all features.
 
     On complete data it has a closed form, and equals scikit-learn's `PCA`. Data with
@@ -30,11 +31,18 @@ class ProbabilisticPCA(BaseFactorModel):
         variance to explain, and needs complete data.
     whiten : bool, default=False
         Give the output of `transform` unit variance. The density stays the same.
-    rotation : {"varimax", "quartimax", "promax"} or None, default=None
+    rotation : {"varimax", "quartimax", "promax", "oblimin"} or None, default=None
         Rotate `loadings_` and the output of `transform`, which is then whitened first.
+    kaiser : bool, default=False
+        Give each feature's loadings length 1 while the rotation is sought, as R's
+        `varimax` and SPSS do. scikit-learn does not.
     ddof : float, default=1
         Variances are divided by n_samples - ddof. 1 is as `PCA`, and 0 is maximum
-        likelihood.
+        likelihood, which it always is if anything is frozen.
+    init : "auto" or dict, default="auto"
+        Starting values for any of "mean", "loadings" and "noise_variance".
+    frozen : str or list of str, default=None
+        Which of those training leaves at their starting values.
     max_iter : int, default=1000
     tol : float, default=1e-6
         Training stops when the log likelihood gains less than this a row.
@@ -74,13 +82,22 @@ class ProbabilisticPCA(BaseFactorModel):
     array([ 5., 10.])
     """
 
+    _names: ClassVar[dict[str, str]] = {
+        "mean": "mean",
+        "loadings": "components",
+        "noise_variance": "noise_variance",
+    }
+
     def __init__(
         self,
         n_components: float | None = None,
         *,
         whiten: bool = False,
         rotation: str | None = None,
+        kaiser: bool = False,
         ddof: float = 1,
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: str | Collection[str] | None = None,
         max_iter: int = 1000,
         tol: float = 1e-6,
         variance_floor: float = 1e-6,
@@ -90,7 +107,10 @@ class ProbabilisticPCA(BaseFactorModel):
         self.n_components = n_components
         self.whiten = whiten
         self.rotation = rotation
+        self.kaiser = kaiser
         self.ddof = ddof
+        self.init = init
+        self.frozen = frozen
         self.max_iter = max_iter
         self.tol = tol
         self.variance_floor = variance_floor
@@ -104,13 +124,34 @@ class ProbabilisticPCA(BaseFactorModel):
 
     @property
     def factor_correlation_(self) -> Array:
-        """The identity of size n_components, unless the rotation is "promax"."""
+        """The identity of size n_components, unless the rotation is oblique."""
         return self._readout().T @ self._readout()
+
+    @classmethod
+    def from_params(
+        cls, *, mean: ArrayLike, loadings: ArrayLike, noise_variance: float
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        mean : array-like of shape (n_features,)
+        loadings : array-like of shape (n_components, n_features)
+        noise_variance : float
+
+        Returns
+        -------
+        ProbabilisticPCA
+        """
+        blank = blank_model(loadings, "loadings", spherical=True)
+        arrays = {"mean": mean, "noise_variance": noise_variance}
+        return cls(len(blank.components))._adopt(blank, arrays)
 
     def _rank(self, data: Sequences, values: Array) -> int:
         wanted, largest = self.n_components, len(values)
         if wanted is None:
-            return largest
+            loadings = self._given().get("loadings", ())
+            return len(loadings) if np.ndim(loadings) == 2 else largest
         if isinstance(wanted, float) and 0 < wanted < 1:
             if data.has_missing:
                 raise ValueError("n_components must be an integer when X has NaN.")
@@ -123,7 +164,7 @@ class ProbabilisticPCA(BaseFactorModel):
 
     def _fit(self, data: Sequences, constraints: Constraints) -> Fit[Any]:
         check_flag(self.whiten, "whiten")
-        check_rotation(self.rotation)
+        self._check_rotation(constraints.frozen)
         count = data.total_weight / constraints.one_frame
         if count <= check_real(self.ddof, "ddof"):
             raise ValueError(f"n_samples={count:g} must be more than ddof={self.ddof}.")
@@ -138,8 +179,9 @@ class ProbabilisticPCA(BaseFactorModel):
         floor = max(floors.min(), 1e-14 * spectrum[0])
         noise = max(spectrum[rank:].sum() / max(size - rank, 1), floor)
         values, axes = np.maximum(spectrum[:rank], noise), axes[:rank]
-        if data.has_missing:
+        if data.has_missing or constraints.frozen or self._given():
             start = _from_axes(summary.mean, axes, values, noise * (rank < size))
+            start = self._with(start, self._given())
             floor = min(floor, start.noise[0])
             fit = self._run_em(
                 start, data, replace(constraints, floor=np.full(size, floor))
@@ -153,16 +195,31 @@ class ProbabilisticPCA(BaseFactorModel):
             loss += (spectrum / fitted[: len(spectrum)]).sum()
             model = _from_axes(summary.mean, axes, values, noise)
             fit = Fit(model, [-0.5 * loss * data.total_weight], True, None)
-        inflation = count / (count - self.ddof)
-        signs = np.sign(axes[np.arange(rank), abs(axes).argmax(axis=1)])
-        self.mean_, self.components_ = fit.model.mean, axes * signs[:, None]
-        self.explained_variance_ = values * inflation
-        self.explained_variance_ratio_ = values / (values.sum() + (size - rank) * noise)
-        self.singular_values_ = np.sqrt(values * count)
-        self.noise_variance_ = float(noise * inflation) if rank < size else 0.0
-        self.n_components_, self.n_samples_ = rank, len(data)
-        self.rotation_matrix_ = rotation_matrix(self._model().components, self.rotation)
+        if constraints.frozen:
+            self._store(fit.model)
+        else:
+            inflation, noise = count / (count - self.ddof), noise * (rank < size)
+            self._set_axes(fit.model.mean, axes, values * inflation, noise * inflation)
+        self.singular_values_, self.n_samples_ = np.sqrt(values * count), len(data)
+        if "components" not in constraints.frozen:
+            loadings = self._model().components
+            self.rotation_matrix_ = rotation_matrix(
+                loadings, self.rotation, self.kaiser
+            )
         return fit
+
+    def _store(self, model: FactorModel) -> None:
+        turn, lengths, axes = np.linalg.svd(model.components, full_matrices=False)
+        self._set_axes(model.mean, axes, lengths**2 + model.noise[0], model.noise[0])
+        self.rotation_matrix_ = turn * np.sign(np.vecdot(axes, self.components_))
+
+    def _set_axes(self, mean: Array, axes: Array, values: Array, noise: float) -> None:
+        rank, size = axes.shape
+        signs = np.sign(axes[np.arange(rank), abs(axes).argmax(axis=1)])
+        self.mean_, self.components_ = mean, axes * signs[:, None]
+        self.explained_variance_, self.noise_variance_ = values, float(noise)
+        self.explained_variance_ratio_ = values / (values.sum() + (size - rank) * noise)
+        self.n_components_ = rank
 
     def _model(self) -> FactorModel:
         return _from_axes(
@@ -178,7 +235,8 @@ class ProbabilisticPCA(BaseFactorModel):
         return np.ones((1, 1))
 
     def _mixing(self) -> Array:
-        return self.rotation_matrix_ @ (self.components_ * self._units())
+        axes = self.components_ * self._units()
+        return axes if self.rotation is None else self.rotation_matrix_ @ axes
 
     def transform(self, X: ArrayLike) -> Array:
         """Project on the principal axes, after imputing any NaN.
@@ -195,10 +253,8 @@ class ProbabilisticPCA(BaseFactorModel):
         """
         rows = self.impute(X)
         rows -= self.mean_
-        return rows @ ((self.components_ / self._units()).T @ self._readout())
-
-    def _n_parameters(self) -> int:
-        return self.n_features_in_ + self._covariance().n_parameters(frozenset())
+        axes = (self.components_ / self._units()).T
+        return rows @ (axes if self.rotation is None else axes @ self._readout())
 
 
 def _from_axes(mean: Array, axes: Array, values: Array, noise: float) -> FactorModel:

@@ -2,38 +2,62 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
+from scipy.optimize import minimize
 
-from .._data import Array, check_choice
+from .._data import Array
 from ._solvers import signs_of
 
-
-def check_rotation(rotation: Any) -> None:
-    if rotation is not None:
-        choices = ("varimax", "quartimax", "promax")
-        check_choice(rotation, "rotation, unless it is None,", choices)
+ROTATIONS = ("varimax", "quartimax", "promax", "oblimin")
 
 
-def rotation_matrix(loadings: Array, method: str | None) -> Array:
+def rotation_matrix(loadings: Array, method: str | None, kaiser: bool) -> Array:
     """Return T such that T @ loadings is rotated, and the factors keep variance 1."""
     result = np.eye(len(loadings))
     lengths = np.linalg.norm(loadings, axis=1)
     used = lengths > 1e-7 * lengths.max(initial=0)
     if method is None or used.sum() < 2:
         return result
-    loadings = loadings[used] / lengths.max()
-    turn = _orthomax(loadings, 0.0 if method == "quartimax" else 1.0)
+    loadings = weighted = loadings[used] / lengths.max()
+    if kaiser:
+        norms = np.linalg.norm(loadings, axis=0)
+        weighted = loadings[:, norms > 1e-7] / norms[norms > 1e-7]
+    turn = _orthomax(weighted, 0.0 if method == "quartimax" else 1.0)
     if method == "promax":
         simple = turn @ loadings
         target = simple * (abs(simple) / abs(simple).max(axis=1, keepdims=True)) ** 3
         turn = np.linalg.lstsq(loadings.T, target.T)[0].T
         turn *= np.linalg.norm(np.linalg.inv(turn), axis=0)[:, None]
+    elif method == "oblimin":
+        turn = _quartimin(turn @ weighted) @ turn
     rotated = turn @ loadings
     order = np.argsort(-np.vecdot(rotated, rotated))
     result[np.ix_(used, used)] = (turn * signs_of(rotated)[:, None])[order]
     return result
+
+
+def _quartimin(loadings: Array) -> Array:
+    """Minimise the products of each feature's squared loadings on distinct factors.
+
+    The factors are the directions of the columns of a free matrix.
+    """
+    rank = len(loadings)
+
+    def loss(flat: Array) -> tuple[float, Array]:
+        lengths = np.linalg.norm(flat.reshape(rank, rank), axis=0)
+        axes = flat.reshape(rank, rank) / lengths
+        turn = np.linalg.inv(axes)
+        rotated = turn @ loadings
+        slopes = rotated * ((rotated**2).sum(axis=0) - rotated**2)
+        gradient = -turn.T @ slopes @ rotated.T
+        gradient -= axes * (axes * gradient).sum(axis=0)
+        return np.vdot(slopes, rotated) / 4, (gradient / lengths).ravel()
+
+    options = {"ftol": 0, "gtol": 1e-10}
+    start = np.eye(rank).ravel()
+    found = minimize(loss, start, jac=True, method="L-BFGS-B", options=options)
+    axes = found.x.reshape(rank, rank)
+    return np.linalg.inv(axes / np.linalg.norm(axes, axis=0))
 
 
 def _orthomax(loadings: Array, gamma: float) -> Array:

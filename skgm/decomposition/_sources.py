@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 from scipy.linalg import polar
@@ -20,6 +20,12 @@ _START_ROWS = 4096
 @dataclass(frozen=True, eq=False)
 class SourceModel(FactorModel):
     """The sources are the factors. Their arrays have shape (n_sources, n_mix)."""
+
+    fields: ClassVar[dict[str, str]] = FactorModel.fields | {
+        f"source_{name}": name for name in ("weights", "means", "variances")
+    }
+    # The name of the array that multiplies the sources.
+    mixing: ClassVar[str] = "components"
 
     weights: Array
     means: Array
@@ -61,22 +67,39 @@ class SourceModel(FactorModel):
         sums = {"sources": np.einsum("tqk,qkm->tkm", by_state, uses)}
         return super()._sums(part, weights, has_missing) | sums
 
+    def invariances(self, frozen: frozenset[str]) -> tuple[bool, bool]:
+        """Tell whether other arrays can undo a shift of a source, and a scaling."""
+        return (
+            not frozen & {"mean", "source_means"},
+            not frozen & {self.mixing, "source_means", "source_variances"},
+        )
+
     def _update_sources(
         self, statistics: Statistics, constraints: Constraints
     ) -> tuple[Self, Array, Array]:
-        """Return standardised new sources, and the mean and deviation taken out."""
+        """Return standardised new sources, and the mean and deviation taken out.
+
+        They are standardised only as far as the frozen arrays allow.
+        """
         counts, first, second = statistics["sources"][0]
-        weights = reestimate(counts, self.weights)
-        steps = first / counts
+        frozen, weights, steps = constraints.frozen, self.weights, 0 * first
+        if "source_weights" not in frozen:
+            weights = reestimate(counts, weights)
+        if "source_means" not in frozen:
+            steps = first / counts
         # Standardising may have taken a variance under the floor. Lifting it back
         # could lower the likelihood.
         floor = (constraints.floor / summary_of(constraints).std ** 2).min()
-        variances = np.maximum(
-            second / counts - steps**2, np.minimum(floor, self.variances)
-        )
-        centres = np.vecdot(weights, self.means + steps)
-        means = self.means + steps - centres[:, None]
-        stds = np.sqrt(np.vecdot(weights, variances + means**2))[:, None]
+        variances = self.variances
+        if "source_variances" not in frozen:
+            spreads = (second - 2 * steps * first) / counts + steps**2
+            variances = np.maximum(spreads, np.minimum(floor, variances))
+        shifts, scales = self.invariances(frozen)
+        means = self.means + steps
+        centres = np.vecdot(weights, means)
+        spreads = np.vecdot(weights, variances + (means - centres[:, None]) ** 2)
+        centres, stds = centres * shifts, np.sqrt(spreads)[:, None] ** scales
+        means = means - centres[:, None]
         model = replace(
             self, weights=weights, means=means / stds, variances=variances / stds**2
         )
@@ -95,6 +118,12 @@ class SourceModel(FactorModel):
 @dataclass(frozen=True, eq=False)
 class MultilevelModel(SourceModel):
     """The factors are sources @ upper + noise; inference is of sources and noise."""
+
+    fields: ClassVar[dict[str, str]] = SourceModel.fields | {
+        "hidden_components": "upper",
+        "hidden_noise_variance": "upper_noise",
+    }
+    mixing: ClassVar[str] = "hidden_components"
 
     upper: Array
     upper_noise: Array
@@ -118,14 +147,20 @@ class MultilevelModel(SourceModel):
         model, centres, stds = model._update_sources(statistics, constraints)
         # Whatever part of the factors' noise the sources predict belongs in `upper`.
         gram, top = statistics["gram"][0], len(self.upper) + 1
-        slopes = np.linalg.solve(gram[:top, :top], gram[:top, top:])
+        frozen, slopes = constraints.frozen, np.zeros((top, len(self.upper_noise)))
+        free = np.full(top, "hidden_components" not in frozen)
+        free[0] = "mean" not in frozen
+        own, cross = gram[:top, :top][free][:, free], gram[:top, top:][free]
+        slopes[free] = np.linalg.solve(own, cross)
         errors = gram.diagonal()[top:] - (slopes * gram[:top, top:]).sum(axis=0)
-        upper = self.upper + slopes[1:]
+        upper, noise = self.upper + slopes[1:], self.upper_noise
+        if "hidden_noise_variance" not in frozen:
+            noise = np.maximum(errors / gram[0, 0], 1e-10)
         return replace(
             model,
             mean=model.mean + (slopes[0] + centres @ upper) @ model.components,
             upper=stds * upper,
-            upper_noise=np.maximum(errors / gram[0, 0], 1e-10),
+            upper_noise=noise,
         )
 
 

@@ -11,10 +11,11 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import Tags
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._data import Array, check_choice, check_labels, check_real, numeric_table
+from .._data import Array, Labels, check_choice, check_labels, check_real, numeric_table
+from .._jit.missing import add_expected_moments
 
 # Relative to the pooled variance. It keeps every class's matrix invertible.
 SMALLEST_VARIANCE = 1e-8
@@ -24,6 +25,8 @@ _UNSEEN_VARIANCE = 1e-2
 _HALFWAY = 4.0
 # With this many, it leaves a class alone unless its covariance is all but singular.
 _PLENTY = 10.0
+# EM on rows with gaps ends when no standardised moment moves by this much.
+_GAP_TOL, _GAP_STEPS = 1e-4, 200
 
 
 class ClassMoments(NamedTuple):
@@ -71,6 +74,42 @@ def _spectrum(matrix: Array) -> tuple[Array, Array, Array]:
     return values, vectors, values < 1e-11 * values.max(initial=1)
 
 
+def _class_moments(table: Array, labels: Labels) -> tuple[Array, Array]:
+    size = table.shape[1]
+    means = np.empty((len(labels.classes), size))
+    covariances = np.empty((len(means), size, size))
+    for k, total in enumerate(labels.totals):
+        rows, weights = (
+            table[labels.codes == k],
+            labels.weights[labels.codes == k] / total,
+        )
+        means[k] = rows[0] + weights @ (rows - rows[0])
+        rows = (rows - means[k]) * np.sqrt(weights)[:, None]
+        covariances[k] = rows.T @ rows
+    return means, covariances
+
+
+def _expected_moments(
+    rows: Array, weights: Array, covariance: Array
+) -> tuple[Array, Array]:
+    """Return the mean and covariance of rows whose gaps follow a centred Gaussian."""
+    size, holed = rows.shape[1], np.isnan(rows).any(axis=1)
+    weights, whole = weights / weights.sum(), rows[~holed]
+    first, second = weights[~holed] @ whole, whole.T * weights[~holed] @ whole
+    if holed.any():
+        precision = np.linalg.inv(covariance + SMALLEST_VARIANCE * np.eye(size))
+        add_expected_moments(
+            rows[holed],
+            weights[None, holed].copy(),
+            np.zeros(holed.sum(), np.int64),
+            np.zeros((1, size)),
+            precision[None],
+            first[None, None],
+            second[None, None],
+        )
+    return first, second - np.outer(first, first)
+
+
 class BaseClassTransform(
     ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 ):
@@ -91,22 +130,30 @@ class BaseClassTransform(
     def _n_features_out(self) -> int:
         return len(self.components_)
 
+    def _table(self, X: ArrayLike, reset: bool) -> Array:
+        finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
+        return validate_data(
+            self,
+            numeric_table(X),
+            dtype=np.float64,
+            ensure_all_finite=finite,
+            reset=reset,
+        )
+
     def _moments(self, X: ArrayLike, y: Any, sample_weight: Any) -> ClassMoments:
         """Validate the data, and set `classes_`, `mean_`, `means_` and `shrinkage_`."""
-        table = validate_data(self, numeric_table(X), dtype=np.float64)
+        table = self._table(X, reset=True)
         labels = check_labels(y, sample_weight, len(table))
         totals, size = labels.totals, table.shape[1]
         one_case = min(1.0, labels.weights[labels.codes >= 0].min())
-        # Measured from one of the rows, a constant column is exactly zero.
-        origin = table[np.argmax(labels.codes >= 0)]
-        offsets = np.empty((len(totals), size))
-        covariances = np.empty((len(totals), size, size))
-        for k, total in enumerate(totals):
-            rows = table[labels.codes == k] - origin
-            weights = labels.weights[labels.codes == k] / total
-            offsets[k] = rows[0] + weights @ (rows - rows[0])
-            rows = (rows - offsets[k]) * np.sqrt(weights)[:, None]
-            covariances[k] = rows.T @ rows
+        gaps = np.isnan(table)
+        # Measured from one of its entries, a constant column is exactly zero.
+        first = np.argmax(~gaps & (labels.codes >= 0)[:, None], axis=0)
+        origin = np.nan_to_num(table[first, np.arange(size)])
+        if gaps[labels.codes >= 0].any():
+            offsets, covariances = self._expected(table - origin, labels, one_case)
+        else:
+            offsets, covariances = _class_moments(table - origin, labels)
         shares = totals / totals.sum()
         centre, pooled = shares @ offsets, np.tensordot(shares, covariances, 1)
         offsets -= centre
@@ -125,6 +172,37 @@ class BaseClassTransform(
         self.means_ = self.mean_ + offsets
         return ClassMoments(totals, scale, offsets / scale, covariances)
 
+    def _expected(
+        self, table: Array, labels: Labels, one_case: float
+    ) -> tuple[Array, Array]:
+        """Return class means and covariances by EM, whose E-step uses shrunk ones."""
+        seen = ~np.isnan(table) * labels.weights[:, None]
+        counts = np.maximum(seen.sum(axis=0), 1e-300)
+        centre = (seen * np.where(seen > 0, table, 0.0)).sum(axis=0) / counts
+        rows = np.where(seen > 0, table - centre, 0.0)
+        unit = np.sqrt((seen * rows**2).sum(axis=0) / counts)
+        varies, shares = unit > 0, labels.totals / labels.totals.sum()
+        unit[~varies] = 1
+        rows /= unit
+        means, covariances = _class_moments(rows, labels)
+        rows[(seen == 0) & varies] = np.nan
+        cases = labels.totals / one_case / max(varies.sum(), 1)
+        for _ in range(_GAP_STEPS):
+            pooled, change = np.tensordot(shares, covariances, 1), 0.0
+            for k, amount in enumerate(self._amounts(cases, covariances, pooled)):
+                own = labels.codes == k
+                shrunk = covariances[k] + amount * (pooled - covariances[k])
+                step, matrix = _expected_moments(
+                    rows[own] - means[k], labels.weights[own], shrunk
+                )
+                change = max(
+                    change, abs(step).max(), abs(matrix - covariances[k]).max()
+                )
+                means[k], covariances[k] = means[k] + step, matrix
+            if change < _GAP_TOL:
+                break
+        return centre + means * unit, covariances * unit * unit[:, None]
+
     def _amounts(self, cases: Array, covariances: Array, pooled: Array) -> Array:
         """Return each class's shrinkage, given its cases for each varying feature."""
         if not isinstance(self.shrinkage, str):
@@ -138,10 +216,8 @@ class BaseClassTransform(
                 amounts[k] = 0
         return amounts
 
-    def _project(self, X: ArrayLike) -> Array:
-        check_is_fitted(self)
-        table = validate_data(self, numeric_table(X), dtype=np.float64, reset=False)
-        return (table - self.mean_) @ self.components_.T
+    def _filled(self, table: Array) -> Array:
+        return table
 
     def transform(self, X: ArrayLike) -> Array:
         """Centre the rows, and apply `components_`.
@@ -154,4 +230,7 @@ class BaseClassTransform(
         -------
         ndarray of shape (n_samples, n_components)
         """
-        return self._project(X)
+        check_is_fitted(self)
+        return (
+            self._filled(self._table(X, reset=False)) - self.mean_
+        ) @ self.components_.T

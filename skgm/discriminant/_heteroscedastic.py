@@ -8,10 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import minimize
+from sklearn.utils import Tags
 
 from .._base import atomic, warn_not_converged
 from .._data import Array, check_choice, check_integer, check_real
 from .._emissions._diagonalize import Diagonalization
+from ..mixture import GaussianMixture
 from ._class_moments import SMALLEST_VARIANCE, BaseClassTransform
 from ._generative import BayesRuleMixin, class_priors
 
@@ -22,6 +24,9 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
     The model is a Gaussian for each class in `n_components` dimensions, and one that
     all classes share in the rest. Its maximum likelihood projection spans LDA's if the
     class covariances are equal. At full dimension it is QDA, with small classes shrunk.
+
+    NaN marks a missing entry. Training and prediction integrate it out, and `transform`
+    gives the expected projection.
 
     Parameters
     ----------
@@ -50,6 +55,8 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
     means_ : ndarray of shape (n_classes, n_features)
     covariances_ : ndarray of shape (n_classes, n_components, n_components)
         Of the output. With "diag", of shape (n_classes, n_components).
+    total_covariance_ : ndarray of shape (n_features, n_features)
+        Of all classes together. It relates missing entries to the others.
     classes_, priors_, shrinkage_ : ndarray of shape (n_classes,)
     history_ : ndarray of shape (n_iter_,)
         The log likelihood a sample, less that of one Gaussian for all classes.
@@ -69,6 +76,8 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
     ((178, 3), [0, 0])
     """
 
+    total_covariance_: Any = None  # For models that were stored without it.
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -85,6 +94,11 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         self.priors = priors
         self.max_iter = max_iter
         self.tol = tol
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
 
     @atomic
     def fit(
@@ -132,6 +146,9 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         if kind == "diag":
             covariances = np.einsum("kii->ki", covariances).copy()
         self.covariances_ = covariances
+        total = moments.offsets.T * moments.shares @ moments.offsets
+        total += np.tensordot(moments.shares, moments.invertible(), 1)
+        self.total_covariance_ = total * moments.scale * moments.scale[:, None]
         if not self.converged_:
             warn_not_converged(self, "sample", stacklevel=3)
         return self
@@ -146,8 +163,45 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
             )
         return size
 
+    def _gaussians(self) -> tuple[Array, Array]:
+        """Return each class's mean and covariance over all the features."""
+        if self.total_covariance_ is None:
+            raise ValueError(
+                "X has NaN, but this stored model predates that. Refit it."
+            )
+        total, kept = self.total_covariance_, self.components_
+        shared = kept @ total @ kept.T
+        # Given the projection, the rest of a row is alike in all classes.
+        lift = np.linalg.solve(shared, kept @ total)
+        own = self.covariances_
+        own = own if own.ndim == 3 else own[..., None] * np.eye(len(kept))
+        matrices = total + lift.T @ (own - shared) @ lift
+        means = self.mean_ + (self.means_ - self.mean_) @ kept.T @ lift
+        return means, (matrices + matrices.mT) / 2
+
+    def _filled(self, table: Array) -> Array:
+        if not np.isnan(table).any():
+            return table
+        means, matrices = self._gaussians()
+        return GaussianMixture.from_params(
+            weights=self.priors_, means=means, covariances=matrices
+        ).impute(table)
+
     def _log_likelihoods(self, X: Any) -> Array:
-        points = self._project(X)
+        rows = self._table(X, reset=False)
+        holed = np.isnan(rows).any(axis=1)
+        table = self._projected_log_likelihoods(rows)
+        for k, (mean, matrix) in (
+            enumerate(zip(*self._gaussians())) if holed.any() else ()
+        ):
+            gaussian = GaussianMixture.from_params(
+                weights=[1], means=[mean], covariances=[matrix]
+            )
+            table[holed, k] = gaussian.score_samples(rows[holed])
+        return table
+
+    def _projected_log_likelihoods(self, rows: Array) -> Array:
+        points = (rows - self.mean_) @ self.components_.T
         centres = (self.means_ - self.mean_) @ self.components_.T
         table = np.empty((len(points), len(centres)))
         for k, (centre, matrix) in enumerate(zip(centres, self.covariances_)):

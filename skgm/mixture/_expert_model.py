@@ -92,13 +92,13 @@ class ExpertTraining(Trainable):
     def _ridge(self) -> Array:
         return ridge_of(self.alpha, self.experts.weights.shape[2])
 
-    def _penalty(self) -> float:
+    def penalty(self) -> float:
         arrays = [*self.experts.gates, self.experts.weights]
         return 0.5 * sum(float((array**2 @ self._ridge).sum()) for array in arrays)
 
     @cached_property
     def _penalty_per_row(self) -> float:
-        return self._penalty() / self.data.total_weight
+        return self.penalty() / self.data.total_weight
 
     def _columns(self, block: Sequences) -> list[Array]:
         return np.hsplit(block.frames, [self.experts.weights.shape[2]])
@@ -109,7 +109,7 @@ class ExpertTraining(Trainable):
             return log_total(joint, 0)[0] @ block.weights
 
         blocks = self.data.blocks(self.width)
-        return sum(parallel_map(of_block, blocks)) - self._penalty()
+        return sum(parallel_map(of_block, blocks)) - self.penalty()
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
         experts, (inputs, targets) = self.experts, self._columns(block)

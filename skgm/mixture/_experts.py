@@ -45,6 +45,7 @@ from .._training import (
     threads,
 )
 from .._training._softmax import log_total, with_ones
+from ._expert_gaps import Inputs, fit_inputs, refine
 from ._expert_model import Experts, ExpertTraining
 
 
@@ -55,7 +56,8 @@ def _classifies(estimator: MixtureOfExperts) -> bool:
 class MixtureOfExperts(BaseEstimator):
     """Linear experts, among which softmax gates divide the input space.
 
-    p(y | x) is the sum over experts of P(expert | x) p(y | x, expert).
+    p(y | x) is the sum over experts of P(expert | x) p(y | x, expert). NaN in X
+    marks a missing input, which is averaged over under a Gaussian of the inputs.
 
     Parameters
     ----------
@@ -93,6 +95,9 @@ class MixtureOfExperts(BaseEstimator):
         Only in regression.
     classes_ : ndarray of shape (n_classes,)
         Only in classification.
+    input_mean_ : ndarray of shape (n_features,)
+    input_covariance_ : ndarray of shape (n_features, n_features)
+        The Gaussian from which missing inputs are drawn, given the others.
     history_ : ndarray of shape (n_iter_,)
         The total of log p(y | x), less the penalty, as each iteration began.
     n_iter_ : int
@@ -110,6 +115,10 @@ class MixtureOfExperts(BaseEstimator):
     >>> model.predict([[-0.5], [0.8]]).round(2).tolist()
     [0.5, 0.8]
     """
+
+    # For models that were stored without them.
+    input_mean_: Any = None
+    input_covariance_: Any = None
 
     def __init__(
         self,
@@ -136,7 +145,7 @@ class MixtureOfExperts(BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
+        tags.target_tags.required = tags.input_tags.allow_nan = True
         if _classifies(self):
             tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
         else:
@@ -174,13 +183,22 @@ class MixtureOfExperts(BaseEstimator):
         rows = (data.frames - summary.mean) / summary.std * summary.varies
         if _classifies(self):
             rows[:, size:] = data.frames[:, size:]
-        data = replace(data, values=np.insert(rows, size, 1.0, axis=1))
+        rows[:, :size][:, ~summary.varies[:size]] = 0.0
+        inputs, holed = fit_inputs(rows[:, :size], data.weights), np.isnan(rows).any()
+        given = replace(
+            data, values=np.insert(rows, size, 1.0, axis=1), has_missing=False
+        )
+        data, starts = given, summary
+        if holed:
+            rows[:, :size] = inputs.expected(rows[:, :size])
+            data = replace(given, values=np.insert(rows, size, 1.0, axis=1))
+            starts = summarize(replace(given, values=rows))
         constraints = Constraints(
             floor=share * (summary.scale / summary.std)[size:] ** 2
         )
         fits = [
             run_em(
-                ExpertTraining(self._start(branches, summary, i, rng), data, alpha),
+                ExpertTraining(self._start(branches, starts, i, rng), data, alpha),
                 data,
                 constraints,
                 max_iter=max_iter,
@@ -191,7 +209,12 @@ class MixtureOfExperts(BaseEstimator):
         ]
         # Starts that end alike must not be ranked by rounding.
         fit = max(fits, key=lambda f: round(f.model.objective() / data.total_weight, 9))
+        if holed:
+            fit = refine(fit.model, given, inputs, constraints, max_iter, tol)
         self._store(fit.model.experts, summary, flat)
+        std = summary.std[:size]
+        self.input_mean_ = summary.mean[:size] + std * inputs.mean
+        self.input_covariance_ = inputs.covariance * std * std[:, None]
         jacobian = 0 if _classifies(self) else np.log(summary.std[size:]).sum()
         self.history_ = np.array(fit.history) - jacobian * data.total_weight
         self.n_iter_, self.converged_ = len(fit.history), bool(fit.converged)
@@ -216,6 +239,7 @@ class MixtureOfExperts(BaseEstimator):
             numeric_table(X),
             y,
             dtype=np.float64,
+            ensure_all_finite="allow-nan",
             multi_output=numeric,
             y_numeric=numeric,
         )
@@ -225,9 +249,10 @@ class MixtureOfExperts(BaseEstimator):
             check_classification_targets(y)
             self.classes_ = np.unique(y[used])
         rows = np.column_stack([X[used], self._targets(y[used])])
-        if abs(rows).max() > 1e100:
+        if (abs(rows) > 1e100).any():
             raise ValueError("X and y must lie within +-1e100.")
-        return replace(Sequences.from_rows(rows), weights=weights[used]), y.ndim == 1
+        data = Sequences.from_rows(rows, bool(np.isnan(rows).any()))
+        return replace(data, weights=weights[used]), y.ndim == 1
 
     def _targets(self, y: Any) -> Array:
         if not _classifies(self):
@@ -297,10 +322,31 @@ class MixtureOfExperts(BaseEstimator):
             else np.reshape(self.noise_variance_, levels.shape),
         )
 
-    def _map(self, function: Callable[..., Array], X: Any, y: Any = None) -> Array:
-        """Join the tables function(experts, inputs[, targets]), with rows first."""
+    def _inputs(self) -> Inputs:
+        if self.input_mean_ is None:
+            raise ValueError(
+                "X has NaN, but this stored model predates that. Refit it."
+            )
+        return Inputs(self.input_mean_, self.input_covariance_)
+
+    def _table(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return validate_data(
+            self,
+            numeric_table(X),
+            reset=False,
+            dtype=np.float64,
+            ensure_all_finite="allow-nan",
+        )
+
+    def _map(
+        self, function: Callable[..., Array], X: Array, y: Any = None, logs: bool = True
+    ) -> Array:
+        """Join the tables function(experts, inputs[, targets]), with rows first.
+
+        A row with gaps gets their mean over draws, or that of their exponentials.
+        """
         experts = self._experts()
-        X = validate_data(self, numeric_table(X), reset=False, dtype=np.float64)
         extra = [] if y is None else [self._targets(y)]
         check_consistent_length(X, *extra)
         wanted = 1 if experts.noise is None else experts.noise.shape[1]
@@ -308,9 +354,24 @@ class MixtureOfExperts(BaseEstimator):
             raise ValueError(f"y has {found} outputs, but the model has {wanted}.")
         step = max(500_000 // experts.width, 1)
 
+        def of_rows(inputs: Array, *targets: Array) -> Array:
+            return np.moveaxis(function(experts, with_ones(inputs), *targets), -1, 0)
+
         def of_block(start: int) -> Array:
             inputs, *targets = (part[start : start + step] for part in (X, *extra))
-            return np.moveaxis(function(experts, with_ones(inputs), *targets), -1, 0)
+            if not np.isnan(inputs).any():
+                return of_rows(inputs, *targets)
+            result = of_rows(np.nan_to_num(inputs), *targets)
+            for rows, draws in self._inputs().draws(inputs, experts.width):
+                n_draws = draws.shape[1]
+                own = (part[rows].repeat(n_draws, axis=0) for part in targets)
+                values = of_rows(draws.reshape(-1, X.shape[1]), *own)
+                values = values.reshape(len(rows), n_draws, *values.shape[1:])
+                if logs:
+                    result[rows] = log_total(values, 1)[:, 0] - np.log(n_draws)
+                else:
+                    result[rows] = values.mean(axis=1)
+            return result
 
         return np.concatenate(parallel_map(of_block, range(0, len(X), step)))
 
@@ -336,7 +397,7 @@ class MixtureOfExperts(BaseEstimator):
             priors = np.exp(experts.log_priors(inputs))
             return (priors[:, None] * experts.outputs(inputs)).sum(axis=0)
 
-        return self._like_y(self._map(mean, X))
+        return self._like_y(self._map(mean, self._table(X), logs=False))
 
     @available_if(_classifies)
     def predict_log_proba(self, X: ArrayLike) -> Array:
@@ -351,7 +412,8 @@ class MixtureOfExperts(BaseEstimator):
         ndarray of shape (n_samples, n_classes)
         """
         return self._map(
-            lambda e, x: log_total(e.log_priors(x)[:, None] + e.outputs(x), 0)[0], X
+            lambda e, x: log_total(e.log_priors(x)[:, None] + e.outputs(x), 0)[0],
+            self._table(X),
         )
 
     @available_if(_classifies)
@@ -380,7 +442,9 @@ class MixtureOfExperts(BaseEstimator):
         -------
         ndarray of shape (n_samples, n_leaves)
         """
-        scores = self._map(Experts.log_priors if y is None else Experts.log_joint, X, y)
+        scores = self._map(
+            Experts.log_priors if y is None else Experts.log_joint, self._table(X), y
+        )
         return np.exp(scores - log_total(scores, 1))
 
     def log_likelihood(self, X: ArrayLike, y: ArrayLike) -> Array:
@@ -395,7 +459,7 @@ class MixtureOfExperts(BaseEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        return log_total(self._map(Experts.log_joint, X, y), 1)[:, 0]
+        return log_total(self._map(Experts.log_joint, self._table(X), y), 1)[:, 0]
 
     def score(
         self, X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None = None
@@ -435,8 +499,14 @@ class MixtureOfExperts(BaseEstimator):
             noise = rng.gumbel(size=log_probabilities.shape)
             return (log_probabilities + noise).argmax(axis=1)
 
-        chosen = draw(self._map(Experts.log_priors, X))
-        outputs = self._map(Experts.outputs, X)[np.arange(len(chosen)), chosen]
+        table = self._table(X)
+        if np.isnan(table).any():
+            table = table.copy()
+            for rows, draws in self._inputs().draws(table, 1):
+                picks = rng.integers(draws.shape[1], size=len(rows))
+                table[rows] = draws[np.arange(len(rows)), picks]
+        chosen = draw(self._map(Experts.log_priors, table))
+        outputs = self._map(Experts.outputs, table)[np.arange(len(chosen)), chosen]
         if _classifies(self):
             return self.classes_[draw(outputs)], chosen
         std = np.sqrt(self.noise_variance_)[chosen]

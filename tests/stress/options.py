@@ -51,7 +51,11 @@ LAGGED = (HMM | GAUSSIAN) | {
     "ridge": [0.0, 1.0],
 }
 FACTORS = STEPS | FLOOR | {"n_components": [1, 2, 3]}
-ROTATION = {"rotation": [None, "varimax", "quartimax", "promax"]}
+FACTORS |= {"init": ["auto"], "frozen": [(), "mean", "noise_variance"]}
+ROTATION = {
+    "rotation": [None, "varimax", "quartimax", "promax", "oblimin"],
+    "kaiser": [False, True],
+}
 SHRINKAGE = {"shrinkage": ["auto", 0.0, 0.5, 1.0]}
 PRIORS = {"priors": [None, "uniform"]}
 INFERENCE = STEPS | {
@@ -198,6 +202,7 @@ OPTIONS = {
         "estimator": [*BASES, la.NGramModel(2)],
         "criterion": CRITERIA,
         "likelihood_scale": ["auto", 1.0],
+        "class_weight": [None, "balanced"],
     },
     di.HeteroscedasticDiscriminantAnalysis: (STEPS | SHRINKAGE | PRIORS)
     | {"n_components": [None, 1, 3], "covariance_type": ["full", "diag"]},
@@ -234,6 +239,7 @@ OPTIONS = {
         "log_posteriors": [None, ["p0", "p1", "p2"]],
         "beta": ["learn", 0.5],
         "calibration_cv": [None, 2],
+        "class_weight": [None, "balanced"],
         "deltas": ["auto", 0, 1],
     },
     ke.AugmentedDensity: {
