@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,11 @@ from .._data import Array
 from .._jit import switching
 from ._markov import MarkovChain
 from ._trellis import safe_log
+
+# The most numbers that inference holds for one sequence: 8 GB.
+_MAX_CELLS = 1_000_000_000
+# The mean lengths of the stretches that successive Gibbs sweeps redraw.
+_STRETCHES = (16, 64)
 
 
 class Motion(NamedTuple):
@@ -39,12 +45,13 @@ class Evidence(NamedTuple):
         return self._replace(table=np.where(others, -np.inf, self.table))
 
 
-class Beliefs(NamedTuple):
-    """For each frame and regime: a log probability, and the state's Gaussian."""
+class Nodes(NamedTuple):
+    """Bundles of paths that end in one regime with much the same Gaussian."""
 
     logs: Array
     means: Array
     covariances: Array
+    regimes: Array
 
 
 class Smoothed(NamedTuple):
@@ -93,10 +100,30 @@ def reduce_frames(
     return Evidence(table, targets, loadings, kinds)
 
 
-class SwitchingPass:
-    """A finished forward pass, which merges the Gaussians that enter each regime.
+def check_size(n_frames: int, n_cells: int) -> None:
+    if n_cells > _MAX_CELLS:
+        raise ValueError(
+            f"Inference on {n_frames} frames needs {n_cells * 8e-9:.0f} GB, over the "
+            f"limit of {_MAX_CELLS * 8e-9:.0f} GB. Cut the sequence, use stream(), or "
+            "lower n_states, n_components or n_hypotheses."
+        )
 
-    `before` holds the beliefs at the first frame, if an earlier pass found them.
+
+def _moves(chain: MarkovChain) -> tuple[Array, Array, Array]:
+    """List for each regime the regimes that may follow, their edges and log odds."""
+    graph = chain.graph
+    edges = np.full((chain.n_states,) * 2, -1)
+    edges[graph.sources, graph.targets] = np.arange(len(graph.sources))
+    degree = max((edges >= 0).sum(axis=1).max(), 1)
+    regimes = np.argsort(edges < 0, axis=1, kind="stable")[:, :degree].copy()
+    chosen = np.arange(chain.n_states)[:, None], regimes
+    return regimes, edges[chosen], safe_log(chain.transmat[chosen])
+
+
+class SwitchingPass:
+    """A finished forward pass, which keeps up to `beam` Gaussians for each regime.
+
+    `before` holds the nodes of the first frame, if an earlier pass found them.
     """
 
     def __init__(
@@ -105,64 +132,131 @@ class SwitchingPass:
         motion: Motion,
         evidence: Evidence,
         offsets: Array,
+        beam: int,
         before: Sequence[Array] = (),
     ) -> None:
         self.chain, self.motion, self.evidence = chain, motion, evidence
-        self.offsets, shape = offsets, evidence.targets.shape
-        self.beliefs = Beliefs(
-            np.zeros(shape[:2]), np.zeros(shape), np.zeros((*shape, shape[2]))
+        self.offsets, self.moves = offsets, _moves(chain)
+        n_frames, n_regimes, n = evidence.targets.shape
+        self.firsts = np.zeros(n_frames, bool)
+        self.firsts[offsets[:-1]] = True
+        self.scores, self.bounds = np.zeros(n_frames), np.zeros(n_frames + 1, np.int64)
+        degree, n_done = self.moves[0].shape[1], int(len(before) > 0)
+        shapes = (), (n,), (n, n), (), (degree,), (degree,)
+        kinds = float, float, float, np.int64, np.int64, float
+        known = [np.empty((0, *shape)) for shape in shapes]
+        if n_done:
+            self.bounds[1] = size = len(before[0])
+            known = [*before, *(np.full((size, degree), v) for v in (-1, -np.inf))]
+        room = n_regimes * (n_frames * min(beam, 4) + beam) + len(known[0])
+        while True:
+            check_size(n_frames, room * sum(int(np.prod(shape)) for shape in shapes))
+            arrays = [np.empty((room, *a), kind) for a, kind in zip(shapes, kinds)]
+            for array, part in zip(arrays, known):
+                array[: len(part)] = part
+            n_done = switching.forward(
+                tuple(motion),
+                tuple(evidence),
+                self.moves,
+                chain.log_start,
+                self.firsts,
+                beam,
+                n_done,
+                self.bounds,
+                tuple(arrays[:4]),
+                tuple(arrays[4:]),
+                self.scores,
+            )
+            known, room = [array[: self.bounds[n_done]] for array in arrays], 2 * room
+            if n_done == n_frames:
+                break
+        self.nodes, self.arcs = Nodes(*known[:4]), tuple(known[4:])
+        # The frame of each node, and the nodes of the sequences' last frames.
+        self.times = np.repeat(np.arange(n_frames), np.diff(self.bounds))
+        self._lasts = np.flatnonzero(np.roll(self.firsts, -1)[self.times])
+        self._owners = np.searchsorted(offsets, self.times[self._lasts], "right") - 1
+        self._last = np.full((len(offsets) - 1, n_regimes), -np.inf)
+        cells = self._owners, self.nodes.regimes[self._lasts]
+        np.logaddexp.at(self._last, cells, self.nodes.logs[self._lasts])
+        ending, totals = (
+            chain.finish(self._last),
+            np.add.reduceat(self.scores, offsets[:-1]),
         )
-        for array, first in zip(self.beliefs, before):
-            array[0] = first
-        self.scores, self.origins = switching.forward(
-            tuple(motion),
-            tuple(evidence),
-            chain.graph.edges,
-            chain.log_start,
-            offsets,
-            int(len(before) > 0),
-            tuple(self.beliefs),
-        )
-        totals = np.add.reduceat(self.scores, offsets[:-1])
-        ending = chain.finish(self.beliefs.logs[offsets[1:] - 1])
         self.ending = ending._replace(log_likelihoods=ending.log_likelihoods + totals)
+
+    def nodes_at(self, t: int) -> list[Array]:
+        return [
+            array[self.bounds[t] : self.bounds[t + 1]].copy() for array in self.nodes
+        ]
+
+    def by_regime(self, logs: Array) -> Array:
+        """Sum the nodes' probabilities, to shape (n_frames, n_regimes)."""
+        shape = self.evidence.table.shape
+        cells = self.times * shape[1] + self.nodes.regimes
+        return np.bincount(cells, np.exp(logs), shape[0] * shape[1]).reshape(shape)
+
+    def collapsed(self) -> list[Array]:
+        """Return probabilities, means and covariances by regime, if `beam` was 1."""
+        results = [self.by_regime(self.nodes.logs)]
+        for array in self.nodes[1:3]:
+            results.append(np.zeros(results[0].shape + array.shape[1:]))
+            results[-1][self.times, self.nodes.regimes] = array
+        return results
+
+    def smoothed_logs(self, best: bool = False) -> Array:
+        """Return each node's log posterior, or that of its `best` way onward."""
+        cells = self._owners, self.nodes.regimes[self._lasts]
+        logs = np.full(len(self.times), -np.inf)
+        shares = self.nodes.logs[self._lasts] - self._last[cells]
+        logs[self._lasts] = shares + safe_log(self.ending.final[cells])
+        switching.sweep_back(self.arcs, logs, best)
+        return logs
+
+    def _lattice(self, best: bool) -> tuple[Array, ...]:
+        return self.bounds, self.smoothed_logs(best), self.nodes.regimes, *self.arcs
 
     def along(self, path: Array) -> SwitchingPass:
         """Run again with known regimes, which is exact if all are known."""
         evidence = self.evidence.along(path)
-        return SwitchingPass(self.chain, self.motion, evidence, self.offsets)
+        return SwitchingPass(self.chain, self.motion, evidence, self.offsets, 1)
 
     def smooth(self) -> Smoothed:
-        """Run backwards. This overwrites `beliefs`, so it can be called once."""
-        posteriors, counts, moments = switching.backward(
-            tuple(self.motion),
-            self.chain.graph.edges,
-            self.offsets,
-            self.origins,
-            self.ending.final,
-            tuple(self.beliefs),
+        """Run backwards. This overwrites the nodes' Gaussians, so call it once."""
+        (_, n_regimes, n), count = self.evidence.targets.shape, len(self.offsets) - 1
+        smoothed = Smoothed(
+            np.zeros_like(self.evidence.table),
+            np.zeros_like(self.evidence.targets),
+            np.zeros((len(self.scores), n_regimes, n, n)),
+            np.zeros((count, len(self.chain.graph.sources))),
+            np.zeros((count, n_regimes, 2 * n + 1, 2 * n + 1)),
         )
-        return Smoothed(posteriors, *self.beliefs[1:], counts, moments)
+        switching.backward(
+            tuple(self.motion),
+            self.moves,
+            self.offsets,
+            self.bounds,
+            (self.smoothed_logs(), *self.nodes[1:]),
+            self.arcs,
+            tuple(smoothed),
+        )
+        return smoothed
 
     def best_path(self) -> Array:
         """Return the likeliest regimes under the approximate posterior."""
-        final = safe_log(self.ending.final)
-        edges = self.chain.graph.edges
-        return switching.best_path(edges, self.offsets, self.origins, final)
+        return switching.best_path(
+            self._lattice(True), self.firsts, self.chain.n_states
+        )
 
     def gibbs(self, rngs: Sequence[np.random.Generator]) -> Iterator[Array]:
         """Yield the path after each sweep, given a generator for each sequence."""
         chain, path, lengths = self.chain, self.best_path(), np.diff(self.offsets)
         log_end = np.where(self.ending.finished[:, None], chain.log_end, 0.0)
         logs = chain.log_start, np.ascontiguousarray(safe_log(chain.transmat)), log_end
-        while True:
-            noise = np.concatenate([rng.random(n) for rng, n in zip(rngs, lengths)])
-            switching.gibbs_sweep(
-                tuple(self.motion),
-                tuple(self.evidence),
-                logs,
-                self.offsets,
-                noise,
-                path,
-            )
+        fixed = tuple(self.motion), tuple(self.evidence), logs, self._lattice(False)
+        # Only whole stretches cross between modes, such as two ways over a gap.
+        for stretch in cycle(_STRETCHES):
+            noise = np.hstack([rng.random((5, n)) for rng, n in zip(rngs, lengths)])
+            for length, own in (stretch, noise[1:3]), (1, noise[3:]):
+                cuts = noise[0] * length < 1
+                switching.gibbs_sweep(*fixed, self.offsets, cuts, own.T.copy(), path)
             yield path.copy()

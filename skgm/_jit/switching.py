@@ -6,7 +6,11 @@ under regime k, frame t has the log density
 
     table[t, k] - |targets[t, k] - loadings[kinds[t], k] @ state|^2 / 2.
 
-`beliefs` is (log probabilities, means, covariances), by frame and regime.
+Each frame has a few nodes, from `bounds[t]` to `bounds[t + 1]`. A node stands for the
+paths that end in one regime with much the same Gaussian. `nodes` is (log probabilities,
+means, covariances, regimes). Row k of `moves`, (regimes, edges, log probabilities),
+lists where regime k may go, and `arcs` is (nodes, log P(source | target, frames so
+far)) in that order for each node. -1 and -inf mark no move and no arc.
 """
 
 from __future__ import annotations
@@ -19,8 +23,11 @@ import numpy as np
 from .._data import Array
 from ._compile import inline, kernel
 
-# Smoothing skips a pair of regimes that is less probable than this.
+# Smoothing skips an arc that is less probable than this.
 _NEGLIGIBLE = 1e-14
+# A path joins a node if their squared distance, or its product with the path's odds
+# against the best, is under these.
+_NEAR, _SLIGHT = 0.02, 1e-5
 
 
 @inline
@@ -145,133 +152,189 @@ def _merge(
         to_mean[a] = rest * to_mean[a] + share * mean[a]
 
 
+@inline
+def _distance(means: Array, covs: Array, c: int, nodes: Any, j: int) -> float:
+    """Return roughly the squared distance of two Gaussians, in standard deviations."""
+    total = 0.0
+    for a in range(means.shape[1]):
+        own, other = covs[c, a, a], nodes[2][j, a, a]
+        inverse = 1 / (abs(own + other) + 1e-300)
+        total += (means[c, a] - nodes[1][j, a]) ** 2 * inverse
+        total += ((own - other) * inverse) ** 2
+    return total
+
+
 @kernel
 def forward(
     dynamics: Any,
     evidence: Any,
-    edges: Any,
+    moves: Any,
     log_start: Array,
-    offsets: Array,
+    firsts: Array,
+    beam: int,
     n_done: int,
-    beliefs: Any,
-) -> tuple[Array, Array]:
-    """Fill zeroed `beliefs`, after the first `n_done`, with one Gaussian a regime.
+    bounds: Array,
+    nodes: Any,
+    arcs: Any,
+    scores: Array,
+) -> int:
+    """Filter from frame `n_done` on, with up to `beam` nodes a regime.
 
-    Returns each frame's predictive log density, and for each frame and edge
-    log P(source | target, frames so far).
+    `scores` gets each frame's predictive log density. Returns how many frames are done,
+    which is fewer than all if the nodes run out.
     """
-    pointers, sources, log_probabilities = edges
-    logs, means, covs = beliefs
-    n_frames, n_regimes, n = means.shape
-    scores = np.zeros(n_frames)
-    origins = np.full((n_frames, len(sources)), -np.inf)
-    mean, gain = np.empty(n), np.empty(n)
-    cov, cross = np.empty((n, n)), np.empty((n, n))
-    for s in range(len(offsets) - 1):
-        for t in range(max(offsets[s], n_done), offsets[s + 1]):
-            first, peak = t == offsets[s], -np.inf
-            for k in range(n_regimes):
-                level, mass = -np.inf, 0.0
-                lo, hi = np.int64(pointers[k]), np.int64(pointers[k + 1])
-                for e in range(lo, lo + 1 if first else hi):
-                    i = 0 if first else np.int64(sources[e])
-                    value = (
-                        log_start[k] if first else logs[t - 1, i] + log_probabilities[e]
-                    )
-                    if value + evidence[0][t, k] == -np.inf:
-                        continue
-                    if first:
-                        _copy(dynamics[3][k], dynamics[4][k], mean, cov)
-                    else:
-                        old, spread = means[t - 1, i], covs[t - 1, i]
-                        _predict(dynamics, k, old, spread, mean, cov, cross)
-                    value += _observe(evidence, t, k, mean, cov, gain)
-                    if not first:
-                        origins[t, e] = value
-                    if value > level:
-                        mass = mass * math.exp(level - value) + 1
-                        level, own = value, 1.0
-                    else:
-                        own = math.exp(value - level)
-                        mass += own
-                    if own > 0:
-                        _merge(own / mass, mean, cov, means[t, k], covs[t, k])
-                logs[t, k] = level + math.log(mass) if mass > 0 else -np.inf
-                if mass > 0:
-                    # In two passes, or a huge level would absorb the log of the mass.
-                    for e in range(lo, hi):
-                        origins[t, e] -= level
-                    for e in range(lo, hi):
-                        origins[t, e] -= math.log(mass)
-                peak = max(peak, logs[t, k])
-            scores[t] = peak
-            if peak > -np.inf:
-                mass = 0.0
-                for k in range(n_regimes):
-                    logs[t, k] -= peak
-                    mass += math.exp(logs[t, k])
-                scores[t] += math.log(mass)
-                for k in range(n_regimes):
-                    logs[t, k] -= math.log(mass)
-    return scores, origins
+    logs, node_means, node_covs, regimes = nodes
+    targets, origins = arcs
+    (n_regimes, degree), n = moves[0].shape, node_means.shape[1]
+    most = n_regimes * beam
+    n_candidates = max(most, bounds[n_done] - bounds[max(n_done - 1, 0)]) * degree
+    # The candidates, each a node moved on by one step, and their ranking.
+    means, covs = np.empty((n_candidates, n)), np.empty((n_candidates, n, n))
+    values, order = np.empty(n_candidates), np.empty(n_candidates, np.int64)
+    places = np.empty((n_candidates, 3), np.int64)
+    members, sizes = (
+        np.empty((n_regimes, beam), np.int64),
+        np.empty(n_regimes, np.int64),
+    )
+    masses, gain, cross = np.empty(most), np.empty(n), np.empty((n, n))
+    for t in range(n_done, len(scores)):
+        first, low, count = firsts[t], bounds[t], 0
+        if low + most > len(logs):
+            return t
+        for j in range(0 if first else bounds[t - 1], n_regimes if first else low):
+            for d in range(1 if first else degree):
+                k = j if first else moves[0][regimes[j], d]
+                value = log_start[k] if first else logs[j] + moves[2][regimes[j], d]
+                if not value + evidence[0][t, k] > -np.inf:
+                    continue
+                mean, cov = means[count], covs[count]
+                if first:
+                    _copy(dynamics[3][k], dynamics[4][k], mean, cov)
+                else:
+                    _predict(dynamics, k, node_means[j], node_covs[j], mean, cov, cross)
+                values[count] = value = value + _observe(
+                    evidence, t, k, mean, cov, gain
+                )
+                if not value > -np.inf:
+                    continue
+                places[count, 0], places[count, 1], places[count, 2] = j, d, k
+                at = count
+                while at and values[order[at - 1]] < value:
+                    order[at], at = order[at - 1], at - 1
+                order[at], count = count, count + 1
+        top, total = low, 0.0
+        peak = values[order[0]] if count else -np.inf
+        for k in range(n_regimes):
+            sizes[k] = 0
+        for c in order[:count]:
+            k, odds = places[c, 2], math.exp(values[c] - peak)
+            node, least, total = -1, np.inf, total + odds
+            for m in range(sizes[k]):
+                distance = _distance(means, covs, c, nodes, members[k, m])
+                if node < 0 or distance < least:
+                    node, least = members[k, m], distance
+            is_apart = least > _NEAR and least * odds > _SLIGHT
+            if node < 0 or (is_apart and sizes[k] < beam):
+                node, members[k, sizes[k]] = top, top
+                top, sizes[k] = top + 1, sizes[k] + 1
+                logs[node], regimes[node], masses[node - low] = values[c], k, 1.0
+                _copy(means[c], covs[c], node_means[node], node_covs[node])
+                for d in range(degree):
+                    targets[node, d], origins[node, d] = -1, -np.inf
+            elif values[c] > logs[node] - 700:
+                own = math.exp(values[c] - logs[node])
+                masses[node - low] += own
+                share = own / masses[node - low]
+                _merge(share, means[c], covs[c], node_means[node], node_covs[node])
+            if not first:
+                targets[places[c, 0], places[c, 1]] = node
+                origins[places[c, 0], places[c, 1]] = values[c] - logs[node]
+        # The logs are taken apart, or a huge level would absorb that of the mass.
+        for node in range(low, top):
+            masses[node - low] = math.log(masses[node - low])
+            logs[node] -= peak
+        for c in range(0 if first else count):
+            j, d = places[c, 0], places[c, 1]
+            origins[j, d] -= masses[targets[j, d] - low]
+        total = math.log(total) if count else 0.0
+        for node in range(low, top):
+            logs[node] += masses[node - low] - total
+        scores[t], bounds[t + 1] = peak + total, top
+    return len(scores)
+
+
+@kernel
+def sweep_back(arcs: Any, logs: Array, best: bool) -> None:
+    """Give each node its log posterior or, if `best`, that of its best way onward.
+
+    `logs` comes in with those of the last frames' nodes, and -inf elsewhere.
+    """
+    targets, origins = arcs
+    for j in range(len(logs) - 1, -1, -1):
+        for d in range(targets.shape[1]):
+            if 0 <= targets[j, d] < len(logs):
+                value = logs[targets[j, d]] + origins[j, d]
+                low, logs[j] = min(value, logs[j]), max(value, logs[j])
+                if not best and low > logs[j] - 40:
+                    logs[j] += math.log1p(math.exp(low - logs[j]))
 
 
 @kernel
 def backward(
     dynamics: Any,
-    edges: Any,
+    moves: Any,
     offsets: Array,
-    origins: Array,
-    final: Array,
-    beliefs: Any,
-) -> tuple[Array, Array, Array]:
-    """Smooth the means and covariances of `beliefs` in place.
+    bounds: Array,
+    nodes: Any,
+    arcs: Any,
+    results: Any,
+) -> None:
+    """Smooth in place the Gaussians of `nodes`, whose logs are the smoothed ones.
 
-    Returns the regime probabilities and, for each sequence, the edge counts and each
-    regime's second moments of [previous state, 1, state].
+    The zeroed `results` get each frame's probability, mean and covariance by regime
+    and, for each sequence, the edge counts and each regime's second moments of
+    [previous state, 1, state].
     """
-    pointers, sources, _ = edges
-    _, means, covs = beliefs
-    n_frames, n_regimes, n = means.shape
-    posteriors = np.zeros((n_frames, n_regimes))
-    counts = np.zeros((len(final), len(sources)))
-    moments = np.zeros((len(final), n_regimes, 2 * n + 1, 2 * n + 1))
-    new_means, new_covs = np.zeros((n_regimes, n)), np.zeros((n_regimes, n, n))
+    logs, means, covs, regimes = nodes
+    targets, origins = arcs
+    posteriors, regime_means, regime_covs, counts, moments = results
+    n = means.shape[1]
+    new_mean, new_cov = np.zeros(n), np.zeros((n, n))
     mean, joint = np.empty(n), np.ones(2 * n + 1)
     cov, gain, cross = np.empty((n, n)), np.empty((n, n)), np.empty((n, n))
     change, lagged = np.empty((n, n)), np.empty((n, n))
-    for s in range(len(final)):
-        for k in range(n_regimes):
-            posteriors[offsets[s + 1] - 1, k] = final[s, k]
-        for t in range(offsets[s + 1] - 1, offsets[s], -1):
-            for k in range(n_regimes):
-                for e in range(np.int64(pointers[k]), np.int64(pointers[k + 1])):
-                    weight = posteriors[t, k] * math.exp(origins[t, e])
+    for s in range(len(counts)):
+        for t in range(offsets[s + 1] - 1, offsets[s] - 1, -1):
+            for j in range(bounds[t], bounds[t + 1]):
+                old, spread, i, mass = means[j], covs[j], regimes[j], 0.0
+                for d in range(targets.shape[1]):
+                    later = targets[j, d]
+                    weight = (
+                        math.exp(logs[later] + origins[j, d]) if later >= 0 else 0.0
+                    )
                     if not weight > _NEGLIGIBLE:
                         continue
-                    i = np.int64(sources[e])
-                    old, spread = means[t - 1, i], covs[t - 1, i]
+                    k = regimes[later]
                     _predict(dynamics, k, old, spread, mean, cov, gain)
                     for a in range(n):
                         for b in range(n):
-                            change[a, b] = covs[t, k, a, b] - cov[a, b]
+                            change[a, b] = covs[later, a, b] - cov[a, b]
                     _solve(cov, gain)  # The smoother's gain, transposed.
                     _multiply(change, gain, cross)
-                    _multiply(covs[t, k], gain, lagged)
+                    _multiply(covs[later], gain, lagged)
                     for a in range(n):
                         total = old[a]
                         for c in range(n):
-                            total += gain[c, a] * (means[t, k, c] - mean[c])
-                        joint[a], joint[n + 1 + a] = total, means[t, k, a]
+                            total += gain[c, a] * (means[later, c] - mean[c])
+                        joint[a], joint[n + 1 + a] = total, means[later, a]
                         for b in range(a + 1):
                             total = spread[a, b]
                             for c in range(n):
                                 total += gain[c, a] * cross[c, b]
                             cov[a, b] = cov[b, a] = total
-                    counts[s, e] += weight
-                    posteriors[t - 1, i] += weight
-                    share = weight / posteriors[t - 1, i]
-                    _merge(share, joint[:n], cov, new_means[i], new_covs[i])
+                    counts[s, moves[1][i, d]] += weight
+                    mass += weight
+                    _merge(weight / mass, joint[:n], cov, new_mean, new_cov)
                     for a in range(2 * n + 1):
                         for b in range(a + 1):
                             moments[s, k, a, b] += weight * joint[a] * joint[b]
@@ -280,39 +343,48 @@ def backward(
                             moments[s, k, a, b] += weight * cov[a, b]
                             moments[s, k, n + 1 + a, b] += weight * lagged[a, b]
                             moments[s, k, n + 1 + a, n + 1 + b] += (
-                                weight * covs[t, k, a, b]
+                                weight * covs[later, a, b]
                             )
-            for k in range(n_regimes):
-                _copy(new_means[k], new_covs[k], means[t - 1, k], covs[t - 1, k])
-        for k in range(n_regimes):
+                if mass > 0:
+                    _copy(new_mean, new_cov, old, spread)
+                mass = math.exp(logs[j])
+                if mass > 0:
+                    posteriors[t, i] += mass
+                    share = mass / posteriors[t, i]
+                    _merge(share, old, spread, regime_means[t, i], regime_covs[t, i])
+        for k in range(posteriors.shape[1]):
             for a in range(2 * n + 1):
                 for b in range(a):
                     moments[s, k, b, a] = moments[s, k, a, b]
-    return posteriors, counts, moments
 
 
 @kernel
-def best_path(edges: Any, offsets: Array, origins: Array, log_final: Array) -> Array:
-    """Return the mode of the chain of regimes that `forward` leaves, run backwards."""
-    pointers, sources, _ = edges
-    n_regimes = log_final.shape[1]
-    path = np.empty(len(origins), np.int64)
-    came_from = np.zeros((len(origins), n_regimes), np.int64)
-    for s in range(len(log_final)):
-        best = np.zeros(n_regimes)
-        for t in range(offsets[s] + 1, offsets[s + 1]):
-            previous, best = best, np.full(n_regimes, -np.inf)
-            for k in range(n_regimes):
-                for e in range(pointers[k], pointers[k + 1]):
-                    value = previous[sources[e]] + origins[t, e]
-                    if value > best[k]:
-                        best[k], came_from[t, k] = value, sources[e]
-        last = 0
+def _ways_on(lattice: Any, t: int, node: int, nexts: Array, odds: Array) -> None:
+    """Find, by regime, frame t's node after `node` and its log odds. -1 is the start.
+
+    `lattice` is (bounds, the logs from `sweep_back`, regimes, *arcs).
+    """
+    bounds, logs, regimes, targets, origins = lattice
+    for k in range(len(odds)):
+        nexts[k], odds[k] = -1, -np.inf
+    for d in range(bounds[t + 1] - bounds[t] if node < 0 else targets.shape[1]):
+        j = bounds[t] + d if node < 0 else targets[node, d]
+        if j >= 0:
+            nexts[regimes[j]] = j
+            odds[regimes[j]] = logs[j] + (0.0 if node < 0 else origins[node, d])
+
+
+@kernel
+def best_path(lattice: Any, firsts: Array, n_regimes: int) -> Array:
+    """Follow the best ways onward."""
+    path = np.zeros(len(firsts), np.int64)
+    nexts, odds, node = np.empty(n_regimes, np.int64), np.empty(n_regimes), -1
+    for t in range(len(path)):
+        _ways_on(lattice, t, -1 if firsts[t] else node, nexts, odds)
         for k in range(n_regimes):
-            if best[k] + log_final[s, k] > best[last] + log_final[s, last]:
-                last = k
-        for t in range(offsets[s + 1] - 1, offsets[s] - 1, -1):
-            path[t], last = last, came_from[t, last]
+            if odds[k] > odds[path[t]]:
+                path[t] = k
+        node = nexts[path[t]]
     return path
 
 
@@ -373,42 +445,92 @@ def _look_ahead(dynamics: Any, evidence: Any, offsets: Array, path: Array) -> Ar
 
 
 @kernel
-def gibbs_sweep(
-    dynamics: Any, evidence: Any, chain: Any, offsets: Array, noise: Array, path: Array
-) -> None:
-    """Redraw each regime of `path` given the others, with the states integrated out.
+def _choose(odds: Array, uniform: float) -> int:
+    """Normalise log odds in place, and draw by them; 0 if all are impossible."""
+    peak, total, chosen = -np.inf, 0.0, 0
+    for k in range(len(odds)):
+        peak = max(peak, odds[k])
+    if peak == -np.inf:
+        return 0
+    for k in range(len(odds)):
+        odds[k] -= peak
+        total += math.exp(odds[k])
+    rest = uniform * total
+    for k in range(len(odds)):
+        if rest >= 0 and odds[k] > -np.inf:
+            chosen, rest = k, rest - math.exp(odds[k])
+        odds[k] -= math.log(total)
+    return chosen
 
-    `chain` holds the log start (n_regimes,), transition (n_regimes, n_regimes) and end
-    (n_sequences, n_regimes) probabilities, and `noise` a uniform number a frame.
+
+@kernel
+def gibbs_sweep(
+    dynamics: Any,
+    evidence: Any,
+    chain: Any,
+    lattice: Any,
+    offsets: Array,
+    cuts: Array,
+    noise: Array,
+    path: Array,
+) -> None:
+    """Redraw each stretch of `path` given the rest, with the states integrated out.
+
+    A stretch ends where `cuts` is true. One frame may take any regime. A longer stretch
+    is drawn from the lattice, and kept by the Metropolis-Hastings rule. `chain` holds
+    the log start (n_regimes,), transition (n_regimes, n_regimes) and end (n_sequences,
+    n_regimes) probabilities, and `noise` two uniform numbers a frame.
     """
     log_start, log_transmat, log_end = chain
     messages = _look_ahead(dynamics, evidence, offsets, path)
     n_regimes, n = dynamics[1].shape
-    means, covs = np.empty((n_regimes, n)), np.empty((n_regimes, n, n))
+    most, drawn = max(n_regimes, 2), path.copy()
+    means, covs = np.empty((most, n)), np.empty((most, n, n))
+    totals, ends = np.empty(most), np.empty(most, np.int64)
+    nexts, odds = np.empty(n_regimes, np.int64), np.empty(n_regimes)
     old, spread, gain = np.empty(n), np.empty((n, n)), np.empty(n)
-    work, unused, odds = np.empty((n, n)), np.empty((n, n + 1)), np.empty(n_regimes)
+    moved, wider = np.empty(n), np.empty((n, n))
+    work, unused = np.empty((n, n)), np.empty((n, n + 1))
     for s in range(len(offsets) - 1):
-        for t in range(offsets[s], offsets[s + 1]):
-            first, last, peak = t == offsets[s], t == offsets[s + 1] - 1, -np.inf
-            for k in range(n_regimes):
-                odds[k] = log_start[k] if first else log_transmat[path[t - 1], k]
-                odds[k] += log_end[s, k] if last else log_transmat[k, path[t + 1]]
-                if odds[k] == -np.inf:
-                    continue
-                mean, cov = means[k], covs[k]
-                if first:
-                    _copy(dynamics[3][k], dynamics[4][k], mean, cov)
-                else:
-                    _predict(dynamics, k, old, spread, mean, cov, work)
-                odds[k] += _observe(evidence, t, k, mean, cov, gain)
-                odds[k] += _blur(messages[t], mean, cov, work, unused)
-                peak = max(peak, odds[k])
-            total = 0.0
-            for k in range(n_regimes):
-                total += math.exp(odds[k] - peak)
-                odds[k] = total
-            for k in range(n_regimes):
-                if odds[k] > noise[t] * total:
-                    path[t] = k
-                    break
-            _copy(means[path[t]], covs[path[t]], old, spread)
+        start, last, node = offsets[s], offsets[s + 1] - 1, -1
+        for stop in range(offsets[s], offsets[s + 1]):
+            if not (cuts[stop] or stop == last):
+                continue
+            n_rivals = n_regimes if start == stop else 2
+            for c in range(n_rivals):
+                mean, cov, ends[c], total, k = means[c], covs[c], node, 0.0, 0
+                _copy(old, spread, mean, cov)
+                for t in range(start, stop + 1):
+                    before, k = path[t - 1] if t == start else k, c
+                    _ways_on(lattice, t, ends[c], nexts, odds)
+                    if start < stop:
+                        drawn[t] = _choose(odds, noise[t, 0])
+                        k = drawn[t] if c else path[t]
+                        total -= odds[k] if odds[k] > -np.inf else np.inf
+                    ends[c], first = nexts[k], t == offsets[s]
+                    total += log_start[k] if first else log_transmat[before, k]
+                    if total == -np.inf:
+                        break
+                    if first:
+                        _copy(dynamics[3][k], dynamics[4][k], mean, cov)
+                    else:
+                        _predict(dynamics, k, mean, cov, moved, wider, work)
+                        _copy(moved, wider, mean, cov)
+                    total += _observe(evidence, t, k, mean, cov, gain)
+                total += (
+                    log_end[s, k] if stop == last else log_transmat[k, path[stop + 1]]
+                )
+                if total > -np.inf:
+                    total += _blur(messages[stop], mean, cov, work, unused)
+                totals[c] = total
+            if start == stop:
+                c = _choose(totals[:n_rivals], noise[stop, 1])
+            else:
+                c = int(
+                    totals[0] > -np.inf
+                    and noise[stop, 1] < np.exp(totals[1] - totals[0])
+                )
+            for t in range(start, stop + 1):
+                path[t] = c if start == stop else drawn[t] if c else path[t]
+            _copy(means[c], covs[c], old, spread)
+            start, node = stop + 1, ends[c]

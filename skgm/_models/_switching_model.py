@@ -10,14 +10,11 @@ from zlib import crc32
 import numpy as np
 
 from .._chains import MarkovChain
-from .._chains._switching import Smoothed, SwitchingPass
+from .._chains._switching import Smoothed, SwitchingPass, check_size
 from .._data import Array, Sequences
 from .._training import Statistics, sum_statistics
 from ._chain_model import ChainModel
 from ._regimes import Regimes
-
-# The most numbers that inference holds for one sequence: 8 GB.
-_MAX_CELLS = 1_000_000_000
 
 
 class Sampler(NamedTuple):
@@ -29,29 +26,33 @@ class Sampler(NamedTuple):
 
 
 class SwitchingModel(ChainModel):
-    """Likelihoods come from the filter, and posteriors from any `sampler`."""
+    """Likelihoods come from the filter, and posteriors from any `sampler`.
+
+    The filter keeps up to `beam` Gaussians for each regime.
+    """
 
     emission: Regimes
 
     def __init__(
-        self, chain: MarkovChain, emission: Regimes, sampler: Sampler | None = None
+        self,
+        chain: MarkovChain,
+        emission: Regimes,
+        beam: int = 1,
+        sampler: Sampler | None = None,
     ) -> None:
         super().__init__(chain, emission)
-        self.sampler = sampler
+        self.beam, self.sampler = beam, sampler
 
     @property
     def width(self) -> int:
         return super().width + len(self.chain.graph.sources)
 
     def forward(self, block: Sequences, before: Sequence[Array] = ()) -> SwitchingPass:
-        if (size := block.n_frames * self.width) > _MAX_CELLS:
-            raise ValueError(
-                f"Inference on {block.n_frames} frames needs {size * 8e-9:.0f} GB, "
-                f"over the limit of {_MAX_CELLS * 8e-9:.0f} GB. Cut the sequence, use "
-                "stream(), or lower n_states or n_components."
-            )
+        check_size(block.n_frames, block.n_frames * self.width)
         motion, evidence = self.emission.motion, self.emission.evidence(block)
-        return SwitchingPass(self.chain, motion, evidence, block.offsets, before)
+        return SwitchingPass(
+            self.chain, motion, evidence, block.offsets, self.beam, before
+        )
 
     def draws(
         self, block: Sequences, run: SwitchingPass, sampler: Sampler
@@ -84,6 +85,9 @@ class SwitchingModel(ChainModel):
         return self.forward(block).ending[:2]
 
     def posteriors(self, block: Sequences) -> Array:
+        if self.sampler is None:
+            run = self.forward(block)
+            return run.by_regime(run.smoothed_logs())
         return self._per_frame(block, lambda smoothed: smoothed.posteriors)
 
     def states(self, block: Sequences) -> Array:

@@ -43,9 +43,9 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         y[t] = observation_matrix[k] @ x[t] + observation_offset[k] + noise
 
     Exact inference is exponential in the length. Likelihoods are estimates, and not
-    bounds, from a filter that keeps one Gaussian a regime. `decode` finds a likely
-    path, not always the likeliest; its score is exact, and so bounds the likelihood
-    from below.
+    bounds, from a filter that merges the paths that lead to much the same state.
+    `decode` finds a likely path, not always the likeliest; its score is exact, and so
+    bounds the likelihood from below.
 
     Parameters
     ----------
@@ -57,6 +57,9 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         How posteriors are found, in training and afterwards. "merge" smooths the
         filter's result. "gibbs" draws paths of regimes with the state integrated out,
         which is slower, and exact in the limit of many sweeps.
+    n_hypotheses : int, default=16
+        The most Gaussians that the filter keeps for each regime. It uses several only
+        where noise or gaps leave the path in doubt. 1 is quickest and roughest.
     n_sweeps, burn_in : int, default=50 and 10
         How many Gibbs sweeps are used, and how many are dropped before them.
     diagonal : collection of str, default=("observation_covariance",)
@@ -128,6 +131,8 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
 
     _init_methods = ("auto",)
     emission_prior = 0.0
+    # Models stored by 0.1.0 have none of their own.
+    n_hypotheses = 1
     # Runners-up need scores that do not depend on the path.
     decode_nbest = available_if(lambda _: False)(BaseHMM.decode_nbest)
 
@@ -137,6 +142,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         n_components: int = 2,
         *,
         inference: str = "merge",
+        n_hypotheses: int = 16,
         n_sweeps: int = 50,
         burn_in: int = 10,
         diagonal: Any = ("observation_covariance",),
@@ -158,6 +164,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         self.n_states = n_states
         self.n_components = n_components
         self.inference = inference
+        self.n_hypotheses = n_hypotheses
         self.n_sweeps = n_sweeps
         self.burn_in = burn_in
         self.diagonal = diagonal
@@ -220,6 +227,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     def _emission_names(self) -> tuple[str, ...]:
         check_integer(self.n_components, "n_components")
         check_choice(self.inference, "inference", ("merge", "gibbs"))
+        check_integer(self.n_hypotheses, "n_hypotheses", maximum=1000)
         check_integer(self.n_sweeps, "n_sweeps")
         check_integer(self.burn_in, "burn_in", 0)
         return REGIME_NAMES
@@ -240,7 +248,9 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     def _build(self, arrays: Mapping[str, Any]) -> SwitchingModel:
         parts: Any = super()._build(arrays)
         sampler = self._sampler(self.n_sweeps) if self.inference == "gibbs" else None
-        return SwitchingModel(parts.chain, parts.emission, sampler)
+        return SwitchingModel(
+            parts.chain, parts.emission, int(self.n_hypotheses), sampler
+        )
 
     def _load(self, X: Any, *, reset: bool) -> Sequences:
         # The start labels every frame, so the frames must be local.
@@ -288,7 +298,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     ) -> dict[str, Any]:
         blind = replace(data, states=None)
         flat = self._build(super()._start(blind, constraints, given, restart, rng))
-        flat.sampler, known = None, stacked(given, self._shape())
+        flat.beam, flat.sampler, known = 1, None, stacked(given, self._shape())
         if self.n_states == 1 or any((a != a[0]).any() for a in known.values()):
             return flat.arrays()
         chain = {name: given[name] for name in MarkovChain.names if name in given}
@@ -328,7 +338,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     def _run_filter(self, X: Any, *, scores: bool) -> Array:
         def run(model: Any, block: Sequences) -> Array:
             found = model.forward(block)
-            return found.scores if scores else np.exp(found.beliefs.logs)
+            return found.scores if scores else found.by_regime(found.nodes.logs)
 
         return self._map_frames(X, run, 0.0 if scores else None)
 
@@ -358,8 +368,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         """
 
         def ends(model: Any, block: Sequences) -> list[list[Array]]:
-            beliefs = model.forward(block).beliefs
-            return [[a[t].copy() for a in beliefs] for t in block.offsets[1:] - 1]
+            return list(map(model.forward(block).nodes_at, block.offsets[1:] - 1))
 
         lasts = [last for part in self._map(X, ends) for last in part]
         model = self._build(self._arrays())

@@ -17,6 +17,8 @@ def resume(model: SwitchingModel, last: list[Array], frames: Array) -> Switching
     """Filter frames that follow the beliefs `last`, which lead the result if any."""
     frames = np.vstack([frames[:1], frames]) if last else frames
     block = Sequences(frames, np.array([0, len(frames)]), np.ones(1), True)
+    if len(last) == 3:  # Stored by 0.1.0, with one node a regime.
+        last = [*last, np.arange(len(last[0]))]
     return model.forward(block, last)
 
 
@@ -24,7 +26,8 @@ def forecast_from(
     model: SwitchingModel, lasts: list[list[Array]], n_steps: int
 ) -> list[Array]:
     """Return the means, deviations and regime probabilities after each belief."""
-    regimes = model.emission
+    # With no frames to see, merging loses nothing of the means and variances.
+    regimes, model = model.emission, SwitchingModel(model.chain, model.emission)
     n_regimes, n_features, _ = regimes.loadings.shape
     check_output("n_steps", n_steps, len(lasts) * (n_regimes + n_features))
 
@@ -32,8 +35,9 @@ def forecast_from(
         run = resume(model, last, np.full((n_steps, n_features), np.nan))
         if np.isinf(run.scores).any():
             raise ValueError(f"The chain always exits within n_steps={n_steps}.")
-        logs, states, spreads = (array[-n_steps:] for array in run.beliefs)
-        shares, means = np.exp(logs), regimes.outputs(states)
+        smoothed = run.collapsed()
+        shares, states, spreads = (array[-n_steps:] for array in smoothed)
+        means = regimes.outputs(states)
         centre = np.einsum("tk,tki->ti", shares, means)
         variances = (regimes.loadings @ spreads * regimes.loadings).sum(axis=-1)
         variances += regimes.noises.diagonal(0, 1, 2) + (means - centre[:, None]) ** 2
@@ -102,13 +106,13 @@ class SwitchingStream(StateStream):
             chunk = self._take(frames)
             for window in chunk.windows(self._model.width):
                 run = resume(self._model, last, window.frames)
-                logs.append(run.beliefs.logs[-window.n_frames :])
+                logs.append(run.by_regime(run.nodes.logs)[-window.n_frames :])
                 scores.append(run.scores[-window.n_frames :])
-                last = [array[-1].copy() for array in run.beliefs]
+                last = run.nodes_at(len(run.scores) - 1)
         self.beliefs_, self.frame_scores_ = last, np.concatenate(scores)
         self.n_seen_ += len(self.frame_scores_)
         self.log_likelihood_ += float(self.frame_scores_.sum())
-        return np.exp(np.concatenate(logs))
+        return np.concatenate(logs)
 
     def flush(self) -> Array:
         """End the sequence, and get ready for a new one.

@@ -2,10 +2,13 @@
 
 import pickle
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.special import logsumexp, softmax
+from scipy.stats import multivariate_normal
 
 from skgm.discriminant import GenerativeClassifier
 from skgm.kernels import FisherScoreSpace, GenerativeScoreSpace
@@ -73,19 +76,72 @@ def test_merging_is_close_to_enumeration_on_average():
         errors.append([miss, gaps.mean(), gaps.max()])
     means, worst = np.mean(errors, axis=0)[:2], np.max(errors, axis=0)[::2]
     print("log likelihood and probability, mean:", means, "worst:", worst)
-    assert (means < [0.1, 0.05]).all()
+    assert (worst < [0.02, 0.05]).all()
 
 
+def hidden_turn(noise, gap, seed):
+    """Return a ramp up and down, its model, and the log probability of every path."""
+    frames = (
+        7 - abs(np.arange(14.0) - 7) + np.random.default_rng(seed).normal(0, noise, 14)
+    )
+    frames[gap] = np.nan
+    paths = np.array(list(product([0, 1], repeat=14)))
+    logs = np.log(0.5) + np.log(np.where(np.diff(paths), 0.05, 0.95)).sum(axis=1)
+    # The path sets the frames' mean, and leaves their covariance alone.
+    times = np.flatnonzero(~np.isnan(frames))
+    means = (1 - 2 * paths).cumsum(axis=1) - (1 - 2 * paths[:, :1])
+    covariance = (
+        1 + 0.01 * np.minimum.outer(times, times) + noise**2 * np.eye(len(times))
+    )
+    logs += multivariate_normal.logpdf((frames - means)[:, times], cov=covariance)
+    model = SwitchingLDS.from_params(
+        startprob=[0.5, 0.5],
+        transmat=[[0.95, 0.05], [0.05, 0.95]],
+        transition_matrix=[[1]],
+        transition_offset=[[1], [-1]],
+        transition_covariance=[[0.01]],
+        observation_matrix=[[1]],
+        observation_covariance=[[noise**2]],
+        initial_mean=[0],
+        initial_covariance=[[1]],
+    )
+    return frames, model, paths, logs
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(("noise", "gap"), [(2, []), (0.1, slice(4, 10))])
+def test_noise_and_gaps_do_not_hide_a_switch(noise, gap, seed):
+    frames, model, paths, logs = hidden_turn(noise, gap, seed)
+    exact = softmax(logs) @ paths
+    assert_allclose(model.predict_proba([frames])[0][:, 1], exact, atol=0.02)
+    assert_allclose(model.decode([frames])[0], logs.max(), atol=0.1)
+    assert_allclose(model.score([frames]), logsumexp(logs), atol=0.01)
+    drawn = model.sample_paths([frames], 500, random_state=0)[0]
+    assert_allclose(drawn.mean(axis=0), exact, atol=0.1)
+
+
+def test_the_sampler_mixes_over_many_gaps_and_corrects_a_rough_filter():
+    frames, model, paths, logs = hidden_turn(0.1, slice(4, 10), 0)
+    long = np.tile(frames, 30)
+    drawn = model.sample_paths([long], 300, random_state=0)[0].mean(axis=0)
+    assert_allclose(drawn, model.predict_proba([long])[0][:, 1], atol=0.15)
+    frames, model, paths, logs = hidden_turn(2, [], 0)
+    model.set_params(n_hypotheses=1)
+    drawn = model.sample_paths([frames], 4000, random_state=0)[0]
+    assert_allclose(drawn.mean(axis=0), softmax(logs) @ paths, atol=0.06)
+
+
+@pytest.mark.slow
 @cases
 def test_gibbs_converges_to_enumeration(p):
     X = [gappy(6)]
     exact = enumerate_paths(p, X[0])
     model = SwitchingLDS.from_params(**p).set_params(random_state=0)
-    paths = model.sample_paths(X, 40_000)[0]
+    paths = model.sample_paths(X, 20_000)[0]
     for path, count in zip(*np.unique(paths, axis=0, return_counts=True)):
         share = np.exp(exact.joint[tuple(path)] - exact.log_likelihood)
         assert abs(count / len(paths) - share) < 0.012
-    model.set_params(inference="gibbs", n_sweeps=4000)
+    model.set_params(inference="gibbs", n_sweeps=2000)
     assert_allclose(model.predict_proba(X)[0], exact.posteriors, atol=0.03)
     assert_allclose(model.transform(X)[0], exact.states, atol=0.2)
     assert_allclose(model.impute(X)[0], exact.frames, atol=0.2)

@@ -192,6 +192,7 @@ OPTIONS = {
         "n_states": [1, 2, 3],
         "n_components": [1, 4],
         "inference": ["merge", "gibbs"],
+        "n_hypotheses": [1, 3],
         "n_sweeps": [1, 4],
         "burn_in": [0, 2],
         "diagonal": [(), ("observation_covariance", "transition_matrix")],
