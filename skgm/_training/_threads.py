@@ -19,7 +19,7 @@ from sklearn import config_context, get_config
 from sklearn.utils import parallel
 from threadpoolctl import ThreadpoolController
 
-from ._warnings import quiet, silenced
+from ._warnings import no_new_filters, quiet, silenced
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -97,7 +97,11 @@ def single_threaded_openmp() -> Iterator[None]:
 
 @cache
 def _keep_block_memory() -> None:
-    """glibc keeps free memory only up to twice the largest array freed so far."""
+    """Free one large array, whose pages are never touched.
+
+    glibc keeps free memory only up to twice the largest array freed so far. Each
+    block's tables would else go back to the system, and cost more to get than to fill.
+    """
     np.empty(16_000_000, np.uint8)
 
 
@@ -142,7 +146,7 @@ def parallel_map(
         head = list(islice(remaining, 2))
         if _local.pool is None or len(head) < 2:
             return consume(map(function, chain(head, remaining)))
-        task = _as_here(function, _local.callers)
+        task = _as_here(_single_threaded_blas()(function), _local.callers)
         return consume(_in_order(_local.pool, task, chain(head, remaining)))
 
 
@@ -156,18 +160,20 @@ def run_jobs(
     caller = SimpleNamespace(gone=False)  # An Event could not go to a process.
     task = _as_here(function, (*_local.callers, caller))
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
+    serial = joblib.effective_n_jobs(n_jobs) == 1
+    in_threads = not serial and getattr(backend, "supports_sharedmem", False)
     # scikit-learn's jobs each rewrite the warning filters, which threads share.
-    shared = getattr(backend, "supports_sharedmem", False)
-    library = joblib if shared or joblib.effective_n_jobs(n_jobs) == 1 else parallel
+    library = joblib if serial or in_threads else parallel
     if library is parallel:  # The multiprocessing backend cannot send a closure.
         task = joblib.wrap_non_picklable_objects(task)
-    try:
-        with _single_threaded_blas():
-            return library.Parallel(n_jobs, prefer="threads")(
-                library.delayed(_call)(task, item) for item in items
-            )
-    finally:
-        caller.gone = True
+    with ExitStack() as stack:
+        stack.callback(setattr, caller, "gone", True)
+        if in_threads:
+            stack.enter_context(_single_threaded_blas())
+            stack.enter_context(no_new_filters())
+        return library.Parallel(n_jobs, prefer="threads")(
+            library.delayed(_call)(task, item) for item in items
+        )
 
 
 def _call(function: Callable[[T], R], item: T) -> R:
@@ -190,7 +196,7 @@ def _work_for(
 ) -> R:
     before, _local.callers = _local.callers, callers
     try:
-        with config_context(**config), quiet(*categories), _single_threaded_blas():
+        with config_context(**config), quiet(*categories):
             return function(item)
     finally:
         _local.callers = before

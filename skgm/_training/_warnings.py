@@ -10,6 +10,7 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from typing import Any, cast
 
 _silenced: ContextVar[tuple[type[Warning], ...]] = ContextVar("silenced", default=())
 
@@ -34,3 +35,14 @@ def quiet(*categories: type[Warning]) -> Iterator[None]:
 
 def silenced() -> tuple[type[Warning], ...]:
     return _silenced.get()
+
+
+@contextmanager
+def no_new_filters() -> Iterator[None]:
+    """Remove the filters that scikit-learn's own checks leave behind under threads."""
+    before = list(warnings.filters)
+    try:
+        yield
+    finally:
+        filters = cast(list[Any], warnings.filters)
+        filters[:] = [each for each in filters if each in before]

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import AnyKeysMixin, atomic, mean_score
 from .._data import Array, check_integer, check_real, check_weights, make_rng, ragged
+from .._training import deal_folds
 from ._edit import token_lists
 from ._pronunciation_edits import Edits, Pairs
 from ._pronunciation_lexicon import (
@@ -345,11 +346,12 @@ class PronunciationModel(ShortReprMixin, AnyKeysMixin, BaseEstimator):
         ranks = np.repeat(
             range(len(self.counts_)), list(map(len, self.counts_.values()))
         )
-        folds = ranks * min(len(self.counts_), 30) // len(self.counts_) % 3
+        runs = ranks * min(len(self.counts_), 30) // len(self.counts_)
+        folds = deal_folds(runs, np.zeros_like(runs), 3)
         sizes = 4.0 ** np.arange(6)
         # With too few words to tell, this weak prior decides.
         scores = -(np.log(sizes / self.smoothing_) ** 2) / 8
-        for fold in np.unique(folds) if folds.any() else ():
+        for fold in np.unique(folds[folds >= 0]):
             held = folds == fold
             edits = self._learn(list(compress(observed, ~held)), weights[~held])
             pairs = Pairs.of(self.lexicon_, list(compress(observed, held)))

@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
 import skgm
-from skgm._training import parallel_map, quiet, run_jobs, threads, warn
+from skgm._training import _threads, parallel_map, quiet, run_jobs, threads, warn
 from skgm.discriminant import GenerativeClassifier
 from skgm.mixture import GaussianMixture
 
@@ -63,6 +63,42 @@ def test_other_threads_can_limit_blas_after_a_call(three_blas_threads):
     parallel_map(abs, [1])
     with ThreadPoolExecutor(1) as pool:
         assert pool.submit(limited).result() == {2}
+
+
+def test_a_lone_job_keeps_its_blas_threads(three_blas_threads):
+    assert run_jobs(blas_threads, range(2), 1) == [{3}] * 2
+
+
+def test_workers_are_limited_where_each_thread_has_its_own_limit(monkeypatch):
+    # OpenBLAS built on OpenMP is limited through OpenMP, which so stands in for it.
+    openmp = ThreadpoolController().select(user_api="openmp")
+
+    def limits(_=None):
+        return {library["num_threads"] for library in openmp.info()}
+
+    monkeypatch.setattr(_threads, "_libraries", lambda _: openmp)
+    monkeypatch.setattr(_threads, "_mark_worker", lambda: openmp.limit(limits=3))
+    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    assert parallel_map(limits, range(4)) == [{1}] * 4
+
+
+def test_jobs_that_overlap_in_scikit_learn_leave_no_filter():
+    entered, left = threading.Barrier(2), threading.Event()
+
+    def job(first):
+        if not first:
+            entered.wait()
+        with warnings.catch_warnings(action="error", category=BytesWarning):
+            if first:
+                entered.wait()
+            entered.wait()
+            if not first:
+                left.wait()
+        left.set()
+
+    before = list(warnings.filters)
+    run_jobs(job, [True, False], 2)
+    assert warnings.filters == before
 
 
 def test_only_one_module_touches_warnings():
