@@ -35,11 +35,11 @@ class Calibration(NamedTuple):
 
     scale: float
     intercept: Any = 0.0
-    knee: float = np.inf
+    knee: float | None = None
 
     def logits(self, scores: Array) -> Array:
         """Map an array (n_samples, n_classes). -inf stays so."""
-        if self.knee < np.inf:
+        if self.knee is not None:
             best = np.nan_to_num(scores.max(axis=1, keepdims=True), neginf=0.0)
             scores = self.knee * np.arcsinh((scores - best) / self.knee)
         return self.scale * scores + self.intercept
@@ -107,7 +107,7 @@ def calibrate(
         return Calibration(1.0, log_priors)
     if memorised:
         scale = min(1 / unit, 1.0) if likelihoods else 1 / unit
-        return Calibration(scale, scale * log_priors, unit if likelihoods else np.inf)
+        return Calibration(scale, scale * log_priors, unit if likelihoods else None)
 
     doubt = _IMAGINED_ERRORS / (counts.sum() + 2)
     targets = own * (1 - doubt)
@@ -122,7 +122,7 @@ def calibrate(
         log_priors / unit if likelihoods else None,
         unit if likelihoods else 1e4,
     )
-    return Calibration(float(scale / unit), intercept, float(knee * unit))
+    return Calibration(float(scale / unit), intercept, knee and float(knee * unit))
 
 
 def _sample(
@@ -160,20 +160,22 @@ def _minimise(
 
     def unpack(point: Array) -> Calibration:
         scale, offsets = np.exp(point[0]), spreads * (point[2] + point[3:] / 2)
-        knee = np.exp(_LOG_KNEE[0] + _LOG_KNEE[1] * point[1]) if bent else np.inf
+        knee = np.exp(_LOG_KNEE[0] + _LOG_KNEE[1] * point[1]) if bent else None
         return Calibration(scale, scale * bias + offsets, knee)
 
     def loss(point: Array) -> tuple[float, Array]:
         scale, intercept, knee = unpack(point)
-        soft = knee * np.arcsinh(gaps / knee) if bent else gaps
+        soft, by_knee = gaps, np.zeros_like(gaps)
+        if knee is not None:
+            soft = knee * np.arcsinh(gaps / knee)
+            by_knee = soft - gaps / np.hypot(1, gaps / knee)
         logits = scale * soft + intercept
         logs = log_softmax(logits + barred, axis=1)
         errors = masses * np.exp(logs) - targets
         by_class = errors.sum(axis=0) * spreads
-        by_knee = np.vdot(errors, soft - gaps / np.hypot(1, gaps / knee)) if bent else 0
         gradient = np.r_[
             scale * np.vdot(errors, soft + bias),
-            scale * _LOG_KNEE[1] * by_knee,
+            scale * _LOG_KNEE[1] * np.vdot(errors, by_knee),
             by_class.sum(),
             by_class / 2,
         ]

@@ -178,9 +178,9 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
     priors_ : ndarray of shape (n_classes,)
         After `class_weight`.
     likelihood_scale_ : float
-    likelihood_knee_ : float
+    likelihood_knee_ : float or None
         A log likelihood that is further than this below the best counts
-        logarithmically. Infinite without calibration.
+        logarithmically. None without calibration.
     intercept_ : ndarray of shape (n_classes,)
         What calibration adds to the log priors, where the classes differ in size.
     history_ : ndarray
@@ -204,7 +204,7 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
     _fits_bags = True
     # For models that were stored without them.
     class_weight: Any = None
-    likelihood_knee_: float = np.inf
+    likelihood_knee_: float | None = None
     intercept_: Any = 0.0
 
     def __init__(
