@@ -266,7 +266,7 @@ TABLE = [
     Row(SpliceFrames()),
     Row(FactorAnalysis(1), "table"),
     Row(ProbabilisticPCA(2), "table"),
-    Row(IndependentFactorAnalysis(2, 2), "table"),
+    Row(IndependentFactorAnalysis(2, 2, tol=1e-3), "table"),
     Row(MultilevelFactorAnalysis(1, n_mix=2), "table"),
     Row(
         GenerativeClassifier(

@@ -9,7 +9,7 @@ from ._parameter_map import ParameterMap
 from ._parameters import Parameter, Parametric, index_labels
 from ._shares import fit_shares
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
-from ._stopping import Stopping, Tolerance, check_tol
+from ._stopping import Tolerance, check_tol
 from ._subsample import subsample
 from ._summary import Summary, hash_direction, hash_rank, summarize
 from ._table import Table, draw_rows
@@ -25,7 +25,6 @@ __all__ = [
     "ParameterMap",
     "Parametric",
     "Statistics",
-    "Stopping",
     "Summary",
     "Table",
     "Tolerance",

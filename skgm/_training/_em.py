@@ -14,7 +14,7 @@ from ._constraints import Constraints
 from ._extrapolation import CYCLE, Extrapolation
 from ._quasi_newton import Coordinates, climb
 from ._statistics import Statistics, merge_statistics, sum_statistics
-from ._stopping import Stopping, Tolerance
+from ._stopping import ROUGH_TOL, Stopping, Tolerance
 from ._threads import parallel_map, threads
 
 _MAX_FAILED_REVIVALS = 3
@@ -96,13 +96,15 @@ def run_em(
     max_iter: int,
     tol: Tolerance,
     build: Callable[[Mapping[str, Any]], M] | None = None,
+    rough_tol: float = ROUGH_TOL,
     progress: str | None = None,
 ) -> Fit[M]:
     """Iterate until the gain a frame is under `tol`; `progress` labels a bar.
 
-    "auto" goes on until the gain that remains is negligible. It extrapolates, given
-    `build`, which makes a model from its `arrays()`. At any `tol` but 0, a model that
-    `prefers_gradients` is finished by quasi-Newton steps instead.
+    "auto" goes on until the gain that remains is negligible, and extrapolates if given
+    `build`, which makes a model from its `arrays()`. On large data, or one class's, it
+    means `rough_tol`. At any `tol` but 0, a model that `prefers_gradients` is finished
+    by quasi-Newton steps.
     """
 
     def evaluate(model: M) -> tuple[float, Statistics]:
@@ -115,7 +117,7 @@ def run_em(
             model = model.update(collect(model, data), constraints)
         return model, evaluate(model)
 
-    stop = Stopping(tol, data, model.patience)
+    stop = Stopping(tol, data, model.patience, rough_tol)
     extrapolation = Extrapolation(model, build) if build and stop.is_exact else None
     history: list[float] = []
     # The models since the last step that was not a plain one of EM.

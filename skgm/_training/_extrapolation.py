@@ -21,18 +21,24 @@ def _proposals(points: Array) -> Iterator[Array]:
     steps, pick = np.diff(points, axis=0), np.eye(len(points))
     bends = np.diff(steps, axis=0)
     # Reduced-rank extrapolation finds the fixed point of a linear iteration.
-    shares = np.linalg.lstsq(bends.T, steps[-1], 1e-6)[0]
+    shares = _rounded(np.linalg.lstsq(bends.T, steps[-1], 1e-6)[0])
     move = -shares @ np.diff(pick[1:], axis=0)
     # One that lies behind is a saddle.
     if move @ points @ steps[-1] > 0:
         yield pick[-1] + move
     # SQUAREM (Varadhan and Roland, 2008) also serves where the path curves.
     step, bend = np.linalg.norm(steps[-2]), np.linalg.norm(bends[-1])
-    length = step / max(bend, step / _LONGEST_STEP) if step else 0.0
+    length = _rounded(step / max(bend, step / _LONGEST_STEP)) if step else 0.0
     while length > 1.5:
         rest = 1 - length
         yield [rest**2, 2 * rest * length, length**2] @ pick[-3:]
         length /= 3
+
+
+def _rounded(values: Any) -> Any:
+    """Keep 12 bits, so that a change in the data's last digits does not grow."""
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(np.round(fractions * 4096) / 4096, exponents)
 
 
 class Extrapolation:

@@ -11,10 +11,10 @@ from ._extrapolation import CYCLE
 Tolerance: TypeAlias = float | Literal["auto"]
 
 # What "auto" means, a frame, where the last nats cost much and change nothing.
-_ROUGH_TOL = 1e-4
+ROUGH_TOL = 1e-4
 # The gain that "auto" may leave on small data, in nats.
 _SMALL_GAIN = 1e-3
-_SMALL_DATA, _LARGE_DATA = 5_000, 30_000
+_SMALL_DATA, _LARGE_DATA = 5_000, 20_000
 
 
 def check_tol(tol: Any) -> Tolerance:
@@ -39,7 +39,9 @@ class Stopping:
         The gain of a few steps that is too small to go on for.
     """
 
-    def __init__(self, tol: Tolerance, data: Sequences, patience: int = 1) -> None:
+    def __init__(
+        self, tol: Tolerance, data: Sequences, patience: int, rough_tol: float
+    ) -> None:
         self.total_weight = weight = data.total_weight
         size = max(weight, data.n_frames)
         # The model of one class, or of one fold, predicts no better for its last nats.
@@ -48,11 +50,11 @@ class Stopping:
             tol == "auto" and patience == 1 and size <= _LARGE_DATA and not is_part
         )
         self.negligible = self.least_gain = weight * (
-            _ROUGH_TOL if tol == "auto" else tol
+            rough_tol if tol == "auto" else tol
         )
         if self.is_exact:
             # This grows to about the rough gain, so large data bring no sudden change.
-            growth = max(1, size / _SMALL_DATA) ** 4
+            growth = max(1, size / _SMALL_DATA) ** 5
             self.negligible = _SMALL_GAIN * growth * weight / size
             self.least_gain = self.negligible / 100
         self._span = patience

@@ -34,7 +34,16 @@ from .._data import (
     pack_table,
 )
 from .._emissions import LowRank
-from .._training import Constraints, Fit, ParameterMap, parallel_map, run_em, summarize
+from .._training import (
+    Constraints,
+    Fit,
+    ParameterMap,
+    Tolerance,
+    check_tol,
+    parallel_map,
+    run_em,
+    summarize,
+)
 from ._model import FactorModel, GaussianFactors, Posterior
 from ._rotation import ROTATIONS
 
@@ -58,7 +67,9 @@ class BaseFactorModel(
     init: Any = "auto"
     frozen: Any = None
     max_iter: int
-    tol: float
+    tol: Tolerance
+    # What tol="auto" means, a row, on a large table.
+    _rough_tol = 1e-6
     variance_floor: float
     random_state: Any
     verbose: int
@@ -117,7 +128,7 @@ class BaseFactorModel(
         self
         """
         check_integer(self.max_iter, "max_iter")
-        check_real(self.tol, "tol")
+        check_tol(self.tol)
         share = check_real(self.variance_floor, "variance_floor")
         check_verbose(self.verbose)
         if self.random_state is not None:
@@ -181,6 +192,8 @@ class BaseFactorModel(
             constraints,
             max_iter=self.max_iter,
             tol=self.tol,
+            build=model.with_arrays,
+            rough_tol=self._rough_tol,
             progress=label,
         )
 

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
 from .._data import Array, Sequences, check_parameter, check_weights
-from .._training import Constraints, Fit, run_em, warn
+from .._training import Constraints, Fit, Tolerance, run_em, warn
 from ._base import BaseGaussianFactors, blank_model
 from ._dimension import likelihood_ratio_test
 from ._model import FactorModel
@@ -43,8 +43,9 @@ class FactorAnalysis(BaseGaussianFactors):
     frozen : str or list of str, default=None
         Which of those training leaves at their starting values.
     max_iter : int, default=1000
-    tol : float, default=1e-6
-        Training stops when the log likelihood gains less than this a row.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, training stops when its objective
+        gains less than that for each row.
     variance_floor : float, default=1e-6
         The smallest noise variance, relative to the feature's scale.
     random_state : int, RandomState, Generator or None, default=None
@@ -101,7 +102,7 @@ class FactorAnalysis(BaseGaussianFactors):
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: str | Collection[str] | None = None,
         max_iter: int = 1000,
-        tol: float = 1e-6,
+        tol: Tolerance = "auto",
         variance_floor: float = 1e-6,
         random_state: Any = None,
         verbose: int = 0,
@@ -207,7 +208,9 @@ class FactorAnalysis(BaseGaussianFactors):
             start = check_parameter(noise, name, (data.n_features,))
             if (start <= 0).any():
                 raise ValueError(f"{name} must be positive.")
-        fit = fit_factors(data, rank, constraints, self.max_iter, self.tol, start)
+        tol = min(self._rough_tol, 1e-4 / data.total_weight)
+        tol = tol if self.tol == "auto" else self.tol
+        fit = fit_factors(data, rank, constraints, self.max_iter, tol, start)
         if "noise_variance" in frozen and start is not None:
             given["noise_variance"] = start
         elif list(given) == ["noise_variance"]:
@@ -245,7 +248,13 @@ class FactorAnalysis(BaseGaussianFactors):
             budget = self.max_iter - len(fit.history)
             start = replace(fit.model, noise=noise)
             trial = run_em(
-                start, data, constraints, max_iter=min(budget, 50), tol=self.tol
+                start,
+                data,
+                constraints,
+                max_iter=min(budget, 50),
+                tol=self.tol,
+                build=start.with_arrays,
+                rough_tol=self._rough_tol,
             )
             if gains := [value for value in trial.history if value > fit.history[-1]]:
                 fit = replace(trial, history=fit.history + gains)

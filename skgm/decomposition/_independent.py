@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data import Array, Sequences, check_integer, check_parameter, make_rng
-from .._training import Constraints, Fit
+from .._training import Constraints, Fit, Tolerance
 from ._base import BaseFactorModel, blank_model
 from ._sources import MultilevelModel, SourceModel, start_sources
 
@@ -18,6 +18,8 @@ _MAX_STATES = 10_000
 
 class BaseSourceModel(BaseFactorModel):
     """Factor models with mixtures of Gaussians at the top."""
+
+    _rough_tol = 1e-4
 
     _sample_size = 4096
     _names: ClassVar[dict[str, str]] = {name: name for name in SourceModel.fields}
@@ -142,8 +144,9 @@ class IndependentFactorAnalysis(BaseSourceModel):
     frozen : str or list of str, default=None
         Which of those training leaves at their starting values.
     max_iter : int, default=1000
-    tol : float, default=1e-4
-        Training stops when the log likelihood gains less than this a row.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, training stops when its objective
+        gains less than that for each row.
     variance_floor : float, default=1e-6
         The smallest noise variance, relative to the feature's scale.
     random_state : int, RandomState, Generator or None, default=None
@@ -186,7 +189,7 @@ class IndependentFactorAnalysis(BaseSourceModel):
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: str | Collection[str] | None = None,
         max_iter: int = 1000,
-        tol: float = 1e-4,
+        tol: Tolerance = "auto",
         variance_floor: float = 1e-6,
         random_state: Any = None,
         verbose: int = 0,
@@ -229,8 +232,9 @@ class MultilevelFactorAnalysis(BaseSourceModel):
     frozen : str or list of str, default=None
         Which of those training leaves at their starting values.
     max_iter : int, default=1000
-    tol : float, default=1e-4
-        Training stops when the log likelihood gains less than this a row.
+    tol : "auto" or float, default=1e-4
+        Training stops when the log likelihood gains less than this a row. "auto" goes
+        on to the optimum, which for this model can take thousands of iterations.
     variance_floor : float, default=1e-6
         The smallest noise variance, relative to the feature's scale.
     random_state : int, RandomState, Generator or None, default=None
@@ -277,7 +281,7 @@ class MultilevelFactorAnalysis(BaseSourceModel):
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: str | Collection[str] | None = None,
         max_iter: int = 1000,
-        tol: float = 1e-4,
+        tol: Tolerance = 1e-4,
         variance_floor: float = 1e-6,
         random_state: Any = None,
         verbose: int = 0,

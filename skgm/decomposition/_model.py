@@ -59,6 +59,12 @@ class FactorModel(Trainable):
     noise: Array
     spherical: bool
 
+    def arrays(self) -> dict[str, Any]:
+        return {name: getattr(self, field) for name, field in self.fields.items()}
+
+    def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
+        return replace(self, **{self.fields[k]: array for k, array in arrays.items()})
+
     @property
     def loadings(self) -> Array:
         """The effect of each variable that `prior` describes."""

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from .._data import Array, Sequences, check_flag, check_real
 from .._emissions import LOG_2PI
-from .._training import Constraints, Fit
+from .._training import Constraints, Fit, Tolerance
 from ._base import BaseGaussianFactors, blank_model
 from ._model import FactorModel
 from ._rotation import rotation_matrix
@@ -44,8 +44,9 @@ class ProbabilisticPCA(BaseGaussianFactors):
     frozen : str or list of str, default=None
         Which of those training leaves at their starting values.
     max_iter : int, default=1000
-    tol : float, default=1e-6
-        Training stops when the log likelihood gains less than this a row.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, training stops when its objective
+        gains less than that for each row.
     variance_floor : float, default=1e-6
         The smallest noise variance, relative to the scale of the narrowest feature.
     random_state : int, RandomState, Generator or None, default=None
@@ -99,7 +100,7 @@ class ProbabilisticPCA(BaseGaussianFactors):
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: str | Collection[str] | None = None,
         max_iter: int = 1000,
-        tol: float = 1e-6,
+        tol: Tolerance = "auto",
         variance_floor: float = 1e-6,
         random_state: Any = None,
         verbose: int = 0,

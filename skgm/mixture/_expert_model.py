@@ -5,9 +5,10 @@ Inputs end with a column of ones, so the last of each row of weights is an inter
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -87,6 +88,13 @@ class ExpertTraining(Trainable):
     @property
     def width(self) -> int:
         return self.experts.width
+
+    def arrays(self) -> dict[str, Any]:
+        return vars(self.experts) | {"gates": dict(enumerate(self.experts.gates))}
+
+    def with_arrays(self, arrays: Mapping[str, Any]) -> Self:
+        gates = list(arrays["gates"].values())
+        return replace(self, experts=Experts(gates, arrays["weights"], arrays["noise"]))
 
     @property
     def _ridge(self) -> Array:

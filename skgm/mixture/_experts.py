@@ -38,6 +38,8 @@ from .._models import kmeans
 from .._training import (
     Constraints,
     Summary,
+    Tolerance,
+    check_tol,
     floor_share,
     parallel_map,
     run_em,
@@ -71,10 +73,11 @@ class MixtureOfExperts(BaseEstimator):
         The weight of a penalty of half the squared slopes, in standard units.
     variance_floor : float, default=1e-6
         The least noise variance in regression, as a share of the target's variance.
-    max_iter : int, default=200
+    max_iter : int, default=1000
         The most EM iterations.
-    tol : float, default=1e-4
-        EM stops when its objective gains less than this for each row.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, training stops when its objective
+        gains less than that for each row.
     n_init : int, default=4
         Number of starts. The best result is kept.
     random_state : int, RandomState, Generator or None, default=None
@@ -127,8 +130,8 @@ class MixtureOfExperts(BaseEstimator):
         task: str = "regression",
         alpha: float = 0.1,
         variance_floor: float = 1e-6,
-        max_iter: int = 200,
-        tol: float = 1e-4,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 4,
         random_state: Any = None,
         verbose: int = 0,
@@ -175,7 +178,7 @@ class MixtureOfExperts(BaseEstimator):
         branches, alpha = self._branches(), check_real(self.alpha, "alpha")
         share = floor_share(self.variance_floor)
         max_iter = check_integer(self.max_iter, "max_iter")
-        tol, n_init = check_real(self.tol, "tol"), check_integer(self.n_init, "n_init")
+        tol, n_init = check_tol(self.tol), check_integer(self.n_init, "n_init")
         check_verbose(self.verbose)
         rng = make_rng(self.random_state)
         data, flat = self._training_rows(X, y, sample_weight)
@@ -196,20 +199,27 @@ class MixtureOfExperts(BaseEstimator):
         constraints = Constraints(
             floor=share * (summary.scale / summary.std)[size:] ** 2
         )
+        models = (
+            ExpertTraining(self._start(branches, starts, i, rng), data, alpha)
+            for i in range(n_init if np.prod(branches) > 1 else 1)
+        )
         fits = [
             run_em(
-                ExpertTraining(self._start(branches, starts, i, rng), data, alpha),
+                model,
                 data,
                 constraints,
                 max_iter=max_iter,
                 tol=tol,
+                build=model.with_arrays,
                 progress=type(self).__name__ if self.verbose else None,
             )
-            for i in range(n_init if np.prod(branches) > 1 else 1)
+            for model in models
         ]
         # Starts that end alike must not be ranked by rounding.
         fit = max(fits, key=lambda f: round(f.model.objective() / data.total_weight, 9))
         if holed:
+            # Monte Carlo noise hides smaller gains.
+            tol = 1e-4 if tol == "auto" else tol
             fit = refine(fit.model, given, inputs, constraints, max_iter, tol)
         self._store(fit.model.experts, summary, flat)
         std = summary.std[:size]

@@ -128,7 +128,7 @@ def test_em_reaches_a_maximum(model):
     "model",
     [
         FactorAnalysis(2, rotation="promax"),
-        IndependentFactorAnalysis(random_state=0),
+        IndependentFactorAnalysis(tol=1e-4, random_state=0),
         MultilevelFactorAnalysis(2, 3, random_state=0),
     ],
 )

@@ -11,7 +11,6 @@ import numpy as np
 from ..._training import (
     Constraints,
     Fit,
-    Stopping,
     collect,
     run_em,
 )
@@ -71,15 +70,13 @@ def _run(starts: Starts, learner: Learner) -> Fit[Learner]:
 
 
 def _em(starts: Starts, learner: Learner, max_iter: int) -> Fit[Learner]:
-    tol = starts.settings.tol
-    if tol == "auto" and not Stopping(tol, starts.data).is_exact:
-        tol = _LARGE_TOL
     return run_em(
         learner,
         starts.data,
         Constraints(),
         max_iter=max_iter,
-        tol=tol,
+        tol=starts.settings.tol,
+        rough_tol=_LARGE_TOL,
         build=learner.with_arrays,
         progress="BayesianNetwork" if starts.settings.verbose else None,
     )
