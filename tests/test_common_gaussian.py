@@ -69,8 +69,10 @@ def test_units_offsets_and_order_change_only_the_jacobian(
     X, _ = row.data()
     scales = 10.0 ** np.array([powers[0]] * 3 if kind == "spherical" else powers)
     moved = [(item + shifts) * scales for item in X]
-    first = row.make(covariance_type=kind).fit(X)
-    second = row.make(covariance_type=kind).fit(random.sample(moved, len(X)))
+    # Extrapolation magnifies rounding, within the gain that tol="auto" may leave.
+    settings = {"covariance_type": kind, "tol": 1e-4}
+    first = row.make(**settings).fit(X)
+    second = row.make(**settings).fit(random.sample(moved, len(X)))
     jacobians = np.array([item.size / 3 for item in X]) * np.log(scales).sum()
     assert_allclose(second.score_samples(moved) + jacobians, first.score_samples(X))
     assert_array_equal(outputs(second, moved)["predict"], outputs(first, X)["predict"])

@@ -63,7 +63,10 @@ class Extrapolation:
         for weights in _proposals(points):
             try:
                 with np.errstate(all="ignore"):
-                    moved = {key: _move(own, weights) for key, own in stacks.items()}
+                    moved = {
+                        key: _move(str(key[-1]), own, weights)
+                        for key, own in stacks.items()
+                    }
                     result = step(self.build(_replaced(path[-1].arrays(), moved)))
             except ValueError:  # Out of bounds, or an overflow.
                 continue
@@ -80,32 +83,34 @@ class Extrapolation:
             if any(np.shape(value) != last.shape for value in values):
                 continue
             stack = np.array(values)
-            # An entry's unit is how far it has come. Less than this is rounding.
-            unit = np.ptp(stack, axis=0)
-            unit[unit <= 1e-10 * abs(last)] = np.inf
-            if _is_distribution(last):
-                unit = np.maximum(unit, 1e-3)
+            # An entry's unit is how far it has come, unless that may be rounding.
+            size = 1.0 if _is_distribution(last) else abs(last)
+            unit = np.maximum(np.ptp(stack, axis=0), 1e-3 * size + 1e-300)
             stacks[key] = stack[1:]
             coordinates[key] = ((stack[1:] - last) / unit).reshape(len(path), -1)
-        # Probabilities show the path about as well as all the arrays do, and no change
-        # of the data's units or offsets alters them.
-        shares = [c for k, c in coordinates.items() if _is_distribution(stacks[k][-1])]
-        points = shares if any(c.any() for c in shares) else coordinates.values()
+        # The path shows well enough without the locations, and then the same anywhere.
+        others = [c for key, c in coordinates.items() if not _is_location(str(key[-1]))]
+        points = others if any(c.any() for c in others) else coordinates.values()
         return stacks, np.hstack([np.zeros((len(path), 1)), *points])
 
 
-def _move(stack: Array, weights: Array) -> Array:
-    """Weigh the arrays, and stop short of 0 and 1 if those seem to be bounds."""
+def _move(name: str, stack: Array, weights: Array) -> Array:
+    """Weigh the arrays, and stop short of 0 and 1 where those are bounds."""
     last = stack[-1]
     moved = last + np.tensordot(weights, stack - last, 1)
-    if stack.min() < 0:
+    if stack.min() < 0 or _is_location(name):
         return moved
-    most = 1 - _NEAREST * (1 - last) if stack.max() <= 1 else np.inf
+    most = 1 - _NEAREST * (1 - last) if "prob" in name and stack.max() <= 1 else np.inf
     kept = np.minimum(np.maximum(moved, _NEAREST * last), most)
     if _is_distribution(last):
         sums = kept.sum(axis=-1, keepdims=True)
         kept *= moved.sum(axis=-1, keepdims=True) / np.where(sums > 0, sums, 1)
     return kept
+
+
+def _is_location(name: str) -> bool:
+    """Tell whether an array changes with the data's offset."""
+    return any(word in name for word in ("mean", "intercept", "offset"))
 
 
 def _is_distribution(array: Array) -> bool:

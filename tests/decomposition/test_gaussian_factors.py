@@ -245,6 +245,6 @@ def test_constant_column_decides_nothing():
 def test_status_is_true(cls):
     with pytest.warns(ConvergenceWarning):
         assert not cls(2, max_iter=2, tol=1e-12).fit(table(gaps=0.1)).converged_
-    model = cls(2, random_state=0).set_output(transform="pandas")
+    model = cls(2, random_state=0, tol=1e-4).set_output(transform="pandas")
     assert model.fit_transform(table()).columns[1] == f"{cls.__name__.lower()}1"
     assert model.converged_

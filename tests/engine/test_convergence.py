@@ -42,6 +42,15 @@ def test_a_default_fit_leaves_nothing_to_gain(name):
     assert further.history_[-1] - model.history_[-1] < 0.003
 
 
+@pytest.mark.parametrize("name", ["gaussian", "held chain", "mixture"])
+def test_units_and_offsets_leave_the_optimum_alone(name):
+    model, X = SLOW[name]
+    model = clone(model).set_params(random_state=0)
+    plain = model.fit(X).history_[-1]
+    moved = model.fit((np.array(X) + 50) / 1000).history_[-1]
+    assert_allclose(moved - np.size(X) * np.log(1000), plain, atol=0.001, rtol=0)
+
+
 def test_extrapolation_keeps_the_floor():
     X = [np.vstack([returns(300), np.zeros((40, 1)), returns(300, 1)])]
     model = GaussianHMM(3, variance_floor=0.5, random_state=0).fit(X)
