@@ -25,6 +25,7 @@ gaussian_rows = for_rows(
     lambda row: (
         {"covariance_type", "init"} <= row.estimator.get_params().keys()
         and not hasattr(row.estimator, "outputs")
+        and not hasattr(row.estimator, "align")
     )
 )
 two_cluster_rows = for_rows(

@@ -1,9 +1,10 @@
-"""Viterbi beam search over words.
+"""Viterbi beam search over a prefix tree of words.
 
-A copy is a word on its way to one state of the automaton. A token is a node of a
-copy, and exists only while it is within the beam. A joint is a state at a boundary
-between frames. It is open if a word may follow at once, and closed while the choice
-of a silence is still to come.
+A token is a node of the tree in one state of the automaton, and exists only while it
+is within the beam. Its score includes its look-ahead: the most that the automaton could
+give any word below that node. A joint is a state and a junction at a boundary between
+frames. It is open if a word may follow at once, and closed while the choice of a
+silence is still to come.
 """
 
 from __future__ import annotations
@@ -25,43 +26,49 @@ def record(integers: str, reals: str) -> np.dtype[Any]:
     return np.dtype(fields + [(name, "f8") for name in reals.split()], align=True)
 
 
-_TOKEN = record("copy node origin", "score")
-_VISIT = record("state origin next", "score")
-_JOINT = record("frame state open origin word endings", "score")
-_ENDING = record("word next", "score")
+TOKEN = record("state node origin span", "score ahead")
+JOINT = record("frame state junction open origin word endings next", "score")
+ENDING = record("word next", "score")
+EDGE = record("target row span", "score")
+_CACHED = record("state span", "score")
 
 
-class Network(NamedTuple):
-    """An `Automaton` and `WordModels`, with integers as int64.
+class Language(NamedTuple):
+    """An `Automaton`. Weights are its scores after scaling and the insertion penalty.
 
-    Weights are language scores after scaling and the insertion penalty. The copy
-    numbered s is the silence in state s. `silence` is its word, or NO_WORD.
-    The ways into each word, at `entry_offsets`, are kept after the other edges.
+    For the look-ahead, each state's arcs are listed again at `leaf_offsets`, sorted by
+    the tree's leaves. Each of `spans` is a run of leaves.
     """
 
-    start: int
-    arc_offsets: Array
-    arc_words: Array
-    arc_copies: Array
-    arc_scores: Array
-    arc_weights: Array
+    offsets: Array
+    words: Array
+    targets: Array
+    scores: Array
+    weights: Array
     backoff_targets: Array
     backoff_scores: Array
     backoff_weights: Array
-    final_weights: Array
-    copy_words: Array
-    copy_targets: Array
-    node_offsets: Array
-    states: Array
-    entry_offsets: Array
+    leaf_offsets: Array
+    leaves: Array
+    leaf_weights: Array
+    spans: Array
+
+
+class Tree(NamedTuple):
+    """`WordModels`. Each edge holds its target's tied state and span.
+
+    `silence` is the word that ends a pause, or NO_WORD.
+    """
+
+    offsets: Array
+    edges: Array
+    exit_offsets: Array
+    exit_words: Array
+    exit_junctions: Array
     exit_scores: Array
-    edge_offsets: Array
-    edge_targets: Array
-    edge_scores: Array
-    branching: int
+    pausable: Array
     silence: int
     skip_score: float
-    take_score: float
 
 
 @kernel
@@ -75,153 +82,104 @@ def _room(array: Array, used: int, size: int) -> Array:
 
 
 @inline
-def _find(offsets: Array, words: Array, state: int, word: int) -> int:
-    """Return the state's first arc for the word, or -1."""
-    low, high = offsets[state], offsets[state + 1]
+def _bisect(values: Array, low: int, high: int, value: int) -> int:
     while low < high:
         middle = (low + high) >> 1
-        if words[middle] < word:
+        if values[middle] < value:
             low = middle + 1
         else:
             high = middle
-    return low if low < offsets[state + 1] and words[low] == word else -1
+    return low
 
 
-@kernel
-def _thresholds(net: Network, row: Array, floor: float, needed: Array) -> None:
-    """Find the score that a path needs to enter each word and stay above `floor`."""
-    offsets, states = net.entry_offsets, net.states
-    targets, scores = net.edge_targets, net.edge_scores
-    for word in range(len(needed)):
-        onset = -np.inf
-        for edge in range(offsets[word], offsets[word + 1]):
-            onset = max(onset, scores[edge] + row[states[targets[edge]]])
-        needed[word] = floor - onset if onset > -np.inf else np.inf
+@inline
+def _slot(size: int, state: int, span: int) -> int:
+    return (np.int64(state) * 40_503 + span) & (size - 1)
 
 
-@kernel
-def _back_off(
-    net: Network, joints: Array, first: int, stop: int, visits: Array, heads: Array
-) -> tuple[Array, int]:
-    """List, for each state, the open joints that back off to it, best first."""
-    count = 0
-    for joint in range(first, stop):
-        state = joints[joint]["state"] if joints[joint]["open"] else -1
-        score = joints[joint]["score"]
-        while state >= 0:
-            if count == len(visits):
-                visits = _room(visits, count, count + 1)
-            visit = visits[count]
-            visit["state"], visit["origin"], visit["score"] = state, joint, score
-            count += 1
-            score += net.backoff_weights[state]
-            state = net.backoff_targets[state]
-    scores = np.empty(count)
-    for index in range(count):
-        scores[index] = visits[index]["score"]
-    for index in np.argsort(scores):
-        visits[index]["next"] = heads[visits[index]["state"]]
-        heads[visits[index]["state"]] = index
-    return visits, count
-
-
-@kernel
-def _offer(
-    net: Network,
-    joints: Array,
-    visits: Array,
-    heads: Array,
-    needed: Array,
-    offers: Array,
-    places: Array,
-) -> int:
-    """Give each arc of a visited state the best joint that may take it.
-
-    So a state's arcs are read once a frame, however many histories back off to it.
-    """
-    offsets, words, weights = net.arc_offsets, net.arc_words, net.arc_weights
-    backoff_targets, arc_copies = net.backoff_targets, net.arc_copies
-    count = 0
-    for head in range(len(visits)):
-        state = visits[head]["state"]
-        if heads[state] != head:
-            continue
-        heads[state] = -1
-        for arc in range(offsets[state], offsets[state + 1]):
-            word, index = words[arc], head
-            while index >= 0:
-                score = visits[index]["score"] + weights[arc]
-                if not score > needed[word]:
-                    break
-                origin = visits[index]["origin"]
-                above = joints[origin]["state"]
-                while above != state and _find(offsets, words, above, word) < 0:
-                    above = backoff_targets[above]
-                if above != state:
-                    index = visits[index]["next"]
-                    continue
-                copy = arc_copies[arc]
-                if places[copy] < 0:
-                    places[copy] = count
-                    offers[count]["copy"], offers[count]["score"] = copy, -np.inf
-                    count += 1
-                offer = offers[places[copy]]
-                if score > offer["score"]:
-                    offer["score"], offer["origin"] = score, origin
-                break
-    return count
+@inline
+def _look_ahead(language: Language, cache: Array, state: int, span: int) -> float:
+    """Bound the weight of any word in a span, from the bound after backing off."""
+    backoffs, leaves = language.backoff_targets, language.leaves
+    known, best = np.int64(state), -np.inf
+    while known >= 0:
+        entry = cache[_slot(len(cache), known, span)]
+        if entry["state"] == known and entry["span"] == span:
+            best = entry["score"]
+            break
+        known = backoffs[known]
+    while known != state:
+        above = np.int64(state)
+        while backoffs[above] != known:
+            above = backoffs[above]
+        known, best = above, best + language.backoff_weights[above]
+        first, last = language.leaf_offsets[known], language.leaf_offsets[known + 1]
+        arc = _bisect(leaves, first, last, language.spans[span, 0])
+        while arc < last and leaves[arc] < language.spans[span, 1]:
+            best = max(best, language.leaf_weights[arc])
+            arc += 1
+        entry = cache[_slot(len(cache), known, span)]
+        entry["state"], entry["span"], entry["score"] = known, span, best
+    return best
 
 
 @kernel
 def _advance(
-    net: Network,
+    language: Language,
+    tree: Tree,
+    cache: Array,
     row: Array,
     old: Array,
     offers: Array,
-    places: Array,
+    heads: Array,
     new: Array,
     slots: Array,
     old_floor: float,
     peak: float,
     beam: float,
 ) -> tuple[int, float]:
-    """Move the tokens, which lie grouped by copy, and the offers on by one frame."""
-    edge_offsets, entry_offsets = net.edge_offsets, net.entry_offsets
-    edge_targets, edge_scores = net.edge_targets, net.edge_scores
-    states, copy_words = net.states, net.copy_words
+    """Move the tokens and the offers, which both lie grouped by state, on by a frame.
+
+    `heads` gives each state's first offer, or -1.
+    """
+    offsets, edges = tree.offsets, tree.edges
     count, index, waiting = 0, 0, 0
     while index < len(old) or waiting < len(offers):
         if index < len(old):
-            copy = old[index]["copy"]
+            state = old[index]["state"]
         else:
-            copy = offers[waiting]["copy"]
+            state = offers[waiting]["state"]
             waiting += 1
-        first = count
+        first, offer = count, heads[state]
+        heads[state] = -1
         while True:
-            if index < len(old) and old[index]["copy"] == copy:
+            if index < len(old) and old[index]["state"] == state:
                 source = old[index]
                 index += 1
                 if source["score"] < old_floor:
                     continue
-                node = source["node"]
-                low, high = edge_offsets[node], edge_offsets[node + 1]
-            elif places[copy] >= 0:
-                source = offers[places[copy]]
-                places[copy] = -1
-                word = copy_words[copy]
-                low, high = entry_offsets[word], entry_offsets[word + 1]
+            elif 0 <= offer < len(offers) and offers[offer]["state"] == state:
+                source = offers[offer]
+                offer += 1
             else:
                 break
-            for edge in range(low, high):
-                node = edge_targets[edge]
-                score = source["score"] + edge_scores[edge] + row[states[node]]
+            for number in range(offsets[source["node"]], offsets[source["node"] + 1]):
+                edge, ahead = edges[number], source["ahead"]
+                score = source["score"] + edge["score"] + row[edge["row"]]
                 if not score > peak - beam:
                     continue
-                peak = max(peak, score)
+                if edge["span"] != source["span"]:
+                    ahead = _look_ahead(language, cache, state, edge["span"])
+                    score += ahead - source["ahead"]
+                    if not score > peak - beam:
+                        continue
+                peak, node = max(peak, score), edge["target"]
                 slot = slots[node]
                 if not (first <= slot < count and new[slot]["node"] == node):
                     slot = slots[node] = count
-                    new[slot]["copy"], new[slot]["node"] = copy, node
+                    token = new[slot]
+                    token["state"], token["node"] = state, node
+                    token["span"], token["ahead"] = edge["span"], ahead
                     count += 1
                 elif score <= new[slot]["score"]:
                     continue
@@ -229,25 +187,72 @@ def _advance(
     return count, peak
 
 
+@kernel
+def _offer(
+    language: Language,
+    tree: Tree,
+    cache: Array,
+    joints: Array,
+    first: int,
+    floor: float,
+    heads: Array,
+    offers: Array,
+) -> tuple[int, int]:
+    """Make a token at each joint. Return their number, and that of their edges.
+
+    `heads` comes with each state's last joint, and leaves with its first offer.
+    """
+    pause, count, n_edges = len(tree.offsets) - 2, 0, 0
+    for last in range(first, len(joints)):
+        state = joints[last]["state"]
+        if heads[state] != last:  # Only a state's last joint is its head.
+            continue
+        heads[state], index = count, last
+        while index >= 0:
+            joint, offer = joints[index], offers[count]
+            offer["state"], offer["origin"], index = state, index, joint["next"]
+            if joint["open"] and joint["score"] > floor:
+                offer["node"] = pause - len(tree.pausable) + joint["junction"]
+                offer["span"], offer["ahead"] = (
+                    0,
+                    _look_ahead(language, cache, state, 0),
+                )
+            elif not joint["open"] and tree.pausable[joint["junction"]]:
+                offer["node"], offer["span"], offer["ahead"] = pause, -1, 0.0
+            else:
+                continue
+            offer["score"] = joint["score"] + offer["ahead"]
+            n_edges += tree.offsets[offer["node"] + 1] - tree.offsets[offer["node"]]
+            count += 1
+        if heads[state] == count:
+            heads[state] = -1
+    return count, n_edges
+
+
 @inline
 def _join(
     joints: Array,
     count: int,
-    slots: Array,
+    heads: Array,
     frame: int,
     state: int,
+    junction: int,
     is_open: bool,
     origin: int,
     word: int,
     score: float,
 ) -> int:
     """Bring a path to its joint, which is made if new, and return its number."""
-    slot = slots[2 * state + is_open]
-    if slot < 0 or joints[slot]["frame"] != frame:
-        slot = slots[2 * state + is_open] = count
-        joint = joints[slot]
+    slot = np.int64(heads[state])
+    while slot >= 0 and (
+        joints[slot]["junction"] != junction or joints[slot]["open"] != is_open
+    ):
+        slot = joints[slot]["next"]
+    if slot < 0:
+        joint, slot = joints[count], count
         joint["frame"], joint["state"], joint["open"] = frame, state, is_open
-        joint["score"], joint["endings"] = -np.inf, -1
+        joint["junction"], joint["next"] = junction, heads[state]
+        joint["score"], joint["endings"], heads[state] = -np.inf, -1, count
     joint = joints[slot]
     if score > joint["score"]:
         joint["score"], joint["origin"], joint["word"] = score, origin, word
@@ -256,35 +261,99 @@ def _join(
 
 @kernel
 def _leave(
-    net: Network,
+    language: Language,
+    tree: Tree,
     tokens: Array,
     floor: float,
+    ends: Array,
+) -> int:
+    """Fill `ends` with the words that end, as joints. Return how many there are.
+
+    If that is more than it holds, the rest are only counted.
+    """
+    offsets, words, count = language.offsets, language.words, 0
+    for token in tokens:
+        node = token["node"]
+        for way in range(tree.exit_offsets[node], tree.exit_offsets[node + 1]):
+            if token["score"] < floor:
+                break
+            word, state = tree.exit_words[way], np.int64(token["state"])
+            score = token["score"] - token["ahead"] + tree.exit_scores[way]
+            arc, last = 0, 1
+            while word != tree.silence and state >= 0:
+                arc = last = _bisect(words, offsets[state], offsets[state + 1], word)
+                while last < offsets[state + 1] and words[last] == word:
+                    last += 1
+                if last > arc:
+                    break
+                score += language.backoff_weights[state]
+                state = language.backoff_targets[state]
+            for each in range(arc, last):
+                total, target = score, state
+                if word != tree.silence:
+                    total = score + language.weights[each]
+                    target = language.targets[each]
+                if total == -np.inf:
+                    continue
+                if count < len(ends):
+                    end = ends[count]
+                    end["state"], end["junction"] = target, tree.exit_junctions[way]
+                    end["origin"], end["word"] = token["origin"], word
+                    end["score"] = total
+                count += 1
+    return count
+
+
+@kernel
+def _meet(
+    tree: Tree,
+    ends: Array,
     frame: int,
     joints: Array,
     count: int,
-    slots: Array,
+    heads: Array,
     endings: Array,
     n_endings: int,
 ) -> tuple[int, int]:
-    """End words at joints, and note every ending."""
-    for token in tokens:
-        score = token["score"] + net.exit_scores[token["node"]]
-        if score == -np.inf or token["score"] < floor:
-            continue
-        word, state = net.copy_words[token["copy"]], net.copy_targets[token["copy"]]
-        is_open = net.silence in (NO_WORD, word)
+    """Bring ends to their joints, and open those. Note the endings, given room."""
+    first = count
+    for end in ends:
+        word, score = end["word"], end["score"]
+        is_open = tree.silence == NO_WORD or tree.silence == word
         slot = _join(
-            joints, count, slots, frame, state, is_open, token["origin"], word, score
+            joints,
+            count,
+            heads,
+            frame,
+            end["state"],
+            end["junction"],
+            is_open,
+            end["origin"],
+            word,
+            score,
         )
         count = max(count, slot + 1)
-        last = joints[slot]["endings"]
-        if last >= 0 and endings[last]["word"] == word:
-            endings[last]["score"] = max(endings[last]["score"], score)
+        if not len(endings):
+            continue
+        same = joints[slot]["endings"]
+        while same >= 0 and endings[same]["word"] != word:
+            same = endings[same]["next"]
+        if same >= 0:
+            endings[same]["score"] = max(endings[same]["score"], score)
         else:
             ending = endings[n_endings]
-            ending["word"], ending["next"], ending["score"] = word, last, score
-            joints[slot]["endings"] = n_endings
+            ending["word"], ending["score"] = word, score
+            ending["next"], joints[slot]["endings"] = joints[slot]["endings"], n_endings
             n_endings += 1
+    for index in range(first, count):
+        joint = joints[index]
+        score = joint["score"] + tree.skip_score
+        if not joint["open"] and score > -np.inf:
+            state, junction = joint["state"], joint["junction"]
+            slot = _join(
+                joints, count, heads, frame, state, junction, True, index, -1, score
+            )
+            count = max(count, slot + 1)
     return count, n_endings
 
 
@@ -303,73 +372,78 @@ def _narrow(tokens: Array, peak: float, beam: float, max_tokens: float) -> float
 
 
 @kernel
+def _next_step(tree: Tree, tokens: Array, row: Array, peak: float) -> tuple[float, int]:
+    """Bound the next peak from below by the best token's step, and count the edges."""
+    bound, n_edges = -np.inf, 0
+    for token in tokens:
+        low, high = tree.offsets[token["node"]], tree.offsets[token["node"] + 1]
+        n_edges += high - low
+        for number in range(low, high if token["score"] == peak else low):
+            edge = tree.edges[number]
+            if edge["span"] == token["span"]:
+                bound = max(bound, peak + edge["score"] + row[edge["row"]])
+    return bound, n_edges
+
+
+@kernel
 def search(
-    net: Network, table: Array, max_beam: float, max_tokens: float, keep_endings: bool
-) -> tuple[Array, Array, Array]:
-    """Return the joints in order of time, their endings and each frame's best score.
+    language: Language,
+    tree: Tree,
+    table: Array,
+    old: Array,
+    joints: Array,
+    beam: float,
+    max_beam: float,
+    max_tokens: float,
+    start_share: float,
+    keep_endings: bool,
+) -> tuple[Array, Array, Array, Array, float]:
+    """Go on from these tokens and joints through a table (n_frames, n_states).
 
-    Unlike other tables, this one has shape (n_frames, n_states).
+    The last joint only marks the frame that has been reached. Words start within
+    `start_share` of the beam. Return the tokens, the joints in order of time, their
+    endings, each frame's best score, and the beam as it has narrowed.
     """
-    n_states, n_copies = len(net.final_weights), len(net.copy_words)
-    joints, endings = np.empty(1024, _JOINT), np.empty(1024, _ENDING)
-    old, new = np.empty(1024, _TOKEN), np.empty(1024, _TOKEN)
-    visits, offers = np.empty(1024, _VISIT), np.empty(n_copies, _TOKEN)
-    places, heads = np.full(n_copies, -1, np.int32), np.full(n_states, -1, np.int32)
-    joint_slots = np.full(2 * n_states, -1, np.int32)
-    node_slots = np.full(len(net.states), -1, np.int32)
-    needed, peaks = np.empty(len(net.node_offsets) - 1), np.empty(len(table))
+    start, n_joints, n_old = joints[-1]["frame"], len(joints) - 1, len(old)
+    old, joints = old.copy(), joints.copy()
+    new, offers = np.empty(1024, TOKEN), np.empty(1024, TOKEN)
+    ends, endings = np.empty(1024, JOINT), np.empty(0, ENDING)
+    heads = np.full(len(language.backoff_targets), -1, np.int32)
+    slots, peaks = np.zeros(len(tree.offsets), np.int32), np.empty(len(table))
+    size = 1024
+    while size < min(2**16, 256 * len(table), len(heads) * len(language.spans)):
+        size *= 2
+    cache = np.empty(size, _CACHED)
+    for entry in cache:
+        entry["state"] = -1
 
-    _join(joints, 0, joint_slots, 0, net.start, net.silence < 0, -1, NO_WORD, 0.0)
-    first, n_joints, n_endings, n_old, floor = 0, 1, 0, 0, -np.inf
-    beam = max_beam
-    for frame in range(len(table) + 1):
-        for joint in range(first, n_joints):
-            score = joints[joint]["score"] + net.skip_score
-            if not joints[joint]["open"] and score > -np.inf:
-                state = joints[joint]["state"]
-                slot = _join(
-                    joints, n_joints, joint_slots, frame, state, True, joint, -1, score
-                )
-                n_joints = max(n_joints, slot + 1)
-        if frame == len(table):
-            break
+    first, n_endings, peak, floor = n_joints, 0, -np.inf, -np.inf
+    while first and joints[first - 1]["frame"] == start:
+        first -= 1
+    for index in range(first, n_joints):
+        state = joints[index]["state"]
+        joints[index]["next"], heads[state] = heads[state], index
+    for token in old:
+        peak = max(peak, token["score"])
 
-        # The best token's next step bounds this frame's peak from below.
-        row, peak = table[frame], -np.inf
-        for token in old[:n_old]:
-            if token["score"] == peaks[frame - 1]:
-                node = token["node"]
-                for edge in range(net.edge_offsets[node], net.edge_offsets[node + 1]):
-                    step = (
-                        net.edge_scores[edge] + row[net.states[net.edge_targets[edge]]]
-                    )
-                    peak = max(peak, token["score"] + step)
-                break
-
-        n_offers = 0
-        if n_joints > first:
-            _thresholds(net, row, peak - beam, needed)
-            visits, n_visits = _back_off(net, joints, first, n_joints, visits, heads)
-            n_offers = _offer(
-                net, joints, visits[:n_visits], heads, needed, offers, places
-            )
-        for joint in range(first, n_joints):
-            if not joints[joint]["open"]:
-                offer = offers[n_offers]
-                offer["copy"], offer["origin"] = joints[joint]["state"], joint
-                offer["score"] = joints[joint]["score"] + net.take_score
-                places[offer["copy"]] = n_offers
-                n_offers += 1
-
-        new = _room(new, 0, (n_old + n_offers) * net.branching)
+    for t in range(len(table)):
+        offers = _room(offers, 0, n_joints - first + 1)
+        least = peak - start_share * beam
+        n_offers, n_ways = _offer(
+            language, tree, cache, joints[:n_joints], first, least, heads, offers
+        )
+        peak, n_edges = _next_step(tree, old[:n_old], table[t], peak)
+        new = _room(new, 0, n_ways + n_edges)
         n_old, peak = _advance(
-            net,
-            row,
+            language,
+            tree,
+            cache,
+            table[t],
             old[:n_old],
             offers[:n_offers],
-            places,
+            heads,
             new,
-            node_slots,
+            slots,
             floor,
             peak,
             beam,
@@ -377,22 +451,49 @@ def search(
         old, new = new, old
         if n_old > max_tokens:
             beam = _narrow(old[:n_old], peak, beam, max_tokens)
-        peaks[frame], floor, first = peak, peak - beam, n_joints
+        peaks[t], floor, first = peak, peak - beam, n_joints
         # A narrowed beam recovers slowly, or it would flood the next frame.
         beam = min(max(beam * _REGROWTH, max_beam / _BINS), max_beam)
 
-        n_endings = n_endings if keep_endings else 0
-        joints = _room(joints, n_joints, n_joints + 2 * n_old)
-        endings = _room(endings, n_endings, n_endings + n_old)
-        n_joints, n_endings = _leave(
-            net,
-            old[:n_old],
-            floor,
-            frame + 1,
-            joints,
-            n_joints,
-            joint_slots,
-            endings,
-            n_endings,
+        n_ends = _leave(language, tree, old[:n_old], floor, ends)
+        if n_ends > len(ends):
+            ends = _room(ends, 0, n_ends)
+            _leave(language, tree, old[:n_old], floor, ends)
+        joints = _room(joints, n_joints, n_joints + 2 * n_ends + 1)
+        if keep_endings:
+            endings = _room(endings, n_endings, n_endings + n_ends)
+        n_joints, n_endings = _meet(
+            tree, ends[:n_ends], start + t + 1, joints, first, heads, endings, n_endings
         )
-    return joints[:n_joints], endings[:n_endings], peaks
+    mark = joints[n_joints]
+    mark["frame"], mark["open"], mark["origin"] = start + len(table), False, -1
+    mark["word"], mark["score"] = NO_WORD, -np.inf
+    count = 0
+    for index in range(n_old):
+        if old[index]["score"] >= floor:
+            old[count] = old[index]
+            count += 1
+    return old[:count], joints[: n_joints + 1], endings[:n_endings], peaks, beam
+
+
+@kernel
+def forget(tokens: Array, joints: Array) -> Array:
+    """Return only the joints that a live path has passed, and renumber the origins."""
+    numbers = np.zeros(len(joints), np.int64)
+    for token in tokens:
+        numbers[token["origin"]] = 1
+    for index in range(len(joints) - 1, -1, -1):
+        joint = joints[index]
+        numbers[index] |= joint["frame"] == joints[-1]["frame"]
+        if numbers[index] and joint["origin"] >= 0:
+            numbers[joint["origin"]] = 1
+    kept, count = np.empty(numbers.sum(), JOINT), 0
+    for index in range(len(joints)):
+        if numbers[index]:
+            kept[count], numbers[index] = joints[index], count
+            if joints[index]["origin"] >= 0:
+                kept[count]["origin"] = numbers[joints[index]["origin"]]
+            count += 1
+    for token in tokens:
+        token["origin"] = numbers[token["origin"]]
+    return kept

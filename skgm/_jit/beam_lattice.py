@@ -2,84 +2,112 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from .._data import Array
 from ._compile import inline, kernel
-from .beam import NO_WORD, Network, record
+from .beam import NO_WORD, Language, Tree, record
 
 ARC = record("source target word", "acoustic language score")
 
 
+class Reversed(NamedTuple):
+    """A `Tree`'s edges listed by their targets, and its exits by their words."""
+
+    rows: Array
+    offsets: Array
+    sources: Array
+    scores: Array
+    exit_offsets: Array
+    exit_nodes: Array
+    exit_junctions: Array
+    exit_scores: Array
+
+
 @kernel
 def _onsets(
-    net: Network,
+    back: Reversed,
     table: Array,
     peaks: Array,
+    joints: Array,
+    firsts: Array,
+    target: int,
     word: int,
-    stop: int,
+    is_pause: bool,
     floor: float,
+    work: tuple[Array, Array, Array, Array],
     out: Array,
 ) -> int:
-    """Score the word from each frame up to `stop`, and return the earliest frame.
+    """Score the word from each joint up to `target`, and return the earliest frame.
 
     Viterbi runs backwards, until not even a frame's best token could reach `floor`.
     """
-    first, last = net.node_offsets[word], net.node_offsets[word + 1]
-    tails, scores = net.exit_scores[first:last].copy(), np.empty(last - first)
-    for frame in range(stop - 1, -1, -1):
-        alive = False
-        for node in range(last - first):
-            scores[node] = -np.inf
-            if peaks[frame] + tails[node] > floor:
-                scores[node] = tails[node] + table[frame, net.states[first + node]]
-                alive = True
-        if not alive:
+    tails, live, nodes, scores = work
+    n_live, n_nodes = 0, len(back.rows)
+    for way in range(back.exit_offsets[word], back.exit_offsets[word + 1]):
+        node = back.exit_nodes[way]
+        if back.exit_junctions[way] == joints[target]["junction"]:
+            tails[node], live[n_live] = back.exit_scores[way], node
+            n_live += 1
+    frame = np.int64(joints[target]["frame"])
+    while True:
+        frame, count = frame - 1, 0
+        for node in live[:n_live]:
+            if frame >= 0 and node < n_nodes and peaks[frame] + tails[node] > floor:
+                nodes[count] = node
+                scores[count] = tails[node] + table[frame, back.rows[node]]
+                count += scores[count] > -np.inf
+            tails[node] = -np.inf
+        if not count:
             return frame + 1
-        out[frame] = _best_edge(net, net.entry_offsets, word, scores, first)
-        for node in range(last - first):
-            tails[node] = _best_edge(net, net.edge_offsets, first + node, scores, first)
-    return 0
+        n_live = 0
+        for k in range(count):
+            for edge in range(back.offsets[nodes[k]], back.offsets[nodes[k] + 1]):
+                node = back.sources[edge]
+                if tails[node] == -np.inf:
+                    live[n_live] = node
+                    n_live += 1
+                tails[node] = max(tails[node], scores[k] + back.scores[edge])
+        for source in range(firsts[frame], firsts[frame + 1]):
+            out[source] = tails[
+                -1 if is_pause else n_nodes + joints[source]["junction"]
+            ]
 
 
 @inline
-def _best_edge(
-    net: Network, offsets: Array, row: int, scores: Array, first: int
-) -> float:
-    best = -np.inf
-    for edge in range(offsets[row], offsets[row + 1]):
-        best = max(best, net.edge_scores[edge] + scores[net.edge_targets[edge] - first])
-    return best
-
-
-@inline
-def _language(net: Network, state: int, word: int, target: int) -> tuple[float, float]:
+def _language(
+    language: Language, state: int, word: int, target: int
+) -> tuple[float, float]:
     """Return the score and the weight of the word's best arc between two states."""
     score, weight, best = 0.0, 0.0, -1
     while True:
-        low, high = net.arc_offsets[state], net.arc_offsets[state + 1]
-        arc = low + np.searchsorted(net.arc_words[low:high], word)
-        if arc < high and net.arc_words[arc] == word:
+        low, high = language.offsets[state], language.offsets[state + 1]
+        arc = low + np.searchsorted(language.words[low:high], word)
+        if arc < high and language.words[arc] == word:
             break
-        score += net.backoff_scores[state]
-        weight += net.backoff_weights[state]
-        state = net.backoff_targets[state]
+        score += language.backoff_scores[state]
+        weight += language.backoff_weights[state]
+        state = language.backoff_targets[state]
         if state < 0:
             return -np.inf, -np.inf
-    while arc < high and net.arc_words[arc] == word:
-        if net.copy_targets[net.arc_copies[arc]] == target and (
-            best < 0 or net.arc_scores[arc] > net.arc_scores[best]
+    while arc < high and language.words[arc] == word:
+        if language.targets[arc] == target and (
+            best < 0 or language.scores[arc] > language.scores[best]
         ):
             best = arc
         arc += 1
     if best < 0:
         return -np.inf, -np.inf
-    return score + net.arc_scores[best], weight + net.arc_weights[best]
+    return score + language.scores[best], weight + language.weights[best]
 
 
 @kernel
 def trace_lattice(
-    net: Network,
+    automaton: Language,
+    net: Tree,
+    back: Reversed,
     table: Array,
     joints: Array,
     endings: Array,
@@ -106,7 +134,9 @@ def trace_lattice(
     for frame in range(1, len(firsts)):
         firsts[frame] = max(firsts[frame], firsts[frame - 1])
 
-    count, onsets = 0, np.empty(len(table))
+    count, onsets, size = 0, np.empty(len(joints)), len(net.offsets) - 1
+    live, nodes = np.empty(size, np.int64), np.empty(size, np.int64)
+    work = np.full(size, -np.inf), live, nodes, np.empty(size)
     for step in range(2 * len(table) + 1, -1, -1):
         stop, is_open = divmod(step, 2)
         for target in range(firsts[stop], firsts[stop + 1]):
@@ -125,15 +155,18 @@ def trace_lattice(
                 before = count
                 for source in range(firsts[start], firsts[latest]):
                     begin = joints[source]
-                    acoustic = net.skip_score if word < 0 else onsets[begin["frame"]]
+                    acoustic = net.skip_score if word < 0 else onsets[source]
                     language, weight = 0.0, 0.0
                     if word in (NO_WORD, net.silence):
                         if begin["open"] or begin["state"] != end["state"]:
                             continue
-                        acoustic += 0.0 if word < 0 else net.take_score
+                        if word < 0 and begin["junction"] != end["junction"]:
+                            continue
+                        if word >= 0 and not net.pausable[begin["junction"]]:
+                            continue
                     elif begin["open"] and acoustic > -np.inf:
                         language, weight = _language(
-                            net, begin["state"], word, end["state"]
+                            automaton, begin["state"], word, end["state"]
                         )
                     else:
                         continue
@@ -168,6 +201,7 @@ def trace_lattice(
                 if ending < 0:
                     break
                 word, ending = endings[ending]["word"], endings[ending]["next"]
-                start = _onsets(net, table, peaks, word, stop, floor, onsets)
+                known, pauses = (table, peaks, joints, firsts), word == net.silence
+                start = _onsets(back, *known, target, word, pauses, floor, work, onsets)
                 latest = stop
     return count

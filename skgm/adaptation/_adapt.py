@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._chains import safe_log
 from .._data import (
     Array,
+    Sequences,
     check_choice,
     check_flag,
     check_integer,
@@ -23,11 +24,13 @@ from .._data import (
     check_real,
     check_weights,
 )
-from .._training import threads
+from .._training import quiet, threads
 from ..discriminant import GenerativeClassifier
 from ..discriminant._generative import calibration_of
 from ..discriminant._mmi import class_log_likelihoods
 from ..mixture import GaussianMixture
+from ..recognition import Recognizer
+from ..recognition._alignment import frame_states
 from ..sequence import GMMHMM, GaussianHMM
 from ._adapt_bank import Bank, Moments
 from ._adapt_methods import (
@@ -70,14 +73,15 @@ def adapt(
 
     Parameters
     ----------
-    model : GaussianMixture, GaussianHMM, GMMHMM, or a GenerativeClassifier of one
+    model : GaussianMixture, GaussianHMM, GMMHMM, GenerativeClassifier or Recognizer
         Fitted, with any covariance structure. It is left as it is. Of a Pipeline that
         ends in one of these, the last step is adapted.
     X : n_samples sequences or rows, as `model` takes them
         NaN marks a missing entry.
     y : array-like of shape (n_samples,), default=None
         The classes, for a classifier. Without them, each pass weighs the classes by
-        their posteriors under the model as adapted so far.
+        their posteriors under the model as adapted so far. For a recogniser, the
+        transcripts. Without them, each pass takes the words that it decodes.
     method : {"mllr", "cmllr", "map"}, default="mllr"
         An affine map of the means; one of the frames (constrained MLLR); or a move of
         each Gaussian towards its own frames, which needs far more data.
@@ -213,8 +217,24 @@ def feature_transform(
     _, maps = passes.run(
         update, plan, _needs_products(bank, transform_type), max_iter, tol
     )
-    if maps is None:
-        maps = np.eye(len(bank.scale) + 1)[None]
+    return _as_transform(
+        bank, np.eye(len(bank.scale) + 1)[None] if maps is None else maps
+    )
+
+
+def aligned_transform(
+    bank: Bank, data: Sequences, transform_type: str, n_blocks: int, prior: float
+) -> FeatureTransform:
+    """Estimate the same map in one pass, from frames whose tied states are known."""
+    products = _needs_products(bank, transform_type)
+    moments, _ = bank.gather(bank.models, data, data.weights[:, None], products)
+    plan = _plan(bank, transform_type, n_blocks, 1, prior)
+    return _as_transform(
+        bank, feature_maps(bank, moments, plan, bank.standard_means)[0]
+    )
+
+
+def _as_transform(bank: Bank, maps: Array) -> FeatureTransform:
     (matrix,), (bias,) = in_own_units(bank, maps)
     return FeatureTransform(matrix, bias, float(np.linalg.slogdet(maps[0])[1]))
 
@@ -222,11 +242,12 @@ def feature_transform(
 def bank_of(model: Any) -> Bank:
     is_classifier = isinstance(model, GenerativeClassifier)
     density = model.estimator if is_classifier else model
-    if not isinstance(density, GaussianMixture | GaussianHMM | GMMHMM):
+    known = isinstance(density, GaussianMixture | GaussianHMM | GMMHMM)
+    if not known and not isinstance(model, Recognizer):
         raise TypeError(
             "Only skgm's GaussianMixture, GaussianHMM and GMMHMM can be adapted, alone "
-            f"or in a GenerativeClassifier; not {type(density).__module__}."
-            f"{type(density).__name__}."
+            "or in a GenerativeClassifier, and its Recognizer; not "
+            f"{type(density).__module__}.{type(density).__name__}."
         )
     check_is_fitted(model)
     return Bank(model.estimators_ if is_classifier else [model])
@@ -257,8 +278,9 @@ class _Passes:
         data = bank.estimators[0]._pack(X, reset=False)
         self.data = replace(data, weights=check_weights(weights, len(data)))
         self.known: Array | None = None
+        self.X, self.y = X, y
         if not isinstance(model, GenerativeClassifier):
-            if y is not None:
+            if y is not None and not isinstance(model, Recognizer):
                 raise ValueError(
                     f"y was given, but a {type(model).__name__} has no classes."
                 )
@@ -283,6 +305,13 @@ class _Passes:
         faint = posteriors < _LEAST_POSTERIOR * posteriors.max(axis=1, keepdims=True)
         return np.where(faint, 0.0, posteriors) * self.data.weights[:, None]
 
+    def _aligned(self, recognizer: Recognizer, is_first: bool) -> Sequences:
+        """Give the frames their states, by the transcripts or else the best words."""
+        with quiet(*[] if is_first else [UserWarning]):
+            words = recognizer.predict(self.X) if self.y is None else self.y
+            alignments = recognizer.align(self.X, words)
+        return replace(self.data, states=frame_states(alignments, self.data.lengths))
+
     def run(
         self,
         update: Callable[[Moments, Plan], tuple[list[Any], Any]],
@@ -300,7 +329,10 @@ class _Passes:
             if self.known is None and index == max_iter:
                 return result
             shares = self._hypotheses(models) if self.known is None else self.known
-            moments, total = self.bank.gather(models, self.data, shares, products)
+            data = self.data
+            if isinstance(self.model, Recognizer):
+                data = self._aligned(result[0][0], not index)
+            moments, total = self.bank.gather(models, data, shares, products)
             # Mean per frame, since the hypotheses' total weight varies a little.
             total *= self.data.total_weight / (moments.counts.sum() or 1.0)
             history.append(total)

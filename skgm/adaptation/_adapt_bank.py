@@ -44,6 +44,12 @@ class Warps(NamedTuple):
 class _WithProducts(Gaussians):
     """Gathers each Gaussian's outer products, whatever its covariance reads."""
 
+    def take(self, gaussians: Array, shape: tuple[int, ...] | None = None) -> Gaussians:
+        chosen = super().take(gaussians, shape)
+        tied = isinstance(chosen.covariance, Tied)
+        covariance = Full(_dense(chosen)) if tied else chosen.covariance
+        return _WithProducts(chosen.means, covariance, shape)
+
     def statistics(
         self, block: Sequences, posteriors: Array, memo: None, pooled: bool
     ) -> Statistics:

@@ -109,7 +109,7 @@ def mllr_means(bank: Bank, moments: Moments, plan: Plan) -> Array:
         slope = _times(precisions, gaps).T @ inputs[members]
         products = outer[members]
         products *= (counts + imagined)[:, None, None]
-        step = best_step(products, precisions, slope, free)
+        step = best_step(products, precisions, slope, free, products[:, -1, -1].sum())
         shifts[members] += inputs[members] @ step.T
     return bank.means + shifts * bank.scale
 
@@ -141,14 +141,24 @@ def feature_maps(
     maps, assignments = [np.eye(size + 1)], np.zeros(len(means), int)
     for members, free, imagined in plan.steps(counts):
         parent, precisions = maps[assignments[members[0]]], bank.standard_precisions
-        products = parent @ real[members] @ parent.T + imagined * own[members]
-        gaps = means[members, :, None] * products[:, -1:] - products[:, :-1]
+        n_frames = counts[members].sum() + imagined * len(members)
+        precisions = precisions[members]
         if bank.is_diagonal:
-            slope = np.einsum("gi,gij->ij", precisions[members], gaps)
+            # Each row of the map needs only its own weighted sum over the Gaussians.
+            shares = np.zeros((size, len(means)))
+            shares[:, members] = precisions.T
+            products = parent @ np.tensordot(shares, real, 1) @ parent.T
+            products += imagined * np.tensordot(shares, own, 1)
+            sums = real[:, -1] @ parent.T + imagined * own[:, -1]
+            slope = (shares * means.T) @ sums - np.einsum("iij->ij", products[:, :-1])
+            precisions = np.eye(size)
         else:
-            slope = (precisions[members] @ gaps).sum(axis=0)
-        n_frames = products[:, -1, -1].sum() if (free < size).any() else 0.0
-        step = best_step(products, precisions[members], slope, free, n_frames)
+            products = parent @ real[members] @ parent.T + imagined * own[members]
+            gaps = means[members, :, None] * products[:, -1:] - products[:, :-1]
+            slope = (precisions @ gaps).sum(axis=0)
+        step = best_step(
+            products, precisions, slope, free, n_frames, (free < size).any()
+        )
         assignments[members] = len(maps)
         maps.append(parent + np.vstack([step @ parent, np.zeros(size + 1)]))
     used, assignments = np.unique(assignments, return_inverse=True)

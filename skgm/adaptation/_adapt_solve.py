@@ -15,13 +15,18 @@ _LEAST_GAIN = 1e-6
 
 
 def best_step(
-    products: Array, precisions: Array, slope: Array, free: Array, n_frames: float = 0.0
+    products: Array,
+    precisions: Array,
+    slope: Array,
+    free: Array,
+    n_frames: float,
+    jacobian: bool = False,
 ) -> Array:
     """Return the D (n_features, n_features + 1) that maximises a gain in likelihood.
 
-    The gain is ``sum(slope * D) - sum_g trace(P_g D S_g D.T) / 2``, plus `n_frames`
-    times ``log |det(I + D[:, :-1])|``. S is `products`, and P is `precisions`, as
-    matrices or diagonals. Row i of D is zero except in the columns `free[i]`.
+    The gain is ``sum(slope * D) - sum_g trace(P_g D S_g D.T) / 2``. With `jacobian`,
+    it adds `n_frames` times ``log |det(I + D[:, :-1])|``. S is `products`, and P is
+    `precisions`, as matrices or diagonals. Row i of D is zero but in columns `free[i]`.
     """
     size, rows = len(slope), np.arange(len(slope))[:, None]
     coupled = precisions.ndim == 3
@@ -42,7 +47,7 @@ def best_step(
         step[rows, free] = entries[..., 0]
         return step
 
-    if not coupled and not n_frames:
+    if not coupled and not jacobian:
         return spread(np.linalg.solve(curvature, slope[rows, free, None]))
     # In these coordinates each row's own curvature is the identity.
     try:
@@ -57,7 +62,7 @@ def best_step(
         if coupled:
             pull = (precisions @ step @ products).sum(axis=0)
             value, gradient = value - np.vdot(pull, step) / 2, gradient - pull
-        if n_frames:
+        if jacobian:
             matrix = np.eye(size) + step[:, :-1]
             value += n_frames * np.linalg.slogdet(matrix)[1]
             gradient[:, :-1] += n_frames * np.linalg.inv(matrix).T
@@ -67,7 +72,7 @@ def best_step(
         return -value, -gradient
 
     # No gain is left once the gradient's square is this small.
-    least = np.sqrt(_LEAST_GAIN * products[:, -1, -1].sum() / free.size)
+    least = np.sqrt(_LEAST_GAIN * n_frames / free.size)
     options = {"maxiter": _MAX_STEPS, "gtol": least, "ftol": 1e-10}
     start = np.zeros(free.size)
     point = minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x

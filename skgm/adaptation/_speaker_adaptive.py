@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, column_or_1d, get_tags
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import atomic, copy_input_tags
@@ -18,6 +19,7 @@ from .._data import (
     check_integer,
     check_labels,
     check_real,
+    check_weights,
     frames_of,
     group_rows,
     has_frames,
@@ -31,6 +33,7 @@ from ..kernels import AugmentedClassifier
 from ..preprocessing import DeltaFeatures
 from ._adapt import adapt, bank_of, feature_transform
 from ._adapt_methods import TRANSFORMS
+from ._adaptive_recognition import RECOGNIZERS, fit_recognizers, map_utterances
 
 # The most times that a speaker's transform is estimated again from better guesses.
 _N_DECODINGS = 2
@@ -38,8 +41,12 @@ _N_DECODINGS = 2
 _TRAINING_PASSES = 2
 
 
+def _inner_has(name: str) -> Any:
+    return available_if(lambda self: hasattr(self.estimator, name))
+
+
 class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """Classify after mapping each speaker's frames into one shared space.
+    """Classify or recognise after mapping each speaker's frames into one shared space.
 
     `fit` alternates between a constrained MLLR transform for each speaker and class
     models of the transformed frames. Prediction estimates a transform, without labels,
@@ -50,9 +57,10 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
 
     Parameters
     ----------
-    estimator : GenerativeClassifier or AugmentedClassifier
-        Of a `GaussianHMM`, a `GMMHMM` or a `GaussianMixture`. For a mixture, each cell
-        of "frames" is one row of features.
+    estimator : classifier, Recognizer or ConfusionPairRescorer
+        A classifier is a `GenerativeClassifier` or an `AugmentedClassifier`, of a
+        `GaussianHMM`, a `GMMHMM` or a `GaussianMixture`. For a mixture, each cell of
+        "frames" is one row of features. With the others, y holds transcripts.
     n_passes : int, default=2
         Rounds of speaker-adaptive training. 0 adapts only in prediction.
     transform_type : {"full", "block", "diagonal", "bias"}, default="full"
@@ -63,13 +71,14 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     Attributes
     ----------
     classes_ : ndarray of shape (n_classes,)
-    independent_ : GenerativeClassifier
+        Only for a classifier.
+    independent_ : GenerativeClassifier or Recognizer
         Fitted to the frames as they are; it makes the first guesses.
-    canonical_ : GenerativeClassifier
+    canonical_ : GenerativeClassifier or Recognizer
         The maximum-likelihood models of the shared space, at which transforms aim.
-    estimator_ : GenerativeClassifier or AugmentedClassifier
+    estimator_ : estimator
         Fitted to the transformed frames; it makes the decisions. For a
-        maximum-likelihood `GenerativeClassifier`, this is `canonical_`.
+        maximum-likelihood `GenerativeClassifier` or `Recognizer`, this is `canonical_`.
     deltas_ : DeltaFeatures or None
         Those that an `AugmentedClassifier` asks for, appended before the transform.
     n_iter_ : int
@@ -111,7 +120,11 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         self.max_iter = max_iter
 
     def __sklearn_tags__(self) -> Tags:
-        return copy_input_tags(self.estimator, super().__sklearn_tags__())
+        tags = copy_input_tags(self.estimator, super().__sklearn_tags__())
+        if isinstance(self.estimator, RECOGNIZERS):
+            # Cross-validation would take each distinct transcript for a class.
+            tags.estimator_type = tags.classifier_tags = None
+        return tags
 
     def _settings(self) -> dict[str, Any]:
         return {
@@ -141,23 +154,35 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         Parameters
         ----------
         X : DataFrame of n_samples rows, with the columns "frames" and "speaker"
-        y : array-like of shape (n_samples,)
+        y : n_samples labels or transcripts
         sample_weight : array-like of shape (n_samples,), default=None
 
         Returns
         -------
         self
         """
-        if not isinstance(self.estimator, GenerativeClassifier | AugmentedClassifier):
+        classifies = isinstance(
+            self.estimator, GenerativeClassifier | AugmentedClassifier
+        )
+        if not classifies and not isinstance(self.estimator, RECOGNIZERS):
             raise TypeError(
-                "estimator must be a GenerativeClassifier or an AugmentedClassifier, "
-                f"not {type(self.estimator).__name__}."
+                "estimator must be a GenerativeClassifier, an AugmentedClassifier, a "
+                "Recognizer or a ConfusionPairRescorer, not "
+                f"{type(self.estimator).__name__}."
             )
         n_passes, settings = (
             check_integer(self.n_passes, "n_passes", 0),
             self._settings(),
         )
         samples, speakers = self._read(X, reset=True)
+        self.n_iter_ = n_passes
+        if not classifies:
+            data = X, samples, y, check_weights(sample_weight, len(samples)), speakers
+            fitted = fit_recognizers(self.estimator, *data, n_passes, settings)
+            self.independent_, self.canonical_, self.estimator_ = fitted
+            self.deltas_ = None
+            vars(self).pop("classes_", None)
+            return self
         classes, codes, weights = check_labels(y, sample_weight, len(samples))
         y, used = np.asarray(column_or_1d(y)), codes >= 0
         first, final = self._classifiers(samples, y, weights)
@@ -187,7 +212,6 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
                 model.set_params(warm_start=True)
                 model.fit(mapped[own], sample_weight=weights[own])
                 model.set_params(warm_start=asked)
-        self.n_iter_ = n_passes
         if isinstance(final, GenerativeClassifier) and final.criterion == "ml":
             self.estimator_ = self.canonical_
         else:
@@ -222,6 +246,9 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         check_is_fitted(self)
         settings = self._settings()
         samples, speakers = self._read(X, reset=False)
+        if isinstance(self.canonical_, RECOGNIZERS):
+            models = self.independent_, self.canonical_
+            return map_utterances(*models, samples, speakers, settings)
         if self.deltas_ is not None:
             samples = self.deltas_.transform(samples)
         mapped = samples.copy()
@@ -241,14 +268,14 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
                     break
         return mapped
 
-    def _ask(self, method: str, X: Any) -> Array:
+    def _ask(self, method: str, X: Any, *args: Any, **options: Any) -> Array:
         mapped = self.map_frames(X)
         return getattr(self.estimator_, method)(
-            _for_estimator(self.estimator_, X, mapped)
+            _for_estimator(self.estimator_, X, mapped), *args, **options
         )
 
     def predict(self, X: Any) -> Array:
-        """Adapt to each speaker, and find each sample's class.
+        """Adapt to each speaker, and find each sample's class or words.
 
         Parameters
         ----------
@@ -260,6 +287,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         """
         return self._ask("predict", X)
 
+    @_inner_has("predict_proba")
     def predict_proba(self, X: Any) -> Array:
         """Adapt to each speaker, and compute the class probabilities.
 
@@ -273,6 +301,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         """
         return self._ask("predict_proba", X)
 
+    @_inner_has("decision_function")
     def decision_function(self, X: Any) -> Array:
         """Adapt to each speaker, and compute the decision function of `estimator_`.
 
@@ -285,6 +314,57 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         ndarray of shape (n_samples, n_classes), or (n_samples,) for two classes
         """
         return self._ask("decision_function", X)
+
+    @_inner_has("predict_lattices")
+    def predict_lattices(self, X: Any, *, lattice_beam: float = 100.0) -> Array:
+        """Adapt to each speaker, and find the best words and their close rivals.
+
+        Parameters
+        ----------
+        X : DataFrame of n_samples rows, as in `fit`
+        lattice_beam : float, default=100.0
+            As in `Recognizer.predict_lattices`.
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+        """
+        return self._ask("predict_lattices", X, lattice_beam=lattice_beam)
+
+    @_inner_has("align")
+    def align(self, X: Any, y: Any) -> Array:
+        """Adapt to each speaker by the transcripts, and find when each word was spoken.
+
+        Parameters
+        ----------
+        X : DataFrame of n_samples rows, as in `fit`
+        y : n_samples lists of words
+
+        Returns
+        -------
+        object ndarray of shape (n_samples,)
+            As from `Recognizer.align`.
+        """
+        check_is_fitted(self)
+        models, data = (self.independent_, self.canonical_), self._read(X, reset=False)
+        return self.estimator_.align(
+            map_utterances(*models, *data, self._settings(), y), y
+        )
+
+    def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
+        """Adapt to each speaker, and compute the accuracy of the classes or words.
+
+        Parameters
+        ----------
+        X : DataFrame of n_samples rows, as in `fit`
+        y : n_samples labels or transcripts
+        sample_weight : array-like of shape (n_samples,), default=None
+
+        Returns
+        -------
+        float
+        """
+        return float(self._ask("score", X, y, sample_weight))
 
 
 def _map_speaker(

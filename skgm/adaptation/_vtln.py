@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from .._base import atomic, mean_score
 from .._data import (
     Array,
     FrameOutputMixin,
+    Sequences,
     check_choice,
     check_distribution,
     check_integer,
@@ -27,9 +29,13 @@ from .._data import (
     side_names,
     with_frames,
 )
+from .._training import quiet
 from ..mixture import GaussianMixture
 from ..preprocessing import MFCC
 from ..preprocessing._mfcc import as_waveforms
+from ..recognition import Recognizer
+from ..recognition._alignment import frame_states
+from ..recognition._inputs import check_transcripts
 
 # A group's covariance borrows this many frames from training, so one frame is enough.
 _BORROWED_FRAMES = 50
@@ -57,8 +63,9 @@ class VTLN(
     ----------
     mfcc : MFCC, default=None
         The front end, whose own `warp` is replaced. None is ``MFCC()``.
-    estimator : density of frames or of sequences, default=None
-        None is a mixture of up to 16 diagonal Gaussians.
+    estimator : density of frames or of sequences, or Recognizer, default=None
+        None is a mixture of up to 16 diagonal Gaussians. A recogniser is trained on
+        transcripts. It decodes the unwarped speech, and scores every warp on that path.
     warps : array-like of shape (n_warps,), default=None
         At most 1,000 candidates, from 0.5 to 2. None is 0.8 to 1.2 in steps of 0.02.
     prior : array-like of shape (n_warps,) or "uniform", default=None
@@ -124,7 +131,8 @@ class VTLN(
         Parameters
         ----------
         X : n_sequences waveforms, or a DataFrame with `frames` and `speaker` columns
-        y : ignored
+        y : n_sequences lists of words, default=None
+            Only a `Recognizer` needs them.
 
         Returns
         -------
@@ -134,10 +142,11 @@ class VTLN(
         n_passes = check_integer(self.n_passes, "n_passes", 0)
         seed = int(make_rng(self.random_state).integers(2**31))
         self.mfcc_ = (MFCC() if self.mfcc is None else clone(self.mfcc)).fit(X)
-        scatter, n_frames, plain = 0.0, 0, []
+        scatter, n_frames, plain, order = 0.0, 0, [], []
         analysis = self.mfcc_._analysis([1.0, *self.warps_])
-        for _, samples in self._groups(X):
+        for rows, samples in self._groups(X):
             scatters = []
+            order.extend(rows)
             for batch, cepstra, own, bounds in self._centred(analysis, samples):
                 scatters.append(own)
                 if not batch.start:
@@ -145,14 +154,18 @@ class VTLN(
             scatter += np.concatenate(scatters)
             n_frames += bounds[-1]
         self.covariances_ = np.divide(scatter, n_frames)
-        self._train(plain, seed)
+        words = None
+        if isinstance(self.estimator, Recognizer):
+            transcripts = check_transcripts(y, len(order))
+            words = [transcripts[row] for row in order]
+        self._train(plain, words, seed)
         for _ in range(n_passes):
             warped = []
             for _, samples, scores in self._scored(X):
                 chosen = analysis.only([1 + self._best(scores)])
                 _, cepstra, _, bounds = next(self._centred(chosen, samples))
                 warped += np.split(cepstra[0], bounds[1:-1])
-            self._train(warped, seed)
+            self._train(warped, words, seed)
         return self
 
     @labelled("transform")
@@ -249,7 +262,8 @@ class VTLN(
     def _check_parameters(self, X: Any) -> None:
         if not isinstance(self.mfcc, MFCC | None):
             raise TypeError(f"mfcc must be an MFCC, not {self.mfcc!r}.")
-        if not (self.estimator is None or hasattr(self.estimator, "score_samples")):
+        is_density = hasattr(self.estimator, "score_samples")
+        if not (is_density or isinstance(self.estimator, Recognizer | None)):
             raise TypeError(
                 "estimator must have score_samples, which "
                 f"{type(self.estimator).__name__} lacks."
@@ -306,7 +320,10 @@ class VTLN(
                 cepstra[:, :, 1:] += means[:, :, 1:]
             yield batch, cepstra, scatter, np.cumsum([0, *(p.shape[1] for p in parts)])
 
-    def _train(self, sequences: list[Array], seed: int) -> None:
+    def _train(self, sequences: list[Array], words: Any, seed: int) -> None:
+        if words is not None:
+            self.estimator_ = clone(self.estimator).fit(sequences, words)
+            return
         frames = np.concatenate(sequences)
         if self.estimator is None:
             size = min(max(len(frames) // 100, 1), 16)
@@ -327,7 +344,9 @@ class VTLN(
         for rows, samples in self._groups(X):
             scores, volumes = [], []
             for batch, cepstra, own, bounds in self._centred(analysis, samples):
-                scores.append(self._log_densities(cepstra, bounds))
+                if not batch.start:
+                    states = self._best_states(cepstra[0], bounds)
+                scores.append(self._log_densities(cepstra, bounds, states))
                 scatter = own + borrowed[batch]
                 volumes.extend(np.linalg.slogdet(scatter).logabsdet / 2)
             # A linear map A multiplies the covariance's determinant by det(A) ** 2.
@@ -336,7 +355,28 @@ class VTLN(
             jacobians *= own.max() > 1e-12
             yield rows, samples, (np.concatenate(scores) + jacobians)[1:]
 
-    def _log_densities(self, cepstra: Array, bounds: Array) -> Array:
+    def _best_states(self, frames: Array, bounds: Array) -> Array | None:
+        """Return each frame's state, if the estimator is a recogniser."""
+        if not isinstance(self.estimator_, Recognizer):
+            return None
+        utterances = np.split(frames, bounds[1:-1])
+        with quiet(UserWarning):  # An utterance that no words fit has no say.
+            found = self.estimator_.align(
+                utterances, self.estimator_.predict(utterances)
+            )
+        return frame_states(found, np.diff(bounds))
+
+    def _log_densities(
+        self, cepstra: Array, bounds: Array, states: Array | None
+    ) -> Array:
+        if states is not None:
+            rows = Sequences.from_rows(np.concatenate(cepstra))
+            rows = replace(rows, states=np.tile(states, len(cepstra)))
+            scores = (
+                self.estimator_._model().score_frames(rows).reshape(len(cepstra), -1)
+            )
+            scores[:, states < 0] = -np.inf
+            return np.add.reduceat(scores, bounds[:-1], 1)
         if _takes_rows(self.estimator_):
             scores = self.estimator_.score_samples(np.concatenate(cepstra))
             return np.add.reduceat(scores.reshape(len(cepstra), -1), bounds[:-1], 1)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from scipy.special import log_softmax
@@ -21,6 +21,8 @@ from .._training import (
     merge_statistics,
     parallel_map,
 )
+
+M = TypeVar("M")
 
 # In nats, the typical lead of the true class after "auto" scaling; cross-validated.
 _TYPICAL_LEAD = 3.0
@@ -50,6 +52,9 @@ class MMI(BaseEstimator):
     max_iter : int, default=10
     tol : float, default=1e-3
         Training ends when the objective gains less than this share of its size.
+    boost : float, default=0.0
+        Asks for a margin: what is right loses this much among its rivals, after the
+        acoustic scale. It counts once a sample, or in a `Recognizer` once a frame.
 
     Examples
     --------
@@ -63,6 +68,8 @@ class MMI(BaseEstimator):
     True
     """
 
+    boost = 0.0  # For stored models that lack it.
+
     def __init__(
         self,
         acoustic_scale: str | float = "auto",
@@ -70,12 +77,14 @@ class MMI(BaseEstimator):
         i_smoothing: float = 10.0,
         max_iter: int = 10,
         tol: float = 1e-3,
+        boost: float = 0.0,
     ) -> None:
         self.acoustic_scale = acoustic_scale
         self.smoothing = smoothing
         self.i_smoothing = i_smoothing
         self.max_iter = max_iter
         self.tol = tol
+        self.boost = boost
 
 
 def check_criterion(criterion: Any) -> MMI | None:
@@ -89,6 +98,7 @@ def check_criterion(criterion: Any) -> MMI | None:
     check_real(criterion.i_smoothing, "i_smoothing")
     check_integer(criterion.max_iter, "max_iter", 0)
     check_real(criterion.tol, "tol")
+    check_real(criterion.boost, "boost")
     return criterion
 
 
@@ -131,44 +141,68 @@ def train_mmi(
     # What has a row a sample stays with the samples from here on.
     truth = data.deal(codes).map(lambda own: own[:, None] == np.arange(len(log_priors)))
 
-    def evaluate(scores: Parts) -> tuple[float, Parts, Array]:
+    def assess(scores: Parts) -> tuple[float, tuple[Parts, Array]]:
         """Return the objective, the posteriors, and each class's highest one."""
-        logs = scores.map(lambda own: log_softmax(scale * own + log_priors, axis=1))
+        logs = scores.map(
+            lambda own, right: log_softmax(
+                scale * own + log_priors - settings.boost * right, axis=1
+            ),
+            truth,
+        )
         total, peaks = data.parts.reduce(_assess, _merge_assessments, logs, truth)
-        return float(total / data.weights.sum()), logs.map(np.exp), peaks
+        return float(total / data.weights.sum()), (logs.map(np.exp), peaks)
 
-    objective, posteriors, peaks = evaluate(data.deal(scores))
-    history, caution = [objective], 1.0
-    for _ in range(settings.max_iter):
+    def evaluate(trial: list[Model]) -> tuple[float, tuple[Parts, Array]]:
+        return assess(data.parts.map(partial(class_log_likelihoods, trial)))
+
+    def steps(now: list[Model], found: Any) -> Callable[[ExtendedStep], list[Model]]:
+        posteriors, peaks = found
         pairs = [
             (
                 _gather(model, k, data, truth, float((codes == k).any())),
                 _gather(model, k, data, posteriors, min(_NEGLIGIBLE, peaks[k])),
             )
-            for k, model in enumerate(models)
+            for k, model in enumerate(now)
         ]
+        return lambda step: [
+            model.discriminate(*pair, own, step)
+            for model, pair, own in zip(now, pairs, constraints)
+        ]
+
+    first, one_frame = assess(data.deal(scores)), min(1.0, data.weights.min())
+    return climb(models, first, evaluate, steps, settings, one_frame)
+
+
+def climb(
+    model: M,
+    first: tuple[float, Any],
+    evaluate: Callable[[M], tuple[float, Any]],
+    steps: Callable[[M, Any], Callable[[ExtendedStep], M]],
+    settings: MMI,
+    one_frame: float,
+) -> tuple[M, list[float]]:
+    """Run extended Baum-Welch, and shorten each step that would lower the objective.
+
+    `evaluate` gives a model's objective, and what `steps` needs to update that model.
+    `first` is its result for the model given.
+    """
+    history, found, caution = [first[0]], first[1], 1.0
+    prior_count = settings.i_smoothing * one_frame
+    for _ in range(settings.max_iter):
+        take = steps(model, found)
         while caution < _MAX_CAUTION:
-            step = ExtendedStep(
-                settings.smoothing,
-                settings.i_smoothing * min(1.0, data.weights.min()),
-                caution,
-            )
-            trial = [
-                m.discriminate(*pair, own, step)
-                for m, pair, own in zip(models, pairs, constraints)
-            ]
-            new_scores = data.parts.map(partial(class_log_likelihoods, trial))
-            objective, new_posteriors, peaks = evaluate(new_scores)
+            trial = take(ExtendedStep(settings.smoothing, prior_count, caution))
+            objective, found = evaluate(trial)
             if objective >= history[-1]:
                 break
             caution *= 3
         else:
             break
-        models, posteriors, caution = trial, new_posteriors, max(caution / 1.5, 1.0)
+        model, caution = trial, max(caution / 1.5, 1.0)
         history.append(objective)
         if objective - history[-2] < settings.tol * abs(objective):
             break
-    return models, history
+    return model, history
 
 
 def _assess(part: Sequences, logs: Array, truth: Array) -> tuple[float, Array]:

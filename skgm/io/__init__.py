@@ -1,6 +1,7 @@
 """The files of HTK, Kaldi and Sphinx, and models from other libraries."""
 
 from .._base import publish
+from ._alignments import write_ctm, write_textgrid
 from ._arpa import read_arpa, write_arpa
 from ._bif import read_bif, write_bif
 from ._corpora import read_kaldi_data, read_transcripts
@@ -28,12 +29,14 @@ __all__ = [
     "read_word_network",
     "write_arpa",
     "write_bif",
+    "write_ctm",
     "write_htk_features",
     "write_htk_labels",
     "write_htk_models",
     "write_lexicon",
     "write_mlf",
     "write_slf",
+    "write_textgrid",
 ]
 
 publish(__name__)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.sparse import issparse
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, TransformerMixin, clone
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, assert_all_finite, get_tags
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.multiclass import check_classification_targets
@@ -21,6 +22,7 @@ from .._data import (
     Sequences,
     as_sequence_list,
     check_weights,
+    column_names,
     is_pandas,
     is_table,
     labelled,
@@ -28,6 +30,8 @@ from .._data import (
     unpadded,
     with_frames,
 )
+from .._training import quiet
+from ._splice import SpliceFrames
 
 
 class Framewise(
@@ -43,17 +47,23 @@ class Framewise(
     ----------
     transformer : transformer of tables
         A clone is fitted to all the frames: as a pandas DataFrame if the sequences are.
-    aligner : hidden Markov model, default=None
+    aligner : hidden Markov model or Recognizer, default=None
         If given, the transformer's classes are HMM states. A clone is fitted to the
         sequences of each label in `y`, or to all if there is no `y`, and each frame's
-        class is its label together with its state on the best path.
+        class is its label together with its state on the best path. A clone of a
+        `Recognizer`, or of a Pipeline that ends in one, is fitted to the transcripts
+        in `y`, and the classes are its tied states.
+    context : int or (int, int), default=0
+        The transformer also sees this many frames on each side, as from
+        `SpliceFrames`. The aligner does not.
 
     Attributes
     ----------
     transformer_ : transformer
         The fitted clone.
     aligners_ : list of estimators
-        The fitted HMM of each label, in sorted order; empty without `aligner`.
+        The fitted HMM of each label, in sorted order; empty without `aligner`. A
+        recogniser is the only entry.
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
@@ -67,16 +77,25 @@ class Framewise(
     (20, 3)
     """
 
-    def __init__(self, transformer: Any, *, aligner: Any = None) -> None:
+    context: Any = 0  # For stored models that lack it.
+
+    def __init__(
+        self,
+        transformer: Any,
+        *,
+        aligner: Any = None,
+        context: int | tuple[int, int] = 0,
+    ) -> None:
         self.transformer = transformer
         self.aligner = aligner
+        self.context = context
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         if isinstance(self.transformer, BaseEstimator):
             inner = get_tags(self.transformer)
             tags.input_tags.allow_nan = inner.input_tags.allow_nan
-            tags.target_tags.required = (
+            tags.target_tags.required = _recognizes(self.aligner) or (
                 inner.target_tags.required and self.aligner is None
             )
         return tags
@@ -96,7 +115,7 @@ class Framewise(
         X : n_sequences sequences of shape (n_frames, n_features)
         y : array-like of shape (n_sequences,), default=None
             For each sequence a label, which all its frames get, or an array of one
-            label a frame. With `aligner`, only the former.
+            label a frame. With `aligner`, only the former, or transcripts.
         sample_weight : array-like of shape (n_sequences,), default=None
             Each frame gets its sequence's weight. Refused if the transformer's `fit`
             takes none.
@@ -108,8 +127,12 @@ class Framewise(
         -------
         self
         """
-        data, labels, options = self._begin_fit(X, y, sample_weight, params)
-        self.transformer_.fit(_table(X, data), labels, **options)
+        data, options = self._begin_fit(X, sample_weight, params)
+        if _recognizes(self.aligner):
+            self._fit_to_states(X, y, data, sample_weight, options)
+        else:
+            labels = self._labels(data, y, sample_weight)
+            self.transformer_.fit(self._table(X, data), labels, **options)
         return self
 
     @labelled("transform")
@@ -132,15 +155,22 @@ class Framewise(
         -------
         ndarray of shape (n_sequences,) and dtype object
             Dense sequences of shape (n_frames, n_features_out).
-            If X is a DataFrame with a column "frames", a copy of it holds them.
+            If X is a DataFrame with a column "frames", a copy of it holds them. A
+            pandas one also gets a recogniser's alignments, in a column "alignment",
+            from which a later `Recognizer` starts.
         """
-        if not hasattr(self.transformer, "fit_transform"):
-            return self.fit(X, y, sample_weight, **params).transform(X)
-        data, labels, options = self._begin_fit(X, y, sample_weight, params)
-        table = _table(X, data)
-        return _split(
-            X, data, self.transformer_.fit_transform(table, labels, **options)
-        )
+        data, options = self._begin_fit(X, sample_weight, params)
+        if _recognizes(self.aligner):
+            found = self._fit_to_states(X, y, data, sample_weight, options)
+            result = _split(X, data, self.transformer_.transform(self._table(X, data)))
+            return result.assign(alignment=found) if is_pandas(result) else result
+        labels, table = self._labels(data, y, sample_weight), self._table(X, data)
+        if hasattr(self.transformer, "fit_transform"):
+            return _split(
+                X, data, self.transformer_.fit_transform(table, labels, **options)
+            )
+        self.transformer_.fit(table, labels, **options)
+        return _split(X, data, self.transformer_.transform(self._table(X, data)))
 
     def get_metadata_routing(self) -> MetadataRouter:
         """Say that `fit` passes metadata to the transformer.
@@ -152,8 +182,8 @@ class Framewise(
         return fit_router(self, {"transformer": self.transformer})
 
     def _begin_fit(
-        self, X: Any, y: Any, sample_weight: ArrayLike | None, params: dict[str, Any]
-    ) -> tuple[Sequences, Array | None, dict[str, Array]]:
+        self, X: Any, sample_weight: ArrayLike | None, params: dict[str, Any]
+    ) -> tuple[Sequences, dict[str, Array]]:
         if not all(hasattr(self.transformer, name) for name in ("fit", "transform")):
             raise TypeError(
                 f"transformer must have fit and transform, unlike {self.transformer!r}."
@@ -167,18 +197,67 @@ class Framewise(
         options = for_rows(options, len(data), owners)
         self.transformer_ = clone(self.transformer)
         self.aligners_: list[Any] = []
+        return data, options
+
+    def _labels(
+        self, data: Sequences, y: Any, sample_weight: ArrayLike | None
+    ) -> Array | None:
         if y is not None and _are_transcripts(_entries(y, len(data)), data.lengths):
             if self.aligner is not None or _needs_classes(self.transformer):
                 raise ValueError(
                     "y holds transcripts, and each distinct sentence would become a "
-                    "class. Give one label a frame, such as the states that "
-                    "Recognizer.align finds. If these are names of classes, number "
-                    "them with LabelEncoder."
+                    "class. Pass aligner=Recognizer(...), whose states are then the "
+                    "classes. If these are names of classes, number them with "
+                    "LabelEncoder."
                 )
             y = None  # They are meant for a later step of a Pipeline.
         if self.aligner is not None:
-            return data, self._align(data, y, sample_weight), options
-        return data, None if y is None else _frame_labels(y, data), options
+            return self._align(data, y, sample_weight)
+        return None if y is None else _frame_labels(y, data)
+
+    def _fit_to_states(
+        self, X: Any, y: Any, data: Sequences, weights: Any, options: dict[str, Array]
+    ) -> Array:
+        """Fit the recogniser and then the transformer, and return the alignments."""
+        aligner, inputs = clone(self.aligner), X
+        last = aligner
+        while isinstance(last, Pipeline):
+            inputs = last[:-1].fit_transform(inputs, y) if len(last) > 1 else inputs
+            last = last[-1]
+        last.fit(inputs, y, sample_weight=weights)
+        with quiet(UserWarning):  # The fit has named the utterances that are too short.
+            found = last.align(inputs, y)
+        self.aligners_ = [aligner]
+        states = np.full(data.n_frames, -1)
+        for alignment, first, length in zip(found, data.offsets, data.lengths):
+            if alignment.states and alignment.states[-1].end != length:
+                raise ValueError("The aligner's steps must keep the number of frames.")
+            for name, start, end, _ in alignment.states:
+                states[first + start : first + end] = name
+        kept = np.flatnonzero(states >= 0)
+        options = for_rows(options, data.n_frames, kept)
+        self.transformer_.fit(self._table(X, data, kept), states[kept], **options)
+        return found
+
+    def _table(self, X: Any, data: Sequences, rows: Any = slice(None)) -> Any:
+        """Return the frames with their context, as a table of X's own kind."""
+        first = next(filter(is_table, as_sequence_list(X)), None)
+        names = None if first is None else column_names(first)
+        if self.context != 0:
+            splicer = SpliceFrames(self.context).fit(list(data.split(data.frames)))
+            spliced = splicer.transform(list(data.split(data.frames)))
+            frames = np.concatenate(spliced)[rows]
+            if names is not None:
+                names = list(splicer.get_feature_names_out(list(map(str, names))))
+        else:
+            # A copy, because a transformer may work in place or return its input.
+            frames = np.array(data.values, np.float64)[rows]
+        if is_pandas(first):
+            return type(first)(frames, columns=names)
+        if first is not None:
+            backend = nw.from_native(first).implementation
+            return nw.from_numpy(frames, names, backend=backend).to_native()
+        return frames
 
     def _align(self, data: Sequences, y: Any, sample_weight: ArrayLike | None) -> Array:
         """Fit `aligners_`, and number each frame's pair of a label and a state."""
@@ -225,7 +304,7 @@ class Framewise(
         """
         check_is_fitted(self)
         data = self._pack(X, reset=False)
-        return _split(X, data, self.transformer_.transform(_table(X, data)))
+        return _split(X, data, self.transformer_.transform(self._table(X, data)))
 
     def _column_names(self, kind: str, arguments: Mapping[str, Any]) -> Any:
         is_named = hasattr(self.transformer_, "get_feature_names_out")
@@ -243,21 +322,15 @@ class Framewise(
         ndarray of shape (n_features_out,)
         """
         check_is_fitted(self)
+        if self.context != 0:
+            input_features = None  # Those of the spliced frames were given in fit.
         return self.transformer_.get_feature_names_out(input_features)
 
 
-def _table(X: Any, data: Sequences) -> Any:
-    # A copy, because a transformer may work in place or return its input.
-    frames = np.array(data.values, np.float64)
-    first: Any = next(filter(is_table, as_sequence_list(X)), None)
-    if is_pandas(first):
-        return type(first)(frames, columns=first.columns)
-    if first is not None:
-        table = nw.from_native(first)
-        return nw.from_numpy(
-            frames, table.columns, backend=table.implementation
-        ).to_native()
-    return frames
+def _recognizes(aligner: Any) -> bool:
+    while isinstance(aligner, Pipeline):
+        aligner = aligner[-1]
+    return hasattr(aligner, "align")
 
 
 def _split(X: Any, data: Sequences, table: Any) -> Any:

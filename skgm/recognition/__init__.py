@@ -6,6 +6,7 @@ from ._confusion import ConfusionNetwork
 from ._lattice import Lattice
 from ._recognizer import Recognizer
 from ._rescorer import ConfusionPairRescorer
+from ._stream import WordStream
 from ._word_network import WordNetwork
 
 __all__ = [
@@ -16,6 +17,7 @@ __all__ = [
     "Recognizer",
     "Span",
     "WordNetwork",
+    "WordStream",
 ]
 
 publish(__name__)

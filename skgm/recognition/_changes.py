@@ -99,6 +99,11 @@ class ChangesMixin:
         if not words:
             raise ValueError("The new lexicon leaves no word to recognise.")
         entries = inputs.pronounce(self.lexicon, words)
+        for word, variants in entries.items():
+            # A plain list of the same variants says nothing against what fit learned.
+            learnt = self.lexicon_.get(word, {})
+            if learnt.keys() == variants.keys() and len(set(variants.values())) == 1:
+                entries[word] = learnt
         if "lexicon" in changed:
             inputs.check_trained(entries, self.states_)
         return inputs.keep_trained(entries, self.states_)

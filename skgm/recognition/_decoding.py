@@ -10,14 +10,18 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import by_partition
 from .._data import Array, Sequences, check_real, ragged
-from .._emissions import Emission
+from .._emissions import Mixture
 from .._training import parallel_map, warn
 from ..language._automaton import Automaton
 from ..language._vocabulary import code_words
 from ._lattice import Lattice
+from ._scoring import state_table
 from ._search import Search, free_loop
-from ._word_models import WordModels
+from ._stream import WordStream
+from ._units import Units
+from ._word_models import word_models
 
 # Searching costs far more a frame than scoring, so threads get small blocks.
 _BLOCK_UTTERANCES = 4
@@ -72,32 +76,35 @@ class DecodingMixin:
 
     if TYPE_CHECKING:
 
-        def _word_models(self) -> WordModels: ...
+        def _units(self) -> Units: ...
         def _current_language(self) -> Any: ...
-        def _emission(self) -> Emission: ...
+        def _emission(self) -> Mixture: ...
         def _pack(self, X: Any, *, reset: bool) -> Sequences: ...
 
-    def _search(self, X: Any, function: Callable[[Search, Array], Any]) -> list[Any]:
+    def _prepare(self) -> Search:
         check_is_fitted(self)
         settings = check_search(self)
-        data = self._pack(X, reset=False)
-        models, emission = self._word_models(), self._emission()
-        language = self._current_language()
+        models, language = word_models(self._units()), self._current_language()
         if language is None:
             automaton = free_loop(len(models.words))
         else:
             automaton = language._automaton(models.words)
         if hasattr(language, "vocabulary_"):
             automaton = _share_unknown(automaton, language.vocabulary_, models.words)
-        search = Search(automaton, models, *settings)
+        return Search(automaton, models, *settings)
+
+    def _search(self, X: Any, function: Callable[[Search, Array], Any]) -> list[Any]:
+        emission, data = self._emission(), self._pack(X, reset=False)
+        search = self._prepare()
 
         def run(block: Sequences) -> list[Any]:
-            table = emission.score(block)[0]
+            table = state_table(emission, block)
             return [function(search, table[:, a:b]) for a, b in pairwise(block.offsets)]
 
         blocks = parallel_map(run, data.blocks(emission.width, _BLOCK_UTTERANCES))
         return [result for block in blocks for result in block]
 
+    @by_partition
     def predict(self, X: Any) -> Array:
         """Find the best words for each utterance.
 
@@ -134,6 +141,7 @@ class DecodingMixin:
         _warn_of_failures([score == -np.inf for score in scores])
         return np.array(scores), ragged(words)
 
+    @by_partition
     def predict_lattices(self, X: Any, *, lattice_beam: float = 100.0) -> Array:
         """Find the best words for each utterance, and their close rivals.
 
@@ -161,3 +169,12 @@ class DecodingMixin:
         lattices, failed = zip(*self._search(X, trace), strict=True)
         _warn_of_failures(list(failed))
         return ragged(lattices)
+
+    def stream(self) -> WordStream:
+        """Make an object that decodes one utterance as its frames arrive.
+
+        Returns
+        -------
+        WordStream
+        """
+        return WordStream(self)

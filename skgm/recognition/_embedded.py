@@ -1,103 +1,218 @@
-"""Baum-Welch over whole transcripts."""
+"""Baum-Welch over whole transcripts, and EM on frames whose states are known."""
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 
-from .._data import Array, Sequences
-from .._emissions import Emission, Mixture
-from .._training import Constraints, Statistics, Trainable, reestimate, sum_statistics
-from ._transcripts import Library
+from .._chains import safe_log
+from .._data import Array, Parts, Sequences
+from .._emissions import Mixture
+from .._training import Constraints, Statistics, Trainable, parallel_map
+from ._scoring import SomeStates, utterances_of
+from ._transcripts import Graph
+from ._trellis import WIDEST_BAND, Sweep
 
-# Neither staying nor leaving is ever ruled out by a few training examples.
+# No transition or silence is ever ruled out by a few training examples.
 _LEAST_CHANCE = 1e-3
+# In nats. Training drops the paths that are this far below a frame's best.
+TRAINING_BEAM = 250.0
+# Each utterance is scored apart, so a block need not fit the cache.
+_WIDTH = 40
+# Fewer frames than this do not pay for a call, so they share one with the next state.
+_CHUNK = 128
 
 
-def state_table(emission: Emission, block: Sequences) -> Array:
-    """Return scores of shape (n_frames, n_states), a window at a time."""
-    windows = block.windows(emission.width)
-    parts = [emission.score(window)[0].T for window in windows]
-    return np.ascontiguousarray(np.concatenate(parts))
+@dataclass(frozen=True, eq=False)
+class Utterances(Sequences):
+    """Sequences with their transcripts. Each frame's `states` indexes `graphs`."""
+
+    graphs: Any = None
+
+    @property
+    def graph(self) -> Graph:
+        """That of the first utterance."""
+        assert self.states is not None
+        return self.graphs[self.states[0]]
+
+
+@dataclass(frozen=True, eq=False)
+class _Derived(Sequences):
+    held: Any = None
+
+    @property
+    def parts(self) -> Parts:
+        return self.held
+
+
+def derive(data: Sequences, function: Callable[..., Any], *others: Parts) -> Sequences:
+    """Change each partition of the data where it lies, and keep the frames' weights."""
+    held = data.parts.map(function, *others)
+    return _Derived(
+        data.values, data.offsets, data.weights, data.has_missing, held=held
+    )
+
+
+def with_graphs(part: Sequences, graphs: Array) -> Utterances:
+    numbers = np.repeat(np.arange(len(part)), part.lengths)
+    fields = part.values, part.offsets, part.weights, part.has_missing
+    return Utterances(*fields, states=numbers, graphs=graphs)
+
+
+def for_each(function: Callable[[Any], Any], part: Sequences) -> list[Any]:
+    """Apply a function to each utterance, on threads."""
+
+    def run(block: Sequences) -> list[Any]:
+        return list(map(function, utterances_of(block)))
+
+    return [
+        each for found in parallel_map(run, part.blocks(4 * _WIDTH)) for each in found
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class KnownStates(Trainable):
+    """Tied states, for frames that `Sequences.states` assigns to them, or to -1."""
+
+    emission: Mixture
+
+    @property
+    def width(self) -> int:
+        return _WIDTH
+
+    def with_emission(self, emission: Mixture) -> Self:
+        return replace(self, emission=emission)
+
+    def _chunks(self, rows: Sequences) -> Iterator[tuple[int, int, SomeStates, Any]]:
+        """Yield runs of sorted rows, their states, and their cells in the scores."""
+        assert rows.states is not None
+        changes = np.flatnonzero(np.diff(rows.states, prepend=-2))
+        states = np.maximum(rows.states, 0)
+        cuts = changes[np.unique(changes // _CHUNK, return_index=True)[1]]
+        for a, b in pairwise([*cuts.tolist(), len(states)]):
+            own, index = np.unique(states[a:b], return_inverse=True)
+            yield a, b, SomeStates(self.emission, own, rows), (index, np.arange(b - a))
+
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        rows = by_state(block)
+        assert pooled and rows.states is not None
+        weights = rows.weights * (rows.states >= 0)
+        totals = {"log_likelihood": np.zeros(1)}
+        for a, b, some, cells in self._chunks(rows):
+            scores = some.scores(a, b)
+            posteriors = np.zeros_like(scores)
+            posteriors[cells] = weights[a:b]
+            totals["log_likelihood"] += scores[cells] @ weights[a:b]
+            some.add_statistics(totals, a, b, posteriors)
+        return totals
+
+    def score_frames(self, data: Sequences) -> Array:
+        """Return each frame's log density in its state. It means nothing for -1."""
+        assert data.states is not None
+        scores, order = np.empty(data.n_frames), np.argsort(data.states, kind="stable")
+        for a, b, some, cells in self._chunks(by_state(data)):
+            scores[order[a:b]] = some.scores(a, b)[cells]
+        return scores
+
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        return self.with_emission(self.emission.update(statistics, constraints))
+
+
+def by_state(data: Sequences) -> Sequences:
+    """Make the frames the rows of a table, sorted by their states."""
+    assert data.states is not None
+    in_order = (data.states[1:] >= data.states[:-1]).all()
+    order: Any = slice(None) if in_order else np.argsort(data.states, kind="stable")
+    rows = Sequences.from_rows(data.frames[order], data.has_missing)
+    return replace(rows, weights=data.frame_weights[order], states=data.states[order])
 
 
 @dataclass(frozen=True, eq=False)
 class EmbeddedModel(Trainable):
-    """Tied states, and a graph for each utterance. `Sequences.states` tells which.
+    """Tied states and probabilities, for `Utterances`.
 
-    Attributes
-    ----------
-    library : Library
-        Scored as if every choice were even.
-    transcripts : list of ndarray
-    chances : ndarray of shape (n_choices, 2)
-        Of staying and leaving, for each state of each unit. The last row is of taking
-        silence and leaving it out.
-    outcomes : ndarray of shape (n_edges,)
-        Each edge's flat index into `chances`, or -1.
+    `tying`, `chances` and `groups` are as in `Transcripts`. `imagined` counts are added
+    to each outcome's, and one that is infinite holds its probability as it is. Nothing
+    is pruned until the model has been updated `n_exact` times.
     """
 
     emission: Mixture
-    library: Library
-    transcripts: list[Array]
+    tying: Array
     chances: Array
-    outcomes: Array
+    groups: Array
+    imagined: Array
+    n_exact: int = 0
 
     @property
     def width(self) -> int:
-        return self.emission.width + 2 * len(self.emission.weights)
+        return _WIDTH
 
     @cached_property
-    def _scored(self) -> Library:
-        changes = np.append(np.log(2 * self.chances), 0.0)[self.outcomes]
-        return replace(self.library, scores=self.library.scores + changes)
+    def logs(self) -> Array:
+        return safe_log(self.chances)
 
-    def with_emission(self, emission: Mixture) -> EmbeddedModel:
+    def with_emission(self, emission: Mixture) -> Self:
         return replace(self, emission=emission)
 
-    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
-        assert pooled and block.states is not None
-        emission, library = self.emission, self._scored
-        # The Gaussians' scores for a long utterance are not kept, but computed again.
-        windows = list(block.windows(emission.width))
-        if len(windows) == 1:
-            scores, memo = emission.score(block)
-            table = np.ascontiguousarray(scores.T)
-        else:
-            table, memo = state_table(emission, block), None
-        posteriors, counts = np.zeros_like(table), np.zeros(len(self.outcomes))
-        total = 0.0
-        for a, b, weight in zip(block.offsets, block.offsets[1:], block.weights):
-            nodes = library.nodes(self.transcripts[block.states[a]])
-            own = np.zeros_like(counts)
-            total += weight * library.smooth(table[a:b], nodes, posteriors[a:b], own)
-            posteriors[a:b] *= weight
-            counts += weight * own
-        cuts = np.cumsum([window.n_frames for window in windows])
-        statistics = sum_statistics(
-            emission.statistics(
-                window, part.T.copy(), memo or emission.score(window)[1], True
-            )
-            for window, part in zip(windows, np.split(posteriors, cuts))
+    def _sweep(self, utterance: Any, best: bool) -> tuple[Sweep, SomeStates]:
+        graph, states = utterance.graph.trellis(self.tying, self.logs)
+        some = SomeStates(self.emission, states, utterance)
+        shape = utterance.n_frames, some.emission.width
+        beam = np.inf if self.n_exact > 0 else TRAINING_BEAM
+        sweep = Sweep(
+            graph, some.scores, *shape, best=best, beam=beam, band=WIDEST_BAND
         )
-        choices = np.bincount(self.outcomes + 1, counts, self.chances.size + 1)[1:]
-        return statistics | {
-            "choices": choices.reshape(1, -1, 2),
-            "log_likelihood": np.array([total]),
-        }
+        return sweep, some
 
-    def update(self, statistics: Statistics, constraints: Constraints) -> EmbeddedModel:
-        chances = reestimate(statistics["choices"][0], self.chances)
+    def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
+        assert pooled
+        totals = {
+            "log_likelihood": np.zeros(1),
+            "choices": np.zeros((1, len(self.chances))),
+        }
+        utterance: Any
+        for utterance in utterances_of(block):
+            (sweep, some), weight = self._sweep(utterance, False), utterance.weights[0]
+            counts = np.zeros(len(sweep.graph.targets))
+            for a, b, posteriors in sweep.posteriors(counts):
+                posteriors *= weight
+                some.add_statistics(totals, a, b, posteriors)
+            if sweep.total == -np.inf:
+                raise ValueError(
+                    f"No path through a transcript has its {utterance.n_frames} frames."
+                )
+            totals["log_likelihood"] += weight * sweep.total
+            for outcomes in utterance.graph.outcomes:
+                np.add.at(totals["choices"][0], outcomes, weight * counts)
+        return totals
+
+    def best_places(self, utterance: Any) -> Array:
+        """Return each frame's place on the best path, or -1 if there is none."""
+        return utterance.graph.places[self._sweep(utterance, True)[0].path()[0]]
+
+    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+        free = np.isfinite(self.imagined)
+        counts = statistics["choices"][0] + np.where(free, self.imagined, 0.0)
+        chances = self._shares(counts * free)
+        chances = np.where(
+            self.imagined == 0, np.maximum(chances, _LEAST_CHANCE), chances
+        )
         return replace(
             self,
             emission=self.emission.update(statistics, constraints),
-            chances=np.clip(chances, _LEAST_CHANCE, 1 - _LEAST_CHANCE),
+            chances=self._shares(chances * (self.chances > 0)),
+            n_exact=self.n_exact - 1,
         )
 
-    def revive(
-        self, statistics: Statistics, constraints: Constraints
-    ) -> EmbeddedModel | None:
-        emission = self.emission.revive(statistics, constraints)
-        return None if emission is None else self.with_emission(emission)
+    def _shares(self, counts: Array) -> Array:
+        totals = np.bincount(self.groups, counts)[self.groups]
+        return np.divide(counts, totals, out=self.chances.copy(), where=totals > 0)
+
+    def log_prior(self, constraints: Constraints) -> float:
+        used = np.isfinite(self.imagined) & (self.imagined > 0)
+        return float(self.imagined[used] @ self.logs[used])

@@ -1,4 +1,4 @@
-"""Pooling the states of given HMMs into one bank."""
+"""From HMMs of units to one bank of tied states, and back."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data import Array, check_real
 from .._emissions import Mixture
 from ..sequence import GMMHMM, GaussianHMM
+from ._units import Context, Units
 
 
 def pool_states(
@@ -69,3 +70,63 @@ def _mixture(model: Any) -> Mixture:
     if isinstance(emission, Mixture):
         return emission
     return Mixture(np.ones((model.n_states, 1)), emission)
+
+
+def split_states(
+    units: Units, emission: Mixture
+) -> tuple[dict[str, GMMHMM], dict[Any, dict[tuple[str, ...], float]]]:
+    """Return an HMM for each unit in each context, and a lexicon of their names."""
+    if units.crosses_words:
+        raise ValueError(
+            "These states depend on the neighbouring words, so no lexicon can name "
+            "them. Fit with cross_word=False."
+        )
+    gaussians, n_mix = emission.components, emission.weights.shape[1]
+    diagonal = gaussians.covariance.moments == "diag"
+    spreads = gaussians.moments()[1] if diagonal else gaussians.covariance.dense()
+    contexts: dict[str, Context] = {}
+
+    def name_of(context: Context) -> str:
+        unit, left, right = context[:3]
+        if min(units.states[unit]) >= 0:
+            left = right = None
+        name = (
+            f"{left}-" * (left is not None)
+            + f"{unit}"
+            + f"+{right}" * (right is not None)
+        )
+        if contexts.setdefault(name, own := Context(unit, left, right)) != own:
+            raise ValueError(f"Two units would both be named {name!r}.")
+        return name
+
+    lexicon = {
+        word: {
+            tuple(
+                map(name_of, map(Context, chain, (None, *chain), (*chain[1:], None)))
+            ): p
+            for chain, p in variants.items()
+        }
+        for word, variants in units.lexicon.items()
+    }
+    for noise in (*units.fillers, *[units.silence] * (units.silence is not None)):
+        name_of(Context(noise))
+    models = {}
+    for name, context in contexts.items():
+        states, matrix = (
+            np.array(units.states_of(context)),
+            units.transitions[context.unit],
+        )
+        rows = states[:, None] * n_mix + np.arange(n_mix)
+        model = models[name] = GMMHMM.from_params(
+            startprob=matrix[0, 1:-1] / (1 - matrix[0, -1]),
+            transmat=matrix[1:-1, 1:-1],
+            endprob=matrix[1:-1, -1],
+            weights=emission.weights[states],
+            means=gaussians.means[rows],
+            covariances=spreads[rows % len(spreads)],
+            covariance_type="diag" if diagonal else "full",
+        )
+        model.skipprob_ = float(matrix[0, -1])
+        macros = [f"state_{state}" for state in states]
+        model.htk_ = {"states": macros, "transitions": f"T_{context.unit}"}
+    return models, lexicon

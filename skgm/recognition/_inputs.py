@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, check_choice, check_integer
+from .._data import check_choice, check_integer, gathered
 from .._training import warn
 from ..language._edit import token_lists
 from ..language._pronunciation import variants_of
@@ -32,7 +32,7 @@ def check_transcripts(y: Any, n_sequences: int) -> Transcripts:
         raise ValueError(
             "Recognizer requires y to be passed, but the target y is None."
         )
-    if hasattr(y, "__array__"):
+    if hasattr(y := gathered(y), "__array__"):
         y = np.asarray(y).tolist()
     if isinstance(y, list | tuple):
         y = [[item] if isinstance(item, Real) else item for item in y]
@@ -73,9 +73,16 @@ def words_of(transcripts: Iterable[Iterable[Any]]) -> list[Any]:
     return sorted(words, key=lambda word: (isinstance(word, str), word))
 
 
-def encode(transcripts: Transcripts, words: Iterable[Any]) -> list[Array]:
-    numbers = {word: number for number, word in enumerate(words)}
-    return [np.array([numbers[w] for w in each], np.int64) for each in transcripts]
+def without(transcripts: Transcripts, fillers: Collection[Any]) -> Transcripts:
+    return [tuple(w for w in words if w not in fillers) for words in transcripts]
+
+
+def check_fillers(fillers: Any) -> list[Any]:
+    if fillers is None:
+        return []
+    if isinstance(fillers, str) or not isinstance(fillers, Iterable):
+        raise TypeError(f"fillers must be a list of words, not {fillers!r}.")
+    return words_of([fillers])
 
 
 def pronounce(lexicon: Any, words: Iterable[Any]) -> dict[Any, dict[Any, float]]:
@@ -137,16 +144,17 @@ def keep_trained(entries: dict[Any, Any], units: Collection[Any]) -> dict[Any, A
         warn(
             f"Pronunciations of {len(lacking)} word(s) need units that no training "
             f"utterance has, and will not be recognised: {listed(lacking)}.",
-            stacklevel=4,
+            stacklevel=5,
         )
     return kept
 
 
 def unit_sizes(
-    n_states: Any, entries: dict[Any, Any], silence: Any, are_words: bool
+    n_states: Any, entries: dict[Any, Any], noises: list[Any], are_words: bool
 ) -> dict[Any, int]:
     """Return the number of states of each unit that the entries use."""
     units = words_of(variant for variants in entries.values() for variant in variants)
+    units = [unit for unit in units if unit not in noises]
     sizes = dict.fromkeys(units, _WORD_STATES if are_words else _PHONE_STATES)
     if isinstance(n_states, Mapping):
         if lacking := [repr(unit) for unit in units if unit not in n_states]:
@@ -154,9 +162,8 @@ def unit_sizes(
         sizes = {unit: n_states[unit] for unit in units}
     elif n_states is not None:
         sizes = dict.fromkeys(units, n_states)
-    if silence is not None:
-        given = n_states if isinstance(n_states, Mapping) else {}
-        sizes[silence] = given.get(silence, _PHONE_STATES)
+    given = n_states if isinstance(n_states, Mapping) else {}
+    sizes |= {noise: given.get(noise, _PHONE_STATES) for noise in noises}
     for size in sizes.values():
         check_integer(size, "n_states", maximum=_MAX_STATES)
     return sizes

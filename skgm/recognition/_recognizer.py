@@ -4,55 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from types import MappingProxyType
+from typing import Any, Self, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, clone
-from sklearn.frozen import FrozenEstimator
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import (
-    AnyKeysMixin,
-    GaussianFamily,
-    SequenceInputMixin,
-    atomic,
-    warn_not_converged,
-)
-from .._data import (
-    Array,
-    Sequences,
-    check_choice,
-    check_flag,
-    check_integer,
-    check_real,
-    check_verbose,
-    check_weights,
-    ragged,
-)
-from .._emissions import Emission, covariance_structure
-from .._models import mix_up
-from .._training import Constraints, Fit, parallel_map, run_em, threads, warn
+from .._base import AnyKeysMixin, GaussianFamily, SequenceInputMixin
+from .._data import Array, check_real, check_weights, gathered, ragged
+from .._emissions import Mixture
+from .._training import warn
 from ..language._edit import align
 from ..language._pronunciation_lexicon import ShortReprMixin
 from . import _inputs as inputs
-from ._alignment import align_one
+from ._alignment import GARBAGE, Aligner, with_garbage
 from ._changes import ChangesMixin
 from ._decoding import DecodingMixin, check_search
-from ._embedded import state_table
-from ._given import pool_states
-from ._stages import MOST_GAUSSIANS, Plan, affordable_gaussians, restructure
-from ._transcripts import Library, too_short
+from ._embedded import KnownStates, for_each, with_graphs
+from ._fitting import FittingMixin
+from ._given import pool_states, split_states
 from ._units import Units
-from ._word_models import WordModels
-from ._word_network import WordNetwork
 
 
 class Recognizer(
     AnyKeysMixin,
     ShortReprMixin,
     ChangesMixin,
+    FittingMixin,
     DecodingMixin,
     SequenceInputMixin,
     GaussianFamily,
@@ -79,9 +60,17 @@ class Recognizer(
         "auto" takes all of a lexicon of up to 5,000 words, and none of a larger one.
     silence : bool, default=True
         Whether a unit "sil" may come before, between and after the words.
-    triphones : bool, default=False
-        Whether a state depends on its phone's neighbours within the word. A decision
-        tree ties the contexts, and gives states to unseen ones.
+    fillers : list of words, default=None
+        Marks of noises in the transcripts, such as "[cough]". Each is a unit that may
+        come in any pause. The language model, `predict` and `score` leave them out.
+    pronunciation_prior : float or None, default=5.0
+        The lexicon's probabilities count as this many uses of a word, beside those in
+        training. None keeps them as they are.
+    triphones : bool or "auto", default="auto"
+        Whether a state depends on its phone's neighbours. A decision tree ties the
+        contexts, and gives states to unseen ones. "auto" is True given a lexicon.
+    cross_word : bool, default=False
+        Whether the trees may also ask about the phones of the neighbouring words.
     questions : list or dict of sets of phones, default=None
         What the trees may ask of a neighbour, besides whether it is the word's edge.
         None finds the sets by clustering the phones.
@@ -107,6 +96,14 @@ class Recognizer(
         dropped. None keeps all, as does a task of up to 2,000 HMM states. The beam
         narrows while a frame has more live states than both 2,000 and 20 times `beam`.
         If no path reaches the end, the search runs again with a wider one.
+    criterion : {"ml", "mmi"} or MMI, default="ml"
+        "mmi" goes on to train the Gaussians against all strings of the training words.
+        Its "auto" acoustic scale is 1 / `lm_scale`.
+    init : Recognizer, default=None
+        Its alignments replace the flat start. If it is not fitted, a clone is fitted
+        first; in a `FrozenEstimator` it stays fitted under `clone`.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the last fit, with the same states and Gaussians.
     max_iter : int, default=100
         The most EM iterations in each stage.
     tol : float, default=1e-3
@@ -125,16 +122,19 @@ class Recognizer(
     states_ : dict of ndarray of shape (n_states,)
         Each unit's tied states. A negative entry e stands for row -e - 1 of `tree_`.
     tree_ : ndarray of shape (n_splits, 4)
-        The neighbour (0 left, 1 right), an index into `questions_`, and the entries
-        for yes and for no.
+        The neighbour, an index into `questions_`, and the entries for yes and for no.
+        0 and 1 are left and right within the word, and 2 and 3 in any word.
     questions_ : tuple of tuples of phones
-        None is the word's edge.
+        None is the word's edge or, across words, a pause.
     weights_, means_, covariances_ : ndarray
-        As in `GMMHMM`, with one row for each tied state.
+        As in `GMMHMM`, with one row for each tied state. A state with few frames
+        leaves some weights at 0.
     silence_ : str or None
         The unit of optional silence.
     silence_prob_ : float
         The probability of silence where it may come.
+    fillers_ : dict
+        For each filler, the share of pauses that hold it.
     language_model_ : language model, WordNetwork or None
     changed_ : tuple of str
         What has been set since `fit`, and so overrides `lexicon_` or `language_model_`.
@@ -144,6 +144,8 @@ class Recognizer(
         The indices of utterances too short for their transcripts. `fit` warns of them.
     history_ : ndarray of shape (n_iter_,)
         The total log likelihood as each iteration of the last stage began.
+    mmi_history_ : ndarray
+        With MMI, its objective a frame at the start and after each step.
     n_iter_ : int
     converged_ : bool
     n_features_in_ : int
@@ -163,6 +165,12 @@ class Recognizer(
     ['down', 'up', 'up']
     """
 
+    # What models that were stored before these existed go by.
+    cross_word = warm_start = False
+    fillers = init = pronunciation_prior = None
+    criterion: Any = "ml"
+    fillers_: Mapping[Any, float] = MappingProxyType({})
+
     def __init__(
         self,
         n_states: int | Mapping[Any, int] | None = None,
@@ -171,7 +179,10 @@ class Recognizer(
         lexicon: Any = None,
         vocabulary: Any = "auto",
         silence: bool = True,
-        triphones: bool = False,
+        fillers: Any = None,
+        pronunciation_prior: float | None = 5.0,
+        triphones: bool | str = "auto",
+        cross_word: bool = False,
         questions: Any = None,
         max_tied_states: int | None = None,
         min_occupancy: float = 100,
@@ -181,8 +192,11 @@ class Recognizer(
         lm_scale: float = 10.0,
         insertion_penalty: float = 20.0,
         beam: float | None = 300.0,
+        criterion: Any = "ml",
+        init: Any = None,
+        warm_start: bool = False,
         max_iter: int = 100,
-        tol: float = 1e-3,
+        tol: float = 0.05,
         verbose: int = 0,
     ) -> None:
         self.n_states = n_states
@@ -190,7 +204,10 @@ class Recognizer(
         self.lexicon = lexicon
         self.vocabulary = vocabulary
         self.silence = silence
+        self.fillers = fillers
+        self.pronunciation_prior = pronunciation_prior
         self.triphones = triphones
+        self.cross_word = cross_word
         self.questions = questions
         self.max_tied_states = max_tied_states
         self.min_occupancy = min_occupancy
@@ -200,6 +217,9 @@ class Recognizer(
         self.lm_scale = lm_scale
         self.insertion_penalty = insertion_penalty
         self.beam = beam
+        self.criterion = criterion
+        self.init = init
+        self.warm_start = warm_start
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
@@ -269,158 +289,46 @@ class Recognizer(
         self.n_features_in_, self.language_model_ = n_features, self.language_model
         return self
 
-    @atomic
-    def fit(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> Self:
-        """Train by embedded Baum-Welch from a flat start.
-
-        Parameters
-        ----------
-        X : n_samples sequences
-            NaN marks a missing entry.
-        y : n_samples lists of words
-            A string in place of a list is split at white space. A number is one word.
-        sample_weight : array-like of shape (n_samples,), default=None
+    def to_hmms(self) -> tuple[dict[str, Any], dict[Any, Any]]:
+        """Give the units as HMMs, for `io.write_htk_models` or `from_hmms`.
 
         Returns
         -------
-        self
+        models : dict of str to GMMHMM
+            One for each unit. A unit whose states depend on its neighbours has one for
+            each context in the lexicon, named like "a-b+c".
+        lexicon : dict
+            `lexicon_`, spelled with those names.
         """
-        self._check_parameters()
-        data = self._pack(X, reset=True)
-        transcripts = inputs.check_transcripts(y, len(data))
-        weights = check_weights(sample_weight, len(data))
-        if self.lexicon is not None:
-            inputs.check_known(
-                transcripts, inputs.listed_words(self.lexicon), "the lexicon"
-            )
-        self.language_model_ = self._fit_language(transcripts, weights)
-        plan, codes = self._plan(transcripts)
-        short = too_short(plan.library, codes, data.lengths)
-        self.skipped_ = np.array([i for i in short if weights[i] > 0], int)
-        used = weights > 0
-        used[self.skipped_] = False
-        if len(self.skipped_):
-            message = (
-                f"{len(self.skipped_)} of {len(data)} utterances are too short for "
-                f"their transcripts: {inputs.listed(short[i] for i in self.skipped_)}."
-            )
-            if not used.any():
-                raise ValueError(f"{message} Lower n_states.")
-            warn(f"{message} They are skipped; see skipped_.", stacklevel=3)
-        spoken = inputs.words_of(t for t, w in zip(transcripts, weights) if w > 0)
-        if isinstance(self.language_model_, WordNetwork):
-            known = inputs.listed_words(self.lexicon)
-            spoken += [word for word in self.language_model_.words if word in known]
-        words = inputs.choose_vocabulary(self.vocabulary, self.lexicon, spoken)
-        plan, codes = self._plan([transcripts[i] for i in np.flatnonzero(used)])
-        entries = inputs.keep_trained(inputs.pronounce(self.lexicon, words), plan.own)
-        if self.language_model_ is not None:
-            # Words that do not match are reported now, and not after the training.
-            self.language_model_._automaton(ragged(list(entries)))
-        data = replace(data, weights=weights).take(used)
-        data = replace(data, states=np.repeat(np.arange(len(data)), data.lengths))
-        fit, units = self._train(plan, codes, data)
-        self._adopt(replace(units, lexicon=entries), fit.model.emission.arrays())
-        assert fit.statistics is not None
-        counts = fit.statistics["counts"].reshape(self.weights_.shape)
-        self.state_occupancy_ = counts.sum(axis=1)
-        self.history_, self.n_iter_ = np.array(fit.history), len(fit.history)
-        self.converged_ = fit.converged
-        if self.tol > 0 and not fit.converged:
-            warn_not_converged(self, "frame", 3)
-        return self
-
-    def _check_parameters(self) -> None:
-        check_search(self)
-        check_flag(self.silence, "silence")
-        check_verbose(self.verbose)
-        inputs.check_questions(self.questions)
-        covariance_structure(self.covariance_type)
-        if isinstance(self.n_mix, str):
-            check_choice(self.n_mix, "n_mix", ("auto",))
-        else:
-            check_integer(self.n_mix, "n_mix")
-        check_integer(self.max_iter, "max_iter")
-        for name in ("tol", "min_occupancy", "variance_floor"):
-            check_real(getattr(self, name), name)
-        if self.max_tied_states is not None:
-            check_integer(self.max_tied_states, "max_tied_states")
-        if check_flag(self.triphones, "triphones") and self.lexicon is None:
-            raise ValueError("triphones=True needs a lexicon.")
-
-    def _fit_language(self, transcripts: inputs.Transcripts, weights: Array) -> Any:
-        model = self.language_model
-        if isinstance(model, FrozenEstimator):
-            return model.estimator
-        if not hasattr(model, "fit"):
-            return model
-        return clone(model).fit(list(map(list, transcripts)), sample_weight=weights)
-
-    def _plan(self, transcripts: inputs.Transcripts) -> tuple[Plan, list[Array]]:
-        if not (words := inputs.words_of(transcripts)):
-            raise ValueError("The transcripts that can be used have no word.")
-        entries = inputs.pronounce(self.lexicon, words)
-        whole, silence = self.lexicon is None, "sil" if self.silence else None
-        sizes = inputs.unit_sizes(self.n_states, entries, silence, whole)
-        plan = Plan(entries, sizes, silence, ragged(words))
-        return plan, inputs.encode(transcripts, words)
-
-    @threads()
-    def _train(
-        self, plan: Plan, codes: list[Array], data: Sequences
-    ) -> tuple[Fit[Any], Units]:
-        def train(model: Any, stage: str) -> Fit[Any]:
-            bar = stage if self.verbose else None
-            limits = {"max_iter": self.max_iter, "tol": self.tol}
-            return run_em(model, data, constraints, progress=bar, **limits)  # type: ignore[arg-type]
-
-        n_mix = MOST_GAUSSIANS if isinstance(self.n_mix, str) else self.n_mix
-        # The summary's sample is sized by the number of Gaussians.
-        self.weights_ = np.empty((plan.n_roots, n_mix))
-        constraints = self._constraints(
-            data, Constraints(one_frame=min(data.weights.min(), 1.0))
-        )
-        fit, units = (
-            train(plan.flat_start(codes, constraints), "flat start"),
-            plan.units,
-        )
-        model: Any = fit.model
-        if self.triphones:
-            questions = inputs.check_questions(self.questions)
-            limits = self.min_occupancy, self.max_tied_states
-            model, units = plan.tie(model, data, constraints, questions, *limits)
-        model = restructure(model, self.covariance_type)
-        if self.n_mix == "auto":
-            n_frames = data.weights @ data.lengths / constraints.one_frame
-            n_mix = affordable_gaussians(
-                model, n_frames, self.covariance_type == "full"
-            )
-        if self.triphones or n_mix > 1 or self.covariance_type != "diag":
-            fit = train(mix_up(model, n_mix, data, constraints), "last stage")
-        return fit, plan.with_chances(units, fit.model.chances)
+        return split_states(self._units(), self._emission())
 
     def _adopt(self, units: Units, arrays: Mapping[str, Array]) -> None:
         self.__dict__.pop("changed_", None)
-        self.weights_ = arrays["weights"]
-        for name, value in (vars(units) | dict(arrays)).items():
-            setattr(self, f"{name}_", value)
+        parts = {name: getattr(units, name) for name in Units.__match_args__}
+        self._set_arrays(parts | dict(arrays))
 
     def _units(self) -> Units:
         check_is_fitted(self)
         units = Units(*(getattr(self, f"{name}_") for name in Units.__match_args__))
         return replace(units, lexicon=self._current_lexicon())
 
+    def _fillers(self) -> list[Any]:
+        return inputs.check_fillers(self.fillers)
+
     def _gaussian_shape(self) -> tuple[int, ...]:
         return np.shape(self.weights_)
 
-    def _emission(self) -> Emission:
+    def _emission(self) -> Mixture:
         check_is_fitted(self)
-        names = self._emission_names()
-        return self._build_emission({name: getattr(self, f"{name}_") for name in names})
+        arrays = {name: getattr(self, f"{name}_") for name in self._emission_names()}
+        return cast(Mixture, self._build_emission(arrays))
 
-    def _word_models(self) -> WordModels:
-        units = self._units()
-        return units.graphs(ragged(list(units.lexicon)))
+    def _model(self) -> KnownStates:
+        return KnownStates(self._emission())
+
+    def _set_arrays(self, arrays: Mapping[str, Array]) -> None:
+        for name, value in arrays.items():
+            setattr(self, f"{name}_", value)
 
     def align(self, X: Any, y: Any) -> Array:
         """Find when each word, phone and state of the transcripts was spoken.
@@ -429,41 +337,38 @@ class Recognizer(
         ----------
         X : n_samples sequences
         y : n_samples lists of words
-            Words of `lexicon_`. An utterance too short for them is an error.
+            A word that the lexicon lacks, or a phone that training never saw, is
+            matched by a broad model of all speech. A warning names such words.
 
         Returns
         -------
         object ndarray of shape (n_samples,)
-            An `Alignment` for each utterance.
+            An `Alignment` for each utterance. One that its transcript cannot fit gets
+            empty lists and a score of -inf, and a warning names it.
         """
-        units, emission = self._units(), self._emission()
+        trained, emission = self._units(), self._emission()
         data = self._pack(X, reset=False)
         transcripts = inputs.check_transcripts(y, len(data))
-        inputs.check_known(transcripts, units.lexicon, "the vocabulary, lexicon_")
-        words = ragged(inputs.words_of(transcripts) or list(units.lexicon)[:1])
-        library, places = Library.of(units.graphs(words)), units.places(words)
-        codes = inputs.encode(transcripts, words)
-        if short := too_short(library, codes, data.lengths):
-            raise ValueError(
-                f"{len(short)} of {len(data)} utterances are too short for their "
-                f"transcripts: {inputs.listed(short.values())}."
+        words = inputs.words_of(transcripts)
+        units = with_garbage(trained, self.lexicon, words, len(emission.weights))
+        if unknown := [repr(w) for w in words if (GARBAGE,) in units.lexicon[w]]:
+            warn(
+                f"{len(unknown)} word(s) are not in the lexicon, and are aligned as "
+                f"{GARBAGE!r}: {inputs.listed(unknown)}.",
+                stacklevel=2,
             )
-
-        def run(block: Sequences) -> list[Any]:
-            assert block.states is not None
-            tables = block.split(state_table(emission, block))
-            return [
-                align_one(library, places, words, codes[index], table)
-                for index, table in zip(block.states[block.offsets[:-1]], tables)
-            ]
-
-        data = replace(data, states=np.repeat(np.arange(len(data)), data.lengths))
-        blocks = parallel_map(run, data.blocks(emission.width))
-        found = [alignment for block in blocks for alignment in block]
-        if failed := [index for index, each in enumerate(found) if each is None]:
-            raise ValueError(
-                "No path through the transcript has the length of utterance "
-                f"{inputs.listed(failed)}."
+        aligner = Aligner(units, emission, transcripts)
+        found = for_each(aligner, with_graphs(data, aligner.plan.graphs))
+        failed = [
+            f"{index} ({data.lengths[index]} frames, needs {graph.least_frames})"
+            for index, (graph, each) in enumerate(zip(aligner.plan.graphs, found))
+            if each.score == -np.inf
+        ]
+        if failed:
+            warn(
+                f"{len(failed)} of {len(data)} utterances do not fit their "
+                f"transcripts, and get empty alignments: {inputs.listed(failed)}.",
+                stacklevel=2,
             )
         return ragged(found)
 
@@ -481,9 +386,10 @@ class Recognizer(
         float
             At most 1. Insertions can take it below 0.
         """
-        guesses = self.predict(X)
+        guesses = gathered(self.predict(X))
         truths = inputs.check_transcripts(y, len(guesses))
-        weights = check_weights(sample_weight, len(truths))
+        truths = inputs.without(truths, self._fillers())
+        weights = check_weights(gathered(sample_weight), len(truths))
         if not (n_words := weights @ list(map(len, truths))):
             raise ValueError("y has no word.")
         errors = [

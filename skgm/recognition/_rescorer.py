@@ -25,7 +25,7 @@ from .._training import quiet
 from ..kernels import AugmentedClassifier
 from ._confusion import ConfusionNetwork
 from ._decoding import check_beam
-from ._inputs import check_transcripts
+from ._inputs import check_transcripts, without
 from ._pairs import (
     Pair,
     Segment,
@@ -202,6 +202,7 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
         self.recognizer_ = clone(self.recognizer).fit(utterances, transcripts)
         if isinstance(self.recognizer_.language_model_, WordNetwork):
             splits = _train_every_word(splits, transcripts)
+        said = without(list(transcripts), self._fillers())
         lattices: list[Any] = []
         for train, test in splits:
             # The fit above has warned of the same things, by the caller's indices.
@@ -212,14 +213,14 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
                 lattices.extend(self._lattices(trial, utterances[test]))
         rows = [(row, fold) for fold, (_, test) in enumerate(splits) for row in test]
         self.acoustic_scale_ = (
-            best_scale(lattices, [transcripts[row] for row, _ in rows])
+            best_scale(lattices, [said[row] for row, _ in rows])
             if self.acoustic_scale == "cv"
             else float(self.acoustic_scale)
         )
         segments = []
         for lattice, (row, fold) in zip(lattices, rows):
             network = ConfusionNetwork.from_lattice(lattice, self.acoustic_scale_)
-            segments += segments_of(network, utterances[row], transcripts[row], fold)
+            segments += segments_of(network, utterances[row], said[row], fold)
         return segments
 
     def _lattices(self, recognizer: Any, utterances: Array) -> Array:
@@ -315,6 +316,9 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
                 for place, choice in zip(places, choices):
                     words[place] = pair[choice]
         return words
+
+    def _fillers(self) -> list[Any]:
+        return self.recognizer_._fillers()
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute word accuracy, which is 1 less the word error rate.

@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from .._data import Array, ragged
 from .._jit import beam as kernels
-from .._jit.beam import NO_WORD, Network
-from .._jit.beam_lattice import ARC, trace_lattice
+from .._jit.beam import EDGE, JOINT, NO_WORD, TOKEN, Language, Tree
+from .._jit.beam_lattice import ARC, Reversed, trace_lattice
 from ..language._automaton import Automaton
 from ._lattice import Lattice
+from ._units import runs
 from ._word_models import WordModels
 
 _WIDENINGS = (1, 2, 4, 16, 64, np.inf)
 _MAX_ARCS = 4**11
 # Up to this many nodes in all, pruning could cost words and would save little time.
 _EXACT_NODES = 2000
-_TOKENS_PER_BEAM = 20
+_TOKENS_PER_BEAM = 10
+# A word's start has its language score still to pay, so it must be nearer the best.
+_START_SHARE = 0.7
 
 
 def free_loop(n_words: int) -> Automaton:
@@ -50,50 +54,52 @@ def _scaled(scores: Array, scale: float) -> Array:
     return result
 
 
-def _network(
+def _language(
     automaton: Automaton, models: WordModels, scale: float, penalty: float
-) -> Network:
-    n_words, n_states = len(models.words), len(automaton.final_scores)
-    silence = NO_WORD if models.silence_scores is None else n_words
-    skip, take = models.silence_scores or (0.0, -np.inf)
-    pairs, copies = np.unique(
-        _integers(automaton.arc_targets) * n_words + automaton.arc_words,
-        return_inverse=True,
-    )
-    entries = np.flatnonzero(models.entry_scores > -np.inf)
-    entry_offsets = len(models.edge_targets) + np.searchsorted(entries, models.offsets)
-    return Network(
-        start=int(automaton.start),
-        arc_offsets=_integers(automaton.offsets),
-        arc_words=_integers(automaton.arc_words),
-        arc_copies=_integers(n_states + copies),
-        arc_scores=_reals(automaton.arc_scores),
-        arc_weights=_scaled(automaton.arc_scores, scale) - penalty,
-        backoff_targets=_integers(automaton.backoff_targets),
-        backoff_scores=_reals(automaton.backoff_scores),
-        backoff_weights=_scaled(automaton.backoff_scores, scale),
-        final_weights=_scaled(automaton.final_scores, scale),
-        copy_words=_integers(np.append(np.full(n_states, silence), pairs % n_words)),
-        copy_targets=_integers(np.append(np.arange(n_states), pairs // n_words)),
-        node_offsets=_integers(models.offsets),
-        states=_integers(models.states),
-        entry_offsets=_integers(entry_offsets),
-        exit_scores=_reals(models.exit_scores),
-        edge_offsets=_integers(models.edge_offsets),
-        edge_targets=_integers(np.append(models.edge_targets, entries)),
-        edge_scores=_reals(np.append(models.edge_scores, models.entry_scores[entries])),
-        branching=int(
-            max(np.diff(models.edge_offsets).max(), np.diff(entry_offsets).max())
-        ),
-        silence=silence,
-        skip_score=float(skip),
-        take_score=float(take),
+) -> Language:
+    weights = _scaled(automaton.arc_scores, scale) - penalty
+    # An arc is listed once for each pronunciation of its word.
+    n_leaves = np.bincount(models.leaves, minlength=len(models.words))
+    arcs, turns = runs(n_leaves[automaton.arc_words])
+    firsts = (np.cumsum(n_leaves) - n_leaves)[automaton.arc_words[arcs]]
+    leaves = np.argsort(models.leaves)[firsts + turns]
+    states = runs(np.diff(automaton.offsets))[0][arcs]
+    order = np.argsort(states * len(models.leaves) + leaves)
+    return Language(
+        *map(_integers, automaton[1:4]),
+        _reals(automaton.arc_scores),
+        weights,
+        _integers(automaton.backoff_targets),
+        _reals(automaton.backoff_scores),
+        _scaled(automaton.backoff_scores, scale),
+        _integers(np.searchsorted(arcs, automaton.offsets)),
+        np.array(leaves[order], np.int32),
+        weights[arcs[order]],
+        _integers(models.spans),
     )
 
 
-def _backtrace(joints: Array, totals: Array) -> list[int]:
-    """Return the joints of the best path, in order."""
-    path, origins = [int(totals.argmax())], joints["origin"]
+def _tree(models: WordModels) -> Tree:
+    edges = np.empty(len(models.targets), EDGE)
+    edges["target"], edges["score"] = models.targets, models.scores
+    edges["row"] = models.states[models.targets]
+    edges["span"] = models.node_spans[models.targets]
+    return Tree(
+        np.array(models.offsets, np.int32),
+        edges,
+        np.array(models.exit_offsets, np.int32),
+        _integers(models.exit_words),
+        _integers(models.exit_junctions),
+        _reals(models.exit_scores),
+        np.array(models.pausable, bool),
+        NO_WORD if models.skip_score is None else len(models.words),
+        models.skip_score or 0.0,
+    )
+
+
+def _backtrace(joints: Array, last: int) -> list[int]:
+    """Return the joints of the path that ends at `last`, in order."""
+    path, origins = [last], joints["origin"]
     while origins[path[-1]] >= 0:
         path.append(int(origins[path[-1]]))
     return path[::-1]
@@ -113,28 +119,67 @@ class Search:
         insertion_penalty: float = 0.0,
         beam: float = np.inf,
     ) -> None:
-        self.net = _network(automaton, models, lm_scale, insertion_penalty)
+        self.models, self.tree = models, _tree(models)
+        self.language = _language(automaton, models, lm_scale, insertion_penalty)
         self.words = np.asarray(models.words).tolist()
-        self.final_scores = automaton.final_scores
+        self.first_state, self.final_scores = automaton.start, automaton.final_scores
+        self.final_weights = _scaled(automaton.final_scores, lm_scale)
         self.lm_scale, self.insertion_penalty = lm_scale, insertion_penalty
         # A word pays on entry, so a penalty wider than the beam would bar all words.
         self.beam = float(beam) + abs(insertion_penalty)
-        copied = self.net.copy_words[self.net.copy_words != NO_WORD]
-        if np.diff(models.offsets)[copied].sum() <= _EXACT_NODES:
+        if len(models.states) * len(self.final_scores) <= _EXACT_NODES:
             self.beam = np.inf
+
+    def begin(self) -> tuple[Array, Array]:
+        """Return the tokens and joints that come before any frame."""
+        joints = np.zeros(3, JOINT)
+        joints["state"], joints["word"], joints["endings"] = self.first_state, -1, -1
+        joints["origin"], joints["open"] = [-1, 0, -1], [False, True, False]
+        joints["score"] = 0.0, self.tree.skip_score, -np.inf
+        if self.tree.silence == NO_WORD:
+            joints = joints[1:]
+            joints["origin"] = -1
+        return np.empty(0, TOKEN), joints
+
+    def advance(
+        self,
+        rows: Array,
+        tokens: Array,
+        joints: Array,
+        beam: float,
+        widest: float,
+        keep_endings: bool = False,
+    ) -> tuple[Array, Array, Array, Array, float]:
+        """Search on through scores of shape (n_frames, n_tied_states)."""
+        max_tokens = max(_TOKENS_PER_BEAM * widest, float(_EXACT_NODES))
+        limits = beam, widest, max_tokens, _START_SHARE
+        return kernels.search(
+            self.language, self.tree, rows, tokens, joints, *limits, keep_endings
+        )
+
+    def finals(self, joints: Array) -> Array:
+        """Return each joint's price of ending the utterance."""
+        last = np.flatnonzero(joints["frame"] == joints["frame"][-1])[:-1]
+        last = last[
+            (joints["open"][last] > 0) & self.tree.pausable[joints["junction"][last]]
+        ]
+        finals = np.full(len(joints), -np.inf)
+        finals[last] = self.final_weights[joints["state"][last]]
+        return finals
+
+    def words_to(self, joints: Array, last: int) -> list[Any]:
+        """Return the words on the best path to a joint."""
+        codes = joints["word"][_backtrace(joints, last)].tolist()
+        return [self.words[code] for code in codes if 0 <= code < len(self.words)]
 
     def _forward(self, rows: Array, keep_endings: bool) -> tuple[Array, ...] | None:
         """Widen the beam until a path ends. Add each joint's price of ending."""
         for beam in sorted({self.beam * factor for factor in _WIDENINGS}):
-            max_tokens = max(_TOKENS_PER_BEAM * beam, float(_EXACT_NODES))
-            joints, endings, peaks = kernels.search(
-                self.net, rows, beam, max_tokens, keep_endings
-            )
-            last = np.flatnonzero((joints["frame"] == len(rows)) & (joints["open"] > 0))
-            finals = np.full(len(joints), -np.inf)
-            finals[last] = self.net.final_weights[joints["state"][last]]
-            if finals.max() > -np.inf:
-                return joints, endings, peaks, finals
+            found = self.advance(rows, *self.begin(), beam, beam, keep_endings)
+            _, joints, endings, peaks, _ = found
+            finals = self.finals(joints)
+            if (joints["score"] + finals).max() > -np.inf:
+                return joints[:-1], endings, peaks, finals[:-1]
         return None
 
     def best(self, table: Array) -> tuple[float, list[Any]]:
@@ -144,9 +189,23 @@ class Search:
             return -np.inf, []
         joints, _, _, finals = found
         totals = joints["score"] + finals
-        codes = joints["word"][_backtrace(joints, totals)]
-        silent = NO_WORD, self.net.silence
-        return float(totals.max()), [self.words[c] for c in codes if c not in silent]
+        return float(totals.max()), self.words_to(joints, int(totals.argmax()))
+
+    @cached_property
+    def _reversed(self) -> Reversed:
+        models = self.models
+        edges, exits = np.argsort(models.targets), np.argsort(models.exit_words)
+        n_nodes, n_words = len(models.states), len(self.words) + 1
+        return Reversed(
+            _integers(models.states),
+            np.searchsorted(models.targets[edges], np.arange(n_nodes + 1)),
+            runs(np.diff(models.offsets))[0][edges],
+            _reals(models.scores[edges]),
+            np.searchsorted(models.exit_words[exits], np.arange(n_words + 1)),
+            runs(np.diff(models.exit_offsets))[0][exits],
+            _integers(models.exit_junctions[exits]),
+            _reals(models.exit_scores[exits]),
+        )
 
     def lattice(self, table: Array, beam: float) -> Lattice | None:
         """Return the paths within `beam` of the best, or None if there is no path."""
@@ -165,7 +224,9 @@ class Search:
                 )
             arcs, size = np.empty(size, ARC), 4 * size
             count = trace_lattice(
-                self.net,
+                self.language,
+                self.tree,
+                self._reversed,
                 rows,
                 joints,
                 endings,
@@ -178,7 +239,7 @@ class Search:
         arcs, last = arcs[:count][::-1], np.flatnonzero(totals > cutoff - slack)
         # Of arcs that tie, as homophones do, a lattice takes the last. So the search's
         # own path goes last.
-        path, ends = _backtrace(joints, totals), joints[arcs["target"]]
+        path, ends = _backtrace(joints, int(totals.argmax())), joints[arcs["target"]]
         own = (arcs["source"] == ends["origin"]) & (arcs["word"] == ends["word"])
         arcs = arcs[np.argsort(own & np.isin(arcs["target"], path), kind="stable")]
         sources = np.append(arcs["source"], last)

@@ -1,145 +1,243 @@
-"""The stages of training: a flat start, tying by context, and mixtures."""
+"""The stages of training: a start, tying by context, mixtures, and Baum-Welch."""
 
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences
+from .._data import Array, Parts, Sequences, ragged
 from .._emissions import Diagonal, Gaussians, Mixture, covariance_structure
-from .._training import Constraints, collect
-from ._embedded import EmbeddedModel
-from ._transcripts import Library
+from .._training import Constraints, Fit, collect, run_em
+from ._alignment import Alignment
+from ._embedded import (
+    TRAINING_BEAM,
+    EmbeddedModel,
+    KnownStates,
+    by_state,
+    derive,
+    for_each,
+    with_graphs,
+)
+from ._transcripts import Transcripts
+from ._trellis import WIDEST_BAND, Sweep
 from ._tying import find_questions, grow_trees
-from ._units import Lexicon, Place, Units, left_right
 
-MOST_GAUSSIANS = 4
+_MOST_GAUSSIANS = 32
 _FRAMES_PER_GAUSSIAN = 50
+_STEPS_BETWEEN_SPLITS = 4
+# Until the states differ, a frame's best path says nothing of the whole utterance's.
+_EXACT_STEPS = 3
+# The limit on an utterance's frames times its nodes, when nothing is pruned.
+MAX_CELLS = 2 * 10**9
+# What a frame costs where a path leaves a given alignment's state, or its unit.
+_OTHER_STATE, _OTHER_UNIT = 3.0, 10.0
 
 
-class Plan:
-    """Left-right units, and the graphs of the words that the transcripts use.
+class Trainer:
+    """One fit's data, with the units and the model as trained so far."""
 
-    `sizes` gives each unit's number of states. Transcripts are numbers into `words`.
-    """
+    model: EmbeddedModel
 
     def __init__(
-        self, lexicon: Lexicon, sizes: dict[Any, int], silence: Any, words: Array
+        self,
+        plan: Transcripts,
+        data: Sequences,
+        constraints: Constraints,
+        pronunciation_prior: float,
     ) -> None:
-        ends = np.cumsum(list(sizes.values()))
-        self.own = {u: np.arange(b - n, b) for (u, n), b in zip(sizes.items(), ends)}
-        self.n_roots = int(ends[-1])
-        even = {unit: left_right(np.full(size, 0.5)) for unit, size in sizes.items()}
-        self.units = Units(lexicon, even, self.own, silence)
-        self.words, self.library = words, Library.of(self.units.graphs(words))
-
-    def flat_start(
-        self, transcripts: list[Array], constraints: Constraints
-    ) -> EmbeddedModel:
-        """Give every state the mean and variance of all the frames."""
         assert constraints.summary is not None
-        library, rows = self.library, (self.n_roots, 1)
-        variances = np.maximum(
-            constraints.summary.std**2 * constraints.summary.varies, constraints.floor
+        self.plan, self.units, self.constraints = plan, plan.units, constraints
+        self.summary = constraints.summary
+        self.data = derive(data, with_graphs, data.deal(plan.graphs))
+        self.imagined = np.zeros(len(plan.chances))
+        self.imagined[plan.of_variants] = (
+            pronunciation_prior * constraints.one_frame * plan.chances[plan.of_variants]
         )
-        gaussians = Gaussians(
-            np.tile(constraints.summary.mean, rows),
-            Diagonal.from_variances(np.tile(variances, rows), None),
+        self._places: Parts | None = None
+
+    def start(self, emission: Mixture | None = None) -> None:
+        """With no emission, give every state the moments of all the frames."""
+        plan, n_exact = self.plan, 0
+        if emission is None:
+            summary, n_exact = self.summary, _EXACT_STEPS
+            rows = sum(map(len, self.units.states.values())), 1
+            variances = np.maximum(
+                summary.std**2 * summary.varies, self.constraints.floor
+            )
+            covariance = Diagonal.from_variances(np.tile(variances, rows), None)
+            emission = single(Gaussians(np.tile(summary.mean, rows), covariance))
+        shared = plan.tying(self.units), plan.chances, plan.groups, self.imagined
+        self.model = EmbeddedModel(emission, *shared, n_exact)
+
+    def baum_welch(self, max_iter: int, tol: float, bar: str | None) -> Fit[Any]:
+        limits: Any = {"max_iter": max_iter, "tol": tol, "progress": bar}
+        fit = run_em(self.model, self.data, self.constraints, **limits)
+        self.model, self._places = fit.model, None
+        return fit
+
+    def follow(self, alignments: list[Alignment]) -> None:
+        """Estimate the states from the paths that keep closest to some alignments."""
+        model, own = self.model, self.units.states
+        owners = np.repeat(np.arange(len(own)), list(map(len, own.values())))
+        labels = [
+            _roots(alignment, own, length)
+            for alignment, length in zip(alignments, self.data.lengths)
+        ]
+
+        def closest(roots: Array, utterance: Any) -> Array:
+            wanted = roots[utterance.states[0]]
+            graph, states = utterance.graph.trellis(model.tying, model.logs)
+
+            def scores(a: int, b: int) -> Array:
+                table = _OTHER_STATE * (states[:, None] != wanted[a:b])
+                table += _OTHER_UNIT * (owners[states, None] != owners[wanted[a:b]])
+                return -table * (wanted[a:b] >= 0)
+
+            limits: Any = {"best": True, "beam": TRAINING_BEAM, "band": WIDEST_BAND}
+            path = Sweep(graph, scores, len(wanted), len(states), **limits).path()[0]
+            return np.where(wanted < 0, -1, utterance.graph.places[path])
+
+        self._places = self.data.parts.map(
+            lambda part, roots: np.concatenate(for_each(partial(closest, roots), part)),
+            self.data.deal(ragged(labels)),
         )
-        states = library.states[library.sources]
-        outcomes = np.where(states < 0, -1, 2 * states + (library.steps != 0))
-        if library.has_silence:
-            optional = library.sources == library.bounds[-2]
-            outcomes[optional] = 2 * self.n_roots + (library.steps[optional] != 1)
-        chances = np.full((self.n_roots + 1, 2), 0.5)
-        return EmbeddedModel(
-            _single(gaussians), library, transcripts, chances, outcomes
-        )
+        self.model = replace(model, n_exact=0)
+        self._estimate(self._known(model.tying), 1)
+
+    def _known(self, tying: Array) -> Sequences:
+        """Return the frames with their states, which `tying` gives each place."""
+        best = self.model.best_places
+        if self._places is None:
+            self._places = self.data.parts.map(
+                lambda part: np.concatenate(for_each(best, part))
+            )
+
+        def label(part: Sequences, places: Array) -> Sequences:
+            part = replace(part, states=tying[places])
+            # Sorting once saves sorting each block, but would load a memory map.
+            return by_state(part) if isinstance(part.values, np.ndarray) else part
+
+        return derive(self.data, label, self._places)
+
+    def _estimate(self, known: Sequences, n_steps: int) -> Array:
+        """Train the states on their frames, and return the Gaussians' counts."""
+        model = KnownStates(self.model.emission)
+        fit = run_em(model, known, self.constraints, max_iter=n_steps, tol=0)
+        assert fit.statistics is not None
+        self.model = self.model.with_emission(fit.model.emission)
+        return fit.statistics["counts"].reshape(fit.model.emission.weights.shape)
 
     def tie(
         self,
-        model: EmbeddedModel,
-        data: Sequences,
-        constraints: Constraints,
         questions: list[tuple[Any, ...]] | None,
         min_occupancy: float,
         max_states: int | None,
-    ) -> tuple[EmbeddedModel, Units]:
-        """Gather each context's frames under `model`, and cluster the contexts."""
-        assert constraints.summary is not None
-        numbers: dict[Place, int] = {}
-        places = self.units.places(self.words)
-        keys = [place._replace(ordinal=0) for place in places]
-        contexts = [numbers.setdefault(key, len(numbers)) for key in keys]
-        roots = np.array([self.units.state_of(place) for place in numbers])
-        statistics = collect(_copy_states(model, contexts, roots), data)
-        counts, first, second = (
-            statistics[k][0] for k in ("counts", "first", "second")
-        )
+        across: bool,
+    ) -> None:
+        """Gather each context's frames, and cluster the contexts."""
+        units, roots = self.units, self.model.tying[:-1]
+        gaussians = self.model.emission.components
+        known = self._known(np.append(np.arange(len(roots)), -1))
+        found = collect(KnownStates(single(gaussians.take(roots))), known)
+        counts, first, second = (found[k][0] for k in ("counts", "first", "second"))
         moments = np.stack(np.broadcast_arrays(counts[:, None], first, second), axis=1)
         if questions is None:
-            means = model.emission.components.means / constraints.summary.std
+            means = gaussians.means / self.summary.std
             questions = find_questions(
                 {
                     unit: means[own].mean(axis=0)
-                    for unit, own in self.own.items()
-                    if unit != self.units.silence
+                    for unit, own in units.states.items()
+                    if units.seen_across(unit) is not None
                 }
             )
-        varies = constraints.summary.varies | ~constraints.summary.varies.any()
+        varies = self.summary.varies | ~self.summary.varies.any()
         asked = (*questions, (None,))
         entries, tree, parents = grow_trees(
-            list(numbers),
+            [context for context, _ in self.plan.places],
             roots,
             moments[..., varies],
-            constraints.floor[varies],
+            self.constraints.floor[varies],
             asked,
             min_occupancy,
             max_states,
+            across,
         )
-        states = {unit: entries[own] for unit, own in self.own.items()}
-        units = replace(self.units, states=states, tree=tree, questions=asked)
-        leaves = [units.state_of(place) for place in places]
-        return _copy_states(model, leaves, parents), units
-
-    def with_chances(self, units: Units, chances: Array) -> Units:
-        transitions = {u: left_right(chances[own, 0]) for u, own in self.own.items()}
-        return replace(
-            units, transitions=transitions, silence_prob=float(chances[-1, 0])
+        states = {unit: entries[own] for unit, own in units.states.items()}
+        self.units = replace(units, states=states, tree=tree, questions=asked)
+        self.model = replace(
+            self.model,
+            tying=self.plan.tying(self.units),
+            emission=single(gaussians.take(parents)),
         )
 
+    def mix_up(self, covariance_type: Any, n_mix: int | str) -> None:
+        """Give single diagonal Gaussians their structure, and split them."""
+        structure, settings = covariance_structure(covariance_type)
+        old = self.model.emission.components
+        covariance = structure.from_variances(old.covariance.variances, settings)
+        known = self._known(self.model.tying)
+        self.model = self.model.with_emission(single(Gaussians(old.means, covariance)))
+        counts, least = self._estimate(known, 1), float(covariance.frames_needed)
+        one_frame, (n_states, n_features) = self.constraints.one_frame, old.means.shape
+        if isinstance(n_mix, str):
+            # The factor is the ratio of a Gaussian's parameters to a diagonal one's.
+            factor = (n_features + 3) / 4 if covariance_type == "full" else 1.0
+            average = self.data.total_weight / one_frame / n_states
+            least = max(least, _FRAMES_PER_GAUSSIAN * factor)
+            affordable = average // (_FRAMES_PER_GAUSSIAN * factor)
+            n_mix = int(np.clip(affordable, 1, _MOST_GAUSSIANS))
+        while (size := counts.shape[1]) < n_mix:
+            splits = counts >= 2 * least * one_frame * (1 - 1e-9)
+            emission = _split(self.model.emission, splits, min(2 * size, n_mix))
+            self.model = self.model.with_emission(emission)
+            counts = self._estimate(known, _STEPS_BETWEEN_SPLITS)
 
-def restructure(model: EmbeddedModel, covariance_type: Any) -> EmbeddedModel:
-    """Turn single diagonal Gaussians into a start for any structure."""
-    structure, settings = covariance_structure(covariance_type)
-    old = model.emission.components
-    covariance = structure.from_variances(old.covariance.variances, settings)
-    return model.with_emission(_single(Gaussians(old.means, covariance)))
 
-
-def affordable_gaussians(model: EmbeddedModel, n_frames: float, full: bool) -> int:
-    """Return how many Gaussians a state these frames can train without overfitting."""
-    n_states, n_features = model.emission.components.means.shape
-    needed = float(_FRAMES_PER_GAUSSIAN * n_states)
-    if full:
-        # This is the ratio of its parameters to a diagonal Gaussian's.
-        needed *= (n_features + 3) / 4
-    return int(np.clip(n_frames // needed, 1, MOST_GAUSSIANS))
-
-
-def _single(gaussians: Gaussians) -> Mixture:
+def single(gaussians: Gaussians) -> Mixture:
     size, width = gaussians.means.shape
     shaped = Gaussians(gaussians.means, gaussians.covariance, (size, 1, width))
     return Mixture(np.ones((size, 1)), shaped)
 
 
-def _copy_states(model: EmbeddedModel, states: list[int], old: Array) -> EmbeddedModel:
-    """Give the nodes new `states`, each of which starts as a copy of an `old` one."""
-    library = model.library
-    return replace(
-        model,
-        library=replace(library, states=np.append(states, -1)[library.origins]),
-        emission=_single(model.emission.components.take(old)),
+def _split(mixture: Mixture, allowed: Array, n_mix: int) -> Mixture:
+    """Halve each state's heaviest Gaussians. One too light leaves an idle twin."""
+    n_states, size = mixture.weights.shape
+    states = np.arange(n_states)[:, None]
+    donors = np.argsort(-mixture.weights, axis=1, kind="stable")[:, : n_mix - size]
+    copied = states * size + np.hstack(
+        [np.tile(np.arange(size), (n_states, 1)), donors]
     )
+    shape = n_states, n_mix, mixture.components.means.shape[1]
+    gaussians = mixture.components.take(copied.ravel(), shape)
+    weights, signs = np.zeros((2, n_states, n_mix))
+    splits = allowed[states, donors]
+    weights[:, :size] = mixture.weights
+    weights[:, size:] = splits * weights[states, donors] / 2
+    weights[states, donors] -= weights[:, size:]
+    signs[:, size:], signs[states, donors] = splits, -1.0 * splits
+    # Each round parts the twins in another direction.
+    direction = np.sign(np.cos(size * np.arange(shape[2])))
+    steps = 0.2 * signs.reshape(-1, 1) * direction * np.sqrt(gaussians.moments()[1])
+    return Mixture(
+        weights, Gaussians(gaussians.means + steps, gaussians.covariance, shape)
+    )
+
+
+def _roots(alignment: Alignment, own: Any, length: int) -> Array:
+    """Give each frame its unit's state out of context, or -1.
+
+    A phone with another number of states, or none, is divided evenly.
+    """
+    roots = np.full(length, -1)
+    starts = np.array([span.start for span in alignment.states], np.int64)
+    for name, start, end, _ in alignment.phones:
+        if name in own:
+            cuts = starts[slice(*np.searchsorted(starts, [start, end]))]
+            if len(cuts) != len(own[name]):
+                cuts = np.linspace(start, end, len(own[name]), endpoint=False)
+            positions = np.searchsorted(cuts, np.arange(start, end), "right") - 1
+            roots[start:end] = own[name][positions]
+    return roots

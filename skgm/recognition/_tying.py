@@ -10,7 +10,7 @@ import numpy as np
 from scipy.cluster.hierarchy import linkage
 
 from .._data import Array
-from ._units import Place
+from ._units import Context
 
 
 def find_questions(profiles: Mapping[Any, Array]) -> list[tuple[Any, ...]]:
@@ -25,23 +25,26 @@ def find_questions(profiles: Mapping[Any, Array]) -> list[tuple[Any, ...]]:
 
 
 def grow_trees(
-    places: Sequence[Place],
+    places: Sequence[Context],
     roots: Array,
     moments: Array,
     floor: Array,
     questions: Sequence[tuple[Any, ...]],
     min_occupancy: float,
     max_states: int | None,
+    across: bool,
 ) -> tuple[Array, Array, Array]:
     """Split the leaf that gains most likelihood, for as long as any gains.
 
     Parameters
     ----------
-    places : states in context
+    places : the context of each state
     roots : ndarray of shape (n_places,)
         The state out of context of each, numbered from 0 with no gaps.
     moments : ndarray of shape (n_places, 3, n_features)
         Counts, sums and sums of squares, about one point for each root.
+    across : bool
+        Whether to ask about the neighbours in other words.
 
     Returns
     -------
@@ -53,8 +56,11 @@ def grow_trees(
     """
     sets = [set(question) for question in questions]
     answers = np.array(
-        [[place.left in s for place in places] for s in sets]
-        + [[place.right in s for place in places] for s in sets]
+        [
+            [place[side] in members for place in places]
+            for side in range(1, 5 if across else 3)
+            for members in sets
+        ]
     )
     parents = list(range(roots.max() + 1))
     entries = parents.copy()

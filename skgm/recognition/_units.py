@@ -1,31 +1,48 @@
-"""From units, their tied states and a lexicon to the graphs of words."""
+"""Units in context, and how a graph of units becomes a graph of HMM states."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import cache
-from itertools import chain
+from functools import cached_property
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
-from scipy.sparse import block_diag, csr_array, diags_array
 
 from .._data import Array
-from ._word_models import WordModels
 
 Lexicon: TypeAlias = Mapping[Any, Mapping[tuple[Any, ...], float]]
 
 
-class Place(NamedTuple):
-    """What a node of a word's graph stands for. None is the word's edge."""
+class Context(NamedTuple):
+    """A unit, and what a tree may ask about it.
+
+    `left` and `right` are its neighbours in the word, or None at the word's edge. Where
+    contexts cross words, `before` and `after` are its neighbours in any word, or None
+    at a pause.
+    """
 
     unit: Any
-    position: int
-    left: Any
-    right: Any
-    # Which unit of its pronunciation this is.
-    ordinal: int
+    left: Any = None
+    right: Any = None
+    before: Any = None
+    after: Any = None
+
+
+class Layout(NamedTuple):
+    """A graph of HMM states. Each join is a node, followed by the states of its arcs.
+
+    For each node, `arcs` is its arc, or -1 for a join, and `positions` its place in
+    the unit. Edges are sorted by source. For each, `moves` is its index in
+    `Units.moves`, and `entered` is the arc that it enters, or -1.
+    """
+
+    arcs: Array
+    positions: Array
+    sources: Array
+    targets: Array
+    moves: Array
+    entered: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,110 +59,124 @@ class Units:
     silence_prob: float = 0.5
     tree: Array = field(default_factory=lambda: np.zeros((0, 4), np.int64))
     questions: tuple[tuple[Any, ...], ...] = ()
+    fillers: Mapping[Any, float] = field(default_factory=dict)
 
-    def state_of(self, place: Place) -> int:
-        state = self.states[place.unit][place.position]
-        while state < 0:
-            side, question, yes, no = self.tree[~state]
-            neighbour = place.right if side else place.left
-            state = yes if neighbour in self.questions[question] else no
-        return int(state)
+    @property
+    def crosses_words(self) -> bool:
+        return bool((self.tree[:, 0] > 1).any())
 
-    def places(self, words: Array) -> list[Place]:
-        """Return the meaning of each node of `graphs(words)`."""
-        return [
-            Place(unit, position, left, right, ordinal)
-            for units in chain.from_iterable(self._variants(words))
-            for ordinal, (left, unit, right) in enumerate(_contexts(units))
-            for position in range(len(self.states[unit]))
+    @cached_property
+    def _found(self) -> dict[Context, tuple[int, ...]]:
+        return {}
+
+    @cached_property
+    def _splits(self) -> list[tuple[int, set[Any], int, int]]:
+        rows = self.tree.tolist()
+        return [(side, set(self.questions[q]), yes, no) for side, q, yes, no in rows]
+
+    def states_of(self, context: Context) -> tuple[int, ...]:
+        """Return the tied state at each position of a unit."""
+        if context not in self._found:
+            states = []
+            for state in np.asarray(self.states[context.unit]).tolist():
+                while state < 0:
+                    side, members, yes, no = self._splits[~state]
+                    state = yes if context[1 + side] in members else no
+                states.append(state)
+            self._found[context] = tuple(states)
+        return self._found[context]
+
+    def seen_across(self, unit: Any) -> Any:
+        """Return what the next word sees of a unit. Noises count as a pause."""
+        return None if unit == self.silence or unit in self.fillers else unit
+
+    def is_tee(self, unit: Any) -> bool:
+        return bool(self.transitions[unit][0, -1] > 0)
+
+    @property
+    def skip_prob(self) -> float:
+        """The probability that a gap between words has no frames."""
+        if self.silence is None:
+            return 1.0
+        return 1 - self.silence_prob * (1 - self.transitions[self.silence][0, -1])
+
+    @cached_property
+    def _matrices(self) -> list[Array]:
+        # The last is that of an arc with no unit.
+        return [*map(np.asarray, self.transitions.values()), np.eye(2, k=1)]
+
+    @cached_property
+    def moves(self) -> tuple[Array, Array, Array, Array]:
+        """The unit, row, column and probability of every possible transition."""
+        found = [
+            (np.full(np.count_nonzero(m), number), *np.nonzero(m), m[m != 0])
+            for number, m in enumerate(self._matrices)
         ]
+        unit, row, column, chance = map(np.concatenate, zip(*found))
+        return unit, row, column, chance
 
-    def graphs(self, words: Array) -> WordModels:
-        """Return the graphs of these words and of silence."""
-        variants = self._variants(words)
-        chains = list(chain.from_iterable(variants))
-        chances = np.array([p for each in variants for p in each.values()])
-        entries, edges, exits, bounds = _join(self.transitions, chains)
-        silence_scores = None
-        with np.errstate(divide="ignore"):
-            if self.silence is not None:
-                taken = self.silence_prob * (1 - self.transitions[self.silence][0, -1])
-                silence_scores = np.log1p(-taken), np.log(self.silence_prob)
-            return WordModels(
-                words,
-                bounds[np.cumsum([0, *map(len, variants)])],
-                self._tied_states(chains),
-                np.log(entries * np.repeat(chances, np.diff(bounds))),
-                np.log(exits),
-                edges.indptr.astype(np.int64),
-                edges.indices.astype(np.int64),
-                np.log(edges.data),
-                silence_scores,
-            )
+    def with_moves(self, chances: Array) -> dict[Any, Array]:
+        """Return `transitions` with new probabilities for `moves`."""
+        matrices = [np.zeros(matrix.shape) for matrix in self._matrices]
+        for unit, row, column, chance in zip(*self.moves[:3], chances):
+            matrices[unit][row, column] = chance
+        return dict(zip(self.transitions, matrices))
 
-    def _variants(self, words: Array) -> list[Mapping[tuple[Any, ...], float]]:
-        pauses = [] if self.silence is None else [{(self.silence,): 1.0}]
-        return [self.lexicon[word] for word in words] + pauses
+    def lay_out(
+        self, units: Iterable[Any], starts: Array, ends: Array, solid: Array | bool
+    ) -> Layout:
+        """Replace arcs between numbered joins by their units' HMMs.
 
-    def _tied_states(self, chains: list[tuple[Any, ...]]) -> Array:
-        @cache
-        def states(left: Any, unit: Any, right: Any) -> list[int]:
-            positions = range(len(self.states[unit]))
-            return [self.state_of(Place(unit, k, left, right, 0)) for k in positions]
+        The unit None has no states. A `solid` arc cannot be passed over as a tee.
+        """
+        numbers = {unit: k for k, unit in enumerate([*self.transitions, None])}
+        kinds = np.array([numbers[unit] for unit in units])
+        sizes = np.array([len(matrix) - 2 for matrix in self._matrices])[kinds]
+        order = np.argsort(starts, kind="stable")
+        n_joins = max(starts.max(), ends.max()) + 1
+        before = np.append(0, np.cumsum(sizes[order]))
+        joins = np.arange(n_joins)
+        joins += before[np.searchsorted(starts[order], joins)]
+        firsts = np.empty(len(order), np.int64)
+        firsts[order] = before[:-1] + starts[order] + 1
+        owners, places = runs(sizes)
+        arcs, positions = np.full((2, n_joins + len(owners)), -1)
+        arcs[firsts[owners] + places] = owners
+        positions[firsts[owners] + places] = places
 
-        if not len(self.tree):
-            return np.concatenate([self.states[u] for units in chains for u in units])
-        found = (states(*context) for units in chains for context in _contexts(units))
-        return np.fromiter(chain.from_iterable(found), np.int64)
-
-
-def _contexts(units: tuple[Any, ...]) -> Iterator[tuple[Any, Any, Any]]:
-    return zip((None, *units), units, (*units[1:], None))
-
-
-def _join(
-    transitions: Mapping[Any, Array], chains: list[tuple[Any, ...]]
-) -> tuple[Array, csr_array, Array, Array]:
-    """Join each chain's units end to end, multiplying out the ways between them.
-
-    Return the chances of entering each node, of moving between nodes and of leaving
-    each, and the bounds of each chain's nodes.
-    """
-    numbers = {unit: number for number, unit in enumerate(transitions)}
-    units = np.array([numbers[unit] for each in chains for unit in each])
-    lengths = np.array(list(map(len, chains)))
-    widths = np.array([len(matrix) for matrix in transitions.values()])
-    bank = csr_array(block_diag(list(map(csr_array, transitions.values()))))
-
-    # Lay out a matrix for every unit, whose exit is the entry of the next in its chain.
-    sizes = widths[units] - 1
-    owners = np.repeat(np.arange(len(chains)), lengths)
-    firsts = np.cumsum(sizes) - sizes + owners
-    shifts = np.repeat(firsts - (np.cumsum(widths) - widths)[units], sizes)
-    laid = np.arange(sizes.sum()) + np.repeat(owners, sizes)
-    own = bank[laid - shifts].tocoo()
-    size = len(laid) + len(chains)
-    moves = csr_array(
-        (own.data, (laid[own.row], own.col + shifts[own.row])), shape=(size, size)
-    )
-    starts = firsts[np.cumsum(lengths) - lengths]
-    ends = np.append(starts[1:], size) - 1
-    silent = np.zeros(size, bool)
-    silent[firsts] = silent[ends] = True
-
-    # Follow each move that ends at a join, until it reaches a node or the chain's end.
-    through = diags_array(silent.astype(float)) @ moves
-    step = moves
-    while (step := step @ through).nnz:
-        moves = moves + step
-    nodes = np.flatnonzero(~silent)
-    leaving = moves[nodes]
-    edges = leaving[:, nodes]
-    edges.sort_indices()
-    entries, exits = moves[starts].sum(axis=0)[nodes], leaving[:, ends].sum(axis=1)
-    return entries, edges, exits, np.searchsorted(nodes, np.append(starts, size))
+        bounds = np.searchsorted(self.moves[0], np.arange(len(numbers) + 1))
+        owners, moves = runs(np.diff(bounds)[kinds])
+        moves += bounds[kinds[owners]]
+        rows, columns = self.moves[1][moves], self.moves[2][moves]
+        enters, leaves = rows == 0, columns > sizes[owners]
+        sources = np.where(enters, joins[starts[owners]], firsts[owners] + rows - 1)
+        targets = np.where(leaves, joins[ends[owners]], firsts[owners] + columns - 1)
+        kept = np.flatnonzero(~(enters & leaves & (solid & (sizes > 0))[owners]))
+        kept = kept[np.argsort(sources[kept], kind="stable")]
+        entered = np.where(enters, owners, -1)
+        edges = (each[kept] for each in (sources, targets, moves, entered))
+        return Layout(arcs, positions, *edges)
 
 
-def left_right(stays: Array) -> Array:
+def runs(sizes: Array) -> tuple[Array, Array]:
+    """Number the items of runs that lie end to end: each one's run, and place in it."""
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return owners, np.arange(len(owners)) - (np.cumsum(sizes) - sizes)[owners]
+
+
+def in_context(
+    units: tuple[Any, ...], index: int, before: Any, after: Any, across: bool
+) -> Context:
+    """Return one unit of a word that comes between `before` and `after`."""
+    left = units[index - 1] if index else None
+    right = units[index + 1] if index + 1 < len(units) else None
+    if not across:
+        return Context(units[index], left, right)
+    before, after = before if left is None else left, after if right is None else right
+    return Context(units[index], left, right, before, after)
+
+
+def left_right(size: int, stay: float = 0.5) -> Array:
     """Return the transitions, with entry and exit, of states that stay or step."""
+    stays = np.full(size, stay)
     return np.diag([0.0, *stays, 0.0]) + np.diag([1.0, *(1 - stays)], 1)

@@ -1,8 +1,5 @@
 """Embedded training, tying and alignment."""
 
-from dataclasses import replace
-from itertools import product
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,15 +9,11 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline
 
-from skgm._data import Sequences, ragged
-from skgm._emissions import Diagonal, Gaussians, Mixture
-from skgm._training import Constraints, summarize
+from skgm._data import ragged
 from skgm.language import NGramModel, PronunciationModel
 from skgm.metrics import word_error_rate, word_error_scorer
 from skgm.preprocessing import DeltaFeatures
-from skgm.recognition import Recognizer, WordNetwork, _transcripts
-from skgm.recognition._stages import Plan
-from skgm.recognition._units import Units
+from skgm.recognition import Recognizer, WordNetwork, _fitting, _trellis
 from skgm.sequence import GMMHMM, GaussianHMM
 
 # No word ends as another starts, so that strings of phones are never ambiguous.
@@ -48,59 +41,8 @@ def speak(n, lexicon=LEXICON, level=lambda phones, i: LEVELS[phones[i]], seed=0)
 
 def make(**params):
     sizes = dict.fromkeys(LEVELS, 1)
-    return Recognizer(sizes, **{"lexicon": LEXICON, "n_mix": 1, "tol": 0.01} | params)
-
-
-def all_paths(words, lexicon, stays, silence, length):
-    """Yield the states, stays, silences and prior of each way to say the words."""
-    n_gaps = len(words) + 1
-    for variants in product(*(lexicon[word].items() for word in words)):
-        for pauses in product([0, 1], repeat=n_gaps):
-            chain = [2] * pauses[0]
-            for (units, _), pause in zip(variants, pauses[1:]):
-                chain += ["ab".index(unit) for unit in units] + [2] * pause
-            prior = np.prod([p for _, p in variants]) * np.prod(1 - stays[chain])
-            prior *= silence ** sum(pauses) * (1 - silence) ** (n_gaps - sum(pauses))
-            for extra in product(range(length - len(chain) + 1), repeat=len(chain)):
-                if sum(extra) + len(chain) == length:
-                    states = np.repeat(chain, np.add(extra, 1))
-                    chance = prior * np.prod(stays[chain] ** extra)
-                    yield states, np.bincount(chain, extra, 3), sum(pauses), chance
-
-
-@pytest.mark.parametrize("stored", [10**6, 1])
-def test_e_step_and_best_path_equal_enumeration(stored, monkeypatch):
-    monkeypatch.setattr(_transcripts, "_STORED_CELLS", stored)
-    lexicon = {"x": {("a", "b"): 0.7, ("a",): 0.3}, "y": {("b",): 1.0}}
-    x, means = np.random.default_rng(0).normal(size=(7, 1)), np.array([-1, 0.5, 0.1])
-    data = Sequences(x, np.array([0, 7]), np.array([2.0]), states=np.zeros(7, int))
-    plan = Plan(lexicon, {"a": 1, "b": 1, "sil": 1}, "sil", ragged(["x", "y"]))
-    constraints, codes = (
-        Constraints(floor=np.zeros(1), summary=summarize(data)),
-        np.array([0, 1, 0]),
-    )
-    stays = np.array([0.6, 0.2, 0.7, 0.35])
-    bank = Gaussians(means[:, None], Diagonal.from_variances(np.ones((3, 1)), None))
-    model = replace(
-        plan.flat_start([codes], constraints),
-        emission=Mixture(np.ones((3, 1)), bank),
-        chances=np.column_stack([stays, 1 - stays]),
-    )
-    paths = all_paths("xyx", lexicon, stays, 0.35, 7)
-    states, loops, pauses, priors = map(np.array, zip(*paths))
-    joint = priors * norm.pdf(x[:, 0], means[states]).prod(axis=1)
-    shares = 2 * joint / joint.sum()
-    posteriors = np.tensordot(shares, np.eye(3)[states], 1)
-    found = {name: value[0] for name, value in model.statistics(data).items()}
-    assert_allclose(found["log_likelihood"], 2 * np.log(joint.sum()))
-    assert_allclose(found["counts"], posteriors.sum(axis=0))
-    assert_allclose(found["first"][:, 0], (posteriors * (x - means)).sum(axis=0))
-    assert_allclose(found["choices"][:, 0], [*shares @ loops, shares @ pauses])
-    assert_allclose(found["choices"].sum(axis=1), [*posteriors.sum(axis=0), 2 * 4])
-    nodes = plan.library.nodes(codes)
-    score, path = model._scored.best_path(norm.logpdf(x, means), nodes)
-    assert_allclose(score, np.log(joint.max()))
-    assert list(plan.library.states[nodes[path]]) == list(states[joint.argmax()])
+    usual = {"lexicon": LEXICON, "n_mix": 1, "triphones": False, "tol": 0.01}
+    return Recognizer(sizes, **usual | params)
 
 
 def test_flat_start_recovers_phones_variants_and_times():
@@ -156,10 +98,10 @@ def test_long_utterance_is_read_in_windows(monkeypatch):
     X, y = [*X, np.concatenate(X[:15])], [*y, [w for words in y[:15] for w in words]]
     whole = make(n_mix=2).fit(X, y)
     monkeypatch.setattr("skgm._data._sequences._BLOCK_CELLS", 1)
-    monkeypatch.setattr(_transcripts, "_STORED_CELLS", 1)
+    monkeypatch.setattr(_trellis, "_STORED_CELLS", 1)
     assert len(X[-1]) > 250
     assert_allclose(make(n_mix=2).fit(X, y).means_, whole.means_, atol=1e-7)
-    monkeypatch.setattr(_transcripts, "MAX_CELLS", 10_000)
+    monkeypatch.setattr(_fitting, "MAX_CELLS", 10_000)
     with pytest.raises(ValueError, match=r"Utterance 40 .* limit"):
         make().fit(X, y)
 
@@ -180,10 +122,6 @@ def test_missing_words_and_short_utterances_are_named():
     with pytest.warns(UserWarning, match=r"1 of 30 .* 4 \(3 frames, needs 4\)"):
         model = make().fit(X, y)
     assert list(model.skipped_) == [4]
-    with pytest.raises(ValueError, match=r"4 \(3 frames"):
-        model.align(X, y)
-    with pytest.raises(ValueError, match="zz"):
-        model.align(X[:1], ["zz"])
     with pytest.raises(ValueError, match="too short"):
         Recognizer(200).fit(X, y)
     with pytest.warns(UserWarning, match="will not be recognised: 'ae'"):
@@ -234,7 +172,7 @@ def test_given_hmms_with_a_tee():
         (30, "diag", 1, 2),
         (30, "diag", 1e-6, 2),
         (30, "full", 1, 1),
-        (200, "diag", 1, 4),
+        (200, "diag", 1, 16),
     ],
 )
 def test_gaussians_grow_with_the_data(length, kind, weight, n_mix):
@@ -255,27 +193,12 @@ def test_defaults_in_a_pipeline_with_text_and_the_scorer():
 
 def test_bad_settings_are_named_before_training(monkeypatch):
     X, y, _ = speak(10)
-    monkeypatch.delattr(Recognizer, "_train")
+    monkeypatch.delattr(_fitting, "_train")
     with pytest.raises(ValueError, match="'abb' has no model"):
         make(language_model=WordNetwork([0], [1], ["abb"])).fit(X, y)
     for name, value in [("silence", None), ("n_mix", "4"), ("language_model", "lm")]:
         with pytest.raises((TypeError, ValueError), match=name):
             make(**{name: value}).fit(X, y)
-
-
-def test_a_word_passes_over_several_tees():
-    a = np.array([[0, 1, 0], [0, 0.75, 0.25], [0, 0, 0]])
-    t = np.array([[0, 0.6, 0.4], [0, 0.5, 0.5], [0, 0, 0]])
-    lexicon = {"v": {("a",): 0.1, ("t", "t", "t", "a"): 0.9}, "w": {("a", "t"): 1.0}}
-    models = Units(lexicon, {"a": a, "t": t}, {"a": [0], "t": [1]}).graphs(["v", "w"])
-    assert list(models.offsets) == [0, 5, 7]
-    assert list(models.states) == [0, 1, 1, 1, 0, 0, 1]
-    entries = [0.1, 0.9 * 0.6, 0.9 * 0.4 * 0.6, 0.9 * 0.4**2 * 0.6, 0.9 * 0.4**3, 1, 0]
-    assert_allclose(np.exp(models.entry_scores), entries)
-    assert_allclose(np.exp(models.exit_scores), [0.25, 0, 0, 0, 0.25, 0.1, 0.5])
-    own = slice(*models.edge_offsets[1:3])
-    assert list(models.edge_targets[own]) == [1, 2, 3, 4]
-    assert_allclose(np.exp(models.edge_scores[own]), [0.5, 0.3, 0.12, 0.08])
 
 
 def test_a_network_takes_its_words_from_a_general_dictionary():

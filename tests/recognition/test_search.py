@@ -5,7 +5,6 @@ from itertools import product
 import numpy as np
 import pytest
 
-from skgm._jit.beam import search
 from skgm.language._automaton import Automaton
 from skgm.recognition._search import Search, free_loop
 from skgm.recognition._word_models import WordModels
@@ -37,17 +36,31 @@ def random_words(rng, silence):
 
 
 def pack_words(graphs, prices):
+    """Words that share nothing are a tree with one branch each."""
     states, entry, moves, leave = zip(*graphs, strict=True)
-    offsets = np.cumsum([0, *map(len, states)])
-    rows = [(row, at) for m, at in zip(moves, offsets, strict=False) for row in m]
+    words = np.repeat(np.arange(len(states)), list(map(len, states)))
+    entry, leave, spoken = np.concatenate(entry), np.concatenate(leave), words < N_WORDS
+    within = np.full((len(words), len(words)), -np.inf)
+    for word, matrix in enumerate(moves):
+        within[np.ix_(words == word, words == word)] = matrix
+    skip, take = prices or (None, 0.0)
+    ways_in = np.where([spoken, ~spoken], [entry, entry + take], -np.inf)
+    edges, exits = np.vstack([within, ways_in]), np.isfinite(leave)
     return WordModels(
         np.arange(N_WORDS),
-        offsets,
-        *map(np.concatenate, (states, entry, leave)),
-        np.cumsum([0] + [np.isfinite(row).sum() for row, _ in rows]),
-        np.concatenate([np.flatnonzero(np.isfinite(row)) + at for row, at in rows]),
-        np.concatenate([row[np.isfinite(row)] for row, _ in rows]),
-        prices,
+        np.concatenate(states),
+        np.cumsum([0, *np.isfinite(edges).sum(axis=1)]),
+        np.isfinite(edges).nonzero()[1],
+        edges[np.isfinite(edges)],
+        np.cumsum([0, *exits]),
+        words[exits],
+        np.zeros(exits.sum(), int),
+        leave[exits],
+        [True],
+        skip,
+        np.arange(N_WORDS),
+        [(0, N_WORDS), *((w, w + 1) for w in range(N_WORDS))],
+        np.where(spoken, words + 1, -1),
     )
 
 
@@ -273,9 +286,11 @@ def test_a_lattice_past_the_size_limit_is_refused(monkeypatch):
         case.search().lattice(case.table, np.inf)
 
 
-def test_a_cap_on_tokens_narrows_the_search():
+def test_a_cap_on_tokens_narrows_the_search(monkeypatch):
     case = Case(0, "trigram", True, n_frames=200)
-    net, rows = case.search().net, case.table.T.copy()
-    capped, free = (search(net, rows, 50.0, cap, False)[0] for cap in (6.0, np.inf))
-    assert capped["frame"][-1] > 190
+    search, rows = case.search(), case.table.T.copy()
+    free = search.advance(rows, *search.begin(), 50.0, 50.0)[1]
+    monkeypatch.setattr("skgm.recognition._search._TOKENS_PER_BEAM", 6 / 50)
+    capped = search.advance(rows, *search.begin(), 50.0, 50.0)[1]
+    assert capped["frame"][-2] > 190
     assert len(capped) < len(free) / 2

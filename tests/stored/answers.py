@@ -6,7 +6,7 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 from skgm.language import PronunciationModel
-from skgm.recognition import ConfusionNetwork, Lattice
+from skgm.recognition import ConfusionNetwork, Lattice, WordStream
 from skgm.sequence import InputOutputStream
 from tests.estimators import outputs
 
@@ -32,6 +32,8 @@ def _ask(model, X):
     if hasattr(model, "fit"):
         return outputs(model, X)
     stream = deepcopy(model)
+    if isinstance(stream, WordStream):
+        return {"words": [stream.update(X), stream.flush()]}
     return {
         "update": stream.update(X),
         "log_likelihood": stream.log_likelihood_,

@@ -118,6 +118,13 @@ def _triphones():
     )
 
 
+def _cross_word():
+    settings = {"min_occupancy": 5, "max_tied_states": 8, "criterion": "mmi"}
+    return _recognizer(
+        lexicon={"up": ["a b"], "down": ["d c"]}, cross_word=True, **settings
+    )
+
+
 def _rescorer():
     """Unlike the table's row, this one finds a confused pair."""
     rng = np.random.default_rng(0)
@@ -205,6 +212,7 @@ CASES = {
     "read-hmmlearn": _hmmlearn,
     "PronunciationModel": _pronunciations,
     "Recognizer-triphones": _triphones,
+    "Recognizer-cross-word": _cross_word,
     "Recognizer-network": lambda: _recognizer(language_model=_word_network()),
     "ConfusionPairRescorer": _rescorer,
     "awkward-keys": _awkward_keys,

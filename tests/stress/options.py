@@ -278,6 +278,7 @@ OPTIONS = {
     pre.Framewise: {
         "transformer": [de.ProbabilisticPCA(1), di.SemiTiedTransform()],
         "aligner": [None, LEFT_RIGHT],
+        "context": [0, 1],
     },
     pre.MFCC: {
         "n_components": [None, 1, 3],
@@ -319,7 +320,13 @@ OPTIONS = {
         "lexicon": [None, LEXICON],
         "vocabulary": ["auto", "lexicon", "transcripts"],
         "silence": FLAG,
-        "triphones": FLAG,
+        "fillers": [None, ["c"]],
+        "pronunciation_prior": [None, 5.0],
+        "triphones": ["auto", *FLAG],
+        "cross_word": FLAG,
+        "criterion": CRITERIA,
+        "init": [None, re.Recognizer(1, 1, lexicon=LEXICON, max_iter=1, tol=0)],
+        "warm_start": FLAG,
         "questions": [None, [{"p", "q"}]],
         "max_tied_states": [None, 12],
         "min_occupancy": [1, 100],
@@ -429,8 +436,20 @@ BRANCHES = {
         {"method": ["quadrature"], "estimator": [MIXTURE]},
     ],
     re.Recognizer: [
-        {"lexicon": [LEXICON]},
-        {"lexicon": [None], "triphones": [False], "covariance_type": ["diag"]},
+        {"lexicon": [LEXICON], "cross_word": [False], "fillers": [None]},
+        {
+            "lexicon": [LEXICON],
+            "triphones": [True],
+            "silence": [True],
+            "covariance_type": ["diag"],
+        },
+        {
+            "lexicon": [None],
+            "triphones": [False],
+            "covariance_type": ["diag"],
+            **{name: [None] for name in ("fillers", "init")},
+            "cross_word": [False],
+        },
     ],
     gr.BayesianNetwork: [
         *(branch | {"target": ["y"]} for branch in _EXACT),
