@@ -136,3 +136,12 @@ def test_the_parameter_map_has_the_gradient_of_the_likelihood():
         for own in (steps, -steps)
     )
     assert_allclose(gradient, np.subtract(ups, downs) / 2e-6, atol=1e-5)
+
+
+def test_bic_counts_only_frames_that_show_a_modelled_node():
+    rng = np.random.default_rng(0)
+    X = np.c_[rng.integers(2, size=50), rng.normal(size=50)]
+    X[10:40, 1] = np.nan
+    template = [Node(0, conditional=True), Node(1, 0, emission="gaussian")]
+    model = DBN(template).fit([X])
+    assert_allclose(model.bic([X]) - model.aic([X]), 4 * (np.log(20) - 2))

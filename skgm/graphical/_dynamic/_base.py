@@ -174,6 +174,17 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
             template, template.locals(tables=tables), emissions, self._keep
         )
 
+    def _n_frames(self, X: Any) -> int:
+        """Count the frames that show a node which has a distribution."""
+        nodes = check_template(self.structure)
+        own = self.columns_.items()
+        places = [k for name, c in own if not nodes[name].conditional for k in c]
+
+        def count(part: Sequences) -> int:
+            return int((~np.isnan(part.frames[:, places])).any(axis=1).sum())
+
+        return max(self._load(X, reset=False).parts.reduce(count, sum), 1)
+
     def _parameter_map(self) -> ParameterMap:
         model = self._model()
         return ParameterMap(model, model.with_parameters, self._frozen())
