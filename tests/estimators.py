@@ -35,9 +35,11 @@ from skgm.graphical import BayesianNetwork, DynamicBayesianNetwork, MarkovNetwor
 from skgm.kernels import (
     AugmentedClassifier,
     AugmentedDensity,
+    AugmentedRegressor,
     FisherScoreSpace,
     GenerativeScoreSpace,
     MarginalizedCountSpace,
+    WindowScoreSpace,
 )
 from skgm.language import (
     ClassNGramModel,
@@ -224,14 +226,9 @@ TABLE = [
     Row(FisherScoreSpace(GaussianHMM(2, topology="left-right"), metric="block")),
     Row(FisherScoreSpace(GaussianMixture(2), metric="fisher"), "table"),
     Row(FisherScoreSpace(CategoricalHMM(2), order=2), "symbols"),
-    Row(
-        AugmentedClassifier(),
-        expected_failures={
-            "check_sample_weight_equivalence_on_dense_data": (
-                "libsvm stops at a tolerance of 1e-3, and the check asks for 1e-7"
-            )
-        },
-    ),
+    Row(WindowScoreSpace(2, n_taps=5)),
+    Row(AugmentedClassifier()),
+    Row(AugmentedRegressor(windows=WindowScoreSpace(2, dilations=[1], extremes=True))),
     Row(
         AugmentedClassifier(
             GaussianMixture(), multi_class="pairwise", margin="variable"

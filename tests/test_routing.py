@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import config_context
+from sklearn.base import clone
 from sklearn.compose import ColumnTransformer
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.model_selection import GroupKFold, cross_validate
@@ -14,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from skgm.discriminant import ClassifierCombination, GenerativeClassifier
-from skgm.kernels import FisherScoreSpace, GenerativeScoreSpace
+from skgm.kernels import FisherScoreSpace, GenerativeScoreSpace, WindowScoreSpace
 from skgm.preprocessing import DeltaFeatures, Framewise
 from skgm.sequence import GaussianHMM
 
@@ -80,13 +81,20 @@ def test_without_routing_the_error_says_how_to_get_it():
         model.fit(X, y, trust=WEIGHTS)
 
 
-@pytest.mark.parametrize("space", [GenerativeScoreSpace, FisherScoreSpace])
+@pytest.mark.parametrize(
+    "space",
+    [
+        GenerativeScoreSpace(GaussianHMM(1)),
+        FisherScoreSpace(GaussianHMM(1)),
+        WindowScoreSpace(2),
+    ],
+)
 @pytest.mark.parametrize("columns", ["audio", ["frames"], ["frames", "age"]])
 @pytest.mark.parametrize("named", [False, True])
 def test_score_space_names_its_output_in_a_column_transformer(space, columns, named):
     frames = [pd.DataFrame(x, columns=["u", "v"]) if named else x for x in X]
     table = pd.DataFrame({"frames": frames, "audio": frames, "age": WEIGHTS})
-    steps = [("s", space(GaussianHMM(1)), columns), ("t", "passthrough", ["age"])]
+    steps = [("s", space, columns), ("t", "passthrough", ["age"])]
     both = ColumnTransformer(steps).set_output(transform="pandas")
-    names = space(GaussianHMM(1)).fit(frames, y).get_feature_names_out()
+    names = clone(space).fit(frames, y).get_feature_names_out()
     assert list(both.fit_transform(table, y)) == [*("s__" + names), "t__age"]

@@ -225,7 +225,10 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             self.deltas_ = None
             return clone(final).set_params(criterion="ml"), final
         final._check_parameters()
-        base, order = clone(final)._resolve(samples, y, weights)
+        # Adaptation needs models of every frame, which windows would thin.
+        final.set_params(windows=False)
+        space = clone(final)._unfitted_space(samples, y, weights)
+        base, order = space.estimator, space.deltas
         self.deltas_ = DeltaFeatures(order).fit(samples) if order else None
         first = GenerativeClassifier(base, n_jobs=final.n_jobs)
         return first, final.set_params(estimator=base, deltas=0)

@@ -8,8 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
-from sklearn.utils import Tags, _safe_indexing, get_tags
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,49 +17,47 @@ from .._base import atomic, copy_input_attributes
 from .._data import (
     Array,
     Labels,
-    as_samples,
+    Sequences,
     check_choice,
     check_integer,
-    check_labels,
     check_real,
     frames_of,
     pack_sequences,
 )
-from .._training import deal_folds, quiet
+from .._training import fingerprints, threads
 from ..discriminant._calibration import calibrate, class_weights
 from ..preprocessing import DeltaFeatures
 from ..sequence import GMMHMM
-from ._boundaries import Joint, Pairwise, Problem, before_metric
-from ._defaults import (
-    default_delta_order,
-    default_model,
-    default_token_model,
-    holds_text,
-)
+from ._boundaries import Joint, Pairwise, Problem, Trained, before_metric
 from ._derivative_maps import to_plain_units
+from ._least_squares import fit_least_squares
 from ._log_posteriors import log_posteriors_of
 from ._max_margin import check_movable, maximise_margin
+from ._ridge import Training
 from ._score_space import GenerativeScoreSpace
-
-# One trial learns from a quarter of the samples and is tried on as many again. If those
-# are few, it is tried on more.
-_FOLDS = 4
-_ENOUGH_HELD_OUT = 300
-# A class of fewer samples, and of under half the largest's, is too rare for that trial.
-_RARE = 100
+from ._settings import choose_space
+from ._trials import HeldOut, held_out_confidences
+from ._window_space import own_windows
 
 
 class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
-    """Classify with a linear SVM in the score space of one model a class.
+    """Classify sequences by linear boundaries in the score spaces of generative models.
 
-    This is the augmented statistical model of Gales and Layton. With no arguments it
-    takes sequences, and needs no tuning.
+    With no arguments it needs no tuning. It fits an HMM to each class and a
+    `WindowScoreSpace` to all, and then a least-squares SVM on their scores. With an
+    `estimator`, or with "pairwise", it is the augmented statistical model of Gales and
+    Layton: the class models alone, under an ordinary SVM.
 
     Parameters
     ----------
     estimator : skgm density estimator, default=None
         The model of each class. None sizes a left-right `GMMHMM` from the lengths and
-        the amount of the training data.
+        the amount of the training data. That model, if passed back, counts as None.
+    n_states, n_mix : "auto" or int, default="auto"
+        The states of the default `estimator`, and its Gaussians a state.
+    windows : "auto", bool or WindowScoreSpace, default="auto"
+        "auto" is True for sequences of numbers, unless there is an `estimator`,
+        "pairwise" or "max-margin". A grid can reach settings such as `windows__n_taps`.
     C : float, default=10.0
         The SVM's penalty on margin errors. Its vectors have a length near 1.
     multi_class : {"joint", "pairwise"}, default="joint"
@@ -70,7 +68,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         "variable" holds the weight of the log likelihood ratio at 1, so that margins
         are log posterior ratios a frame. It needs "pairwise".
     wrt, order, entries, selection, metric
-        As in `GenerativeScoreSpace`, with the same defaults.
+        For the class models, as in `GenerativeScoreSpace`, with the same defaults.
     criterion : {"ml", "mmi", "max-margin"} or MMI, default="ml"
         How the class models are trained. "max-margin" starts from "ml", and then
         moves their means to lower the SVM's objective.
@@ -88,10 +86,11 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         the class's share of the training data.
     calibration_cv : int, default=None
         The folds over which the whole classifier is refitted, to calibrate it. None
-        refits it once, on a quarter of the samples, or four times if a class is rare.
+        uses the windows' leave-one-out margins. Without windows it refits once, on a
+        quarter of the samples, or four times if a class is rare.
     deltas : "auto" or int, default="auto"
-        The order of the `DeltaFeatures` to append first. "auto" is 0 if `estimator` is
-        given, and otherwise 2 for up to 8 features, 1 for up to 20, and 0 for more.
+        The order of the `DeltaFeatures` that the class models see. "auto" is 0 with an
+        `estimator`, and otherwise 2 for up to 8 features, 1 up to 20, and 0 for more.
     n_jobs : int, default=None
         How many classes' models are fitted at once.
 
@@ -100,7 +99,8 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     classes_ : ndarray of shape (n_classes,)
     deltas_ : DeltaFeatures or None
     score_space_ : GenerativeScoreSpace
-        Its `estimators_` are the class models.
+        It transforms X as `fit` took it. Its `estimators_` are the class models, and
+        its `windows_` the `WindowScoreSpace`.
     coef_ : ndarray of shape (n_boundaries, n_scores)
         One boundary for two classes. For more, one for each class or for each pair
         i < j, which is positive for j.
@@ -119,6 +119,11 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    AugmentedRegressor : The same for numbers.
+    skgm.inspection.frame_contributions : Which frames made a decision.
+
     Examples
     --------
     >>> from skgm.datasets import load_japanese_vowels
@@ -129,12 +134,19 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     True
     """
 
-    class_weight: Any = None  # For models that were stored without it.
+    # For models that were stored without them.
+    class_weight: Any = None
+    n_states: Any = "auto"
+    n_mix: Any = "auto"
+    windows: Any = False
 
     def __init__(
         self,
         estimator: Any = None,
         *,
+        n_states: int | str = "auto",
+        n_mix: int | str = "auto",
+        windows: Any = "auto",
         C: float = 10.0,
         multi_class: str = "joint",
         margin: str = "fixed",
@@ -153,6 +165,9 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         n_jobs: int | None = None,
     ) -> None:
         self.estimator = estimator
+        self.n_states = n_states
+        self.n_mix = n_mix
+        self.windows = windows
         self.C = C
         self.multi_class = multi_class
         self.margin = margin
@@ -170,6 +185,38 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self.deltas = deltas
         self.n_jobs = n_jobs
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Version 0.1.0 appended the deltas here, and not in the space.
+        deltas, space = state.get("deltas_"), state.get("score_space_")
+        if deltas is not None and space is not None and not space.deltas:
+            space.deltas = deltas.order
+            copy_input_attributes(deltas, space)
+        super().__setstate__(state)
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, including those of the default `estimator` and `windows`.
+
+        Parameters
+        ----------
+        **params : dict
+            With no `estimator`, `estimator__n_states` and `estimator__n_mix` set
+            `n_states` and `n_mix`.
+
+        Returns
+        -------
+        self
+        """
+        if params.get("estimator", self.estimator) is None:
+            for name in [name for name in params if name.startswith("estimator__")]:
+                if name not in ("estimator__n_states", "estimator__n_mix"):
+                    raise ValueError(
+                        f"{name} needs an estimator. The default one has only n_states "
+                        "and n_mix. To keep the windows and deltas beside your own, "
+                        "pass windows=True and an order for deltas."
+                    )
+                params[name.removeprefix("estimator__")] = params.pop(name)
+        return super().set_params(**own_windows(self, params))
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         known = hasattr(self.estimator, "__sklearn_tags__")
@@ -180,7 +227,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
 
     @atomic
     def fit(self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None = None) -> Self:
-        """Fit the class models, and then the SVM.
+        """Fit the generative models, and then the boundaries.
 
         Parameters
         ----------
@@ -193,13 +240,14 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self
         """
         self._check_parameters()
-        keys, labels, used = self._fit_boundaries(X, y, sample_weight)
-        X = _safe_indexing(as_samples(X)[0], np.flatnonzero(used))
+        labels, keys, held_out = self._fit_boundaries(X, y, sample_weight)
         weights = class_weights(self.class_weight, labels)
-        if held_out := self._held_out_confidences(X, keys, labels):
-            fitted = calibrate(held_out[0], labels, held_out[1])
-        else:
+        if held_out is None or self.calibration_cv:
+            held_out = held_out_confidences(self, X, keys, labels)
+        if held_out is None:
             fitted = calibrate(self._confidences(X), labels, memorised=True)
+        else:
+            fitted = calibrate(held_out[0], labels, held_out[1])
         self.probability_scale_ = fitted.scale
         shifts = (fitted.intercept + np.log(weights)) / fitted.scale
         self.intercept_ = self.intercept_ + self.margin_ * (
@@ -207,56 +255,70 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         )
         return self
 
+    @threads()
     def _fit_boundaries(
         self, X: Any, y: Any, sample_weight: Any
-    ) -> tuple[Array, Labels, Array]:
-        """Return a fingerprint and a label for each sample with weight, and a mask."""
+    ) -> tuple[Labels, Array, HeldOut | None]:
+        """Return the labels, a key that copies share, and any leave-one-out scores."""
         frames = self._frames(X)
-        estimator, order = self._resolve(frames, y, sample_weight)
-        self.deltas_ = DeltaFeatures(order).fit(frames) if order else None
-        frames = self._with_deltas(frames)
-        joint, moving = self.multi_class == "joint", self.criterion == "max-margin"
-        space = GenerativeScoreSpace(
-            estimator,
-            wrt=self.wrt,
-            order=self.order,
-            entries=self.entries,
-            selection=self.selection,
-            criterion="ml" if moving else self.criterion,
-            metric=self.metric,
-            signed_sqrt=joint,
-            normalize=joint,
-            n_jobs=self.n_jobs,
-        )
-        rows = space._fit_transform(frames, y, sample_weight)
-        classes, codes, weights = check_labels(y, sample_weight, len(rows))
-        if len(classes) < 2:
+        space = self._unfitted_space(frames, y, sample_weight)
+        space._check_steps()
+        data, labels = space._fit_models(frames, y, sample_weight)
+        if len(labels.classes) < 2:
             raise ValueError("y must hold at least 2 classes, but holds 1 class.")
-        self.score_space_, self.classes_ = space, classes
-        copy_input_attributes(self.deltas_ or space, self)
+        self.score_space_, self.classes_ = space, labels.classes
+        self.deltas_ = DeltaFeatures(space.deltas) if space.deltas else None
+        for reader in filter(None, (self, self.deltas_)):
+            copy_input_attributes(space, reader)
 
-        used = codes >= 0
-        rows = rows if used.all() else rows[used]
-        labels = Labels(classes, codes[used], weights[used])
-        side = log_posteriors_of(X, self.log_posteriors, len(classes))
-        learned = side[used] if side is not None and self.beta == "learn" else None
+        side = log_posteriors_of(X, self.log_posteriors, len(labels.classes))
+        learned = side if self.beta == "learn" else None
         problem = Problem(labels, float(self.C), learned, self.margin == "variable")
-        boundaries = self._boundaries()
-        if moving:
-            check_movable(space)
-            trained, history = maximise_margin(
-                space, boundaries, frames, rows, problem, used, self.margin_steps
-            )
+        keys, held_out = fingerprints(data), None
+        if space.windows_ is None:
+            trained, history = self._train_svms(frames, data, problem)
         else:
-            trained = boundaries.train(rows, problem)
+            del data
+            training = Training(space._read(frames), labels.weights, labels.codes, side)
+            trained, margins = fit_least_squares(space, training, problem)
             history = [trained.solution.objective]
-        self.coef_, self.intercept_ = trained.solution.coef, trained.solution.intercept
-        self.margin_ = trained.reach
+        boundaries = self._boundaries()
+        self.coef_: Array = trained.solution.coef
+        self.intercept_: Array = trained.solution.intercept
+        self.margin_: Array = trained.reach
         self.history_, self.beta_ = np.array(history), trained.beta
         if self.beta != "learn":
             self.beta_ = float(self.beta) * boundaries.contrasts()
-        keys = rows @ np.cos(np.arange(rows.shape[1]))
-        return (keys / (abs(keys).max() or 1.0)).round(8), labels, used
+        if space.windows_ is not None:
+            scored = training.indices[training.sample]
+            if side is not None and learned is None:
+                margins += side[scored] @ self.beta_.T
+            held_out = boundaries.decisions(margins), scored
+            # One of its copies stands for each sample, so it must weigh for all.
+            codes, weights = np.full(len(keys), -1), np.zeros(len(keys))
+            codes[training.indices] = training.targets
+            weights[training.indices] = training.weights
+            labels = Labels(labels.classes, codes, weights)
+        return labels, keys, held_out
+
+    def _train_svms(
+        self, X: Any, data: Sequences, problem: Problem
+    ) -> tuple[Trained, list[float]]:
+        """Fit the rest of the space, and SVMs in it. Also return their history."""
+        space, (classes, codes, weights) = self.score_space_, problem.labels
+        rows, used = space._fit_metric(data, problem.labels), codes >= 0
+        rows = rows if used.all() else rows[used]
+        problem = problem._replace(
+            labels=Labels(classes, codes[used], weights[used]),
+            side=None if problem.side is None else problem.side[used],
+        )
+        if self.criterion == "max-margin":
+            check_movable(space)
+            return maximise_margin(
+                space, self._boundaries(), X, rows, problem, used, self.margin_steps
+            )
+        trained = self._boundaries().train(rows, problem)
+        return trained, [trained.solution.objective]
 
     def _check_parameters(self) -> None:
         check_real(self.C, "C", positive=True)
@@ -274,71 +336,16 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             if self.beta and self.log_posteriors is None:
                 raise ValueError("beta weighs log_posteriors, but none are named.")
 
-    def _held_out_confidences(
-        self, X: Any, keys: Array, labels: Labels
-    ) -> tuple[Array, Array] | None:
-        """Return scores from fits that never saw the samples, and their indices.
-
-        The class models must be refitted too: they alone can memorise the labels.
-        """
-        scores, tried = [], []
-        for train, test in self._calibration_splits(keys, labels):
-            trial = clone(self)
-            try:
-                # What a trial says of its small sample would only mislead.
-                with quiet(UserWarning):
-                    trial._fit_boundaries(
-                        _safe_indexing(X, train),
-                        labels.classes[labels.codes[train]],
-                        labels.weights[train],
-                    )
-                scores.append(trial._confidences(_safe_indexing(X, test)))
-            except ValueError:
-                if self.calibration_cv:
-                    raise
-            else:
-                tried.append(test)
-        return (np.concatenate(scores), np.concatenate(tried)) if scores else None
-
-    def _calibration_splits(
-        self, keys: Array, labels: Labels
-    ) -> list[tuple[Array, Array]]:
-        """Return pairs of training and test indices. Equal `keys` mark duplicates."""
-        n_folds, totals = self.calibration_cv or _FOLDS, labels.totals
-        folds, unit = (
-            deal_folds(keys, labels.codes, n_folds),
-            min(1, labels.weights.mean()),
-        )
-        if self.calibration_cv or totals.min() < min(_RARE * unit, totals.max() / 2):
-            masks = [(folds != k, folds == k) for k in range(n_folds)]
-        else:
-            sizes = np.bincount(folds[folds > 0], labels.weights[folds > 0], _FOLDS)
-            last = np.searchsorted(np.cumsum(sizes), _ENOUGH_HELD_OUT * unit)
-            masks = [(folds <= 0, (folds > 0) & (folds <= last))]
-        return [(np.flatnonzero(a), np.flatnonzero(b)) for a, b in masks if b.any()]
-
-    def _resolve(self, X: Any, y: Any, sample_weight: Any) -> tuple[Any, int]:
-        """Return the base model and the order of deltas."""
-        automatic = isinstance(self.deltas, str) and self.deltas == "auto"
-        order = (
-            0 if automatic else check_integer(self.deltas, "deltas, unless 'auto',", 0)
-        )
-        if self.estimator is not None:
-            return self.estimator, order
-        if holds_text(X):
-            if order:
-                raise ValueError("deltas needs numbers, but X holds text.")
-            return default_token_model(X, y, sample_weight), 0
-        data = pack_sequences(self, X, reset=True)
-        order = default_delta_order(data.n_features) if automatic else order
-        labels = check_labels(y, sample_weight, len(data))
-        return default_model(data, labels, data.n_features * (order + 1)), order
-
-    def _with_deltas(self, X: Any) -> Any:
-        return X if self.deltas_ is None else self.deltas_.transform(X)
+    def _unfitted_space(self, X: Any, y: Any, weights: Any) -> GenerativeScoreSpace:
+        return choose_space(self, X, y, weights)
 
     def _frames(self, X: Any) -> Any:
         return frames_of(X, get_tags(self).input_tags.two_d_array)
+
+    def _input(self, X: Any) -> Any:
+        """Return the samples of X, packed if the space would let deltas pass."""
+        X = self._frames(X)
+        return pack_sequences(self, X, reset=False) if self.deltas_ else X
 
     def _boundaries(self) -> Joint | Pairwise:
         check_is_fitted(self)
@@ -348,9 +355,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     def _margins(self, X: Any) -> Array:
         weights = self._boundaries().weights(self.coef_)
         side = log_posteriors_of(X, self.log_posteriors, len(self.classes_))
-        margins = self.intercept_ + self.score_space_._map(
-            self._with_deltas(self._frames(X)), lambda rows: rows @ weights.T
-        )
+        margins = self.intercept_ + self.score_space_._project(self._input(X), weights)
         return margins if side is None else margins + side @ self.beta_.T
 
     def _confidences(self, X: Any) -> Array:
@@ -442,7 +447,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         ratios = self._margins(X) / self._ratio_weights()
         if not get_tags(self).input_tags.two_d_array:
-            data = self.score_space_._pack(self._with_deltas(self._frames(X)))
+            data = self.score_space_._pack(self._input(X))
             ratios *= data.lengths[:, None]
         return ratios[:, 0] if len(self.classes_) == 2 else ratios
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Self
 
@@ -30,6 +31,10 @@ _LEAST_WEIGHT = 1e-6
 def check_native(estimator: Any) -> None:
     if not is_native(estimator):
         raise TypeError(f"estimator must be an skgm density model, not {estimator!r}.")
+
+
+def product_with(weights: Any) -> Callable[[Array], Array]:
+    return lambda rows: rows if weights is None else rows @ weights.T
 
 
 def own_base(estimator: Any) -> tuple[Any, bool]:
@@ -110,6 +115,10 @@ class BaseScoreSpace(TransformerMixin):
 
     @threads()
     def _fit_transform(self, X: Any, y: Any, sample_weight: Any) -> Array:
+        self._check_steps()
+        return self._fit_metric(*self._fit_models(X, y, sample_weight))
+
+    def _check_steps(self) -> None:
         check_choice(
             self.metric, "metric", ("model", "fisher", *_EMPIRICAL, "identity")
         )
@@ -117,7 +126,6 @@ class BaseScoreSpace(TransformerMixin):
         check_flag(self.normalize, "normalize")
         check_entries(self.order, self.entries)
         check_selection(self.selection)
-        return self._fit_metric(*self._fit_models(X, y, sample_weight))
 
     @threads()
     def _fit_metric(self, data: Sequences, labels: Labels) -> Array:
@@ -237,7 +245,11 @@ class BaseScoreSpace(TransformerMixin):
         -------
         ndarray of shape (n_samples, n_features_out)
         """
-        return self._map(X, lambda rows: rows)
+        return self._project(X, None)
+
+    def _project(self, X: Any, weights: Any) -> Array:
+        """Return the vectors of X or, if there are weights, vectors @ weights.T."""
+        return self._map(X, product_with(weights))
 
     def gram(self, X: Any, Y: Any = None) -> Array:
         """Compute the kernel, for `SVC(kernel="precomputed")`.
@@ -253,10 +265,10 @@ class BaseScoreSpace(TransformerMixin):
         ndarray of shape (n_samples_X, n_samples_Y)
             The inner products of the samples' vectors.
         """
-        others = self._map(X if Y is None else Y, lambda rows: rows)
+        others = self._project(X if Y is None else Y, None)
         if Y is None:
             return np.matmul(others, others.T, out=allocate(len(others), len(others)))
-        return self._map(X, lambda rows: rows @ others.T)
+        return self._project(X, others)
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
         """Name the columns, as class, parameter, state, Gaussian and feature.
@@ -271,9 +283,12 @@ class BaseScoreSpace(TransformerMixin):
         -------
         object ndarray of shape (n_features_out,)
         """
-        scores = self._scores()
-        features = feature_names(self, input_features)
-        return np.array(scores.labels(self._owners(), features), object)[self.support_]
+        check_is_fitted(self)
+        return self._names_out(feature_names(self, input_features))
+
+    def _names_out(self, features: list[str]) -> Array:
+        names = self._scores().labels(self._owners(), features)
+        return np.array(names, object)[self.support_]
 
 
 def deviations(variances: Array) -> Array:

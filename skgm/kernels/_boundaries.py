@@ -42,10 +42,15 @@ def _spread(vectors: Array, weights: Array) -> float:
     return spread if spread > 1e-100 else 0.0
 
 
+def side_factor(side: Array, weights: Array) -> float:
+    """Return what scales log posteriors to stand beside score vectors."""
+    spread = _spread(side, weights)
+    return _SIDE_SPREAD / spread if spread > 1e-9 else 0.0
+
+
 def _with_side(vectors: Array, side: Array, weights: Array) -> tuple[Array, float]:
     """Append the columns of `side`, and return what they were multiplied by."""
-    spread = _spread(side, weights)
-    factor = _SIDE_SPREAD / spread if spread > 1e-9 else 0.0
+    factor = side_factor(side, weights)
     return np.column_stack([vectors, factor * side]), factor
 
 

@@ -15,6 +15,12 @@ from ..sequence import GMMHMM, CategoricalHMM
 
 _MAX_STATES = 10
 _MAX_MIX = 4
+# Beside windows, the class models need only this many frames a state, and only this
+# many of them give scores. That keeps their cost linear in the classes.
+_FRAMES_A_STATE = 3
+MAX_MODELS = 26
+# EM's tolerance for class models alone, and beside windows.
+_FINE, _ROUGH = 0.01, 0.3
 # More Gaussians are not worth a score space wider than this.
 _MAX_SCORES = 8000
 # The most columns of a score space over tokens, unless one state a class needs more.
@@ -29,26 +35,55 @@ def default_delta_order(n_features: int) -> int:
     return 2 if n_features <= 8 else 1 if n_features <= 20 else 0
 
 
-def default_model(data: Sequences, labels: Labels, n_features: int) -> GMMHMM:
-    """Size a left-right GMM-HMM for frames of `n_features`, deltas included."""
+def default_model(
+    data: Sequences,
+    labels: Labels,
+    n_features: int,
+    sizes: tuple[int | None, int | None],
+    thinned: bool,
+) -> tuple[GMMHMM, int]:
+    """Size a left-right GMM-HMM for frames of `n_features`, deltas included.
+
+    `sizes` are its states and Gaussians a state, where those are given. Also returns
+    how many frames to average into one, which is 1 unless `thinned`.
+    """
     short, typical = np.quantile(
         data.lengths, [0.05, 0.5], weights=labels.weights, method="inverted_cdf"
     )
-    n_states = int(min(round(1.3 * np.sqrt(typical)), short, _MAX_STATES))
+    n_states = sizes[0] or int(min(round(1.3 * np.sqrt(typical)), short, _MAX_STATES))
+    if thinned:
+        stride = int(max(min(typical // _FRAMES_A_STATE, short) // n_states, 1))
+        return _left_right(n_states, sizes[1] or 1, _ROUGH), stride
     used = labels.codes >= 0
     weights = labels.weights[used] / min(1.0, labels.weights[used].min())
     frames = np.median(np.bincount(labels.codes[used], weights * data.lengths[used]))
     affordable = _MAX_SCORES // (len(labels.classes) * n_states * n_features)
     supported = frames / n_states // (20 + 2 * n_features)
+    n_mix = sizes[1] or int(max(min(supported, affordable, _MAX_MIX), 1))
+    return _left_right(n_states, n_mix, _FINE), 1
+
+
+def _left_right(n_states: int, n_mix: int, tol: float) -> GMMHMM:
     return GMMHMM(
         n_states,
-        n_mix=int(max(min(supported, affordable, _MAX_MIX), 1)),
+        n_mix=n_mix,
         topology="left-right",
         end="last",
         variance_floor=0.01,
-        tol=0.01,
+        max_iter=100,
+        tol=tol,
         random_state=0,
     )
+
+
+def is_default_model(estimator: Any) -> bool:
+    """Tell whether `default_model` could have returned this."""
+    if type(estimator) is not GMMHMM:
+        return False
+    ours = (
+        _left_right(estimator.n_states, estimator.n_mix, t) for t in (_FINE, _ROUGH)
+    )
+    return repr(estimator.get_params()) in [repr(each.get_params()) for each in ours]
 
 
 def holds_text(X: Any) -> bool:
@@ -62,7 +97,9 @@ def holds_text(X: Any) -> bool:
     return any(isinstance(value, str | bytes) for value in values)
 
 
-def default_token_model(X: Any, y: Any, sample_weight: Any) -> CategoricalHMM:
+def default_token_model(
+    X: Any, y: Any, sample_weight: Any, n_states: int | None
+) -> CategoricalHMM:
     """Choose the chain that classifies held-out sequences best.
 
     Words may be a bag, motifs may lie anywhere, and aligned sites have fixed places,
@@ -79,13 +116,15 @@ def default_token_model(X: Any, y: Any, sample_weight: Any) -> CategoricalHMM:
     affordable = _MAX_TOKEN_SCORES // (len(labels.classes) * (len(alphabet) + 1))
     length = int(np.median(data.lengths[labels.codes >= 0]))
     chains: list[tuple[int, Any]] = [(1, "ergodic")]
-    if (n_states := min(round(1.3 * length**0.5), _MAX_STATES, affordable)) > 1:
-        chains += [(n_states, "left-right"), (n_states, "ergodic")]
+    if (size := min(round(1.3 * length**0.5), _MAX_STATES, affordable)) > 1:
+        chains += [(size, "left-right"), (size, "ergodic")]
     aligned = (data.lengths[labels.codes >= 0] == length).all()
     if aligned and 1 < length <= min(_MAX_POSITIONS, affordable):
         steps = np.eye(length, k=1, dtype=bool)
         steps[-1, -1] = True
         chains.append((length, steps))
+    if n_states:
+        chains = [(n_states, "left-right"), (n_states, "ergodic")]
     models = [
         CategoricalHMM(n, topology=topology, smoothing=0.3, tol=1e-3, random_state=0)
         for n, topology in chains

@@ -50,7 +50,7 @@ def maximise_margin(
     n_steps: int,
 ) -> tuple[Trained, list[float]]:
     """Move the means. Return the last SVMs, and the objective at each step."""
-    data = space.estimators_[0]._pack(X, reset=False).take(used)
+    data = space._pack(X).take(used)
     best = boundaries.train(rows, problem)
     history, step = [best.solution.objective], _FIRST_STEP
     for _ in range(n_steps):

@@ -174,17 +174,9 @@ class Scores:
                     start += part.shape[1]
             return finish(rows)
 
-        def gather(parts: Iterator[Array]) -> Array:
-            done = 0
-            for part in parts:
-                if not done:
-                    result = allocate(len(data), part.shape[1])
-                result[done : done + len(part)] = part
-                done += len(part)
-            return result
-
         most = max(_BLOCK_STATISTICS // max(size, bounds[-1]), 1)
-        return parallel_map(rows_of, data.blocks(self.models[0].width, most), gather)
+        blocks = data.blocks(self.models[0].width, most)
+        return parallel_map(rows_of, blocks, lambda p: stack_rows(p, len(data)))
 
 
 def _check_size(derivatives: Array) -> None:
@@ -204,7 +196,18 @@ def _leading(parameters: Parameters, entries: list[Array]) -> list[Array]:
     return [np.arange(len(parameters.sites)), *(rows[:, 0] for rows in entries)]
 
 
-def allocate(n_rows: int, n_columns: int) -> Array:
+def stack_rows(parts: Iterator[Array], n_rows: int) -> Array:
+    """Concatenate blocks of rows, never holding them twice."""
+    done = 0
+    for part in parts:
+        if not done:
+            result = allocate(n_rows, part.shape[1], part.dtype)
+        result[done : done + len(part)] = part
+        done += len(part)
+    return result
+
+
+def allocate(n_rows: int, n_columns: int, dtype: Any = float) -> Array:
     if n_rows * n_columns > _MAX_CELLS:
         raise ValueError(
             f"The scores would be {n_rows} x {n_columns}, or "
@@ -212,4 +215,4 @@ def allocate(n_rows: int, n_columns: int) -> Array:
             f"{_MAX_CELLS * 8e-9:.0f} GB. Use smaller models, fewer kinds in wrt, or "
             "fewer sequences at a time."
         )
-    return np.empty((n_rows, n_columns))
+    return np.empty((n_rows, n_columns), dtype)

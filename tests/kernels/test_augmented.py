@@ -76,7 +76,9 @@ def test_default_model_follows_the_data():
         ((6, 16, 12), 5, 1),
         ((6, 400, 1), 10, 2),
     ]:
-        model = AugmentedClassifier().fit(rng.normal(size=shape), np.arange(6) % 2)
+        model = AugmentedClassifier().fit(
+            list(rng.normal(size=shape)), np.arange(6) % 2
+        )
         means = model.score_space_.estimators_[0].means_
         assert (len(means), means.shape[2]) == (n_states, shape[2] * (order + 1))
         assert model.n_features_in_ == shape[2]

@@ -126,10 +126,11 @@ def test_one_sample_a_class_still_gives_probabilities():
     assert_array_equal(AugmentedClassifier().fit(X, y).predict_proba(X).argmax(1), y)
 
 
-def test_noise_that_the_svm_has_memorised_earns_no_confidence():
-    X = np.random.default_rng(0).normal(size=(160, 6, 40))
+@pytest.mark.parametrize("base", [BASE, None])
+def test_noise_that_the_svm_has_memorised_earns_no_confidence(base):
+    X = list(np.random.default_rng(0).normal(size=(160, 6, 40)))
     y = np.arange(160) % 2
-    model = AugmentedClassifier(BASE).fit(X[:60], y[:60])
+    model = AugmentedClassifier(base).fit(X[:60], y[:60])
     assert model.score(X[:60], y[:60]) == 1
     assert model.predict_proba(X[60:]).max(axis=1).mean() < 0.65
 

@@ -14,7 +14,7 @@ from skgm.adaptation import adapt
 from skgm.covariance import Directed, Factor, SemiTied
 from skgm.discriminant import GenerativeClassifier
 from skgm.graphical import BayesianNetwork, DynamicBayesianNetwork, Node
-from skgm.kernels import AugmentedClassifier
+from skgm.kernels import AugmentedClassifier, WindowScoreSpace
 from skgm.language import NGramModel, PronunciationModel
 from skgm.metrics import WordErrors
 from skgm.mixture import GaussianMixture
@@ -205,6 +205,9 @@ CASES = {
     "stream-lagged": partial(_stream, Row(CategoricalHMM(2), "symbols"), lag=2),
     "stream-node": partial(_stream, Row(DynamicBayesianNetwork(tol=0.1)), node="state"),
     "streams": partial(_fitted, Row(MultiStreamHMM(2, _STREAMS))),
+    "AugmentedClassifier-windows": partial(
+        _fitted, Row(AugmentedClassifier(windows=WindowScoreSpace(2, dilations=[2])))
+    ),
     "online": _online,
     "read-htk": _htk,
     "read-arpa": _arpa,

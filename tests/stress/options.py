@@ -222,7 +222,15 @@ OPTIONS = {
         "cv": [2, KFold(3)],
     },
     ke.FisherScoreSpace: SPACE | {"estimator": BASES},
-    ke.GenerativeScoreSpace: SPACE | {"estimator": BASES, "criterion": CRITERIA},
+    ke.GenerativeScoreSpace: SPACE
+    | {
+        "estimator": BASES,
+        "criterion": CRITERIA,
+        "stride": [1],
+        "deltas": [0],
+        "max_models": [None, 2],
+        "windows": [None],
+    },
     ke.MarginalizedCountSpace: {
         "estimator": [None, se.CategoricalHMM(1)],
         "order": [1, 2, (1, 2)],
@@ -232,6 +240,9 @@ OPTIONS = {
     ke.AugmentedClassifier: DERIVATIVES
     | {
         "estimator": [None, LEFT_RIGHT],
+        "n_states": ["auto"],
+        "n_mix": ["auto"],
+        "windows": ["auto", False],
         "C": [0.01, 10.0],
         "multi_class": ["joint", "pairwise"],
         "margin": ["fixed", "variable"],
@@ -243,6 +254,14 @@ OPTIONS = {
         "class_weight": [None, "balanced"],
         "deltas": ["auto", 0, 1],
     },
+    ke.WindowScoreSpace: {
+        "n_components": [1, 3, 16],
+        "n_taps": [3, 9],
+        "extremes": FLAG,
+        "dilations": ["auto", [3, 40]],
+        "views": ["auto", "shape", ["frame", "change"]],
+    },
+    ke.AugmentedRegressor: {"C": ["auto", 1e9], "windows": ["auto"]},
     ke.AugmentedDensity: {
         "estimator": GAUSSIAN_BASES,
         "alpha": [None],

@@ -1,0 +1,96 @@
+"""Each class against the rest by least squares, on windows and on class models.
+
+The two are solved apart, and their margins blended. Only the windows never saw a label,
+so only their leave-one-out outputs can weigh parts or calibrate.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import log_softmax
+
+from .._data import Array, Labels
+from ._boundaries import Joint, Problem, Trained, side_factor
+from ._ridge import Ridge, Training, fit_ridge, single, solve, weigh_parts
+from ._svm import Solution
+
+# The class models' share of a margin, for one feature and for several.
+_CLASS_SHARES = 0.1, 0.25
+_SCALES = 1.5 ** np.arange(9)
+
+
+def fit_least_squares(
+    space: Any, training: Training, problem: Problem
+) -> tuple[Trained, Array]:
+    """Fit what follows the space's class models, and then the boundaries.
+
+    Also returns held-out margins for the training's sample.
+    """
+    joint, sample, side = Joint(space), training.sample, problem.side
+    contrasts, data = joint.contrasts(), training.sequences(sample)
+    codes = training.targets[sample]
+
+    def signs(chosen: Array) -> Array:
+        return np.where(contrasts.T[training.targets[chosen]] > 0, 1.0, -1.0)
+
+    def loss_of(gram: Array) -> float:
+        mean = data.weights @ targets / data.weights.sum()
+        everyone, penalties = np.arange(len(gram)), problem.C * data.weights
+        margins = solve(gram, targets - mean, penalties, everyone)[1] + mean
+        return _log_loss(joint.decisions(margins), codes, data.weights)
+
+    targets, factor = signs(sample), 0.0
+    if side is not None:
+        side = side[training.indices] @ contrasts.T
+        factor = side_factor(side, training.weights)
+
+    def fit(part: Callable[[Array], Array], vectors: Array, gram: Any = None) -> Ridge:
+        if side is None:
+            return fit_ridge(training, part, vectors, signs, problem.C, gram)
+        extra = single(factor * side)
+        return fit_ridge(
+            training,
+            lambda chosen: np.hstack([part(chosen), extra[chosen]]),
+            np.hstack([vectors, extra[sample]]),
+            signs,
+            problem.C,
+        )
+
+    labels = Labels(problem.labels.classes, codes, data.weights)
+    by_class = fit(
+        lambda chosen: space._map(training.sequences(chosen), single),
+        single(space._fit_metric(space._pack(data), labels)),
+    )
+    vectors = space.windows_._fit(data)
+    gram = weigh_parts(space.windows_, vectors, loss_of)
+    by_window = fit(
+        lambda chosen: space.windows_._map(training.sequences(chosen), single),
+        vectors,
+        gram,
+    )
+
+    share = _CLASS_SHARES[data.n_features > 1]
+    fits, shares = (by_class, by_window), np.array([share, 1 - share])
+    coefs, beta = [s * f.coef for s, f in zip(shares, fits)], np.zeros(contrasts.shape)
+    if side is not None:
+        beta = factor * sum(coef[:, -len(beta) :] for coef in coefs) @ contrasts
+        coefs = [coef[:, : -len(beta)] for coef in coefs]
+    solution = Solution(
+        np.hstack(coefs),
+        shares @ [f.intercept for f in fits],
+        np.empty((len(beta), 0)),
+        shares @ [f.objective for f in fits],
+    )
+    return Trained(solution, beta, np.ones(len(beta))), by_window.held_out
+
+
+def _log_loss(scores: Array, codes: Array, weights: Array) -> float:
+    """Return the least log loss over a few scales, with labels a little in doubt."""
+    doubt = 1 / (weights.sum() / min(weights.mean(), 1) + 2)
+    targets = np.full(scores.shape, doubt / (scores.shape[1] - 1))
+    targets[np.arange(len(codes)), codes] = 1 - doubt
+    targets *= (weights / weights.sum())[:, None]
+    return min(-np.vdot(targets, log_softmax(s * scores, axis=1)) for s in _SCALES)
