@@ -10,9 +10,10 @@ from ._estimator import (
     copy_input_tags,
     warn_not_converged,
 )
-from ._gaussian import GaussianFamily, shape_of_means
+from ._gaussian import GaussianFamily, refuse_covars, shape_of, shape_of_means
 from ._likelihood import LikelihoodMixin, MeanScoreMixin, mean_score
 from ._members import NamedMembers, NamedParts
+from ._part import BasePart
 from ._routing import fit_router, for_rows, routed
 from ._storing import AnyKeysMixin, publish
 
@@ -20,6 +21,7 @@ __all__ = [
     "AnyKeysMixin",
     "BaseDensity",
     "BaseEM",
+    "BasePart",
     "GaussianFamily",
     "LikelihoodMixin",
     "MeanScoreMixin",
@@ -36,7 +38,9 @@ __all__ = [
     "is_native",
     "mean_score",
     "publish",
+    "refuse_covars",
     "routed",
+    "shape_of",
     "shape_of_means",
     "warn_not_converged",
 ]

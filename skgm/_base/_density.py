@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -19,7 +20,18 @@ from .._data import (
     make_rng,
     map_rows,
 )
-from .._training import Constraints, Fit, ParameterMap, blend, collect
+from .._training import (
+    Constraints,
+    Fit,
+    ParameterMap,
+    Reservoir,
+    as_sequences,
+    blend,
+    collect,
+    quiet,
+    run_em,
+    with_batch,
+)
 from ._em import BaseEM, M
 from ._estimator import atomic, by_partition
 from ._likelihood import LikelihoodMixin
@@ -27,6 +39,12 @@ from ._likelihood import LikelihoodMixin
 
 class BaseDensity(LikelihoodMixin, BaseEM[M]):
     """The public methods of a density."""
+
+    # Whether `partial_fit` may find that its first batch was too small to start from.
+    state_occupancy_: Array
+    _searches_again: ClassVar[bool] = False
+
+    reservoir_: Reservoir | None = None
 
     @atomic
     def fit(
@@ -50,7 +68,7 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
 
     def _report(self, fit: Fit[M], data: Sequences, constraints: Constraints) -> None:
         self.n_frames_seen_ = data.total_weight
-        if len(constraints.floor):
+        if constraints.floor.any():
             self.floor_ = constraints.floor
 
     @atomic
@@ -63,6 +81,10 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         decay: float = 0.7,
     ) -> Self:
         """Learn from one more batch, by stepwise EM. The first batch gets `fit`.
+
+        An HMM or a mixture that begins in this way keeps 4,000 random frames, as
+        `reservoir_`. Each time that the data double it fits those afresh, and takes the
+        result if that is clearly better. So the first batches may be small.
 
         Parameters
         ----------
@@ -80,8 +102,40 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         """
         check_real(decay, "decay", maximum=1)
         if not hasattr(self, "history_"):
-            return self.fit(X, y, sample_weight)
-        return self._step(self._weighted(X, sample_weight, reset=False), decay)
+            self.fit(X, y, sample_weight)
+            if self._searches_again and isinstance(self.init, str):
+                data = self._weighted(X, sample_weight, reset=False)
+                self.reservoir_ = with_batch(None, data.take(data.weights > 0), 0)
+            return self
+        data, before = (
+            self._next_batch(X, sample_weight),
+            getattr(self, "n_frames_seen_", 0),
+        )
+        self._step(data := data.take(data.weights > 0), decay)
+        if self.reservoir_ is not None:
+            self.reservoir_ = with_batch(self.reservoir_, data, self.n_iter_)
+            if np.frexp(self.n_frames_seen_)[1] > np.frexp(before)[1]:
+                self._search_again(as_sequences(self.reservoir_))
+        return self
+
+    def _next_batch(self, X: Any, sample_weight: Any) -> Sequences:
+        return self._weighted(X, sample_weight, reset=False)
+
+    def _search_again(self, sample: Sequences) -> None:
+        """Take a fresh fit of the sample, if a few steps do not bring this one near."""
+        fresh, constraints = copy(self), self._constraints_for(sample)
+        fresh.warm_start = False
+        with quiet(UserWarning):
+            fresh._fit(sample)
+        own = run_em(self._model(), sample, constraints, max_iter=3, tol=0).history[-1]
+        lead = 0.01 * sample.total_weight + 2 * constraints.one_frame
+        if fresh.n_iter_ and fresh.history_[-1] > own + lead:
+            self._set_arrays(fresh._arrays())
+            if hasattr(fresh, "state_occupancy_"):
+                growth = self.n_frames_seen_ / fresh.n_frames_seen_
+                self.state_occupancy_ = fresh.state_occupancy_ * growth
+            if hasattr(fresh, "floor_"):
+                self.floor_ = fresh.floor_
 
     def _weighted(self, X: Any, sample_weight: Any, *, reset: bool) -> Sequences:
         data = self._load(X, reset=reset)
@@ -90,7 +144,7 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         return replace(data, weights=check_weights(sample_weight, len(data)))
 
     def _step(self, data: Sequences, decay: float) -> Self:
-        data, model = data.take(data.weights > 0), self._model()
+        model = self._model()
         constraints, size = self._constraints_for(data), data.total_weight
         # One batch may say little of the data's scale, so the first floor stays.
         constraints = replace(
@@ -108,7 +162,7 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         self._set_arrays(updated.arrays())
         if hasattr(self, "startprob_"):
             self.state_occupancy_ = ((1 - step) * old + step * new) * n_seen
-        if len(constraints.floor):
+        if constraints.floor.any():
             self.floor_ = constraints.floor
         self.history_, self.converged_ = statistics["log_likelihood"], False
         self.n_frames_seen_, self.n_iter_ = n_seen, self.n_iter_ + 1
@@ -153,8 +207,22 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
             [np.where(fits, values, -np.inf) for values, fits in parts]
         )
 
+    def _observed_columns(self) -> Any:
+        """Index the columns of the packed frames that the model is a density of."""
+        return slice(None)
+
     def _n_frames(self, X: Any) -> int:
-        return self._load(X, reset=False).n_frames
+        data, columns = self._load(X, reset=False), self._observed_columns()
+
+        width = data.n_features
+
+        def count(part: Sequences) -> int:
+            windows = (window.frames[:, columns] for window in part.windows(width))
+            return sum(int((~np.isnan(x).all(axis=1)).sum()) for x in windows)
+
+        return (
+            max(data.parts.reduce(count, sum), 1) if data.has_missing else data.n_frames
+        )
 
     def _n_parameters(self) -> int:
         return self._model().n_parameters(self._frozen())

@@ -28,8 +28,9 @@ from .._data import (
     pack_table,
     repad,
 )
-from .._models import Model
+from .._models import Model, collapses, merit
 from .._training import (
+    CollapseWarning,
     Constraints,
     Fit,
     Tolerance,
@@ -39,6 +40,7 @@ from .._training import (
     run_em,
     run_jobs,
     threads,
+    warn_user,
 )
 from ._estimator import warn_not_converged
 
@@ -52,6 +54,8 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
     """
 
     _init_methods: ClassVar[tuple[str, ...]]
+    # The fitted attributes that packing sets, and that so outlast a fit.
+    _kept: ClassVar[tuple[str, ...]] = ()
 
     init: Any
     frozen: Any
@@ -117,7 +121,17 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         self._store(fit)
         self._report(fit, data, constraints)
         if self.max_iter and not fit.converged:
-            warn_not_converged(self, "frame", stacklevel=5)
+            warn_not_converged(self, "frame")
+        if found := collapses(fit, constraints):
+            _, n_frames, mean = max(found, key=lambda collapse: collapse.gain)
+            warn_user(
+                f"This {type(self).__name__} has {len(found)} component(s) at the "
+                f"variance floor, such as one on {n_frames:.0f} frame(s) at "
+                f"{np.round(mean[:5], 4).tolist()}. Those values may be a real point "
+                "mass, but the likelihood, aic and bic then depend on variance_floor. "
+                "If they are rounded or coded, raise it or use fewer components.",
+                CollapseWarning,
+            )
         return self
 
     def _constraints_for(self, data: Sequences) -> Constraints:
@@ -160,7 +174,8 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
                 if n_init == 1:
                     return 0.0, fit
                 likelihood = collect(fit.model, data)["log_likelihood"][0]
-                return likelihood + fit.model.log_prior(constraints), fit
+                objective = likelihood + fit.model.log_prior(constraints)
+                return merit(objective, fit, constraints), fit
 
         runs = run_jobs(train, range(n_init), self.n_jobs if n_init > 1 else 1)
         return max(runs, key=lambda run: run[0])[1], constraints
@@ -185,7 +200,11 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
 
     def _store(self, fit: Fit[M]) -> None:
         # An earlier fit, of another structure, may have left other attributes.
-        for name in vars(self).keys() - {"n_features_in_", "feature_names_in_"}:
+        for name in vars(self).keys() - {
+            "n_features_in_",
+            "feature_names_in_",
+            *self._kept,
+        }:
             if name.endswith("_") and not name.startswith("_"):
                 delattr(self, name)
         self._set_arrays(fit.model.arrays())

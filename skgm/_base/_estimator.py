@@ -12,7 +12,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import FrameOutputMixin, Sequences, is_bag, map_bag, pack_sequences
-from .._training import warn
+from .._training import warn_user
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -77,14 +77,13 @@ class SequenceInputMixin(FrameOutputMixin):
         return pack_sequences(self, X, reset=reset)
 
 
-def warn_not_converged(estimator: Any, unit: str, stacklevel: int) -> None:
+def warn_not_converged(estimator: Any, unit: str) -> None:
     """Say that `max_iter` ran out. `tol` is on the gain for each `unit` of data."""
     goal = "reaching its optimum"
     if estimator.tol != "auto":
         goal = f"its gain a {unit} falling under tol={estimator.tol:g}"
-    warn(
+    warn_user(
         f"{type(estimator).__name__} ran max_iter={estimator.max_iter} iterations "
         f"without {goal}.",
         ConvergenceWarning,
-        stacklevel=stacklevel + 1,
     )

@@ -8,13 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences, check_distribution, check_parameter
-from .._emissions import Emission, Gaussians, Mixture, covariance_structure
+from .._data import Array, Sequences, check_parameter
+from .._emissions import (
+    Emission,
+    Gaussians,
+    Mixture,
+    checked_gaussians,
+    covariance_structure,
+)
 from .._models import gaussians_around
 from .._training import SMALLEST_PROBABILITY, Constraints, summarize
 
 
-def _refuse_covars(*_: Any) -> None:
+def refuse_covars(*_: Any) -> None:
     raise AttributeError(
         "hmmlearn's covars_ is covariances_ here, shaped as in scikit-learn: for "
         "'diag' it holds only the diagonals."
@@ -31,7 +37,7 @@ class GaussianFamily:
     _has_weights = True
 
     # A script from hmmlearn would otherwise set it to no effect.
-    covars_ = property(_refuse_covars, _refuse_covars)
+    covars_ = property(refuse_covars, refuse_covars)
 
     def _gaussian_shape(self) -> tuple[int, ...]:
         """Check and return the shape of the means, without the features."""
@@ -47,15 +53,12 @@ class GaussianFamily:
 
     def _build_emission(self, arrays: Mapping[str, Any]) -> Emission:
         shape = (*self._gaussian_shape(), self.n_features_in_)
-        structure, settings = covariance_structure(self.covariance_type)
-        means = self._means(arrays)
-        gaussians = Gaussians(
-            means, structure.from_arrays(arrays, shape, settings), shape
+        gaussians = checked_gaussians(arrays, shape, self.covariance_type)
+        return (
+            Mixture.over(gaussians, arrays["weights"])
+            if self._has_weights
+            else gaussians
         )
-        if not self._has_weights:
-            return gaussians
-        weights = check_distribution(arrays["weights"], "weights", shape[:-1])
-        return Mixture(weights.reshape(-1, shape[-2]), gaussians)
 
     def _means(self, arrays: Mapping[str, Any]) -> Array:
         shape = (*self._gaussian_shape(), self.n_features_in_)
@@ -95,9 +98,14 @@ class GaussianFamily:
         return public.arrays() | start
 
 
-def shape_of_means(means: Any, n_dimensions: int, meaning: str) -> tuple[int, ...]:
-    """Return the shape of the means given to `from_params`."""
-    shape = check_parameter(means, "means").shape
-    if len(shape) != n_dimensions or 0 in shape:
-        raise ValueError(f"means must have shape {meaning}, not {shape}.")
+def shape_of(array: Any, name: str, *axes: str) -> tuple[int, ...]:
+    """Return the shape of an array given to `from_params`, which has these axes."""
+    shape = check_parameter(array, name).shape
+    if len(shape) != len(axes) or 0 in shape:
+        meaning = ", ".join(axes) + "," * (len(axes) == 1)
+        raise ValueError(f"{name} must have shape ({meaning}), not {shape}.")
     return shape
+
+
+def shape_of_means(means: Any, n_dimensions: int, meaning: str) -> tuple[int, ...]:
+    return shape_of(means, "means", *meaning.strip("(),").split(", ")[:n_dimensions])

@@ -48,6 +48,10 @@ class LikelihoodMixin(MeanScoreMixin):
     def _n_parameters(self) -> int:
         raise NotImplementedError
 
+    def _n_identified(self, X: Any) -> int:
+        """Count the free parameters that data shaped as X can show."""
+        return self._n_parameters()
+
     def _n_frames(self, X: Any) -> int:
         return np.shape(X)[0]
 
@@ -61,9 +65,10 @@ class LikelihoodMixin(MeanScoreMixin):
         Returns
         -------
         float
-            -2 log likelihood + 2 n_parameters, not counting frozen or forbidden ones.
+            -2 log likelihood + 2 n_parameters, not counting frozen or forbidden ones,
+            nor transitions if every sequence has one frame.
         """
-        return float(-2 * self.score_samples(X).sum() + 2 * self._n_parameters())
+        return float(-2 * self.score_samples(X).sum() + 2 * self._n_identified(X))
 
     def bic(self, X: Any) -> float:
         """Compute the Bayesian information criterion; lower is better.
@@ -76,6 +81,7 @@ class LikelihoodMixin(MeanScoreMixin):
         -------
         float
             -2 log likelihood + n_parameters log(n_frames), counting as `aic` does.
+            Frames that are wholly missing do not count.
         """
         total, n_frames = self.score_samples(X).sum(), self._n_frames(X)
-        return float(-2 * total + self._n_parameters() * np.log(n_frames))
+        return float(-2 * total + self._n_identified(X) * np.log(n_frames))

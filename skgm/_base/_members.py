@@ -73,6 +73,8 @@ class NamedParts:
         prefix = f"{self._parts_parameter}__"
         nested = {k: params.pop(k) for k in list(params) if k.startswith(prefix)}
         super().set_params(**params)  # type: ignore[misc]
+        if hasattr(getattr(self, self._parts_parameter, None), "set_params"):
+            return super().set_params(**nested)  # type: ignore[misc]
         parts = self._named_parts()
         for key, value in nested.items():
             name, _, setting = key.removeprefix(prefix).partition("__")

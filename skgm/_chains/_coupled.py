@@ -38,6 +38,7 @@ class CoupledChains(MarkovChain):
     """
 
     names = ("startprob", "transmat", "coupling")
+    closed_form = False
 
     def __init__(self, starts: Array, tables: Array, coupling: Array) -> None:
         self.starts, self.tables, self.coupling = starts, tables, coupling
@@ -65,6 +66,10 @@ class CoupledChains(MarkovChain):
     def arrays(self) -> dict[str, Array]:
         return dict(zip(self.names, (self.starts, self.tables, self.coupling)))
 
+    def _set_start(self, startprob: Array) -> None:
+        super()._set_start(startprob)
+        self.starts = self.members @ self.startprob
+
     def _rows(self, tables: Array, coupling: Array) -> Array:
         """Return P(a chain's next state | joint state), (n_chains, n_states, n_own)."""
         parents = np.arange(len(tables))[:, None]
@@ -90,7 +95,9 @@ class CoupledChains(MarkovChain):
         ratios = moves / np.where(rows > 0, rows, 1.0)
         return self.members @ ratios[:, :, None] * tables * coupling[..., None, None]
 
-    def update(self, statistics: Statistics, constraints: Constraints) -> CoupledChains:
+    def _update(
+        self, statistics: Statistics, constraints: Constraints
+    ) -> CoupledChains:
         tables, coupling = self.tables, self.coupling
         starts = self._start_table.update(statistics, constraints)
         moves = self._moves(statistics)
@@ -102,7 +109,7 @@ class CoupledChains(MarkovChain):
                 coupling = reestimate(counts.sum(axis=(2, 3)), coupling)
         return CoupledChains(starts, tables, coupling)
 
-    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+    def _parameters(self) -> list[Parameter]:
         def moves(statistics: Statistics) -> Array:
             return self._by_parent(self._moves(statistics), self.tables, self.coupling)
 

@@ -2,32 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
-from .._data import Array
+from .._data import Array, Sequences
 from .._jit import causal
-from ._markov import MarkovChain
+from .._training import Outlook
 
 _MAX_LAG_CELLS = 100_000_000
 
 
-class Filter:
-    """The running state of one sequence. All but `chain` is plain data."""
+def check_lag(lag: int, n_cells: int) -> int:
+    """Accept a lag, if so many frames of `n_cells` numbers each can be kept."""
+    if lag * max(n_cells, 1) > _MAX_LAG_CELLS:
+        raise ValueError(
+            f"lag={lag} times {n_cells} transitions is over the limit of "
+            f"{_MAX_LAG_CELLS}."
+        )
+    return lag
 
-    def __init__(self, chain: MarkovChain, lag: int = 0) -> None:
+
+class Filter:
+    """The running state of one sequence under a `MarkovChain`, as plain data."""
+
+    def __init__(self, chain: Any, lag: int = 0) -> None:
         n_edges = len(chain.graph.sources)
-        if lag * max(n_edges, 1) > _MAX_LAG_CELLS:
-            raise ValueError(
-                f"lag={lag} times {n_edges} transitions is over the limit of "
-                f"{_MAX_LAG_CELLS}."
-            )
+        check_lag(lag, n_edges)
         self.chain, self.n_seen = chain, 0
         self.log_predicted = chain.log_start.copy()
         self.log_filtered = chain.log_start.copy()
         self.ring = np.zeros((lag + 1, n_edges if lag else 0))
 
     @classmethod
-    def resume(cls, chain: MarkovChain, log_predicted: Array) -> Filter:
+    def resume(cls, chain: Any, log_predicted: Array) -> Filter:
         """Start from log P(next state | past)."""
         running = cls(chain)
         running.log_predicted = log_predicted.copy()
@@ -48,6 +57,13 @@ class Filter:
         self.log_filtered = filtered[-1].copy()
         return filtered, lagged[waiting:], scores
 
+    def step(self, table: Array, window: Sequences) -> tuple[Array, Array]:
+        """Take a window's table. Return the posteriors now due, and its scores."""
+        return self.advance(table)[1:]
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        vars(self).update(state)
+
     def final(self) -> Array:
         """Return the latest frame's posterior, given that the sequence ends there."""
         return self.chain.finish(self.log_filtered[None]).final[0]
@@ -63,13 +79,13 @@ class Filter:
             )
         return rows
 
-    def ahead(self, n_steps: int) -> Array:
-        """Return each next frame's state probabilities, given that the frame comes."""
-        blank = np.zeros((self.chain.n_states, n_steps))
-        _, states, scores = self.resume(self.chain, self.log_predicted).advance(blank)
+    def outlook(self, future: Sequences) -> Outlook:
+        """Look at each next frame, given that the sequence gets there."""
+        blank = np.zeros((self.chain.n_states, future.n_frames))
+        _, states, scores = Filter.resume(self.chain, self.log_predicted).advance(blank)
         if scores[-1] == -np.inf:
             raise ValueError(
                 f"The chain must exit within {np.isfinite(scores).sum()} more frames, "
-                f"so it has no forecast for n_steps={n_steps}."
+                f"so it has no forecast for n_steps={future.n_frames}."
             )
-        return states
+        return Outlook(states, lambda _: self.chain.transmat)

@@ -11,30 +11,26 @@ from scipy.sparse.csgraph import breadth_first_order, connected_components
 from scipy.special import logsumexp, softmax
 
 from .._data import Array
-from ._markov import MarkovChain
 from ._trellis import safe_log
 
 # The cost grows with the cube.
 _MAX_STATES = 2_000
 
 
-def expected_durations(chain: MarkovChain) -> Array:
-    others = ~np.eye(chain.n_states, dtype=bool)
+def mean_stays(rates: Array, exits: Array | float = 0.0) -> Array:
+    others = ~np.eye(len(rates), dtype=bool)
     with np.errstate(divide="ignore", over="ignore"):
-        return 1 / (chain.transmat.sum(axis=1, where=others) + chain.endprob)
+        return 1 / (rates.sum(axis=1, where=others) + exits)
 
 
-def stationary_distribution(chain: MarkovChain) -> Array:
+def stationary_distribution(
+    startprob: Array, rates: Array, exits: Array | None = None
+) -> Array:
     """Return long-run shares from the start, to which an exit leads back."""
-    if chain.n_states > _MAX_STATES:
-        raise ValueError(
-            f"The stationary distribution is limited to {_MAX_STATES} states, not "
-            f"{chain.n_states}."
-        )
+    _check_size(len(rates))
+    exits = np.zeros(len(rates)) if exits is None else exits
     # Node 0 stands for the start.
-    rows = np.block(
-        [[np.zeros(1), chain.startprob], [chain.endprob[:, None], chain.transmat]]
-    )
+    rows = np.block([[np.zeros(1), startprob], [exits[:, None], rates]])
     nodes = breadth_first_order(csr_array(rows > 0), 0, return_predecessors=False)
     rows = rows[np.ix_(nodes, nodes)]
     n_classes, labels = connected_components(csr_array(rows > 0), connection="strong")
@@ -44,16 +40,35 @@ def stationary_distribution(chain: MarkovChain) -> Array:
     # be its chance of being entered.
     trapped, entries = np.isin(labels, closed), np.zeros(len(nodes))
     if n_classes > 1:
-        entries = _log_balance(np.where(trapped[:, None], nodes == 0, rows))
-    logs = np.full(chain.n_states + 1, -np.inf)
+        entries = log_balance(np.where(trapped[:, None], nodes == 0, rows))
+    logs = np.full(len(rates) + 1, -np.inf)
     for label in closed:
         members = np.flatnonzero(labels == label)
-        within = _log_balance(rows[np.ix_(members, members)])
+        within = log_balance(rows[np.ix_(members, members)])
         logs[nodes[members]] = within + logsumexp(entries[members])
     return softmax(logs[1:])
 
 
-def _log_balance(rows: Array) -> Array:
+def _check_size(n_states: int) -> None:
+    if n_states > _MAX_STATES:
+        raise ValueError(
+            f"The stationary distribution is limited to {_MAX_STATES} states, not "
+            f"{n_states}."
+        )
+
+
+def check_irreducible(allowed: Array) -> None:
+    """Refuse a chain that cannot get from each state to every other."""
+    _check_size(len(allowed))
+    reached = allowed | np.eye(len(allowed), dtype=bool)
+    if not reached.all() and connected_components(reached, connection="strong")[0] > 1:
+        raise ValueError(
+            "start='stationary' needs a chain that can get from each state to every "
+            "other. In the long run, this one has left some for good."
+        )
+
+
+def log_balance(rows: Array) -> Array:
     """Solve a chain in which every state leads to the first, by state reduction.
 
     This is the method of Grassmann, Taksar and Heyman (1985), in logs.
@@ -66,4 +81,4 @@ def _log_balance(rows: Array) -> Array:
     shares = np.zeros(len(rows))
     for k in range(1, len(rows)):
         shares[k] = np.logaddexp.reduce(shares[:k] + logs[:k, k])
-    return shares - logsumexp(shares)
+    return shares - np.logaddexp.reduce(shares)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,27 +16,21 @@ from .._training import (
     Table,
     reestimate,
 )
+from . import _paths
+from ._chain import Chain, Ending, Reader
+from ._filter import Filter
+from ._long_run import mean_stays, stationary_distribution
 from ._trellis import Graph, LogTrellis, safe_log
 
 _LONGEST_DRAW = 10_000_000
 _EDGE_CELLS = 1_000_000
 
 
-class Ending(NamedTuple):
-    """For each sequence: its log likelihood, whether it can exit, its last posterior.
-
-    A sequence too short to reach an exit is scored as if it had been cut off.
-    """
-
-    log_likelihoods: Array
-    finished: Array
-    final: Array
-
-
-class MarkovChain:
+class MarkovChain(Chain):
     """Each row of `transmat` sums to 1 with its `endprob`. No exits means any end."""
 
     names = ("startprob", "transmat", "endprob")
+    closed_form = True
 
     def __init__(self, startprob: Array, transmat: Array, endprob: Array) -> None:
         self.startprob, self.transmat, self.endprob = startprob, transmat, endprob
@@ -71,14 +65,16 @@ class MarkovChain:
         loops = np.diag(self.transmat.diagonal() > 0) * (1 - self.endprob)
         return self.blend(loops, 0.8 * loops.any(axis=1, keepdims=True))
 
+    def loosened(self, flat: MarkovChain) -> MarkovChain:
+        pairs = zip(self.arrays().values(), flat.arrays().values())
+        return MarkovChain(*(new + 0.01 * (old - new) for new, old in pairs))
+
     # Inference
 
-    def likelihood(self, tables: Iterator[Array], offsets: Array) -> Ending:
-        """`tables` is one table of whole sequences, or the pieces of a single one."""
-        if len(offsets) > 2:
-            return self.finish(
-                self.graph.forward(next(tables), offsets, self.log_start).last
-            )
+    def likelihood(self, tables: Iterator[Array], block: Sequences) -> Ending:
+        if len(block) > 1:
+            trellis = self.graph.forward(next(tables), block.offsets, self.log_start)
+            return self.finish(trellis.last)
         messages, shift = self.graph.sweep(tables, self.log_start)
         return self.finish(messages[-1][None] + shift)
 
@@ -90,7 +86,6 @@ class MarkovChain:
     def smooth(
         self, table: Array, block: Sequences, pooled: bool
     ) -> tuple[Array, Statistics]:
-        """Return weighted posteriors (n_states, n_frames) and chain statistics."""
         trellis = self.graph.forward(table, block.offsets, self.log_start)
         ending = self.finish(trellis.last)
         posteriors, transitions = trellis.backward(ending.final, block.weights, pooled)
@@ -130,8 +125,8 @@ class MarkovChain:
         """Return the weighted count of exits from each state, for each sequence."""
         return ending.final * (weights * ending.finished * self.has_exits)[:, None]
 
-    def viterbi(self, tables: Iterator[Array], offsets: Array) -> tuple[Array, Array]:
-        """Return best paths' log probabilities and states; see `likelihood`."""
+    def viterbi(self, tables: Iterator[Array], block: Sequences) -> tuple[Array, Array]:
+        offsets = block.offsets
         origins = np.empty((offsets[-1], self.n_states), np.int32)
         done, log_start = 0, self.log_start
         for table in tables:
@@ -150,14 +145,52 @@ class MarkovChain:
         final_states = np.where(best[:, None] > -np.inf, ended, last).argmax(axis=1)
         return best, edge_chain.trace_back(origins, offsets, final_states)
 
+    def filter(self, lag: int) -> Filter:
+        return Filter(self, lag)
+
+    def best_paths(self, read: Reader, one: Sequences, *others: Any) -> Any:  # type: ignore[override]
+        return _paths.best_paths(self, read, one.n_frames, *others)
+
+    def draw_paths(self, read: Reader, one: Sequences, *others: Any) -> Any:  # type: ignore[override]
+        return _paths.draw_paths(self, read, one.n_frames, *others)
+
+    def long_run(self) -> Array:
+        return stationary_distribution(self.startprob, self.transmat, self.endprob)
+
+    def mean_durations(self) -> Array:
+        return mean_stays(self.transmat, self.endprob)
+
     # Training
 
     def occupancy(self, statistics: Statistics) -> Array:
-        """Return the expected number of frames in each state."""
         entered = np.bincount(
             self.graph.targets, statistics["transitions"][0], self.n_states
         )
         return statistics["starts"][0] + entered
+
+    def own_statistics(self, occupancy: Array, batch: Statistics) -> Statistics:
+        # As many sequences to the step as in the batch.
+        n_sequences = batch["starts"].sum() / self.occupancy(batch).sum()
+        return {
+            "starts": self.startprob[None] * n_sequences * occupancy.sum(),
+            "transitions": (occupancy[self.graph.sources] * self.graph.probabilities)[
+                None
+            ],
+            "exits": (occupancy * self.endprob)[None],
+        }
+
+    def rates(self) -> Array:
+        return self.transmat
+
+    def _set_start(self, startprob: Array) -> None:
+        super()._set_start(startprob)
+        self.log_start = np.log(self.startprob)
+
+    def _with_moves(
+        self, statistics: Statistics, counts: Array, exposure: Array | None
+    ) -> Statistics:
+        added = counts[:, self.graph.sources, self.graph.targets]
+        return statistics | {"transitions": statistics["transitions"] + added}
 
     def _prior_counts(self, constraints: Constraints) -> Array:
         stays = self.graph.sources == self.graph.targets
@@ -168,10 +201,9 @@ class MarkovChain:
             return 0.0
         return float(self._prior_counts(constraints) @ self.graph.log_probabilities)
 
-    def update(self, statistics: Statistics, constraints: Constraints) -> MarkovChain:
-        startprob = self.startprob
-        if "startprob" not in constraints.frozen:
-            startprob = reestimate(statistics["starts"][0], startprob)
+    def _update(self, statistics: Statistics, constraints: Constraints) -> MarkovChain:
+        start = Table("startprob", self.startprob, "starts")
+        startprob = start.update(statistics, constraints)
         # Rows sum to 1 with their exits, so freezing transmat fixes endprob too.
         if "transmat" in constraints.frozen:
             return MarkovChain(startprob, self.transmat, self.endprob)
@@ -189,7 +221,7 @@ class MarkovChain:
         rows = reestimate(counts, np.column_stack([self.transmat, self.endprob]))
         return MarkovChain(startprob, rows[:, :-1].copy(), rows[:, -1].copy())
 
-    def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
+    def _parameters(self) -> list[Parameter]:
         sources, targets = self.graph.sources, self.graph.targets
 
         def by_edge(statistics: Statistics, _: bool) -> Array:
@@ -237,3 +269,8 @@ class MarkovChain:
             path = np.append(path, edge_chain.walk(rows, path[-1], rng.random(size)))
             size *= 2
         return path
+
+    def simulate(
+        self, one: Sequences, rng: np.random.Generator
+    ) -> tuple[Sequences, Array]:
+        return one, self.sample(one.n_frames, rng)

@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from itertools import pairwise
 from math import isqrt
+from typing import Any
 
 import numpy as np
 
 from .._data import Array
 from .._jit import causal
 from ._filter import Filter
-from ._markov import MarkovChain
 
 _PIECE_CELLS = 500_000
 _MAX_PIECE_CELLS = 100_000_000
@@ -28,7 +28,7 @@ def _pieces(start: int, stop: int, width: int) -> list[tuple[int, int]]:
 
 
 def best_paths(
-    chain: MarkovChain,
+    chain: Any,
     read: Callable[[int, int], Array],
     n_frames: int,
     width: int,
@@ -61,7 +61,7 @@ def best_paths(
 
 
 def draw_paths(
-    chain: MarkovChain,
+    chain: Any,
     read: Callable[[int, int], Array],
     n_frames: int,
     width: int,

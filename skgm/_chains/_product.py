@@ -70,6 +70,9 @@ class ProductChain:
         result[self.live] = by_unit
         return result
 
+    def settled(self) -> ProductChain:
+        return ProductChain([chain.settled() for chain in self.chains])
+
     def by_chain(self, rows: Array) -> Array:
         """Turn (n_rows, n_units) into (n_rows, n_chains, n_states)."""
         return np.ascontiguousarray(self.padded(rows.T).transpose(2, 0, 1))
@@ -129,9 +132,11 @@ class ProductChain:
             return Forward(filters, kernels.SCALED, scores + peaks, np.log(ahead))
         return self._in_logs(table, offsets, start, kernels.LOGS)
 
-    def smooth(self, table: Array, offsets: Array) -> tuple[Array, Array, Array]:
+    def smooth(
+        self, table: Array, offsets: Array, log_start: Array | None = None
+    ) -> tuple[Array, Array, Array]:
         """Return posteriors (n_joint, n_frames), edge counts and log likelihoods."""
-        run = self.forward(table, offsets)
+        run = self.forward(table, offsets, log_start)
         counts = kernels.backward(
             run.filters, offsets, self._moves(run.mode), self.sizes, run.mode
         )
@@ -184,6 +189,8 @@ class ProductChain:
             labels=lambda _: [f"{m}_{i}_{j}" for m, i, j in edges],
             is_transition=True,
         )
+        if self.chains[0].stationary:
+            return [moves]
         starts = Table(
             "startprob", arrays["startprob"], lambda s: self.by_chain(s["starts"])
         )

@@ -16,6 +16,7 @@ from ._checks import (
     check_weights,
     make_rng,
 )
+from ._columns import find_places, refuse_frames
 from ._index import paired
 from ._labels import Labels, as_samples, check_labels
 from ._lags import check_lags, with_lags
@@ -80,6 +81,7 @@ __all__ = [
     "column_labels",
     "column_names",
     "extrapolate",
+    "find_places",
     "frames_of",
     "gathered",
     "get_column",
@@ -107,6 +109,7 @@ __all__ = [
     "read_column",
     "read_columns",
     "refuse_bag",
+    "refuse_frames",
     "refuse_lengths",
     "refuse_unseen",
     "repad",

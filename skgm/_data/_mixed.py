@@ -32,26 +32,30 @@ def pack_mixed(
     closed: Collection[Any],
     reset: bool,
     grow: bool = False,
+    ignored: Collection[int] = (),
 ) -> tuple[Sequences, dict[Any, Array]]:
     """Pack X as `pack_sequences` does, and code its columns of tokens.
 
     `places` gives each such column a name and its position. Return the data and each
     name's alphabet, which is learnt from X if `alphabets` lacks it. Codes are those
     of `pack_tokens`, and `closed` names the alphabets that refuse other tokens.
-    With `grow`, the others take in the new tokens of X.
+    With `grow`, the others take in the new tokens of X. The `ignored` positions
+    may hold anything, and become NaN.
     """
-    if not places:
+    if not places and not ignored:
         return pack_sequences(estimator, X, reset=reset), {}
     tokens: list[list[Array]] = []
 
     def read(item: Any, index: int) -> Array:
         """Set the tokens aside, and return the frames with zeros in their place."""
         columns = _columns(item)
-        if len(columns) <= max(places.values()):
+        if len(columns) <= max([*places.values(), *ignored]):
             return read_frames(item, index)
         tokens.append([columns[place] for place in places.values()])
         for place in places.values():
             columns[place] = np.zeros(len(columns[place]))
+        for place in ignored:
+            columns[place] = np.full(len(columns[place]), np.nan)
         return read_frames(item, index, side_by_side(columns))
 
     data = pack_numbers(estimator, X, read, reset=reset)

@@ -58,6 +58,11 @@ class Sequences:
         weights = np.broadcast_to(1.0, len(rows))
         return cls(rows, np.arange(len(rows) + 1), weights, has_missing)
 
+    @classmethod
+    def from_frames(cls, frames: Array) -> Sequences:
+        """Make one sequence of weight 1, in which values may be missing."""
+        return cls(frames, np.array([0, len(frames)]), np.ones(1), True)
+
     def __len__(self) -> int:
         return len(self.weights)
 
@@ -104,6 +109,11 @@ class Sequences:
     def times(self) -> Array:
         """Each frame's position in its sequence."""
         return np.arange(self.n_frames) - np.repeat(self.offsets[:-1], self.lengths)
+
+    @property
+    def room(self) -> Array:
+        """The number of frames from each one to the end of its sequence."""
+        return np.repeat(self.lengths, self.lengths) - self.times
 
     @property
     def frame_weights(self) -> Array:

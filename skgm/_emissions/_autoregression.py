@@ -3,17 +3,26 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy.sparse import coo_array, csr_array, eye_array
 
-from .._data import Array
+from .._data import Array, Sequences
 from .._jit import autoregression as kernels
+from .._training import Outlook
 from ._regression import Design, Regressions
+
+# The most numbers in the moments of a forecast: 400 MB.
+_MAX_MOMENTS = 50_000_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LagDesign(Design):
-    """The columns that `with_lags` makes. `mean` and `variance` are a frame's."""
+    """Frames hold the targets, the same at each lag, and then any inputs.
+
+    `mean` and `variance` are the targets'.
+    """
 
     lags: tuple[int, ...]
     mean: Array
@@ -21,19 +30,21 @@ class LagDesign(Design):
 
     @classmethod
     def of(
-        cls, lags: tuple[int, ...], mean: Array, variance: Array, ridge: float = 0.0
+        cls,
+        lags: tuple[int, ...],
+        mean: Array,
+        variance: Array,
+        ridge: float = 0.0,
+        inputs: tuple[Any, Any] = ((), ()),
     ) -> LagDesign:
-        columns = np.split(np.arange(len(mean) * (1 + len(lags))), [len(mean)])
-        moments = np.tile(mean, len(lags)), np.tile(variance, len(lags))
-        return cls(
-            columns[0],
-            columns[1],
-            *moments,
-            ridge,
-            lags=lags,
-            mean=mean,
-            variance=variance,
+        """`inputs` are the means and variances of those."""
+        centre, spread = (
+            np.append(np.tile(own, len(lags)), other)
+            for own, other in zip((mean, variance), inputs)
         )
+        targets, regressors = np.split(np.arange(len(mean) + len(centre)), [len(mean)])
+        own = {"lags": lags, "mean": mean, "variance": variance}
+        return cls(targets, regressors, centre, spread, ridge, **own)  # type: ignore[arg-type]
 
 
 def by_lag(flat: Array) -> Array:
@@ -50,20 +61,109 @@ def side_by_side(matrices: Array) -> Array:
     return np.ascontiguousarray(flat)
 
 
-class Autoregressions(Regressions):
-    """`shape` is (n_states, n_mix, n_features). A state's Gaussians share one mask."""
+class LaggedRegressions(Regressions):
+    """Regressions on earlier frames, which forecasts and draws must carry along."""
 
     design: LagDesign
+
+    def arrays(self) -> dict[str, Array]:
+        moments = self.design.mean, self.design.variance
+        return super().arrays() | dict(
+            zip(("feature_means", "feature_variances"), moments)
+        )
+
+    @property
+    def _on_past(self) -> Array:
+        return self.coefs[..., : len(self.design.lags) * self.shape[-1]].copy()
+
+    def simulate(
+        self, block: Sequences, states: Array, rng: np.random.Generator
+    ) -> Array:
+        design, lags = self.design, np.array(self.design.lags, np.int64)
+        frames, times = super().simulate(block, states, rng) - design.mean, block.times
+        for lag, coefs in zip(lags, by_lag(self._on_past).swapaxes(0, 1)):
+            early = np.flatnonzero(times < lag)
+            unknown = rng.normal(0, np.sqrt(design.variance), frames[early].shape)
+            frames[early] += np.einsum("tij,tj->ti", coefs[states[early]], unknown)
+        kernels.add_past(frames, times, states, self._on_past, lags)
+        if not np.isfinite(frames).all():
+            raise ValueError(
+                "The autoregression is explosive, and its draws overflow. Ask for "
+                "fewer frames."
+            )
+        return frames + design.mean
+
+    def forecast(
+        self, future: Sequences, outlook: Outlook, spread: bool
+    ) -> tuple[Array, Array]:
+        """Sum over all paths. The chain does not depend on the frames, so the moments
+        of the latest forecasts, jointly with each state, follow an exact recursion.
+        """
+        design, size, n_hidden = self.design, self.shape[-1], outlook.hidden.shape[1]
+        lags, on_past = np.array(design.lags, int), self._on_past
+        # The past is a 1, followed by the forecast frames from the latest back.
+        depth = 1 + size * min(lags.max(initial=1), future.n_frames)
+        if spread and (needed := n_hidden * depth**2) > _MAX_MOMENTS:
+            raise ValueError(
+                f"return_std needs {needed:,} moments for lags this long, over the "
+                f"limit of {_MAX_MOMENTS:,}."
+            )
+        places = (1 + (lags[:, None] - 1) * size + np.arange(size)).ravel()
+        used = np.append(0, places[places < depth])
+        shares = eye_array(n_hidden) if outlook.shares is None else outlook.shares
+        pairs = coo_array(shares)
+        hidden, units = pairs.coords
+        gather = csr_array(
+            (pairs.data, (hidden, np.arange(pairs.nnz))), (n_hidden, pairs.nnz)
+        )
+        # Products of the past with all of itself, or only with its 1.
+        moments = np.zeros((n_hidden, depth, depth if spread else 1))
+        moments[:, 0, 0] = outlook.hidden[0]
+        noise = np.broadcast_to(self.covariance.dense(), (len(self.means), size, size))
+        ages = np.append(
+            lags.repeat(size), np.full(len(design.centre) - len(places), np.inf)
+        )
+        results = np.zeros((2, future.n_frames, size))
+        for step, row in enumerate(future.frames[:, design.regressors] - design.centre):
+            if step:
+                moments = _mix(outlook.move(step).T, moments)
+                moments /= moments[:, 0, 0].sum() or 1.0
+            levels = self.means - design.mean + self.coefs @ np.nan_to_num(row)
+            maps = np.dstack([levels, on_past[..., places < depth]])[units]
+            each = maps @ moments[hidden[:, None], used]
+            new = _mix(gather, each)
+            if spread:
+                unknown = design.spread * (np.isnan(row) & (ages > step))
+                scatter = (noise + self.coefs * unknown @ self.coefs.mT)[units]
+                squares = each[..., used] @ maps.mT + scatter * moments[hidden, :1, :1]
+                own = _mix(gather, squares)
+                moments = _push(_push(moments, new).mT, _push(new.mT, own).mT)
+                results[1, step] = np.einsum("kii->i", own)
+            else:
+                moments = _push(moments, new)
+            results[0, step] = new[..., 0].sum(axis=0)
+        means, squares = results
+        return means + design.mean, np.maximum(squares - means**2, 0)
+
+
+def _mix(matrix: Any, stack: Array) -> Array:
+    """Multiply the first axis of a stack by a matrix, which may be sparse."""
+    return (matrix @ stack.reshape(len(stack), -1)).reshape(-1, *stack.shape[1:])
+
+
+def _push(rows: Array, new: Array) -> Array:
+    """Insert rows after the first, and drop as many from the end."""
+    return np.concatenate([rows[:, :1], new, rows[:, 1 : -new.shape[1]]], axis=1)
+
+
+class Autoregressions(LaggedRegressions):
+    """`shape` is (n_states, n_mix, n_features). A state's Gaussians share one mask."""
 
     def arrays(self) -> dict[str, Array]:
         arrays = super().arrays()
         if self.mask is not None:
             arrays["edges"] = by_lag(self.mask[:: self.shape[1]])
-        return arrays | {
-            "coefs": by_lag(arrays["coefs"]),
-            "feature_means": self.design.mean,
-            "feature_variances": self.design.variance,
-        }
+        return arrays | {"coefs": by_lag(arrays["coefs"])}
 
     def _public_places(self) -> Array:
         shape = by_lag(self.coefs).shape
@@ -71,21 +171,3 @@ class Autoregressions(Regressions):
 
     def regressor_labels(self, features: list[str]) -> list[str]:
         return [f"{name}_lag{lag}" for lag in self.design.lags for name in features]
-
-    def simulate(
-        self, gaussians: Array, times: Array, rng: np.random.Generator
-    ) -> Array:
-        """Draw sequences end to end, given each frame's Gaussian and position."""
-        design, lags = self.design, np.array(self.design.lags, np.int64)
-        frames = self.sample(gaussians, rng) - design.mean
-        for lag, coefs in zip(lags, by_lag(self.coefs).swapaxes(0, 1)):
-            early = np.flatnonzero(times < lag)
-            unknown = rng.normal(0, np.sqrt(design.variance), frames[early].shape)
-            frames[early] += np.einsum("tij,tj->ti", coefs[gaussians[early]], unknown)
-        kernels.add_past(frames, times, gaussians, self.coefs, lags)
-        if not np.isfinite(frames).all():
-            raise ValueError(
-                "The autoregression is explosive, and its draws overflow. Ask for "
-                "fewer frames."
-            )
-        return frames + design.mean

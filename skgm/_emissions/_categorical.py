@@ -33,6 +33,7 @@ class Categorical(Emission):
     """
 
     closed_form = True
+    doubt = 0.1
 
     def __init__(
         self, emissionprob: Array, smoothing: float = 0.0, tokens: Any = None
@@ -86,6 +87,13 @@ class Categorical(Emission):
 
     def discriminate(self, *step: Any) -> Categorical:
         return Categorical(self._table.discriminate(*step), self.smoothing, self.tokens)
+
+    def scattered(self, rng: np.random.Generator) -> Categorical:
+        shares = self.emissionprob * rng.exponential(size=self.emissionprob.shape) ** 2
+        shares = (
+            0.9 * shares / shares.sum(axis=1, keepdims=True) + 0.1 * self.emissionprob
+        )
+        return Categorical(shares, self.smoothing, self.tokens)
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
         counts = statistics["counts"]

@@ -3,12 +3,27 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from .._data import Array, Sequences
-from .._training import Constraints, ExtendedStep, Parametric, Statistics
+from .._training import Constraints, ExtendedStep, Outlook, Parametric, Statistics
+
+
+class Collapse(NamedTuple):
+    """A component at its variance floor, and the log likelihood gained by that."""
+
+    gain: float
+    n_frames: float
+    mean: Array
+
+
+def mixed_moments(states: Array, means: Array, variances: Array) -> tuple[Array, Array]:
+    """Mix moments (n_states, n_frames or 1, n) by `states` (n_frames, n_states)."""
+    shares = states.T[..., None]
+    centre = (shares * means).sum(axis=0)
+    return centre, (shares * (variances + (means - centre) ** 2)).sum(axis=0)
 
 
 class Emission(Parametric, ABC):
@@ -16,6 +31,8 @@ class Emission(Parametric, ABC):
 
     # Whether one M-step is final, once each frame's state is known.
     closed_form = False
+    # The share of each labelled frame that a start spreads over all the states.
+    doubt = 0.01
 
     @property
     @abstractmethod
@@ -58,12 +75,29 @@ class Emission(Parametric, ABC):
             f"{type(self).__name__} emissions have no means and variances."
         )
 
+    def expected(self, block: Sequences, states: Array) -> tuple[Array, Array]:
+        """Return each frame's means and variances, given its inputs and `states`."""
+        means, variances = self.moments()
+        centre, total = states @ means, np.zeros((len(states), means.shape[1]))
+        for shares, mean, variance in zip(states.T[..., None], means, variances):
+            total += shares * (np.where(shares > 0, variance, 0) + (mean - centre) ** 2)
+        return centre, total
+
+    def forecast(
+        self, future: Sequences, outlook: Outlook, spread: bool
+    ) -> tuple[Array, Array]:
+        """Return the next frames' means and, if `spread`, their variances."""
+        return self.expected(future, outlook.states)
+
     def log_prior(self, constraints: Constraints) -> float:
         """Return what `update` maximises beside the likelihood."""
         return 0.0
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
-        """Return the pooled statistics of its own frames, given their "counts"."""
+        """Return the pooled statistics of its own frames, given their "counts".
+
+        Any other entries are a batch's, as `recounted` leaves them.
+        """
         raise ValueError(f"partial_fit cannot train {type(self).__name__} emissions.")
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
@@ -75,6 +109,39 @@ class Emission(Parametric, ABC):
         """Propose an emission whose starved components are put back to work."""
         return None
 
+    def collapsed(
+        self, statistics: Statistics, constraints: Constraints
+    ) -> list[Collapse]:
+        """List the components that have shrunk onto a few values."""
+        return []
+
+    # Starting values
+
+    def tally(self, block: Sequences, labels: Array) -> Statistics:
+        """Accumulate weighted labels (n_states, n_frames), for `start`."""
+        soft = labels + self.doubt / len(labels) * labels.sum(axis=0)
+        return self.statistics(block, soft, self.score(block)[1], True)
+
+    def start(self, statistics: Statistics, constraints: Constraints) -> Self:
+        """Take the first M-step, from guessed labels."""
+        return self.update(statistics, constraints)
+
+    def scattered(self, rng: np.random.Generator) -> Self:
+        """Part the states at random, if clusters of frames may fail to."""
+        return self
+
+    def doubled(
+        self, n_mix: Any, statistics: Statistics, constraints: Constraints
+    ) -> Self:
+        """Double each mixture's components, up to `n_mix`, or one a stream."""
+        return self
+
     @abstractmethod
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         """Draw one frame for each entry of `states`."""
+
+    def simulate(
+        self, block: Sequences, states: Array, rng: np.random.Generator
+    ) -> Array:
+        """Draw the modelled columns of whole sequences, given their inputs."""
+        return self.sample(states, rng)

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences
+from .._data import Array, Sequences, check_parameter
 from .._jit import gaussian as kernels
 from .._jit import missing
 from .._training import (
@@ -18,7 +22,8 @@ from .._training import (
     segment_sums,
 )
 from ._covariance import Covariance, per_frame
-from ._emission import Emission
+from ._emission import Collapse, Emission
+from ._registry import covariance_structure
 from ._scoring import Expansion, Scorer, centre_of, expands_safely, pooled_moments
 
 
@@ -156,6 +161,56 @@ class Gaussians(Emission):
             covariance = covariance.update(counts, scatter, constraints)
         return Gaussians(self.means + step, covariance, self.shape)
 
+    @property
+    def frames_needed(self) -> int:
+        """The fewest frames that give one Gaussian parameters of its own."""
+        return self.covariance.frames_needed
+
+    def tally(self, block: Sequences, labels: Array) -> Statistics:
+        return self.statistics(block, labels, None, True)
+
+    def start(self, statistics: Statistics, constraints: Constraints) -> Gaussians:
+        counts, fitted = statistics["counts"][0], self.update(statistics, constraints)
+        # A part with too few frames would start as a spike that EM could never leave.
+        small = counts < fitted.frames_needed * constraints.one_frame
+        if not (small & (counts > 0)).any():
+            return fitted
+        own = np.broadcast_to(fitted.covariance.variances, self.means.shape)
+        floor = 0.1 * np.average(own, axis=0, weights=counts)
+        floor = np.maximum(fitted.floor(counts, own, constraints), floor)
+        return self.update(statistics, replace(constraints, floor=floor, summary=None))
+
+    def floor(self, counts: Array, variances: Array, constraints: Constraints) -> Array:
+        """Return the least variances, for Gaussians that would have those given."""
+        return constraints.floor
+
+    def collapsed(
+        self, statistics: Statistics, constraints: Constraints
+    ) -> list[Collapse]:
+        covariance, summary = self.covariance, constraints.summary
+        if summary is None or constraints.frozen.issuperset(covariance.names):
+            return []
+        counts, size = statistics["counts"][0], self.means.shape[1]
+        spreads = np.broadcast_to(covariance.variances, self.means.shape)
+        floor = 1.001 * self.floor(counts, spreads, constraints)
+        if covariance.moments != "diag":
+            # What the other features leave of each one's variance.
+            spreads, floor = (
+                1 / np.einsum("gii->gi", covariance.precisions),
+                size * floor,
+            )
+        narrow = (spreads <= floor) & summary.varies[:size]
+        gains = (
+            narrow * np.log(np.maximum(summary.scale[:size] ** 2 / spreads, 1))
+        ).sum(1)
+        return [
+            Collapse(count * gain / 2, count, mean)
+            for count, gain, mean in zip(
+                counts, np.resize(gains, len(counts)), self.means
+            )
+            if gain and count > 0.5 * constraints.one_frame
+        ]
+
     def discriminate(
         self,
         numerator: Statistics,
@@ -287,3 +342,24 @@ def _main_axis(gaps: Array, weights: Array) -> Array:
         variance = np.linalg.norm(axis)
         axis /= variance
     return np.clip(0.5 * np.sqrt(variance) * axis, -1, 1)
+
+
+def flat_gaussians(
+    shape: tuple[int, ...], covariance_type: Any, constraints: Constraints
+) -> Gaussians:
+    """Return Gaussians, as many as `shape` holds, that each fit all the frames."""
+    summary, count = constraints.summary, (math.prod(shape), 1)
+    assert summary is not None
+    structure, settings = covariance_structure(covariance_type)
+    variances = np.maximum(summary.std**2 * summary.varies, constraints.floor)
+    covariance = structure.from_variances(np.tile(variances, count), settings)
+    return Gaussians(np.tile(summary.mean, count), covariance, (*shape, len(variances)))
+
+
+def checked_gaussians(
+    arrays: Mapping[str, Any], shape: tuple[int, ...], covariance_type: Any
+) -> Gaussians:
+    """Validate public arrays. `shape` is that of the means."""
+    structure, settings = covariance_structure(covariance_type)
+    means = check_parameter(arrays["means"], "means", shape).reshape(-1, shape[-1])
+    return Gaussians(means, structure.from_arrays(arrays, shape, settings), shape)

@@ -5,18 +5,21 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
-from .._data import Array, Sequences
+from .._data import Array, Sequences, check_distribution
 from .._jit import softmax
 from .._training import (
     SMALLEST_PROBABILITY,
     Constraints,
+    Outlook,
     Parameter,
     Statistics,
     Table,
+    recounted,
 )
 from ._cuts import two_groups
-from ._emission import Emission
+from ._emission import Collapse, Emission
 from ._gaussians import Gaussians
 
 # In frames.
@@ -31,6 +34,15 @@ class Mixture(Emission):
         self.closed_form = weights.shape[1] == 1 and components.closed_form
         with np.errstate(divide="ignore"):
             self._log_weights = np.log(weights)
+
+    @classmethod
+    def over(cls, components: Gaussians, weights: Any = None) -> Mixture:
+        """Mix the last axis of the Gaussians, by public weights or else evenly."""
+        shape = components.shape[:-1]
+        if weights is None:
+            weights = np.full(shape, 1 / shape[-1])
+        weights = check_distribution(weights, "weights", shape)
+        return cls(weights.reshape(-1, shape[-1]), components)
 
     @property
     def width(self) -> int:
@@ -70,7 +82,44 @@ class Mixture(Emission):
     def own_statistics(self, statistics: Statistics) -> Statistics:
         totals = statistics["counts"].reshape(len(self.weights), -1).sum(axis=1)
         counts = totals[:, None] * self.weights
-        return self.components.own_statistics({"counts": counts.reshape(1, -1)})
+        return self.components.own_statistics(
+            recounted(statistics, counts.reshape(1, -1))
+        )
+
+    def tally(self, block: Sequences, labels: Array) -> Statistics:
+        """Give each frame to the likeliest component of its state."""
+        n_states, n_mix = self.weights.shape
+        if n_mix > 1:
+            table = self.components.score(block)[0].reshape(n_states, n_mix, -1)
+            chosen = table.argmax(axis=1)[:, None] == np.arange(n_mix)[:, None]
+            labels = (chosen * labels[:, None]).reshape(n_states * n_mix, -1)
+        return self.components.tally(block, labels)
+
+    def start(self, statistics: Statistics, constraints: Constraints) -> Mixture:
+        weights = self._table.update(statistics, constraints).reshape(
+            self.weights.shape
+        )
+        # A component with no frames yet may come to have some.
+        weights = 0.99 * weights + 0.01 * self.weights
+        return Mixture(weights, self.components.start(statistics, constraints))
+
+    def collapsed(self, *context: Any) -> list[Collapse]:
+        return self.components.collapsed(*context)
+
+    def doubled(
+        self, n_mix: int, statistics: Statistics, constraints: Constraints
+    ) -> Mixture:
+        size = min(2 * self.weights.shape[1], n_mix)
+        if size <= self.weights.shape[1]:
+            return self
+        return self.grow(size, statistics["counts"], constraints)
+
+    def forecast(
+        self, future: Sequences, outlook: Outlook, spread: bool
+    ) -> tuple[Array, Array]:
+        units, n_mix = np.arange(self.weights.size), self.weights.shape[1]
+        shares = csr_array((self.weights.ravel(), (units // n_mix, units)))
+        return self.components.forecast(future, outlook.through(shares), spread)
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         shares = self.score(block)[1][0]
@@ -159,3 +208,8 @@ class Mixture(Emission):
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         return self.components.sample(self.choose(states, rng), rng)
+
+    def simulate(
+        self, block: Sequences, states: Array, rng: np.random.Generator
+    ) -> Array:
+        return self.components.simulate(block, self.choose(states, rng), rng)

@@ -18,7 +18,7 @@ from .._training import (
     draw_rows,
     segment_sums,
 )
-from ._emission import Emission
+from ._emission import Collapse, Emission
 from ._gaussians import Gaussians
 from ._rates import segment_products
 from ._streams import prefixed, unprefixed
@@ -109,6 +109,11 @@ class SharedPool(Emission):
             for weights, centre in zip(self.weights, centres)
         ]
         return centres, np.array(spreads)
+
+    def collapsed(
+        self, statistics: Statistics, constraints: Constraints
+    ) -> list[Collapse]:
+        return self.pool.collapsed(unprefixed("pool", statistics), constraints)
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         memo = self.score(block)[1]

@@ -9,7 +9,7 @@ from .._jit import segments as kernels
 from .._training import Constraints, Statistics, segment_sums
 from ._gaussians import Gaussians
 from ._scoring import LOG_2PI
-from ._segments import SegmentEmission, room_of
+from ._segments import SegmentEmission
 from ._structures import Diagonal
 
 _INNER_STEPS = 5
@@ -39,7 +39,7 @@ class RandomMeans(SegmentEmission):
         constants = n * (LOG_2PI + np.log(self.within))[:, None]
         constants += np.log1p(n * (self.between / self.within)[:, None])
         cells = kernels.level_cells(
-            block.frames, room_of(block), self.means, 1 / self.within, gains, constants
+            block.frames, block.room, self.means, 1 / self.within, gains, constants
         )
         return cells, cells[:, :, 0].copy()
 
@@ -48,7 +48,7 @@ class RandomMeans(SegmentEmission):
     ) -> Statistics:
         # A frame in a tail is distributed as a segment of one frame is.
         memo[:, :, 0] += posteriors
-        room, segments = room_of(block), block.segments(pooled)
+        room, segments = block.room, block.segments(pooled)
         moments, scatter = kernels.level_moments(
             block.frames, room, segments, self.means, memo
         )
@@ -110,8 +110,8 @@ class RandomMeans(SegmentEmission):
         gain = between / (within + n * between)
         return means + gain * (sums - n * means), gain * within
 
-    def expected(self, block: Sequences, cells: Array, tails: Array) -> Array:
-        room, frames = room_of(block), block.frames
+    def fill(self, block: Sequences, cells: Array, tails: Array) -> Array:
+        room, frames = block.room, block.frames
         filled, means = np.nan_to_num(frames), tails.T @ self.means
         ahead = [np.flatnonzero(room > d) for d in range(cells.shape[2])]
         n, sums = np.zeros_like(filled), np.zeros_like(filled)

@@ -17,9 +17,11 @@ from .._training import (
     Parameter,
     Statistics,
     index_labels,
+    recounted,
     segment_sums,
 )
 from ._covariance import Covariance, per_frame
+from ._emission import mixed_moments
 from ._gaussians import Gaussians
 from ._scoring import LOG_2PI, centre_of
 
@@ -27,6 +29,8 @@ from ._scoring import LOG_2PI, centre_of
 _DAMPING = 1e-11
 # The share of an uncentred moment that may be rounding error.
 _ROUNDING = 1e-14
+# The least noise, as a share of the targets' own variance, where the fit is exact.
+_EXACT_FIT = 1e-12
 
 
 def solve_regression(
@@ -146,10 +150,12 @@ class Regressions(Gaussians):
             **self.covariance.arrays(self.shape),
         }
 
-    def predict(self, regressors: Array) -> Array:
-        """Return the targets' means, of shape (n_gaussians, n_frames, n_targets)."""
-        gaps = np.nan_to_num(regressors - self.design.centre)
-        return self.means[:, None] + gaps @ self.coefs.mT
+    def expected(self, block: Sequences, states: Array) -> tuple[Array, Array]:
+        gaps = np.nan_to_num(
+            block.frames[:, self.design.regressors] - self.design.centre
+        )
+        means = self.means[:, None] + gaps @ self.coefs.mT
+        return mixed_moments(states, means, self.covariance.variances[:, None])
 
     def gaps(self, frames: Array, gaussian: int) -> Array:
         design = self.design
@@ -269,7 +275,7 @@ class Regressions(Gaussians):
             self.design,
             "intercepts" in constraints.frozen,
         )
-        noise = _ROUNDING * abs(second[:, size:, size:]) * np.eye(len(design.centre))
+        rounding = _ROUNDING * abs(second[:, size:, size:]) * np.eye(len(design.centre))
         if held:
             # The regression then turns about the origin.
             shift = np.append(np.zeros(size), design.centre)
@@ -287,7 +293,7 @@ class Regressions(Gaussians):
             average = per_frame(counts * (not held), first, np.zeros_like(first))
             scatter = second - average[:, :, None] * first[:, None]
             step = solve_regression(
-                scatter[:, size:, size:] + noise,
+                scatter[:, size:, size:] + rounding,
                 scatter[:, :size, size:],
                 self.mask,
                 None if self.mask is None else self.covariance.precisions,
@@ -301,14 +307,30 @@ class Regressions(Gaussians):
         second[:, targets, targets] += _ROUNDING * sizes
         left = {"counts": counts[None], "first": first[None], "second": second[None]}
         means = self.means + step @ design.centre if held else self.means
-        constraints = _of_columns(constraints, design.targets)
-        plain = Gaussians(means, self.covariance, self.shape).update(
-            self._of_residuals(left),
-            replace(constraints, frozen=constraints.frozen | {"means"})
-            if held
-            else constraints,
+        frames = np.maximum(counts, 1e-300)[:, None]
+        squares = np.einsum("gii->gi", second)[:, :size] / frames
+        spreads = squares - (first[:, :size] / frames) ** 2 * (not held)
+        constraints = replace(
+            _of_columns(constraints, design.targets),
+            floor=self.floor(counts, spreads, constraints),
+            frozen=constraints.frozen | ({"means"} if held else set()),
         )
+        noise = Gaussians(means, self.covariance, self.shape)
+        plain = noise.update(self._of_residuals(left), constraints)
         return self._with(plain, self.coefs + step, self.mask)
+
+    @property
+    def frames_needed(self) -> int:
+        return super().frames_needed + int(self._free.sum(axis=2).max(initial=0))
+
+    def floor(self, counts: Array, variances: Array, constraints: Constraints) -> Array:
+        """Take the floor's share of the noise's variance, and not of the targets'."""
+        own = _of_columns(constraints, self.design.targets)
+        if own.summary is None or not counts.any():
+            return own.floor
+        left = np.average(variances, 0, np.maximum(counts, 0)) / own.summary.scale**2
+        lowered = np.maximum(own.floor * left, _EXACT_FIT * own.summary.scale**2)
+        return np.where(own.summary.varies, np.minimum(own.floor, lowered), own.floor)
 
     def log_prior(self, constraints: Constraints) -> float:
         if not self.design.ridge:
@@ -323,7 +345,7 @@ class Regressions(Gaussians):
         second = np.zeros((*first.shape, first.shape[1]))
         second[:, size:, size:] = np.diag(self.design.spread)
         if "second" in statistics:
-            seen = statistics.get("seen", statistics["counts"])[0]
+            seen = statistics.get("observed", statistics["counts"])[0]
             first = per_frame(seen, statistics["first"][0], first)
             second = per_frame(seen, statistics["second"][0], second)
         first[:, :size] = second[:, :size] = second[:, :, :size] = 0.0
@@ -350,9 +372,7 @@ class Regressions(Gaussians):
             {"counts": np.full((1, len(own)), constraints.one_frame)}
         )
         both = {k: both[k] + extra[k] for k in names}
-        one = self.own_statistics(
-            both | {"seen": both["counts"], "counts": np.ones((1, len(own)))}
-        )
+        one = self.own_statistics(recounted(both, np.ones((1, len(own)))))
         # The least D that leaves the moments of [1, residuals, regressors] definite.
         metric = _bordered(one)
         metric += 1e-12 * metric * np.eye(metric.shape[-1])
@@ -399,15 +419,17 @@ class Regressions(Gaussians):
         def labels(features: list[str]) -> list[str]:
             owners, past = (
                 index_labels(self.shape[:-1]),
-                self.regressor_labels(features),
+                self.regressor_labels(features[: self.shape[-1]]),
             )
             edges: Any = np.argwhere(self._free) if features else []
             return [f"{owners[g]}_{features[i]}_{past[j]}" for g, i, j in edges]
 
+        def of_targets(inner: Parameter) -> Parameter:
+            size, own = self.shape[-1], inner.reading(self._of_residuals)
+            return replace(own, labels=lambda names: inner.column_labels(names[:size]))
+
         arrays = self.arrays()
-        means, *noise = (
-            p.reading(self._of_residuals) for p in super().parameters(frozen)
-        )
+        means, *noise = map(of_targets, super().parameters(frozen))
         return [
             replace(means, name="intercepts", value=arrays["intercepts"]),
             Parameter(
@@ -437,17 +459,14 @@ class Regressions(Gaussians):
     def regressor_labels(self, features: list[str]) -> list[str]:
         return [f"r{column}" for column in range(self.coefs.shape[2])]
 
-    def sample(
-        self, states: Array, rng: np.random.Generator, regressors: Array | None = None
+    def simulate(
+        self, block: Sequences, states: Array, rng: np.random.Generator
     ) -> Array:
-        """Draw the targets, given regressors or else with those at their centre."""
-        frames = super().sample(states, rng)
-        if regressors is not None:
-            gaps = regressors - self.design.centre
-            drawn = rng.standard_normal(gaps.shape) * np.sqrt(self.design.spread)
-            gaps = np.where(np.isnan(gaps), drawn, gaps)
-            for g, coefs in enumerate(self.coefs):
-                frames[states == g] += gaps[states == g] @ coefs.T
+        """Draw the targets. Regressors that are missing stay at their centre."""
+        frames, design = self.sample(states, rng), self.design
+        gaps = np.nan_to_num(block.frames[:, design.regressors] - design.centre)
+        for g, coefs in enumerate(self.coefs):
+            frames[states == g] += gaps[states == g] @ coefs.T
         return frames
 
 

@@ -27,11 +27,6 @@ from ._scoring import LOG_2PI
 from ._structures import Diagonal
 
 
-def room_of(block: Sequences) -> Array:
-    """Count the frames from each one to the end of its sequence."""
-    return np.repeat(block.lengths, block.lengths) - block.times
-
-
 def region_bounds(n_regions: int, longest: int) -> Array:
     """Return the first frame of each region for each length, and then the lengths."""
     products = np.outer(np.arange(n_regions + 1), np.arange(1, longest + 1))
@@ -44,7 +39,7 @@ def places(ages: Array, lengths: Array) -> Array:
 
 
 class SegmentEmission(Emission):
-    """`statistics` and `impute` take the posteriors of tails, and those of cells."""
+    """`statistics` and `fill` take the posteriors of tails, and those of cells."""
 
     gaussians: Gaussians
 
@@ -60,7 +55,7 @@ class SegmentEmission(Emission):
         """Return the log densities of `cells` and of `tails`."""
 
     @abstractmethod
-    def expected(self, block: Sequences, cells: Array, tails: Array) -> Array:
+    def fill(self, block: Sequences, cells: Array, tails: Array) -> Array:
         """Return the frames with each missing entry at its expectation."""
 
     @abstractmethod
@@ -85,6 +80,11 @@ class SegmentEmission(Emission):
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         return self.draw(states, np.zeros_like(states), np.ones_like(states), rng)
 
+    def moments(self) -> tuple[Array, Array]:
+        """Return those of each state's segments of one frame."""
+        states = np.arange(self.gaussians.shape[0])
+        return self.moments_at(states, 0 * states, 1 + 0 * states)
+
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         return [
             Parameter(
@@ -101,7 +101,7 @@ class SegmentEmission(Emission):
 
 
 class Regions(SegmentEmission):
-    """Equal parts of a segment, each with a Gaussian. One gives independent frames."""
+    """Equal parts of a segment, each with a Gaussian."""
 
     def __init__(self, gaussians: Gaussians, n_regions: int) -> None:
         self.gaussians, self.n_regions = gaussians, n_regions
@@ -113,11 +113,11 @@ class Regions(SegmentEmission):
         table = self.gaussians.score(block)[0]
         table = np.ascontiguousarray(table).reshape(-1, self.n_regions, block.n_frames)
         bounds = region_bounds(self.n_regions, longest)
-        return kernels.region_cells(table, room_of(block), bounds), table[:, -1].copy()
+        return kernels.region_cells(table, block.room, bounds), table[:, -1].copy()
 
     def _weights(self, block: Sequences, cells: Array, tails: Array) -> Array:
         bounds = region_bounds(self.n_regions, cells.shape[2])
-        weights = kernels.region_weights(cells, room_of(block), bounds)
+        weights = kernels.region_weights(cells, block.room, bounds)
         weights[:, -1] += tails
         return weights.reshape(-1, block.n_frames)
 
@@ -127,7 +127,7 @@ class Regions(SegmentEmission):
         weights = self._weights(block, memo, posteriors)
         return self.gaussians.statistics(block, weights, None, pooled)
 
-    def expected(self, block: Sequences, cells: Array, tails: Array) -> Array:
+    def fill(self, block: Sequences, cells: Array, tails: Array) -> Array:
         return self.gaussians.impute(block, self._weights(block, cells, tails))
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Regions:
@@ -206,12 +206,12 @@ class Trends(SegmentEmission):
             table[k] = -0.5 * squares @ seen.T
             table[k, :size] += scaled @ gaps.T
             table[k, 0] -= gaps**2 @ (0.5 / variances)
-        cells = kernels.trend_cells(table, room_of(block), *self._powers(longest))
+        cells = kernels.trend_cells(table, block.room, *self._powers(longest))
         return cells, table.sum(axis=1)
 
     def _weights(self, block: Sequences, cells: Array, tails: Array) -> Array:
         powers = self._powers(cells.shape[2])
-        return kernels.trend_weights(cells, room_of(block), *powers) + tails[:, None]
+        return kernels.trend_weights(cells, block.room, *powers) + tails[:, None]
 
     def statistics(
         self, block: Sequences, posteriors: Array, memo: Array, pooled: bool
@@ -272,7 +272,7 @@ class Trends(SegmentEmission):
             gradient = first[:, :, 0] if name == "means" else first[:, :, 1:]
         return gradient.reshape(len(gradient), -1)
 
-    def expected(self, block: Sequences, cells: Array, tails: Array) -> Array:
+    def fill(self, block: Sequences, cells: Array, tails: Array) -> Array:
         weights = self._weights(block, cells, tails)[:, : self.n_terms]
         means = np.einsum("kpt,kpf->tf", weights, self.coefficients)
         return np.where(np.isnan(block.frames), means, block.frames)

@@ -10,17 +10,19 @@ import numpy as np
 from .._data import Array, Sequences
 from .._training import (
     Constraints,
+    ExtendedStep,
+    Gate,
     Parameter,
     Statistics,
+    draw_rows,
     segment_sums,
 )
-from .._training._gate import Gate
-from ._emission import Emission
+from ._emission import Emission, mixed_moments
 
 
 @dataclass(frozen=True, eq=False)
 class Softmaxes(Emission):
-    """`column` holds an outcome of `gate`, or NaN. `update` is one Newton step.
+    """`column` holds an outcome of `gate`, or NaN. Other columns are its inputs.
 
     Outcomes past the first `n_tokens` stand for unseen tokens.
     """
@@ -56,14 +58,28 @@ class Softmaxes(Emission):
     def update(self, statistics: Statistics, constraints: Constraints) -> Softmaxes:
         return replace(self, gate=self.gate.update(statistics, constraints))
 
+    def discriminate(
+        self,
+        numerator: Statistics,
+        denominator: Statistics,
+        constraints: Constraints,
+        step: ExtendedStep,
+    ) -> Softmaxes:
+        """Climb the difference, under a curvature that exceeds both terms' own."""
+        weight = step.smoothing * step.caution
+        sums = {k: (numerator[k] + denominator[k]) * weight for k in numerator}
+        sums["gate_slope"] = numerator["gate_slope"] - denominator["gate_slope"]
+        return self.update(sums, constraints)
+
     def log_prior(self, constraints: Constraints) -> float:
         return self.gate.log_prior(constraints)
 
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         unseen = np.arange(self.gate.allowed.shape[1]) >= self.n_tokens
+        found: list[Any] = self.gate.parameters()
         return [
             replace(p, fixed=p.fixed | unseen.reshape(-1, *[1] * (p.value.ndim - 2)))
-            for p in self.gate.parameters()
+            for p in found
         ]
 
     def probabilities(self, block: Sequences) -> Array:
@@ -72,9 +88,27 @@ class Softmaxes(Emission):
         gate = replace(self.gate, allowed=self.gate.allowed & known)
         return np.exp(gate.logs(block)[:, : self.n_tokens]).mT
 
-    def sample(
-        self, states: Array, rng: np.random.Generator, block: Any = None
+    def moments(self) -> tuple[Array, Array]:
+        """Return those of each known token's indicator, at the mean inputs."""
+        shares = self.gate.at_centre()[:, : self.n_tokens]
+        return shares, shares * (1 - shares)
+
+    def expected(self, block: Sequences, states: Array) -> tuple[Array, Array]:
+        shares = self.probabilities(block)
+        return mixed_moments(states, shares, shares * (1 - shares))
+
+    def impute(self, block: Sequences, posteriors: Array) -> Array:
+        """Fill each gap with the code of its likeliest known token."""
+        frames, best = block.frames.copy(), self.expected(block, posteriors.T)[0]
+        gaps = np.isnan(frames[:, self.column])
+        frames[gaps, self.column] = best[gaps].argmax(axis=1)
+        return frames
+
+    def sample(self, states: Array, rng: np.random.Generator) -> Array:
+        return draw_rows(self.moments()[0], states, rng)[:, None]
+
+    def simulate(
+        self, block: Sequences, states: Array, rng: np.random.Generator
     ) -> Array:
-        """Draw codes of shape (n_frames, 1), given the inputs in `block`."""
         logs = self.gate.logs(block)[states, : self.n_tokens, np.arange(len(states))]
         return (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)[:, None]

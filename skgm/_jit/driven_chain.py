@@ -17,18 +17,21 @@ def advance(
     logs: Array,
     table: Array,
     first: Array,
-    log_start: Array,
+    log_starts: Array,
     before: Array,
     best_only: bool,
 ) -> tuple[Array, Array, Array]:
     """Return log filters, frame scores and best predecessors, from the filter `before`.
 
-    With `best_only`, sums over paths become maxima. `logs` is overwritten with the log
-    probability of each predecessor, given the state that is entered and the past.
+    `log_starts` has a row for each first frame. A frame that is impossible scores -inf,
+    and is passed over. With `best_only`, sums over paths become maxima. `logs` is
+    overwritten with the log probability of each predecessor, given the state that is
+    entered and the past.
     """
     n_states, n_frames = table.shape
     filtered, scores = np.empty((n_frames, n_states)), np.empty(n_frames)
     origins = np.zeros((n_frames, n_states), np.int32)
+    predicted, n_begun = np.empty(n_states), 0
     for t in range(n_frames):
         peak = -np.inf
         for j in range(n_states):
@@ -38,7 +41,7 @@ def advance(
                 if logs[i, j, t] > level:
                     level, origins[t, j] = logs[i, j, t], i
             if first[t]:
-                level = log_start[j]
+                level = log_starts[n_begun, j]
             elif level > -np.inf and not best_only:
                 total = 0.0
                 for i in range(n_states):
@@ -46,9 +49,14 @@ def advance(
                 level += np.log(total)
                 for i in range(n_states):
                     logs[i, j, t] -= level
-            filtered[t, j] = level + table[j, t]
+            predicted[j], filtered[t, j] = level, level + table[j, t]
             peak = max(peak, filtered[t, j])
         scores[t] = peak
+        n_begun += 1 if first[t] else 0
+        if peak == -np.inf:
+            for j in range(n_states):
+                filtered[t, j] = predicted[j]
+                peak = max(peak, predicted[j])
         if peak > -np.inf:
             total = 0.0
             for j in range(n_states):

@@ -1,50 +1,62 @@
 """Models: emissions with or without a chain, and their starting values."""
 
-from ._autoregressive import AutoregressiveModel
+from ._causal import CausalFilter, DelayedFilter, Forecast
 from ._chain_model import ChainModel
-from ._label_start import emission_by_segments, search_labels
-from ._labels import check_paths_exist, check_states, lean_on_labels, order_by_labels
+from ._edges import with_chosen_edges
+from ._labels import (
+    check_chain_states,
+    check_paths_exist,
+    check_states,
+    lean_on_labels,
+    order_by_labels,
+    parts_states,
+)
 from ._model import IndependentModel, Model
-from ._search import search_start
+from ._search import Search, collapses, likeliest, merit, race, race_floor
 from ._start import (
-    STEPS_BETWEEN_SPLITS,
+    around_random_points,
+    even_cuts,
+    fit_to_labels,
     gaussians_around,
     gaussians_by_clustering,
     gaussians_by_labels,
-    gaussians_by_segments,
     kmeans,
     mix_up,
 )
-from ._symbol_model import SymbolChainModel
-from ._symbol_start import (
-    search_symbols,
-    symbol_counts,
-    symbols_at_random,
-    symbols_by_segments,
-)
+from ._symbol_model import SymbolChainModel, chain_model
+from ._views import standardize, views_of, without_outliers
 
 __all__ = [
-    "STEPS_BETWEEN_SPLITS",
-    "AutoregressiveModel",
+    "CausalFilter",
     "ChainModel",
+    "DelayedFilter",
+    "Forecast",
     "IndependentModel",
     "Model",
+    "Search",
     "SymbolChainModel",
+    "around_random_points",
+    "chain_model",
+    "check_chain_states",
     "check_paths_exist",
     "check_states",
-    "emission_by_segments",
+    "collapses",
+    "even_cuts",
+    "fit_to_labels",
     "gaussians_around",
     "gaussians_by_clustering",
     "gaussians_by_labels",
-    "gaussians_by_segments",
     "kmeans",
     "lean_on_labels",
+    "likeliest",
+    "merit",
     "mix_up",
     "order_by_labels",
-    "search_labels",
-    "search_start",
-    "search_symbols",
-    "symbol_counts",
-    "symbols_at_random",
-    "symbols_by_segments",
+    "parts_states",
+    "race",
+    "race_floor",
+    "standardize",
+    "views_of",
+    "with_chosen_edges",
+    "without_outliers",
 ]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import accumulate
-from typing import Any, Self
+from types import MappingProxyType
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._chains import Ending, LongPass, MarkovChain
+from .._chains import Chain, Ending, LongPass, MarkovChain
 from .._data import Array, Sequences
 from .._emissions import Emission
 from .._training import (
@@ -18,6 +19,7 @@ from .._training import (
     parallel_map,
     sum_statistics,
 )
+from ._causal import CausalFilter, ChainFilter
 from ._model import Model
 
 # A sequence whose tables would hold more numbers than this is taken in pieces.
@@ -33,20 +35,40 @@ def clamp(table: Array, block: Sequences) -> Array:
 
 
 class ChainModel(Model):
-    def __init__(self, chain: MarkovChain, emission: Emission) -> None:
+    """Any chain over any emission. `constants` are arrays that training leaves."""
+
+    chain: Any
+    constants: Mapping[str, Array] = MappingProxyType({})
+
+    def __init__(self, chain: Chain, emission: Emission) -> None:
         super().__init__(emission)
         self.chain = chain
 
     @property
     def width(self) -> int:
-        return self.emission.width + 2 * self.chain.n_states
+        return self.emission.width + self.chain.width
 
     def arrays(self) -> dict[str, Array]:
-        return self.chain.arrays() | self.emission.arrays()
+        return {**self.chain.arrays(), **self.emission.arrays(), **self.constants}
 
     def _is_long(self, block: Sequences) -> bool:
         # The recursions pad their rows, so even two states make wide tables.
         return len(block) == 1 and block.n_frames * max(self.width, 32) > _LONG_CELLS
+
+    @property
+    def has_higher_derivatives(self) -> bool:
+        return type(self.chain) is MarkovChain and not self.chain.stationary
+
+    def causal(self, lag: int = 0) -> CausalFilter:
+        return ChainFilter(self, lag)
+
+    def reader(self, one: Sequences) -> Callable[[int, int], Array]:
+        """Return the function that scores a run of the frames of one sequence."""
+        return lambda start, stop: self._table(one.window(start, stop))
+
+    def cells(self, block: Sequences) -> tuple[Array, Array]:
+        """Return the scores of whole segments, for a chain that has them."""
+        return self.chain.cells(self._table(block), block)
 
     def _table(self, block: Sequences) -> Array:
         return self._score(block)[0]
@@ -65,13 +87,13 @@ class ChainModel(Model):
 
     def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
         ending: Ending = self._read_tables(
-            block, lambda tables: self.chain.likelihood(tables, block.offsets)
+            block, lambda tables: self.chain.likelihood(tables, block)
         )
         return ending.log_likelihoods, ending.finished
 
     def viterbi(self, block: Sequences) -> tuple[Array, Array]:
         """Return the best paths' log probabilities, and the state of each frame."""
-        return self._read_tables(block, lambda t: self.chain.viterbi(t, block.offsets))
+        return self._read_tables(block, lambda t: self.chain.viterbi(t, block))
 
     def posteriors(self, block: Sequences) -> Array:
         """Return weighted state posteriors, of shape (n_frames, n_states)."""
@@ -87,17 +109,12 @@ class ChainModel(Model):
     def is_solved_in_one_step(self, data: Sequences) -> bool:
         if data.states is None or data.has_missing:
             return False
-        return self.emission.closed_form and bool(data.states.min() >= 0)
+        closed = self.emission.closed_form and self.chain.closed_form
+        return closed and bool(data.states.min() >= 0)
 
     def own_statistics(self, occupancy: Array, statistics: Statistics) -> Statistics:
-        chain, graph = self.chain, self.chain.graph
-        # As many sequences to the frame as in the new data.
-        n_sequences = statistics["starts"].sum() / chain.occupancy(statistics).sum()
-        return super().own_statistics(occupancy, statistics) | {
-            "starts": chain.startprob[None] * n_sequences * occupancy.sum(),
-            "transitions": (occupancy[graph.sources] * graph.probabilities)[None],
-            "exits": (occupancy * chain.endprob)[None],
-        }
+        own = self.chain.own_statistics(occupancy, statistics)
+        return super().own_statistics(occupancy, statistics) | own
 
     def occupancy(self, statistics: Statistics) -> Array:
         return self.chain.occupancy(statistics)
@@ -123,21 +140,23 @@ class ChainModel(Model):
         """
         if not self._is_long(block):
             table, memo = self._score(block)
-            smoothed = self.chain.smooth(table, block, pooled)
-            return consume(iter([use(block, *smoothed, memo)]))
+            posteriors, own = self.chain.smooth(table, block, pooled)
+            return consume(iter([use(block, posteriors, own, memo)]))
         sizes = [window.n_frames for window in block.windows(self.width)]
         bounds = list(accumulate(sizes, initial=0))
-        long_pass = LongPass(
-            self.chain,
-            lambda a, b: self._table(block.window(a, b)),
-            bounds,
-            block.weights,
-        )
+        long_pass: Any
+        if isinstance(self.chain, MarkovChain):
+            long_pass = LongPass(self.chain, self.reader(block), bounds, block.weights)
+        else:
+            table = self._read_tables(block, lambda tables: np.hstack([*tables]))
+            posteriors, own = self.chain.smooth(table, block, pooled)
+            long_pass = _WholePass(posteriors, own, bounds)
 
         def smooth(index: int) -> Any:
             window = block.window(bounds[index], bounds[index + 1])
             table, memo = self._score(window)
-            return use(window, *long_pass.smooth(index, table), memo)
+            posteriors, own = long_pass.smooth(index, table)
+            return use(window, posteriors, own, memo)
 
         return parallel_map(smooth, range(len(sizes)), consume)
 
@@ -164,4 +183,18 @@ class ChainModel(Model):
         return model
 
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
-        return self.emission.parameters(frozen) + self.chain.parameters()
+        found = self.emission.parameters(frozen) + self.chain.parameters()
+        # Score spaces take the first kind by default, which should not be a slow one.
+        return sorted(found, key=lambda parameter: not parameter.pools)
+
+
+class _WholePass(NamedTuple):
+    """Deals out, as `LongPass` does, the result of a chain that takes no pieces."""
+
+    posteriors: Array
+    statistics: Statistics
+    bounds: list[int]
+
+    def smooth(self, index: int, table: Array) -> tuple[Array, Statistics]:
+        own = self.posteriors[:, self.bounds[index] : self.bounds[index + 1]]
+        return np.ascontiguousarray(own), {} if index else self.statistics

@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from .._chains._product import Forward, ProductChain
 from .._data import Array, Sequences
@@ -19,6 +20,7 @@ from .._training import (
     Statistics,
     segment_sums,
 )
+from ._causal import DelayedFilter, Forecast
 from ._chain_model import clamp
 from ._model import Model
 
@@ -45,7 +47,7 @@ class FactorialModel(Model):
     def arrays(self) -> dict[str, Array]:
         return self.product.arrays() | self.emission.arrays()
 
-    def _table(self, block: Sequences) -> Array:
+    def table(self, block: Sequences) -> Array:
         joint = self.product.joint
         if (size := block.n_frames * len(joint)) > _MAX_CELLS:
             raise ValueError(
@@ -64,12 +66,30 @@ class FactorialModel(Model):
     ) -> Iterator[Forward]:
         """Yield the exact forward pass of a block or, if it is long, of its pieces."""
         for window in block.windows(3 * len(self.product.joint)):
-            run = self.product.forward(self._table(window), window.offsets, start)
+            run = self.product.forward(self.table(window), window.offsets, start)
             start = run.log_ahead[0]
             yield run
 
-    def marginals(self, run: Forward) -> Array:
-        return self.product.by_chain(run.probabilities() @ self.product.design)
+    def posteriors(self, block: Sequences) -> Array:
+        """Return those of shape (n_frames, n_chains, n_states)."""
+        return self.product.by_chain(self.unit_posteriors(block)[0].T)
+
+    def causal(self, lag: int = 0) -> FactorialFilter:
+        return FactorialFilter(self, lag)
+
+    def forecast(self, pairs: Array, n_steps: int) -> Forecast:
+        """Predict from P(two units at once) in the next frame."""
+        product, means, steps = self.product, self.emission.means, []
+        move = block_diag(*(chain.transmat for chain in product.chains))
+        # About each chain's own centre, the spread cannot cancel against an offset.
+        gaps = np.vstack([means[u] - means[u].mean(axis=0) for u in product.units])
+        for _ in range(n_steps):
+            shares = pairs.diagonal()
+            spread = np.maximum((pairs @ gaps * gaps).sum(0) - (shares @ gaps) ** 2, 0)
+            spread += shares @ self.emission.variances
+            steps.append((shares @ means, spread, product.padded(shares)))
+            pairs = product.pairs(shares @ move, move.T @ pairs @ move)
+        return Forecast(*map(np.array, zip(*steps)))
 
     def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
         scores = np.concatenate([run.scores for run in self._runs(block)])
@@ -78,30 +98,21 @@ class FactorialModel(Model):
     def _runs(self, block: Sequences) -> Iterator[Forward]:
         if len(block) == 1:
             return self.filters(block)
-        return iter([self.product.forward(self._table(block), block.offsets)])
+        return iter([self.product.forward(self.table(block), block.offsets)])
 
-    def next_pairs(self, sequence: Sequences) -> Array:
-        """Return P(two units at once) in the frame after one sequence."""
-        for run in self.filters(sequence):
-            log_ahead = run.log_ahead[0]
-        return self.joint_pairs(log_ahead)
-
-    def joint_pairs(self, log_joint: Array) -> Array:
-        return self.product.design.T * np.exp(log_joint) @ self.product.design
-
-    def posteriors(self, block: Sequences) -> tuple[Array, Any]:
+    def unit_posteriors(self, block: Sequences) -> tuple[Array, Any]:
         """Return those of the units (n_units, n_frames), and of the joint states."""
-        joint = self.product.smooth(self._table(block), block.offsets)[0]
+        joint = self.product.smooth(self.table(block), block.offsets)[0]
         return self.product.design.T @ joint, joint
 
     def viterbi(self, block: Sequences) -> tuple[Array, Array]:
-        return self.product.viterbi(self._table(block), block.offsets)
+        return self.product.viterbi(self.table(block), block.offsets)
 
     def impute(self, block: Sequences) -> Array:
-        return self.emission.joint.impute(block, self.posteriors(block)[1])
+        return self.emission.joint.impute(block, self.unit_posteriors(block)[1])
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
-        joint, edges, totals = self.product.smooth(self._table(block), block.offsets)
+        joint, edges, totals = self.product.smooth(self.table(block), block.offsets)
         starts = joint.T[block.offsets[:-1]] @ self.product.design
         joint *= block.frame_weights
         own = _weighted(block, pooled, starts, edges, totals)
@@ -131,6 +142,36 @@ class FactorialModel(Model):
         return self.emission.parameters(frozen) + self.product.parameters()
 
 
+class FactorialFilter(DelayedFilter):
+    """`log_predicted_` has the log probabilities of the next joint state."""
+
+    def __init__(self, model: FactorialModel, lag: int) -> None:
+        super().__init__(model, lag)
+        self.log_predicted_ = model.product.log_start
+
+    @property
+    def row_shape(self) -> tuple[int, ...]:
+        return self._model.product.live.shape
+
+    def step(self, chunk: Sequences) -> tuple[Array, Array]:
+        product, rows, scores = self._model.product, [], []
+        for run in self._model.filters(chunk, self.log_predicted_.copy()):
+            rows.append(product.by_chain(run.probabilities() @ product.design))
+            scores.append(run.scores)
+        self.log_predicted_ = run.log_ahead[0]
+        return np.concatenate(rows), np.concatenate(scores)
+
+    def smooth_first(self, chunk: Sequences, ends: bool) -> Array:
+        product, table = self._model.product, self._model.table(chunk)
+        joint = product.smooth(table, chunk.offsets, self.log_predicted_.copy())[0]
+        return product.padded(joint[:, 0] @ product.design)
+
+    def forecast(self, future: Sequences, spread: bool) -> Forecast:
+        design = self._model.product.design
+        pairs = design.T * np.exp(self.log_predicted_) @ design
+        return self._model.forecast(pairs, future.n_frames)
+
+
 class MeanFieldModel(FactorialModel):
     """The posterior is taken to be a product of one Markov chain for each chain.
 
@@ -158,27 +199,27 @@ class MeanFieldModel(FactorialModel):
         gaps = [means[u] - means[u].mean(axis=0) for u in product.units]
         spreads = np.array([gap.T @ gap / len(gap) for gap in gaps])
         plain = replace(block, weights=np.ones(len(block)))
-        banks = [self.emission.around(means[u]) for u in product.units]
+        each_chain = [self.emission.around(means[u]) for u in product.units]
         residuals = block.frames - shares.T @ means
         edges, closeness = [], np.zeros(len(block))
         for left, heat in enumerate(
             (*_COOLING, *[0.0] * self.n_sweeps), -len(_COOLING)
         ):
             for m, (chain, units) in enumerate(zip(product.chains, product.units)):
-                bank = banks[m]
+                gaussians = each_chain[m]
                 if heat:
                     others = heat * np.delete(spreads, m, axis=0).sum(axis=0)
                     # The load keeps the sum positive when the noise is next to nothing.
                     others += 1e-9 * np.diag(others.diagonal())
-                    bank = Gaussians(
-                        bank.means, Tied(self.emission.noise.dense() + others)
+                    gaussians = Gaussians(
+                        gaussians.means, Tied(self.emission.noise.dense() + others)
                     )
-                own = _part(plain, residuals + shares[units].T @ bank.means, m)
-                table = bank.score(own)[0]
+                own = _part(plain, residuals + shares[units].T @ gaussians.means, m)
+                table = gaussians.score(own)[0]
                 last = left == self.n_sweeps - 1
                 clamped = clamp(table.copy(), own)
                 shares[units], found = chain.smooth(clamped, own, not last)
-                residuals = own.frames - shares[units].T @ bank.means
+                residuals = own.frames - shares[units].T @ gaussians.means
                 if last:
                     edges.append(found["transitions"])
                     closeness += found["log_likelihood"]
@@ -211,13 +252,16 @@ class MeanFieldModel(FactorialModel):
         shares, _, closeness = self._sweep(block)
         return closeness + self._fit_of(block, shares), np.ones(len(block), bool)
 
-    def posteriors(self, block: Sequences) -> tuple[Array, Any]:
+    def unit_posteriors(self, block: Sequences) -> tuple[Array, Any]:
         return self._sweep(block)[0], None
 
-    def next_pairs(self, sequence: Sequences) -> Array:
-        last, product = self._sweep(sequence)[0][:, -1], self.product
+    def forecast_after(
+        self, one: Sequences, future: Sequences, spread: bool
+    ) -> Forecast:
+        """Start from the variational posterior, which needs no joint states."""
+        last, product = self._sweep(one)[0][:, -1], self.product
         ahead = [last[u] @ c.transmat for u, c in zip(product.units, product.chains)]
-        return product.pairs(np.concatenate(ahead))
+        return self.forecast(product.pairs(np.concatenate(ahead)), future.n_frames)
 
     def viterbi(self, block: Sequences) -> tuple[Array, Array]:
         """Decode each chain in turn, given the best paths of those before it."""
@@ -227,7 +271,7 @@ class MeanFieldModel(FactorialModel):
             shares[units] = 0.0
             own = _part(block, block.frames - shares.T @ means)
             table = self.emission.around(means[units]).score(own)[0]
-            scores, path = chain.viterbi(iter([table]), block.offsets)
+            scores, path = chain.viterbi(iter([table]), block)
             shares[units] = np.eye(chain.n_states)[:, path]
             fit = _expected(table, shares[units], block)
             priors += scores - fit
@@ -244,8 +288,8 @@ class MeanFieldModel(FactorialModel):
         shares, edges, closeness = self._sweep(block)
         weights, segments = block.frame_weights, block.segments(pooled)
         terms = [
-            (n, bank.statistics(own, q * weights, None, pooled))
-            for n, bank, own, q in self._terms(block, shares)
+            (n, gaussians.statistics(own, q * weights, None, pooled))
+            for n, gaussians, own, q in self._terms(block, shares)
         ]
         weighted = shares * weights
         counts = segment_sums(weighted, segments)

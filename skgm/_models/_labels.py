@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from .._chains import MarkovChain
+from .._chains import Chain, MarkovChain
 from .._data import Array, Sequences, unpadded
+from .._emissions import Emission
 from .._training import (
     Constraints,
     Statistics,
@@ -54,17 +55,21 @@ def check_states(states: Any, data: Sequences, n_states: int) -> Array | None:
     return packed if packed.max() >= 0 else None
 
 
-def check_paths_exist(chain: MarkovChain, data: Sequences) -> None:
+def check_paths_exist(chain: Chain, data: Sequences) -> None:
     """Refuse labels that no path through the chain agrees with."""
-    if chain.transmat.all() and chain.startprob.all():
+    if (
+        isinstance(chain, MarkovChain)
+        and chain.transmat.all()
+        and chain.startprob.all()
+    ):
         return
 
     def possible(block: Sequences) -> Array:
         parts = block.windows(width) if len(block) == 1 else [block]
         tables = (clamp(np.zeros((chain.n_states, p.n_frames)), p) for p in parts)
-        return chain.likelihood(tables, block.offsets).log_likelihoods > -np.inf
+        return chain.likelihood(tables, block).log_likelihoods > -np.inf
 
-    width = 3 * chain.n_states
+    width = chain.n_states + chain.width
     agree = np.concatenate(parallel_map(possible, data.blocks(width))) | (
         data.weights == 0
     )
@@ -135,3 +140,10 @@ def check_chain_states(states: Any, data: Sequences, sizes: list[int]) -> Array:
         if (checked := check_states(column, data, size)) is not None:
             known[:, m] = checked
     return known
+
+
+def parts_states(emission: Emission, constraints: Constraints) -> bool:
+    """Tell whether its states score the training frames differently."""
+    assert constraints.summary is not None
+    table = emission.score(Sequences.from_rows(constraints.summary.sample, True))[0]
+    return not np.allclose(table, table[0])

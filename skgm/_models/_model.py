@@ -16,8 +16,10 @@ from .._training import (
     Parametric,
     Statistics,
     Trainable,
+    recounted,
     segment_sums,
 )
+from ._causal import CausalFilter, Forecast
 
 
 class Model(Trainable, Parametric):
@@ -50,13 +52,32 @@ class Model(Trainable, Parametric):
         """Return the frames, with each missing entry at its expectation."""
         return self.emission.impute(block, np.ones((1, block.n_frames)))
 
+    def report(self, posteriors: Array) -> Array:
+        """Turn rows over the engine's states into those that users see."""
+        return posteriors
+
+    def report_path(self, path: Array) -> Array:
+        return path
+
+    def causal(self, lag: int = 0) -> CausalFilter:
+        """Return the running state of a new sequence."""
+        raise NotImplementedError
+
+    def forecast_after(
+        self, one: Sequences, future: Sequences, spread: bool
+    ) -> Forecast:
+        """Predict the frames that follow a whole sequence."""
+        running = self.causal()
+        running.advance(one)
+        return running.forecast(future, spread)
+
     def occupancy(self, statistics: Statistics) -> Array:
         """Return the expected number of frames in each state."""
         return statistics["counts"].sum(axis=1)
 
     def own_statistics(self, occupancy: Array, statistics: Statistics) -> Statistics:
         """Return statistics, like the given ones, that `update` maps to this model."""
-        return self.emission.own_statistics({"counts": occupancy[None]})
+        return self.emission.own_statistics(recounted(statistics, occupancy[None]))
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         return self.with_emission(self.emission.update(statistics, constraints))

@@ -1,62 +1,35 @@
-"""The search behind init="auto": cluster several views of the frames, and race them."""
+"""The one initialiser: cluster views of a subsample, and race the starts they give."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import replace
-from typing import Any, TypeVar
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Generic, TypeVar
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from .._data import Array, Sequences
-from .._emissions import GAUSSIAN_REMAINDER, Gaussians, best_cuts
-from .._training import Constraints, Fit, Summary, run_em, subsample
+from .._emissions import Collapse, Emission
+from .._training import Constraints, Fit, collect, run_em, subsample, summarize
 from ._model import Model
-from ._start import gaussians_by_labels, kmeans
+from ._start import around_random_points, fit_to_labels, kmeans
+from ._views import views_of, without_outliers
 
 M = TypeVar("M", bound=Model)
 
-RACE_STEPS = 20
-SMOOTHED_FRAMES = 9
+# Every start takes the first steps, and the best few go on.
+_FIRST_STEPS, _FINAL_STEPS, _N_FINALISTS = 8, 20, 3
 # In nats a frame. A smaller lead is rounding, or the same optimum a step sooner.
-_CLEAR_LEAD = 1e-3
-# A share of each variance. A spike on a few equal values must not win the race.
+_CLEAR_LEAD = 1e-4
+# A share of each variance, which keeps the first steps from falling into a spike.
 _RACE_FLOOR = 1e-3
-
-
-def search_start(
-    data: Sequences,
-    n_clusters: int,
-    build: Callable[[Gaussians, Array, bool], M],
-    covariance_type: Any,
-    constraints: Constraints,
-    rng: np.random.Generator,
-) -> M:
-    """Return the model that is likeliest after a little training on part of the data.
-
-    `build` takes Gaussians, their counts, and whether their clusters persist in time.
-    """
-    summary = constraints.summary
-    assert summary is not None
-    if data.n_frames == len(data):
-        rows = Sequences.from_rows(summary.sample, data.has_missing)
-        subset = replace(rows, weights=summary.sample_weights)
-    else:
-        subset = subsample(data, summary, max(8000, 50 * n_clusters))
-    subset = without_strays(subset)
-    constraints = replace(constraints, floor=race_floor(constraints))
-
-    def train(points: Array, persists: bool) -> Fit[M]:
-        labels = kmeans(points, subset.frame_weights, n_clusters, 3, rng)[1]
-        start = gaussians_by_labels(
-            subset, labels, n_clusters, covariance_type, constraints
-        )
-        return run_em(
-            build(*start, persists), subset, constraints, max_iter=RACE_STEPS, tol=1e-4
-        )
-
-    return likeliest((train(*view) for view in views_of(subset, summary)), subset).model
+# A floor above this share of the variance is there to be reached.
+_DELIBERATE_FLOOR = 0.99e-4
+# Random starts are added while they cost no more than this many frames in all.
+_RANDOM_FRAMES, _MOST_RANDOM = 6000, 12
+# In ranges of the other values: an outlier this far out may need a state.
+_FAR_OUT = 5.0
 
 
 def race_floor(constraints: Constraints) -> Array:
@@ -65,46 +38,178 @@ def race_floor(constraints: Constraints) -> Array:
     return np.maximum(constraints.floor, _RACE_FLOOR * constraints.summary.scale**2)
 
 
-def likeliest(fits: Iterable[Fit[M]], subset: Sequences) -> Fit[M]:
-    """Return the winner of a race. A later fit must lead clearly."""
+def collapses(fit: Fit[Any], constraints: Constraints) -> list[Collapse]:
+    """List the components that only the variance floor keeps from being points."""
+    summary, emission = constraints.summary, getattr(fit.model, "emission", None)
+    if summary is None or fit.statistics is None or not isinstance(emission, Emission):
+        return []
+    if not constraints.floor.any():
+        return []
+    if (constraints.floor > _DELIBERATE_FLOOR * summary.scale**2).any():
+        return []
+    return emission.collapsed(fit.statistics, constraints)
+
+
+def merit(objective: float, fit: Fit[Any], constraints: Constraints) -> float:
+    """Return the objective, less what it owes to collapsed components."""
+    return objective - sum(collapse.gain for collapse in collapses(fit, constraints))
+
+
+def likeliest(
+    fits: Iterable[Fit[M]],
+    subset: Sequences,
+    score: Callable[[Fit[M]], float] = lambda fit: max(fit.history),
+    lead: float = 10 * _CLEAR_LEAD,
+) -> Fit[M]:
+    """Return the best fit. A later one must `lead` by so many nats a frame."""
     best, *others = fits
     for fit in others:
-        if max(fit.history) > max(best.history) + _CLEAR_LEAD * subset.total_weight:
+        if score(fit) > score(best) + lead * subset.total_weight:
             best = fit
     return best
 
 
-def views_of(subset: Sequences, summary: Summary) -> Iterator[tuple[Array, bool]]:
-    """Yield features to cluster, and whether they are averaged over time."""
-    points = (
-        np.nan_to_num((subset.frames - summary.mean) / summary.std) * summary.varies
+def race(models: Iterable[M], subset: Sequences, constraints: Constraints) -> Fit[M]:
+    """Train the starts briefly and the best few further, and return the winner."""
+    rough = replace(constraints, floor=race_floor(constraints))
+    left = [run_em(m, subset, rough, max_iter=_FIRST_STEPS, tol=1e-4) for m in models]
+    finals: list[Fit[M]] = []
+    n_sound, margin = 0, _CLEAR_LEAD * subset.total_weight
+    while left and n_sound < _N_FINALISTS and len(finals) < 3 * _N_FINALISTS:
+        best = likeliest(left, subset, lead=_CLEAR_LEAD)
+        # Those that tie with it are the same start.
+        left = [fit for fit in left if max(fit.history) < max(best.history) - margin]
+        fit = run_em(best.model, subset, constraints, max_iter=_FINAL_STEPS, tol=1e-5)
+        n_sound += not collapses(fit, constraints)
+        finals.append(fit)
+    return likeliest(
+        finals, subset, lambda f: merit(max(f.history), f, constraints), _CLEAR_LEAD
     )
-    yield points, False
-    # Long tails would take clusters for themselves.
-    tame = standardize(np.clip(points, *np.quantile(points, [0.02, 0.98], axis=0)))
-    # Features that fall into groups outweigh those that are mere noise.
-    remainders = np.maximum(best_cuts(tame, subset.frame_weights)[0], 0.1)
-    yield tame * (GAUSSIAN_REMAINDER / remainders) ** 2, False
-    spread = np.sqrt(np.linalg.norm(tame, axis=1, keepdims=True))
-    if subset.n_frames == len(subset):
-        yield spread, False
-        return
-    for view in (tame, spread):
-        yield uniform_filter1d(view, SMOOTHED_FRAMES, axis=0), True
 
 
-def standardize(points: Array) -> Array:
-    std = points.std(axis=0)
-    return (points - points.mean(axis=0)) / np.where(std > 1e-12, std, np.inf)
+@dataclass
+class Search(Generic[M]):
+    """Parts the states of an emission in which they are all alike.
 
+    Attributes
+    ----------
+    assemble : callable
+        Makes the model of an emission, given its states' counts and whether they
+        should persist in time.
+    describe : callable
+        Gives tables of features, with a row for each frame of a subsample. Each comes
+        with the names of parameters to hold while its clusters settle.
+    robust : ndarray
+        The columns in which to look for outliers.
+    """
 
-def without_strays(subset: Sequences) -> Sequences:
-    """Pull in a lone outlier or two, which would be given a Gaussian of their own."""
-    ordered = np.sort(subset.frames, axis=0)
-    n_seen = np.count_nonzero(~np.isnan(ordered), axis=0)
-    low, high = np.take_along_axis(
-        ordered, np.clip([np.full_like(n_seen, 2), n_seen - 3], 0, len(ordered) - 1), 0
-    )
-    margin = np.where((n_seen >= 50) & (high > low), (high - low) / 2, np.inf)
-    bounds = np.nan_to_num(low) - margin, np.nan_to_num(high) + margin
-    return replace(subset, values=np.clip(subset.frames, *bounds))
+    flat: Emission
+    n_states: int
+    assemble: Callable[[Emission, Array, bool], M]
+    data: Sequences
+    constraints: Constraints
+    robust: Array
+    describe: Callable[[Sequences], list[Any]] = lambda subset: [(subset.frames, ())]
+    n_frames: int = 8000
+
+    def __post_init__(self) -> None:
+        data, summary = self.data, self.constraints.summary
+        assert summary is not None
+        if data.n_frames == len(data):
+            rows = Sequences.from_rows(summary.sample, data.has_missing)
+            self.whole = replace(rows, weights=summary.sample_weights)
+        else:
+            self.whole = subsample(
+                data, summary, max(self.n_frames, 50 * self.n_states)
+            )
+        self.subset, self.distances = without_outliers(self.whole, self.robust)
+        if self.distances.max() > _FAR_OUT:
+            scale = np.minimum(summary.scale, summarize(self.subset).scale)
+            floor = self.constraints.floor * (scale / summary.scale) ** 2
+            summary = replace(summary, scale=scale)
+            self.constraints = replace(self.constraints, floor=floor, summary=summary)
+
+    @cached_property
+    def _views(self) -> list[tuple[Array, bool, Any]]:
+        return [
+            (*view, held)
+            for features, held in self.describe(self.subset)
+            for view in views_of(features, self.subset)
+        ]
+
+    def _start(self, subset: Sequences, labels: Array, persists: bool, held: Any) -> M:
+        frozen, floor = (
+            self.constraints.frozen | set(held),
+            race_floor(self.constraints),
+        )
+        own = replace(self.constraints, frozen=frozen, floor=floor)
+        found = fit_to_labels(
+            self.flat, self.n_states, replace(subset, states=labels), own
+        )
+        model = self.assemble(*found, persists)
+        return run_em(model, subset, own, max_iter=4, tol=0).model if held else model
+
+    def _clusterings(self, size: int, rng: np.random.Generator) -> Iterator[Any]:
+        """Yield the distinct clusterings of the views, as arguments of `_start`."""
+        seen = set()
+        for points, *others in self._views:
+            labels = kmeans(points, self.subset.frame_weights, size, 3, rng)[1]
+            first = np.unique(labels, return_index=True, return_inverse=True)[1:]
+            if (key := (first[0][first[1]].tobytes(), *others)) not in seen:
+                seen.add(key)
+                yield labels, *others
+
+    def by_kmeans(self, n_trials: int, rng: np.random.Generator) -> M:
+        """Start from k-means on the standardised frames."""
+        points, *others = self._views[0]
+        labels = kmeans(
+            points, self.subset.frame_weights, self.n_states, n_trials, rng
+        )[1]
+        return self._start(self.subset, labels, *others)
+
+    def at_random(self, rng: np.random.Generator, any_view: bool = True) -> M:
+        """Start around random frames, or else from scattered probabilities."""
+        scattered = self.flat.scattered(rng)
+        if scattered is not self.flat and not (any_view and rng.random() < 0.3):
+            return self.assemble(scattered, np.ones(self.n_states), False)
+        points, *others = self._views[rng.integers(len(self._views)) * any_view]
+        labels = around_random_points(points, self.n_states, rng)
+        return self._start(self.subset, labels, *others)
+
+    def best(self, rng: np.random.Generator) -> M:
+        """Race the clusterings, with as many random starts as the data can afford."""
+        subset, data = self.subset, self.data
+        n_random = min(_RANDOM_FRAMES // subset.n_frames, _MOST_RANDOM)
+        # The model of one class predicts no better for its last nats.
+        if (
+            data.whole is not None
+            and data.whole.total_weight > 1.001 * data.total_weight
+        ):
+            n_random = 0
+        if self.flat.scattered(rng) is not self.flat:
+            n_random = max(n_random, 4)
+        starts = [
+            self._start(subset, *c) for c in self._clusterings(self.n_states, rng)
+        ]
+        starts += [self.at_random(rng) for _ in range(n_random)]
+        fit = race(starts, subset, self.constraints)
+        if self.n_states < 2 or self.distances.max() <= _FAR_OUT:
+            return fit.model
+        return self._with_spare_state(fit, rng)
+
+    def _with_spare_state(self, rival: Fit[M], rng: np.random.Generator) -> M:
+        """Give far outliers the last state, if the other frames can do without it."""
+        far, last = self.distances > _FAR_OUT, self.n_states - 1
+        starts = (
+            self._start(self.whole, np.where(far, last, labels), *others)
+            for labels, *others in self._clusterings(last, rng)
+        )
+        model = race(starts, self.whole, self.constraints).model
+        own, best = (
+            collect(m, self.subset)["log_likelihood"][0] for m in (model, rival.model)
+        )
+        one_frame = self.constraints.one_frame
+        # What BIC would ask of one more state.
+        cost = model.n_parameters(frozenset()) / self.n_states * one_frame / 2
+        cost *= np.log(self.subset.total_weight / one_frame)
+        return model if own > best - 2 * cost else rival.model

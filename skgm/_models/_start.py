@@ -1,8 +1,8 @@
-"""Starting values for Gaussians: label each frame, then estimate from the labels."""
+"""From labels of frames to starting values, for any emission."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -10,11 +10,10 @@ import numpy as np
 from sklearn.cluster import KMeans
 
 from .._data import Array, Sequences
-from .._emissions import Diagonal, Gaussians, Mixture, covariance_structure
+from .._emissions import Emission, Gaussians, flat_gaussians
 from .._training import (
     Constraints,
     Statistics,
-    Summary,
     hash_direction,
     merge_statistics,
     parallel_map,
@@ -24,47 +23,57 @@ from .._training import (
 )
 from ._model import Model
 
+E = TypeVar("E", bound=Emission)
 M = TypeVar("M", bound=Model)
 
-STEPS_BETWEEN_SPLITS = 4
+_STEPS_BETWEEN_SPLITS = 4
 _KMEANS_TRIALS = 8
 
 
-def gaussians_by_segments(
-    data: Sequences, cuts: Array, covariance_type: Any, constraints: Constraints
-) -> Gaussians:
-    """Cut each sequence at the given fractions of its length, a Gaussian to a part."""
-    summary, n_parts = _summary(constraints), len(cuts) + 1
-
-    def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
-        return segmented_windows(part, cuts, width)
-
-    width = n_parts + 2 * data.n_features
-    means = np.tile(summary.mean, (n_parts, 1))
-    return _estimate(
-        means, data, pieces, lambda piece: piece, covariance_type, constraints
-    )[0]
-
-
-def gaussians_by_clustering(
+def fit_to_labels(
+    flat: E,
+    n_states: int,
     data: Sequences,
-    n_clusters: int,
-    method: str,
-    thorough: bool,
-    covariance_type: Any,
     constraints: Constraints,
-    rng: np.random.Generator,
-) -> tuple[Gaussians, Array]:
-    """Return Gaussians around "kmeans" or "random" centres, and their counts."""
-    summary = _summary(constraints)
-    points, weights = summary.standardized, summary.sample_weights
-    if method == "random" and len(points) > n_clusters:
-        centres = rng.choice(points, n_clusters, replace=False)
-    else:
-        n_trials = _KMEANS_TRIALS if thorough else 1
-        centres = kmeans(points, weights, n_clusters, n_trials, rng)[0]
-    means = summary.mean + centres * summary.std * summary.varies
-    return gaussians_around(data, means, covariance_type, constraints)
+    cuts: Array | None = None,
+) -> tuple[E, Array]:
+    """Take one M-step from a label for each frame. Return each label's count too.
+
+    The labels are the parts that `cuts`, fractions of a length, make of each sequence;
+    or else the data's `states`; or else the states that score each frame highest.
+    """
+
+    def accumulate(window: Sequences) -> Statistics:
+        labels = window.states
+        if labels is None:
+            labels = flat.score(window)[0].argmax(axis=0)
+        weights = (labels == np.arange(n_states)[:, None]) * window.frame_weights
+        return flat.tally(window, weights) | {"labelled": weights.sum(axis=1)[None]}
+
+    def of_part(part: Sequences) -> Statistics:
+        windows = part.windows(width) if cuts is None else _cut(part, cuts, width)
+        return parallel_map(accumulate, windows, sum_statistics)
+
+    width = flat.width + n_states
+    statistics = data.parts.reduce(of_part, merge_statistics)
+    return flat.start(statistics, constraints), statistics["labelled"][0]
+
+
+def even_cuts(n_parts: int, rng: np.random.Generator | None = None) -> Array:
+    """Return the fractions that cut a length into equal parts, or nearly if `rng`."""
+    parts = np.ones(n_parts) if rng is None else rng.gamma(4.0, size=n_parts)
+    return np.cumsum(parts)[:-1] / parts.sum()
+
+
+def _cut(data: Sequences, cuts: Array, width: int) -> Iterable[Sequences]:
+    for block in data.blocks(width):
+        # A short sequence can visit only the first states.
+        lengths, start = np.maximum(block.lengths, len(cuts) + 1), 0
+        for window in block.windows(width):
+            times = start + window.times + 0.5
+            start += window.n_frames
+            shares = times / np.repeat(lengths, window.lengths)
+            yield replace(window, states=np.searchsorted(cuts, shares))
 
 
 def kmeans(
@@ -90,6 +99,36 @@ def kmeans(
     return model.cluster_centers_, model.labels_
 
 
+def around_random_points(points: Array, size: int, rng: np.random.Generator) -> Array:
+    """Label each point by the nearest of `size` distinct ones, drawn at random."""
+    points = points.round(9)
+    distinct = np.unique(points @ hash_direction(points.shape[1]), return_index=True)[1]
+    centres = points[np.resize(rng.permutation(distinct), size)]
+    return (points @ centres.T - (centres**2).sum(axis=1) / 2).round(9).argmax(axis=1)
+
+
+def gaussians_by_clustering(
+    data: Sequences,
+    n_clusters: int,
+    method: str,
+    thorough: bool,
+    covariance_type: Any,
+    constraints: Constraints,
+    rng: np.random.Generator,
+) -> tuple[Gaussians, Array]:
+    """Return Gaussians around "kmeans" or "random" centres, and their counts."""
+    summary = constraints.summary
+    assert summary is not None
+    points, weights = summary.standardized, summary.sample_weights
+    if method == "random" and len(points) > n_clusters:
+        centres = rng.choice(points, n_clusters, replace=False)
+    else:
+        n_trials = _KMEANS_TRIALS if thorough else 1
+        centres = kmeans(points, weights, n_clusters, n_trials, rng)[0]
+    means = summary.mean + centres * summary.std * summary.varies
+    return gaussians_around(data, means, covariance_type, constraints)
+
+
 def gaussians_by_labels(
     data: Sequences,
     labels: Array,
@@ -98,109 +137,29 @@ def gaussians_by_labels(
     constraints: Constraints,
 ) -> tuple[Gaussians, Array]:
     """Return a Gaussian for each label of local frames, and their counts."""
-    means = np.tile(_summary(constraints).mean, (n_labels, 1))
-    width = n_labels + 2 * data.n_features
-
-    def pieces(part: Sequences) -> Iterable[tuple[Sequences, Array]]:
-        return _labelled_windows(part, labels, width)
-
-    return _estimate(
-        means, data, pieces, lambda piece: piece, covariance_type, constraints
-    )
+    flat = flat_gaussians((n_labels,), covariance_type, constraints)
+    return fit_to_labels(flat, n_labels, replace(data, states=labels), constraints)
 
 
 def gaussians_around(
     data: Sequences, means: Array, covariance_type: Any, constraints: Constraints
 ) -> tuple[Gaussians, Array]:
     """Return Gaussians of the frames nearest to each mean, and their counts."""
-    ruler = Gaussians(
-        means, Diagonal(np.tile(_summary(constraints).std ** 2, (len(means), 1)))
-    )
-
-    def label(window: Sequences) -> tuple[Sequences, Array]:
-        return window, ruler.score(window)[0].argmax(axis=0)
-
-    def pieces(part: Sequences) -> Iterable[Sequences]:
-        return part.windows(ruler.width)
-
-    return _estimate(means, data, pieces, label, covariance_type, constraints)
+    spread = flat_gaussians((len(means),), covariance_type, constraints).covariance
+    blind = data if data.states is None else replace(data, states=None)
+    return fit_to_labels(Gaussians(means, spread), len(means), blind, constraints)
 
 
-def mix_up(model: M, n_mix: int, data: Sequences, constraints: Constraints) -> M:
-    """Double each state's Gaussians until there are `n_mix`, training in between."""
-    while (
-        isinstance(model.emission, Mixture) and model.emission.weights.shape[1] < n_mix
-    ):
-        fit = run_em(model, data, constraints, max_iter=STEPS_BETWEEN_SPLITS, tol=0)
-        mixture = fit.model.emission
-        assert isinstance(mixture, Mixture) and fit.statistics is not None
-        size = min(2 * mixture.weights.shape[1], n_mix)
-        model = fit.model.with_emission(
-            mixture.grow(size, fit.statistics["counts"], constraints)
-        )
+def mix_up(model: M, n_mix: Any, data: Sequences, constraints: Constraints) -> M:
+    """Double each state's Gaussians until there are `n_mix`, training in between.
+
+    `n_mix` is a number, or one for each stream by its name.
+    """
+    most = max(n_mix.values(), default=1) if isinstance(n_mix, Mapping) else n_mix
+    size = getattr(model.emission, "weights", np.ones((1, 1))).shape[1]
+    while size < most:
+        fit = run_em(model, data, constraints, max_iter=_STEPS_BETWEEN_SPLITS, tol=0)
+        assert fit.statistics is not None
+        emission = fit.model.emission.doubled(n_mix, fit.statistics, constraints)
+        model, size = fit.model.with_emission(emission), 2 * size
     return model
-
-
-def segmented_windows(
-    data: Sequences, cuts: Array, width: int
-) -> Iterable[tuple[Sequences, Array]]:
-    """Label frames by the cuts, fractions of a sequence, that they lie between."""
-    for block in data.blocks(width):
-        # A short sequence can visit only the first states.
-        lengths, start = np.maximum(block.lengths, len(cuts) + 1), 0
-        for window in block.windows(width):
-            times = start + window.times + 0.5
-            start += window.n_frames
-            shares = times / np.repeat(lengths, window.lengths)
-            yield window, np.searchsorted(cuts, shares)
-
-
-def _labelled_windows(
-    data: Sequences, labels: Array, width: int
-) -> Iterable[tuple[Sequences, Array]]:
-    for window in data.windows(width):
-        yield window, labels[: window.n_frames]
-        labels = labels[window.n_frames :]
-
-
-def _summary(constraints: Constraints) -> Summary:
-    assert constraints.summary is not None
-    return constraints.summary
-
-
-def _estimate(
-    means: Array,
-    data: Sequences,
-    pieces: Callable[[Sequences], Iterable[Any]],
-    label: Callable[[Any], tuple[Sequences, Array]],
-    covariance_type: Any,
-    constraints: Constraints,
-) -> tuple[Gaussians, Array]:
-    structure, settings = covariance_structure(covariance_type)
-    summary = _summary(constraints)
-    variances = np.maximum(summary.std**2 * summary.varies, constraints.floor)
-    flat = Gaussians(
-        means, structure.from_variances(np.tile(variances, (len(means), 1)), settings)
-    )
-
-    def accumulate(piece: Any) -> Statistics:
-        window, labels = label(piece)
-        posteriors = np.zeros((len(means), window.n_frames))
-        posteriors[labels, np.arange(window.n_frames)] = window.frame_weights
-        return flat.statistics(window, posteriors, None, pooled=True)
-
-    statistics = data.parts.reduce(
-        lambda part: parallel_map(accumulate, pieces(part), sum_statistics),
-        merge_statistics,
-    )
-    counts = statistics["counts"][0]
-    fitted = flat.update(statistics, constraints)
-    # A part with too few frames would start as a spike that EM could never leave.
-    small = counts < fitted.covariance.frames_needed * constraints.one_frame
-    if (small & (counts > 0)).any():
-        own = np.broadcast_to(fitted.covariance.variances, means.shape)
-        floor = np.maximum(
-            constraints.floor, 0.1 * np.average(own, axis=0, weights=counts)
-        )
-        fitted = flat.update(statistics, replace(constraints, floor=floor))
-    return fitted, counts

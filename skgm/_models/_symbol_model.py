@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from .._chains import Chain, MarkovChain
 from .._data import Sequences
-from .._emissions import Categorical
+from .._emissions import Categorical, Emission, SegmentEmission
 from .._jit import aligned, dense_chain, padded
 from .._training import Statistics
 from ._chain_model import ChainModel
+from ._segment_model import SegmentalModel
 
 
 class SymbolChainModel(ChainModel):
@@ -61,3 +63,11 @@ class SymbolChainModel(ChainModel):
             "symbols": symbols[None, :-1, :n_states].transpose(0, 2, 1),
         }
         return statistics | {"counts": chain.occupancy(statistics)[None]}
+
+
+def chain_model(chain: Chain, emission: Emission) -> ChainModel:
+    """Join a chain to an emission, by the shortest way that suits them."""
+    if isinstance(emission, SegmentEmission):
+        return SegmentalModel(chain, emission)
+    short = type(emission) is Categorical and type(chain) is MarkovChain
+    return (SymbolChainModel if short else ChainModel)(chain, emission)

@@ -4,9 +4,12 @@ from ._constraints import SMALLEST_PROBABILITY, Constraints, floor_share, reesti
 from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
 from ._folds import deal_folds, fingerprints
-from ._online import blend
+from ._gate import DEFAULT_ALPHA, Gate, Inputs
+from ._online import blend, recounted
+from ._outlook import Outlook
 from ._parameter_map import ParameterMap
 from ._parameters import Parameter, Parametric, index_labels
+from ._reservoir import Reservoir, as_sequences, with_batch
 from ._shares import fit_shares
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
 from ._stopping import Tolerance, check_tol
@@ -14,21 +17,28 @@ from ._subsample import subsample
 from ._summary import Summary, hash_direction, hash_rank, summarize
 from ._table import Table, draw_rows
 from ._threads import parallel_map, run_jobs, single_threaded_openmp, threads
-from ._warnings import quiet, warn
+from ._warnings import CollapseWarning, quiet, warn, warn_user
 
 __all__ = [
+    "DEFAULT_ALPHA",
     "SMALLEST_PROBABILITY",
+    "CollapseWarning",
     "Constraints",
     "ExtendedStep",
     "Fit",
+    "Gate",
+    "Inputs",
+    "Outlook",
     "Parameter",
     "ParameterMap",
     "Parametric",
+    "Reservoir",
     "Statistics",
     "Summary",
     "Table",
     "Tolerance",
     "Trainable",
+    "as_sequences",
     "blend",
     "check_tol",
     "collect",
@@ -43,6 +53,7 @@ __all__ = [
     "merge_statistics",
     "parallel_map",
     "quiet",
+    "recounted",
     "reestimate",
     "run_em",
     "run_jobs",
@@ -53,4 +64,6 @@ __all__ = [
     "summarize",
     "threads",
     "warn",
+    "warn_user",
+    "with_batch",
 ]

@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences
+from .._data import Array, Sequences, check_parameter
 from ._constraints import Constraints
 from ._parameters import Parameter
-from ._softmax import log_softmax, newton_step, ridge_of, softmax_sums, with_ones
+from ._softmax import (
+    largest_change,
+    log_softmax,
+    newton_step,
+    reach_of,
+    ridge_of,
+    safe_shares,
+    softmax_sums,
+    with_ones,
+)
 from ._statistics import Statistics
+
+# Small enough to leave an estimate as it is, unless that would be infinite.
+DEFAULT_ALPHA = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,13 +66,28 @@ class Gate:
         cls,
         prefix: str,
         inputs: Inputs,
-        arrays: tuple[Array, Array],
+        arrays: Mapping[str, Any],
         allowed: Array,
         alpha: float,
     ) -> Gate:
-        intercepts, coefs = arrays
+        """Validate the public arrays."""
+        shapes = {
+            "intercepts": allowed.shape,
+            "coefs": (*allowed.shape, len(inputs.mean)),
+        }
+        intercepts, coefs = (
+            check_parameter(arrays[prefix + k], prefix + k, shape)
+            for k, shape in shapes.items()
+        )
         weights = np.dstack([coefs * inputs.scale, intercepts + coefs @ inputs.mean])
         return cls(prefix, inputs, weights * allowed[..., None], allowed, alpha)
+
+    @staticmethod
+    def check_frozen(prefix: str, frozen: frozenset[str]) -> None:
+        if f"{prefix}intercepts" in frozen and f"{prefix}coefs" not in frozen:
+            raise ValueError(
+                f"frozen can hold '{prefix}intercepts' only with '{prefix}coefs'."
+            )
 
     @property
     def names(self) -> tuple[str, str]:
@@ -73,20 +102,42 @@ class Gate:
         """Return log probabilities of shape (n_nodes, n_outcomes, n_frames)."""
         return log_softmax(self.weights, self.inputs.of(block), self.allowed)
 
+    def at_centre(self) -> Array:
+        """Return the probabilities (n_nodes, n_outcomes) at the inputs' means."""
+        return np.exp(log_softmax(self.weights, self._centre, self.allowed)[..., 0])
+
+    @property
+    def _centre(self) -> Array:
+        return with_ones(np.zeros((1, len(self.inputs.columns))))
+
+    def _sums(self, inputs: Array, counts: Array) -> Statistics:
+        name = f"{self.prefix}gate"
+        sums = softmax_sums(name, self.weights, inputs, counts, self.allowed)
+        sums[f"{name}_reach"] = reach_of(inputs, counts.sum(axis=(0, 1)))
+        return {key: value[None] for key, value in sums.items()}
+
     def statistics(self, block: Sequences, counts: Array, pooled: bool) -> Statistics:
         """Accumulate counts, shaped as `logs`. Only pooled ones give a curvature."""
-        inputs, name = self.inputs.of(block), f"{self.prefix}gate"
+        inputs = self.inputs.of(block)
         if pooled:
-            sums = softmax_sums(name, self.weights, inputs, counts, self.allowed)
-            return {key: value[None] for key, value in sums.items()}
+            return self._sums(inputs, counts)
         gaps = counts - counts.sum(axis=1, keepdims=True) * np.exp(self.logs(block))
         slopes = [gaps[..., a:b] @ inputs[a:b] for a, b in pairwise(block.offsets)]
-        return {f"{name}_slope": np.array(slopes)}
+        return {f"{self.prefix}gate_slope": np.array(slopes)}
+
+    def statistics_at_centre(self, counts: Array, pooled: bool) -> Statistics:
+        """Return those of counts (n_segments, n_nodes, n_outcomes) at mean inputs."""
+        if pooled:
+            return self._sums(self._centre, counts[0, ..., None])
+        gaps = counts - counts.sum(axis=2, keepdims=True) * self.at_centre()
+        return {f"{self.prefix}gate_slope": gaps[..., None] * self._centre}
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
         """Return those of frames like the given ones, but which these weights fit."""
-        slope, curvature = (f"{self.prefix}gate_{k}" for k in ("slope", "curvature"))
-        return {slope: 0 * statistics[slope], curvature: statistics[curvature]}
+        slope, *others = (
+            f"{self.prefix}gate_{k}" for k in ("slope", "curvature", "reach")
+        )
+        return {slope: 0 * statistics[slope]} | {k: statistics[k] for k in others}
 
     def _ridge(self, constraints: Constraints) -> Array:
         return ridge_of(self.alpha * constraints.one_frame, self.weights.shape[2])
@@ -97,7 +148,7 @@ class Gate:
         return -0.5 * float((self.weights**2 @ self._ridge(constraints)).sum())
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Gate:
-        """Take a Newton step, which may overshoot. Frozen intercepts freeze all."""
+        """Take a Newton step, damped to climb. Frozen intercepts freeze all."""
         if self.names[0] in constraints.frozen:
             return self
         name, size = f"{self.prefix}gate", self.weights.shape[2]
@@ -107,16 +158,13 @@ class Gate:
         kept = np.arange(curvature.shape[-1]).reshape(-1, size)[:, free].ravel()
         sums[f"{name}_curvature"] = curvature[..., kept[:, None], kept]
         sums[f"{name}_slope"] = sums[f"{name}_slope"][..., free]
-        weights = self.weights.copy()
-        step = newton_step(
-            name, weights[..., free], sums, self._ridge(constraints)[free]
-        )
-        weights[..., free] += step
-        return replace(self, weights=weights)
-
-    def toward(self, other: Gate, share: float) -> Gate:
-        step = other.weights - self.weights
-        return replace(self, weights=self.weights + share * step)
+        step, ridge = np.zeros_like(self.weights), self._ridge(constraints)[free]
+        step[..., free] = newton_step(name, self.weights[..., free], sums, ridge)
+        # The curvature within each outcome is at least half of the whole.
+        step *= self.allowed[..., None] * (1.0 if curvature.ndim == 3 else 0.5)
+        reach = sums[f"{name}_reach"] / constraints.one_frame
+        shares = safe_shares(2 * largest_change(step, reach).max(axis=1))
+        return replace(self, weights=self.weights + shares[:, None, None] * step)
 
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         pairs = [f"{i}_{j}" for i, j in np.argwhere(self.allowed)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from .._data import Array
 from ._statistics import Statistics
 
 
@@ -17,3 +18,9 @@ def blend(
         name: ((1 - step) * value + step * batch[name]) * (n_seen / step)
         for name, value in past.items()
     }
+
+
+def recounted(statistics: Statistics, counts: Array) -> Statistics:
+    """Return a batch's statistics with other "counts", and its own as "observed"."""
+    observed = statistics.get("observed", statistics.get("counts", counts))
+    return statistics | {"counts": counts, "observed": observed}

@@ -91,3 +91,30 @@ def newton_step(name: str, weights: Array, sums: Statistics, ridge: Array) -> Ar
     penalty = np.diag(np.resize(ridge, curvature.shape[-1]))
     step = damped_solve(curvature + penalty, slope.reshape(curvature.shape[:-1]))
     return step.reshape(weights.shape)
+
+
+def reach_of(inputs: Array, weights: Array) -> Array:
+    """Sum high powers of each input and their norm, whose roots bound the largest."""
+    squares = np.minimum(inputs**2, 1e30)
+    squares[:, -1] = squares[:, :-1].sum(axis=1)
+    for _ in range(3):
+        squares *= squares
+    return weights @ squares
+
+
+def largest_change(steps: Array, reach: Array) -> Array:
+    """Bound how far a step of weights (..., n_inputs) moves any frame's logit."""
+    bounds, slopes = reach ** (1 / 16), steps[..., :-1]
+    moved = np.minimum(
+        abs(slopes) @ bounds[:-1], np.linalg.norm(slopes, axis=-1) * bounds[-1]
+    )
+    return moved + abs(steps[..., -1])
+
+
+def safe_shares(changes: Array) -> Array:
+    """Return the share of a Newton step that must climb, if logits move this far apart.
+
+    The curvature of a log-linear model grows at most as the exponential of that move.
+    """
+    changes = np.maximum(changes, 1e-12)
+    return np.log1p(changes) / changes

@@ -6,6 +6,7 @@ and change them back can leave everything ignored.
 
 from __future__ import annotations
 
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,6 +22,16 @@ def warn(
     """Do as `warnings.warn` does, unless `quiet` covers the category."""
     if not issubclass(category, _silenced.get()):
         warnings.warn(message, category, stacklevel=stacklevel + 1)
+
+
+def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
+    """Warn at the line that called into skgm."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals["__name__"].startswith(
+        ("skgm.", "contextlib")
+    ):
+        frame, level = frame.f_back, level + 1
+    warn(message, category, level)
 
 
 @contextmanager
@@ -46,3 +57,7 @@ def no_new_filters() -> Iterator[None]:
     finally:
         filters = cast(list[Any], warnings.filters)
         filters[:] = [each for each in filters if each in before]
+
+
+class CollapseWarning(UserWarning):
+    """A fitted variance is at its floor, so the likelihood depends on that floor."""

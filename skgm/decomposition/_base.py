@@ -145,7 +145,7 @@ class BaseFactorModel(
         self.n_iter_ = len(fit.history)
         self.converged_ = bool(fit.converged)
         if not fit.converged:
-            warn_not_converged(self, "row", stacklevel=3)
+            warn_not_converged(self, "row")
         return self
 
     def _frozen(self) -> frozenset[str]:

@@ -27,7 +27,7 @@ from .._data import (
     is_bag,
     refuse_bag,
 )
-from .._training import run_jobs, threads
+from .._training import CollapseWarning, quiet, run_jobs, threads
 from ._mmi import MMI, check_criterion, train_mmi
 
 
@@ -134,6 +134,8 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
     def _fit_each(self, labels: Labels, fit: Any) -> None:
         check_n_jobs(self.n_jobs)
         masks = (labels.codes == k for k in range(len(labels.classes)))
-        self.estimators_ = run_jobs(fit, masks, self.n_jobs)
+        # Classes are told apart by their scores, whatever their models' criteria.
+        with quiet(CollapseWarning):
+            self.estimators_ = run_jobs(fit, masks, self.n_jobs)
         self.classes_ = labels.classes
         copy_input_attributes(self.estimators_[0], self)

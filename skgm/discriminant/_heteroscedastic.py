@@ -150,7 +150,7 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         total += np.tensordot(moments.shares, moments.invertible(), 1)
         self.total_covariance_ = total * moments.scale * moments.scale[:, None]
         if not self.converged_:
-            warn_not_converged(self, "sample", stacklevel=3)
+            warn_not_converged(self, "sample")
         return self
 
     def _size(self) -> int:

@@ -99,7 +99,7 @@ class SemiTiedTransform(BaseClassTransform):
         self.components_ = best.transform / np.sqrt(pooled)[:, None] / moments.scale
         self.covariances_ = best.variances / pooled
         if not self.converged_:
-            warn_not_converged(self, "sample", stacklevel=3)
+            warn_not_converged(self, "sample")
         return self
 
     def inverse_transform(self, X: ArrayLike) -> Array:

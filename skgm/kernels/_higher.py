@@ -37,9 +37,10 @@ class Parameters:
 
     def __init__(self, model: Any, kinds: list[str], features: list[str]) -> None:
         self.emission = bank = model.emission
-        self.chain = getattr(model, "chain", None) or MarkovChain(
-            np.ones(1), np.ones((1, 1)), np.zeros(1)
-        )
+        self.chain: Any = getattr(model, "chain", None)
+        if not isinstance(self.chain, MarkovChain):
+            size = getattr(self.chain, "n_states", 1)
+            self.chain = MarkovChain(np.ones(size), np.eye(size), np.zeros(size))
         self.weights = np.ones((self.chain.n_states, 1))
         if isinstance(bank, Mixture):
             self.weights, bank = bank.weights, bank.components

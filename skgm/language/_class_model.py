@@ -128,7 +128,7 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         model._fit(corpus._replace(words=words, vocabulary=vocabulary))
         self.class_model_ = model
         if not converged and tol > 0:
-            warn_not_converged(self, "token", 4)
+            warn_not_converged(self, "token")
 
     def _given_classes(self, counts: Array) -> Array:
         """Number the classes in the vocabulary's order; -1 is no class."""

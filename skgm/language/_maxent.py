@@ -118,7 +118,7 @@ class MaxEntLanguageModel(BaseLanguageModel):
         # Short of max_iter, L-BFGS stops only where rounding hides any further gain.
         self.converged_ = bool(settled() or len(history) < max_iter)
         if not self.converged_ and self.tol > 0:
-            warn_not_converged(self, "token", 5)
+            warn_not_converged(self, "token")
 
     def _history_length(self) -> int:
         return self.ngram_model_._history_length()

@@ -229,7 +229,7 @@ class MixtureOfExperts(BaseEstimator):
         self.history_ = np.array(fit.history) - jacobian * data.total_weight
         self.n_iter_, self.converged_ = len(fit.history), bool(fit.converged)
         if not fit.converged:
-            warn_not_converged(self, "row", stacklevel=4)
+            warn_not_converged(self, "row")
         return self
 
     def _branches(self) -> list[int]:

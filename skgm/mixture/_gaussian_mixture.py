@@ -11,8 +11,8 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._base import BaseDensity, GaussianFamily, shape_of_means
 from .._data import Array, Sequences, check_integer
-from .._emissions import Gaussians, Mixture
-from .._models import IndependentModel, gaussians_by_clustering, search_start
+from .._emissions import Gaussians, Mixture, flat_gaussians
+from .._models import IndependentModel, Search, gaussians_by_clustering
 from .._training import Constraints, Tolerance, reestimate
 
 
@@ -86,6 +86,7 @@ class GaussianMixture(
     """
 
     _init_methods = ("auto", "kmeans", "random")
+    _searches_again = True
 
     def __init__(
         self,
@@ -158,21 +159,20 @@ class GaussianMixture(
     ) -> dict[str, Any]:
         method = "random" if self.init == "random" else "kmeans"
 
-        def build(gaussians: Gaussians, counts: Array, _: bool) -> IndependentModel:
+        def build(gaussians: Any, counts: Array, _: bool) -> IndependentModel:
             weights = reestimate(counts[None], np.ones((1, len(counts))))
             return IndependentModel(Mixture(weights, gaussians))
 
         def find(constraints: Constraints) -> tuple[Gaussians, Array]:
             named = self.init in ("kmeans", "random")
             if not (named or restart) and self.n_components > 1:
-                mixture = search_start(
-                    data,
-                    self.n_components,
-                    build,
-                    self.covariance_type,
-                    constraints,
-                    rng,
-                ).emission
+                size, every = self.n_components, np.arange(data.n_features)
+                flat = flat_gaussians((size,), self.covariance_type, constraints)
+                mixture = (
+                    Search(flat, size, build, data, constraints, every)
+                    .best(rng)
+                    .emission
+                )
                 assert isinstance(mixture, Mixture)
                 return mixture.components, mixture.weights
             return gaussians_by_clustering(

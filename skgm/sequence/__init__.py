@@ -1,22 +1,21 @@
 """Hidden Markov models and their relatives. One sample is one sequence."""
 
 from .._base import publish
+from ..emissions import BaseEmission as BaseEmission
 from ._autoregressive import AutoregressiveHMM, BuriedMarkovModel
 from ._categorical_hmm import CategoricalHMM
-from ._custom_hmm import BaseEmission, CustomHMM
+from ._custom_hmm import CustomHMM
 from ._factorial import FactorialHMM
-from ._factorial_causal import FactorialStream
 from ._gaussian_hmm import GMMHMM, GaussianHMM
+from ._hmm import HMM
 from ._input_output import InputOutputHMM
-from ._input_output_stream import InputOutputStream
 from ._kalman_stream import KalmanStream
-from ._lagged import AutoregressiveStream
 from ._linear_system import LinearDynamicalSystem
 from ._mixed_memory import MixedMemoryHMM
 from ._multi_stream import MultiStreamHMM
+from ._paired import InputOutputStream
 from ._rate_hmm import BernoulliHMM, PoissonHMM
 from ._segment_model import SegmentModel
-from ._segment_stream import SegmentStream
 from ._semi_continuous import SemiContinuousHMM
 from ._stream import StateStream
 from ._stream_spec import Stream
@@ -25,15 +24,13 @@ from ._switching_stream import SwitchingStream
 
 __all__ = [
     "GMMHMM",
+    "HMM",
     "AutoregressiveHMM",
-    "AutoregressiveStream",
-    "BaseEmission",
     "BernoulliHMM",
     "BuriedMarkovModel",
     "CategoricalHMM",
     "CustomHMM",
     "FactorialHMM",
-    "FactorialStream",
     "GaussianHMM",
     "InputOutputHMM",
     "InputOutputStream",
@@ -43,7 +40,6 @@ __all__ = [
     "MultiStreamHMM",
     "PoissonHMM",
     "SegmentModel",
-    "SegmentStream",
     "SemiContinuousHMM",
     "StateStream",
     "Stream",
@@ -52,3 +48,6 @@ __all__ = [
 ]
 
 publish(__name__)
+
+# Streams that version 0.1 stored name these classes.
+AutoregressiveStream = FactorialStream = SegmentStream = StateStream

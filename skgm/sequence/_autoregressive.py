@@ -3,32 +3,57 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._chains import MarkovChain
 from .._data import (
-    Array,
-    Sequences,
     check_choice,
-    check_integer,
     check_parameter,
-    check_real,
 )
-from .._emissions import Autoregressions, Emission, Mixture
-from .._emissions._autoregression import side_by_side
-from .._models import ChainModel
-from .._training import Constraints, Tolerance, run_em
-from ._lagged import LaggedHMM
-
-# The edges need only rough state posteriors.
-_STEPS_BEFORE_EDGES, _TOL_BEFORE_EDGES = 10, 1e-3
+from .._training import Tolerance
+from ..emissions._autoregression import Autoregression, BuriedEdges
+from ..transitions import Markov
+from ._hmm import HMM
+from ._layout import Layout
 
 
-class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class _Lagged(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    lags: Any
+    first_frames: str
+
+    def _n_hidden(self, layout: Layout) -> int:
+        check_choice(self.first_frames, "first_frames", ("model", "condition"))
+        return max(layout.lags, default=0) * (self.first_frames == "condition")
+
+    def _adopt_lagged(self, arrays: dict[str, Any]) -> Self:
+        """Become fitted. Without "weights", the arrays may lack the axis of n_mix."""
+        shape = check_parameter(arrays["intercepts"], "intercepts").shape
+        if len(shape) not in (2, 3) or 0 in shape:
+            raise ValueError(
+                "intercepts must have shape (n_states, n_mix, n_features) or "
+                f"(n_states, n_features), not {shape}."
+            )
+        self.n_states, self.n_mix = shape[0], shape[1] if len(shape) == 3 else 1
+        if len(shape) == 2:
+            for name in self._parts()[0].state_axes().keys() & arrays.keys() - {
+                "weights",
+                "edges",
+            }:
+                arrays[name] = np.atleast_1d(check_parameter(arrays[name], name))[
+                    :, None
+                ]
+        if self.lags is None:
+            self.lags = (*check_parameter(arrays["coefs"], "coefs").shape, 0, 0, 0)[2]
+        if self.n_mix == 1:
+            arrays.setdefault("weights", np.ones((shape[0], 1)))
+        arrays.setdefault("feature_means", np.zeros(shape[-1]))
+        arrays.setdefault("feature_variances", np.ones(shape[-1]))
+        return self._adopt_chain(arrays, shape[-1])
+
+
+class AutoregressiveHMM(_Lagged, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model with a vector autoregression, or a mixture, in each state.
 
     In state k and component m, frame t is Gaussian with the mean `intercepts_[k, m]`
@@ -68,10 +93,12 @@ class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
     transmat_prior, stickiness, emission_prior : float, default=0.0
         Conjugate priors, as in `GaussianHMM`.
     variance_floor : float, default=1e-6
-        The least noise variance, as a share of each feature's variance in the training
-        data. 0 gives plain maximum likelihood.
+        The least noise variance, as a share of the noise's variance over all the
+        states. 0 gives plain maximum likelihood.
     max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -112,6 +139,7 @@ class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         ridge: float = 0.0,
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         transmat_prior: float = 0.0,
@@ -134,6 +162,7 @@ class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         self.ridge = ridge
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.transmat_prior = transmat_prior
@@ -149,7 +178,7 @@ class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls,
         *,
         intercepts: ArrayLike,
@@ -187,8 +216,13 @@ class AutoregressiveHMM(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         )
         return model._adopt_lagged({"intercepts": intercepts, "coefs": coefs, **arrays})
 
+    def _parts(self) -> tuple[Any, Any]:
+        return Autoregression(
+            self.lags, self.covariance_type, self.n_mix, self.ridge
+        ), Markov()
 
-class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+
+class BuriedMarkovModel(_Lagged, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Autoregressive HMM in which each state has its own few edges from the past.
 
     An edge runs from one feature at one lag to one feature of the present frame.
@@ -219,6 +253,8 @@ class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         As in `AutoregressiveHMM`.
     max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`. A warm start keeps the edges.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -252,6 +288,7 @@ class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         ridge: float = 0.0,
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         transmat_prior: float = 0.0,
@@ -277,6 +314,7 @@ class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         self.ridge = ridge
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.transmat_prior = transmat_prior
@@ -292,7 +330,7 @@ class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls,
         *,
         intercepts: ArrayLike,
@@ -321,74 +359,7 @@ class BuriedMarkovModel(LaggedHMM, auto_wrap_output_keys=None):  # type: ignore[
         )
         return model._adopt_lagged({"intercepts": intercepts, "coefs": coefs, **arrays})
 
-    def _emission_names(self) -> tuple[str, ...]:
-        check_integer(self.max_parents, "max_parents", 0)
-        check_choice(self.selection, "selection", ("cmi", "ear"))
-        check_real(self.edge_penalty, "edge_penalty")
-        return (*super()._emission_names(), "edges")
-
-    def _mask(self, arrays: Mapping[str, Any], coefs: Array) -> Array:
-        edges = check_parameter(arrays["edges"], "edges", coefs[:, 0].shape) != 0
-        if (coefs * ~edges[:, None]).any():
-            raise ValueError("coefs must be zero wherever edges has no edge.")
-        return side_by_side(edges).repeat(self.n_mix, axis=0)
-
-    def _given(self, names: tuple[str, ...]) -> dict[str, Any]:
-        given = super()._given(names)
-        if "coefs" in given and "edges" not in given:
-            coefs = np.atleast_2d(check_parameter(given["coefs"], "coefs"))
-            given["edges"] = coefs.any(axis=1)
-        return given
-
-    def _flat(self, *args: Any) -> Mixture:  # type: ignore[override]
-        return _with_edges(super()._flat(*args), False)
-
-    def _search(
-        self,
-        chain: MarkovChain,
-        flat: Emission,
-        data: Sequences,
-        at_random: bool,
-        constraints: Constraints,
-        rng: np.random.Generator,
-    ) -> ChainModel:
-        # States that differ only in their edges cannot be found without any.
-        if "edges" not in constraints.frozen and self.max_parents:
-            flat = _with_edges(flat, True)
-        return super()._search(chain, flat, data, at_random, constraints, rng)
-
-    def _start(
-        self,
-        data: Sequences,
-        constraints: Constraints,
-        given: Mapping[str, Any],
-        restart: int,
-        rng: np.random.Generator,
-    ) -> dict[str, Any]:
-        start = super()._start(data, constraints, given, restart, rng) | dict(given)
-        if "edges" in given:
-            return start
-        held = replace(
-            constraints,
-            frozen=frozenset(given) | constraints.frozen & {*MarkovChain.names},
-        )
-        model = run_em(
-            self._build(start),
-            data,
-            held,
-            max_iter=_STEPS_BEFORE_EDGES,
-            tol=_TOL_BEFORE_EDGES,
-        ).model
-        # A classifier gives each class a part of the whole data set.
-        rivals = (data.whole or data) if self.selection == "ear" else None
-        return model.with_chosen_edges(
-            data, held, self.max_parents, self.edge_penalty, rivals
-        ).arrays()
-
-
-def _with_edges(flat: Emission, present: bool) -> Mixture:
-    """Allow all edges, or none, in an emission whose coefficients are zero."""
-    assert isinstance(flat, Mixture)
-    bank = flat.components
-    assert isinstance(bank, Autoregressions)
-    return Mixture(flat.weights, bank.masked(np.full(bank.coefs.shape, present)))
+    def _parts(self) -> tuple[Any, Any]:
+        settings = self.lags, self.covariance_type, self.n_mix, self.ridge
+        edges = self.max_parents, self.selection, self.edge_penalty
+        return BuriedEdges(*settings, *edges), Markov()

@@ -1,4 +1,4 @@
-"""The methods of an HMM that never look ahead."""
+"""The methods of a sequence model that never look ahead."""
 
 from __future__ import annotations
 
@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 
 from .._base import by_partition
-from .._chains import Filter
 from .._data import Array, Sequences, extrapolate, labelled, repad
-from .._models import ChainModel
 from .._training import parallel_map
-from ._forecast import Forecaster
-from ._stream import StateStream, causal_tables
+from ._forecast import check_request, read_inputs, requested
+from ._frames import FrameFormat
+from ._stream import StateStream
 
 
 def map_sequences(
-    model: ChainModel, data: Sequences, function: Callable[[Sequences], Any]
+    model: Any, data: Sequences, function: Callable[[Sequences], Any]
 ) -> list[Any]:
     """Apply a function to each sequence alone, a block to a thread."""
     parts = parallel_map(
@@ -27,37 +26,27 @@ def map_sequences(
     return [result for part in parts for result in part]
 
 
-def causal_results(
-    model: Any, data: Sequences, function: Callable[[Sequences], Array], scores: bool
-) -> Array:
-    """Map a filter over sequences. On padding it runs ahead, or scores 0."""
-    if scores:
-        return repad(data, map_sequences(model, data, function), 0.0)
-    return extrapolate(data, lambda own: map_sequences(model, own, function))
-
-
 class CausalMixin:
-    """Filtering, forecasts and streams."""
+    """Filtering, forecasts and streams, all from the model's `causal` filter."""
 
-    _model: Callable[..., ChainModel]
+    _model: Callable[..., Any]
     _pack: Callable[..., Sequences]
+    _takes_inputs: Callable[..., bool]
+    n_features_in_: int
 
     def _run_filter(self, X: Any, *, scores: bool) -> Array:
-        model = self._model()
+        model, data = self._model(), self._pack(X, reset=False)
 
-        def run(sequence: Sequences) -> Array:
-            running, shape = (
-                Filter(model.chain),
-                () if scores else (model.chain.n_states,),
-            )
-            result = np.empty((sequence.n_frames, *shape))
-            for table in causal_tables(model.emission, sequence, 0):
-                start = running.n_seen
-                _, posteriors, values = running.advance(table)
-                result[start : running.n_seen] = values if scores else posteriors
-            return result
+        def run(one: Sequences) -> Array:
+            rows, values = model.causal().advance(one)
+            return values if scores else model.report(rows)
 
-        return causal_results(model, self._pack(X, reset=False), run, scores)
+        def each(data: Sequences) -> list[Array]:
+            return map_sequences(model, data, run)
+
+        if scores or self._takes_inputs():
+            return repad(data, each(data), 0.0 if scores else np.nan)
+        return extrapolate(data, each)
 
     @labelled("state")
     @by_partition
@@ -71,7 +60,7 @@ class CausalMixin:
         Returns
         -------
         object ndarray of shape (n_samples,)
-            Each item has shape (n_frames, n_states).
+            Each item is shaped as one of `predict_proba`.
         """
         return self._run_filter(X, scores=False)
 
@@ -102,6 +91,7 @@ class CausalMixin:
         *,
         return_std: bool = False,
         return_proba: bool = False,
+        inputs: Any = None,
     ) -> Any:
         """Predict the frames that follow each sequence.
 
@@ -114,27 +104,37 @@ class CausalMixin:
             Whether to add the predictive standard deviations.
         return_proba : bool, default=False
             Whether to add the state probabilities.
+        inputs : n_samples arrays of shape (n_steps, n_inputs), default=None
+            The future's inputs and times, if the model has any, in the order of their
+            columns in X. A DataFrame gives them by name.
 
         Returns
         -------
-        means : ndarray of shape (n_samples, n_steps, n_features)
-            For `CategoricalHMM`, the probability of each column of `emissionprob_`.
-            A categorical stream's column widens, in its place, to such probabilities.
+        means : ndarray of shape (n_samples, n_steps, n_outputs)
+            Of the modelled columns. One of tokens widens, in its place, to the
+            probability of each symbol.
         stds : ndarray of the same shape, if `return_std`
         probabilities : ndarray (n_samples, n_steps, n_states), if `return_proba`
         """
-        model, data = self._model(), self._pack(X, reset=False)
-        finish = Forecaster(
-            model.emission, len(data), n_steps, return_std, return_proba
+        model, frames = self._model(), self._frame_format()
+        plain = frames.pack(X)
+        request = check_request(model, len(plain), n_steps, return_std, return_proba)
+        futures = read_inputs(frames, inputs, len(plain), n_steps)
+
+        def ahead(item: tuple[Sequences, Array]) -> Any:
+            one, future = item[0], frames.after(item[0].values, item[1])
+            return model.forecast_after(frames.extend(one), future, request[0])
+
+        def of_block(item: tuple[Sequences, int]) -> list[Any]:
+            block, start = item
+            own = futures[start : start + len(block)]
+            return list(map(ahead, zip(block.blocks(model.width, 1), own)))
+
+        blocks = list(plain.blocks(model.width))
+        parts = parallel_map(of_block, zip(blocks, np.cumsum([0, *map(len, blocks)])))
+        return requested(
+            model.report, [one for part in parts for one in part], *request
         )
-
-        def ahead(sequence: Sequences) -> Array:
-            running = Filter(model.chain)
-            for table in causal_tables(model.emission, sequence, 0):
-                running.advance(table)
-            return running.ahead(n_steps)
-
-        return finish(np.array(map_sequences(model, data, ahead)))
 
     def stream(self, lag: int = 0) -> StateStream:
         """Make an object that takes one sequence a frame or a chunk at a time.
@@ -150,3 +150,6 @@ class CausalMixin:
         StateStream
         """
         return StateStream(self, lag)
+
+    def _frame_format(self) -> FrameFormat:
+        return FrameFormat(lambda X: self._pack(X, reset=False), self.n_features_in_)

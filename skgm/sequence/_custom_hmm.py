@@ -1,122 +1,23 @@
-"""Emissions that users write, and the hidden Markov model over them."""
+"""The hidden Markov model over an emission that a user wrote."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
 
-from .._chains import MarkovChain
-from .._data import Array, Sequences, check_integer, check_parameter
-from .._emissions import Custom, check_by_state
-from .._training import Constraints, Tolerance
-from ._clustered import ClusteredHMM, refuse_frames
-
-
-class BaseEmission(BaseEstimator, ABC):
-    """Base class for a distribution of your own, in a `CustomHMM` or a `Stream`.
-
-    Name the parameters in `parameter_names`, and define `log_densities`,
-    `sufficient_statistics` and `update`. The object holds only settings, given to
-    `__init__` as in any estimator. Parameters are passed to it as a dict of arrays
-    whose first axis runs over states. Methods may run on several threads at once.
-
-    Three more methods are optional:
-
-    - ``sample(states, parameters, rng)`` returns a frame for each entry of `states`.
-    - ``moments(parameters)`` returns means and variances, both of shape
-      (n_states, n_features), for `forecast` and `impute`.
-    - ``expected_statistics(parameters)`` undoes `update`, for `partial_fit`.
-
-    Examples
-    --------
-    >>> import numpy as np
-    >>> from skgm.sequence import BaseEmission, CustomHMM
-    >>> class Exponential(BaseEmission):
-    ...     parameter_names = ("rates",)
-    ...
-    ...     def log_densities(self, X, parameters):
-    ...         rates = parameters["rates"]
-    ...         return np.log(rates).sum(axis=1) - X @ rates.T
-    ...
-    ...     def sufficient_statistics(self, X):
-    ...         return X
-    ...
-    ...     def update(self, averages):
-    ...         return {"rates": 1 / averages}
-    >>> CustomHMM(1, Exponential()).fit([np.array([1.0, 3.0])]).rates_
-    array([[0.5]])
-    """
-
-    parameter_names: ClassVar[tuple[str, ...]] = ()
-
-    @abstractmethod
-    def log_densities(self, X: Array, parameters: dict[str, Array]) -> Array:
-        """Score frames under each state.
-
-        Parameters
-        ----------
-        X : ndarray of shape (n_frames, n_features)
-            Never holds NaN.
-        parameters : dict of ndarrays of shape (n_states, ...)
-
-        Returns
-        -------
-        ndarray of shape (n_frames, n_states)
-        """
-
-    @abstractmethod
-    def sufficient_statistics(self, X: Array) -> Array:
-        """Compute, for each frame, the terms whose averages `update` needs.
-
-        Parameters
-        ----------
-        X : ndarray of shape (n_frames, n_features)
-            Never holds NaN, and may have no rows.
-
-        Returns
-        -------
-        ndarray of shape (n_frames, n_statistics)
-        """
-
-    @abstractmethod
-    def update(self, averages: Array) -> dict[str, Array]:
-        """Find the likeliest parameters.
-
-        Parameters
-        ----------
-        averages : ndarray of shape (n_states, n_statistics)
-            The statistics, averaged over each state's frames. States with no frames
-            are left out, and keep their parameters.
-
-        Returns
-        -------
-        dict of ndarrays of shape (n_states, ...)
-        """
-
-    def n_parameters(self, parameters: dict[str, Array]) -> int:
-        """Count the free parameters, for `aic` and `bic`; by default, every entry.
-
-        Parameters
-        ----------
-        parameters : dict of ndarrays of shape (n_states, ...)
-
-        Returns
-        -------
-        int
-        """
-        return sum(array.size for array in parameters.values())
+from .._data import check_integer, check_parameter
+from .._training import Tolerance
+from ..emissions import BaseEmission
+from ..transitions import Markov
+from ._hmm import HMM
 
 
-class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model over a distribution of your own.
 
-    A frame may be missing, but only as a whole. The emission's parameters may be
-    frozen, but only all together.
+    It is `HMM` on a Markov chain.
 
     Parameters
     ----------
@@ -135,6 +36,8 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         As in `GaussianHMM`.
     transmat_prior, stickiness, emission_prior : float, default=0.0
         Conjugate priors, as in `GaussianHMM`.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -147,7 +50,8 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
     Examples
     --------
     >>> import numpy as np
-    >>> from skgm.sequence import BaseEmission, CustomHMM
+    >>> from skgm.emissions import BaseEmission
+    >>> from skgm.sequence import CustomHMM
     >>> class Geometric(BaseEmission):
     ...     parameter_names = ("chance",)
     ...
@@ -173,6 +77,7 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         *,
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         transmat_prior: float = 0.0,
@@ -190,6 +95,7 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         self.emission = emission
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.transmat_prior = transmat_prior
@@ -204,7 +110,7 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls,
         *,
         emission: BaseEmission,
@@ -234,66 +140,5 @@ class CustomHMM(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-
         n_features = check_integer(n_features, "n_features")
         return model._adopt_chain({"startprob": startprob, **arrays}, n_features)
 
-    def _check_frames(self, data: Sequences, columns: Array) -> None:
-        if data.has_missing:
-            refuse_frames(
-                data,
-                columns,
-                lambda x: np.isnan(x) & ~np.isnan(x).all(axis=1, keepdims=True),
-                f"{type(self.emission).__name__} can miss only whole frames; give "
-                "independent columns a Stream each",
-            )
-
-    def _emission_names(self) -> tuple[str, ...]:
-        if not isinstance(self.emission, BaseEmission):
-            raise TypeError(
-                f"emission must be an instance of a subclass of BaseEmission, not "
-                f"{self.emission!r}."
-            )
-        names = self.emission.parameter_names
-        taken = {
-            *MarkovChain.names,
-            "history",
-            "n_iter",
-            "converged",
-            "state_occupancy",
-        }
-        if isinstance(names, str) or not names or taken & set(names):
-            raise ValueError(
-                f"The emission's parameter_names must be a tuple of names other than "
-                f"{sorted(taken)}, not {names!r}."
-            )
-        return tuple(names)
-
-    def _state_keys(self) -> Array:
-        if hasattr(self.emission, "moments"):
-            return super()._state_keys()
-        arrays = self._model().emission.arrays().values()
-        return np.hstack([array.reshape(self.n_states, -1) for array in arrays]).T
-
-    def _frozen(self) -> frozenset[str]:
-        frozen = super()._frozen()
-        check_frozen_together(self._emission_names(), frozen)
-        return frozen
-
-    def _build_emission(self, arrays: Mapping[str, Any]) -> Custom:
-        names, size = self._emission_names(), self.n_states
-        parameters = {name: check_by_state(arrays[name], name, size) for name in names}
-        return Custom(self.emission, parameters)
-
-    def _flat(
-        self,
-        data: Sequences,
-        constraints: Constraints,
-        given: Mapping[str, Any],
-        rng: np.random.Generator,
-    ) -> Custom:
-        assert constraints.summary is not None
-        frames, weights = constraints.summary.sample, constraints.summary.sample_weights
-        return Custom.flat(self.emission, frames, weights, self.n_states)
-
-
-def check_frozen_together(names: tuple[str, ...], frozen: frozenset[str]) -> None:
-    """A user's `update` finds the best values only for all parameters at once."""
-    if 0 < len(frozen & set(names)) < len(names):
-        raise ValueError(f"frozen must hold all of {list(names)}, or none.")
+    def _parts(self) -> tuple[Any, Any]:
+        return self.emission, Markov()

@@ -8,17 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from .._base import (
-    BaseDensity,
     GaussianFamily,
-    SequenceInputMixin,
-    atomic,
     by_partition,
     shape_of_means,
 )
-from .._chains import allowed_transitions, uninformed_chain
+from .._chains import allowed_transitions, check_irreducible, uninformed_chain
 from .._chains._product import ProductChain
 from .._data import (
     Array,
@@ -35,23 +31,15 @@ from .._models import check_paths_exist
 from .._models._factorial import FactorialModel, MeanFieldModel
 from .._models._factorial_start import race_starts, random_means, residual_means
 from .._models._labels import check_chain_states
-from .._training import Constraints, Fit, Tolerance, collect
-from ._factorial_causal import FactorialCausalMixin
+from .._training import Constraints, Tolerance
+from ._base import BaseStates
 from ._gaussian_hmm import GaussianHMM
 
 # The M-step solves a system with one row for each state of each chain.
 _MAX_UNITS = 5000
 
 
-class FactorialHMM(  # type: ignore[call-arg]
-    SequenceInputMixin,
-    FactorialCausalMixin,
-    GaussianFamily,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    BaseDensity[FactorialModel],
-    auto_wrap_output_keys=None,
-):
+class FactorialHMM(GaussianFamily, BaseStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Independent hidden chains, whose states' means add up to that of a Gaussian.
 
     Parameters
@@ -67,6 +55,7 @@ class FactorialHMM(  # type: ignore[call-arg]
     inference : {"exact", "variational"}, default="exact"
         "exact" allows 65,536 joint states. "variational" is linear in the chains, and
         its log likelihoods are lower bounds. It can be changed on a fitted model.
+        Its `decode` gives a good path, and not always the likeliest.
     n_sweeps : int, default=4
         Variational passes over the chains, after four that anneal.
     topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
@@ -81,6 +70,8 @@ class FactorialHMM(  # type: ignore[call-arg]
         The least variance, as a share of each feature's variance.
     max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -117,6 +108,7 @@ class FactorialHMM(  # type: ignore[call-arg]
         inference: str = "exact",
         n_sweeps: int = 4,
         topology: str | ArrayLike = "ergodic",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         variance_floor: float = 1e-6,
@@ -134,6 +126,7 @@ class FactorialHMM(  # type: ignore[call-arg]
         self.inference = inference
         self.n_sweeps = n_sweeps
         self.topology = topology
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.variance_floor = variance_floor
@@ -198,14 +191,14 @@ class FactorialHMM(  # type: ignore[call-arg]
         if len(set(widths)) > 1 or len(names) > 1:
             found = sorted(names) if len(names) > 1 else widths
             raise ValueError(f"estimators must have the same features, not {found}.")
-        product, banks = ProductChain([m.chain for m in models]), []
+        product, each = ProductChain([m.chain for m in models]), []
         for model in models:
             matrices = model.emission.covariance.dense()
-            banks.append(
+            each.append(
                 np.resize(matrices, (model.chain.n_states, *matrices.shape[1:]))
             )
         means = np.vstack([model.emission.means for model in models])
-        sources = SummedSources(means, Full(np.vstack(banks)), product)
+        sources = SummedSources(means, Full(np.vstack(each)), product)
         result = cls(
             tuple(product.sizes.tolist()), len(models), covariance_type="additive"
         )
@@ -246,6 +239,10 @@ class FactorialHMM(  # type: ignore[call-arg]
             ProductChain.from_arrays(arrays, self._sizes()),
             self.n_features_in_,
         )
+        if check_choice(self.start, "start", ("free", "stationary")) == "stationary":
+            for chain in product.chains:
+                check_irreducible(chain.transmat > 0)
+            product = product.settled()
         shape, live = (*product.live.shape, size), product.live
         means = check_parameter(arrays["means"], "means", shape)[live]
         if self.covariance_type == "additive":
@@ -306,77 +303,9 @@ class FactorialHMM(  # type: ignore[call-arg]
         # A transition that the pieces lack may yet occur in the rest.
         return start | {"transmat": 0.99 * start["transmat"] + 0.01 * blank.transmat}
 
-    @atomic
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: ArrayLike | None = None,
-        *,
-        states: Any = None,
-    ) -> Self:
-        """Estimate the parameters by expectation-maximisation.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-            NaN marks a missing entry.
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), default=None
-        states : n_samples integer arrays of shape (n_frames, n_chains), default=None
-            Known states. -1 marks an unknown one, and None a whole sequence.
-
-        Returns
-        -------
-        self
-        """
-        data = self._weighted(X, sample_weight, reset=not self._is_warm())
-        if states is not None:
-            known = check_chain_states(states, data, self._sizes())
-            data = replace(data, states=known if known.max() >= 0 else None)
-        return self._fit(data)
-
-    def _report(
-        self, fit: Fit[FactorialModel], data: Sequences, constraints: Constraints
-    ) -> None:
-        statistics = fit.statistics or collect(fit.model, data)
-        self.state_occupancy_ = fit.model.occupancy(statistics)
-        super()._report(fit, data, constraints)
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.startprob_.size  # type: ignore[attr-defined]
-
-    @labelled("state")
-    def decode(self, X: Any) -> tuple[Array, Array]:
-        """Find the likeliest joint path, or a good one if inference is variational.
-
-        Returns
-        -------
-        log_probabilities : ndarray of shape (n_samples,)
-            Of each sequence jointly with its path.
-        paths : object ndarray of n_samples arrays (n_frames, n_chains)
-        """
-        return self._best_paths(X)
-
-    @labelled("state")
-    @by_partition
-    def predict(self, X: Any) -> Array:
-        """Give the paths of `decode`, each of shape (n_frames, n_chains)."""
-        return self.decode(X)[1]
-
-    @labelled("state")
-    @by_partition
-    def predict_proba(self, X: Any) -> Array:
-        """Give each sequence's state posteriors, as (n_frames, n_chains, n_states)."""
-        return self._map_frames(X, _posteriors)
-
-    @labelled("transform")
-    @by_partition
-    def transform(self, X: Any) -> Array:
-        """Give the posteriors as sequences of shape (n_frames, n_chains * n_states)."""
-        items = self._map_frames(X, _posteriors, np.nan)
-        return ragged([item.reshape(len(item), -1) for item in items])
+    def _known_states(self, states: Any, data: Sequences) -> Array | None:
+        known = check_chain_states(states, data, self._sizes())
+        return known if known.max() >= 0 else None
 
     @labelled("contribution")
     @by_partition
@@ -392,7 +321,7 @@ class FactorialHMM(  # type: ignore[call-arg]
         """
 
         def separate(model: FactorialModel, block: Sequences) -> Array:
-            posteriors = model.posteriors(block)
+            posteriors = model.unit_posteriors(block)
             return model.emission.contributions(block, *posteriors)
 
         return self._map_frames(X, separate)
@@ -415,7 +344,3 @@ class FactorialHMM(  # type: ignore[call-arg]
         ]
         frames = model.emission.sample(np.concatenate(paths), rng)
         return ragged(np.split(frames, n_samples)), ragged(paths)
-
-
-def _posteriors(model: FactorialModel, block: Sequences) -> Array:
-    return model.product.by_chain(model.posteriors(block)[0].T)

@@ -6,8 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, check_flag, check_integer
-from .._emissions import Emission
+from .._data import (
+    Array,
+    as_array,
+    check_flag,
+    check_integer,
+    check_parameter,
+    column_names,
+    get_column,
+    is_table,
+)
+from ._frames import FrameFormat
 
 _MAX_OUTPUT = 250_000_000
 
@@ -23,32 +32,54 @@ def check_output(name: str, value: Any, numbers_each: int) -> int:
     return count
 
 
-class Forecaster:
-    """Checks a request for forecasts, and makes them from state probabilities."""
+def check_request(
+    model: Any, n_samples: int, n_steps: int, return_std: bool, return_proba: bool
+) -> tuple[bool, bool]:
+    check_output("n_steps", n_steps, n_samples * model.emission.width)
+    return check_flag(return_std, "return_std"), check_flag(
+        return_proba, "return_proba"
+    )
 
-    def __init__(
-        self,
-        emission: Emission,
-        n_samples: int,
-        n_steps: int,
-        return_std: bool,
-        return_proba: bool,
-    ) -> None:
-        self.means, self.variances = emission.moments()
-        check_output("n_steps", n_steps, n_samples * sum(self.means.shape))
-        self.return_std = check_flag(return_std, "return_std")
-        self.return_proba = check_flag(return_proba, "return_proba")
 
-    def __call__(self, states: Array) -> Any:
-        results = [centre := states @ self.means]
-        if self.return_std:
-            total = np.zeros_like(centre)
-            for k, (mean, variance) in enumerate(zip(self.means, self.variances)):
-                total += states[..., k, None] * (variance + (mean - centre) ** 2)
-            results.append(np.sqrt(total))
-        if self.return_proba:
-            results.append(states)
-        return tuple(results) if len(results) > 1 else centre
+def read_inputs(
+    frames: FrameFormat, inputs: Any, n_samples: int | None, n_steps: int | None
+) -> list[Array]:
+    """Return blank frames that hold the inputs of each sequence that is to come."""
+    size = len(frames.inputs)
+    shape = n_samples or "n_samples", n_steps or "n_frames", size
+    if inputs is None and size:
+        raise ValueError(f"This model needs the future's inputs, of shape {shape}.")
+    if inputs is None:
+        return [frames.blank(np.empty((n_steps or 0, 0)))] * (n_samples or 1)
+
+    def read(item: Any) -> Array:
+        if is_table(item) and set(frames.names) <= set(column_names(item)):
+            item = np.column_stack(
+                [as_array(get_column(item, k)) for k in frames.names]
+            )
+        values = np.asarray(as_array(item) if is_table(item) else item)
+        if values.ndim == 2 and values.shape[1] == frames.width:
+            values = values[:, list(frames.inputs)]
+        values = values[:, None] if values.ndim == 1 and size == 1 else values
+        wanted = n_steps or len(np.atleast_1d(values)), size
+        return frames.blank(check_parameter(values, "Each item of inputs", wanted))
+
+    if is_table(inputs) or not len(inputs) or len(inputs) != (n_samples or len(inputs)):
+        raise ValueError(
+            f"inputs must be a list or array of sequences, of shape {shape}."
+        )
+    return list(map(read, inputs))
+
+
+def requested(report: Any, forecasts: Any, return_std: bool, return_proba: bool) -> Any:
+    """Stack the means of each sequence's `Forecast`, and what else was asked for."""
+    means, variances, states = zip(*forecasts)
+    results = [np.array(means)]
+    if return_std:
+        results.append(np.sqrt(variances))
+    if return_proba:
+        results.append(np.array([report(own) for own in states]))
+    return tuple(results) if len(results) > 1 else results[0]
 
 
 def chosen(results: Any, return_std: bool, return_proba: bool) -> Any:

@@ -3,108 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import GaussianFamily, shape_of_means
-from .._chains import MarkovChain, is_left_right
-from .._data import Array, Sequences, check_integer
-from .._emissions import Gaussians, Mixture, covariance_structure
-from .._models import (
-    ChainModel,
-    gaussians_by_clustering,
-    gaussians_by_segments,
-    mix_up,
-    search_start,
-)
-from .._training import Constraints, Tolerance
-from ._hmm import BaseHMM
+from .._base import shape_of_means
+from .._training import Tolerance
+from ..emissions._gaussian import Gaussian, GaussianMixtures
+from ..transitions import Markov
+from ._hmm import HMM
 
 
-class GaussianStates(GaussianFamily, BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    _init_methods = ("auto", "segments", "kmeans", "random")
-
-    def _state_axes(self) -> dict[str, int]:
-        shared = covariance_structure(self.covariance_type)[0].shared_names
-        return {name: 0 for name in self._emission_names() if name not in shared}
-
-    def _start_states(
-        self,
-        chain: MarkovChain,
-        data: Sequences,
-        constraints: Constraints,
-        given: Mapping[str, Any],
-        restart: int,
-        rng: np.random.Generator,
-    ) -> dict[str, Any]:
-        method = self.init if isinstance(self.init, str) else "auto"
-        if method == "auto" and is_left_right(chain.transmat > 0):
-            method = "segments"
-        n_mix = self._gaussian_shape()[-1] if self._has_weights else 1
-        found: dict[str, Any] = {}
-
-        def find(free: Constraints) -> tuple[Gaussians, Array]:
-            if method == "auto" and not restart and self.n_states > 1:
-                model = self._search(chain, data, constraints, rng)
-                found.update(model.chain.arrays())
-            else:
-                gaussians = self._one_a_state(method, data, free, restart, rng)
-                model = _chain_over(chain, gaussians)
-            mixture = mix_up(model, n_mix, data, constraints).emission
-            assert isinstance(mixture, Mixture)
-            return mixture.components, mixture.weights
-
-        return self._start_emission(data, constraints, given, find) | found
-
-    def _one_a_state(
-        self,
-        method: str,
-        data: Sequences,
-        constraints: Constraints,
-        restart: int,
-        rng: np.random.Generator,
-    ) -> Gaussians:
-        size, structure = self.n_states, self.covariance_type
-        if method != "segments":
-            return gaussians_by_clustering(
-                data, size, method, not restart, structure, constraints, rng
-            )[0]
-        parts = rng.gamma(4.0, size=size) if restart else np.ones(size)
-        cuts = np.cumsum(parts)[:-1] / parts.sum()
-        return gaussians_by_segments(data, cuts, structure, constraints)
-
-    def _search(
-        self,
-        chain: MarkovChain,
-        data: Sequences,
-        constraints: Constraints,
-        rng: np.random.Generator,
-    ) -> ChainModel:
-        """Race several clusterings. Transitions are learnt too, unless given."""
-        learns = not constraints.frozen & {"transmat", "endprob"}
-        sticky = chain.sticky()
-
-        def build(gaussians: Gaussians, _: Array, persists: bool) -> ChainModel:
-            return _chain_over(sticky if persists and learns else chain, gaussians)
-
-        # Pieces of sequences say nothing of how whole ones start and end.
-        held = {"startprob", "endprob"} if learns else set(chain.names)
-        race = replace(constraints, frozen=frozenset(held))
-        best = search_start(data, self.n_states, build, self.covariance_type, race, rng)
-        if learns:
-            # A transition that the pieces lack may yet occur in the rest.
-            chain = chain.blend(best.chain.transmat, 0.99)
-        return ChainModel(chain, best.emission)
-
-
-def _chain_over(chain: MarkovChain, gaussians: Gaussians) -> ChainModel:
-    return ChainModel(chain, Mixture(np.ones((chain.n_states, 1)), gaussians))
-
-
-class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class GaussianHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model with one Gaussian in each state.
 
     Parameters
@@ -156,6 +66,8 @@ class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[c
         How many starts run at once. Each uses threads in any case.
     verbose : int, default=0
         Whether to show a progress bar.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -188,8 +100,6 @@ class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[c
     array([0, 0, 0, 0, 1, 1, 1])
     """
 
-    _has_weights = False
-
     def __init__(
         self,
         n_states: int = 2,
@@ -197,6 +107,7 @@ class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[c
         covariance_type: Any = "diag",
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         transmat_prior: float = 0.0,
@@ -215,6 +126,7 @@ class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[c
         self.covariance_type = covariance_type
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.transmat_prior = transmat_prior
@@ -230,7 +142,7 @@ class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[c
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls,
         *,
         means: ArrayLike,
@@ -258,11 +170,11 @@ class GaussianHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[c
         model = cls(n_states, covariance_type=covariance_type, end=end)
         return model._adopt_chain({"means": means, **arrays}, n_features)
 
-    def _gaussian_shape(self) -> tuple[int, ...]:
-        return (self.n_states,)
+    def _parts(self) -> tuple[Any, Any]:
+        return Gaussian(self.covariance_type), Markov()
 
 
-class GMMHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class GMMHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model with a mixture of Gaussians in each state.
 
     Training starts with one Gaussian a state and splits the heaviest until there are
@@ -307,6 +219,8 @@ class GMMHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-a
         How many starts run at once. Each uses threads in any case.
     verbose : int, default=0
         Whether to show a progress bar.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -351,6 +265,7 @@ class GMMHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-a
         covariance_type: Any = "diag",
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         transmat_prior: float = 0.0,
@@ -370,6 +285,7 @@ class GMMHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-a
         self.covariance_type = covariance_type
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.transmat_prior = transmat_prior
@@ -385,7 +301,7 @@ class GMMHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-a
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls,
         *,
         means: ArrayLike,
@@ -415,5 +331,5 @@ class GMMHMM(GaussianStates, auto_wrap_output_keys=None):  # type: ignore[call-a
         model = cls(n_states, n_mix, covariance_type=covariance_type, end=end)
         return model._adopt_chain({"means": means, **arrays}, n_features)
 
-    def _gaussian_shape(self) -> tuple[int, ...]:
-        return (self.n_states, check_integer(self.n_mix, "n_mix"))
+    def _parts(self) -> tuple[Any, Any]:
+        return GaussianMixtures(self.covariance_type, self.n_mix), Markov()

@@ -1,111 +1,337 @@
-"""What all hidden Markov models share, whatever they emit."""
+"""The hidden Markov model of any emission on any chain."""
 
 from __future__ import annotations
 
-from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
-from .._base import BaseDensity, SequenceInputMixin, atomic, by_partition
-from .._chains import MarkovChain, allowed_transitions, uninformed_chain
+from .._base import NamedParts, by_partition, refuse_covars
 from .._data import (
     Array,
     Sequences,
-    check_choice,
     check_integer,
     check_parameter,
     check_real,
     labelled,
     ragged,
-    refuse_lengths,
 )
-from .._emissions import Emission
-from .._models import (
-    ChainModel,
-    check_paths_exist,
-    check_states,
-    lean_on_labels,
-    order_by_labels,
-)
-from .._training import Constraints, Fit, collect, summarize, warn
-from ._causal import CausalMixin
-from ._paths import PathsMixin
+from .._models import ChainModel, chain_model
+from .._training import Constraints, Fit, Tolerance, summarize
+from ..emissions import Gaussian
+from ..transitions import Markov
+from ._forecast import read_inputs
+from ._hmm_data import BoundHMM
+from ._hmm_start import permuted, start_hmm
+from ._layout import Layout
 
-# The transition matrix is stored dense: 800 MB at this size.
-_MAX_STATES = 10_000
 # Means closer than this many deviations are equal, when states are put in order.
 _TIE = 1e-3
 
 
-class BaseHMM(  # type: ignore[call-arg]
-    SequenceInputMixin,
-    CausalMixin,
-    PathsMixin,
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    BaseDensity[ChainModel],
-    auto_wrap_output_keys=None,
-):
-    """A Markov chain over the emission that a subclass builds."""
+class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Hidden Markov model with any emission on any chain.
 
-    n_states: int
-    topology: Any
-    end: str
-    transmat_prior: float
-    stickiness: float
-    emission_prior: float
+    Parameters
+    ----------
+    n_states : int, default=2
+        Number of hidden states, at most 10,000.
+    emission : emission or dict, default=None
+        One from `skgm.emissions`, for all the columns that are not inputs; None is
+        `Gaussian()`. A dict gives each column that it names an emission, and these are
+        independent given the state. A `Stream` as a value takes several columns, or a
+        weight. Columns that nothing names are then ignored.
+    transitions : chain, default=None
+        One from `skgm.transitions`; None is `Markov()`.
+    topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
+        The transitions allowed: all; stay or step; stay, step or skip one; or those in
+        a boolean mask of shape (n_states, n_states). A chain that never moves back
+        starts in its first state, unless it is in continuous time.
+    end : {"any", "last"}, default="any"
+        "any" gives the likelihood of a sequence given its length. With "last", a
+        sequence must end by leaving the last state.
+    start : {"free", "stationary"}, default="free"
+        Whether the first state has probabilities of its own, or follows the chain's
+        stationary distribution.
+    init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
+        "segments" cuts each sequence into equal parts, "kmeans" clusters the
+        standardised frames, and "random" starts around random frames. "auto" is
+        "segments" for a chain that never moves back. Otherwise it clusters the frames
+        by level and by spread, with and without smoothing over time, adds random starts
+        if the data are small, trains each briefly, and keeps the likeliest. A dict
+        gives starting arrays, named as the fitted attributes are without the last
+        underscore; the others are estimated to suit them.
+    frozen : collection of str, default=()
+        Names, as in `init`, of arrays that keep their starting values. A key of
+        `emission` stands for all the arrays of that emission.
+    transmat_prior : float, default=0.0
+        A count added to each allowed transition: a Dirichlet prior's parameter less 1.
+    stickiness : float, default=0.0
+        A further count added to each state's transition to itself.
+    emission_prior : float, default=0.0
+        A number of frames, spread like all the training data, added to each state.
+    variance_floor : float, default=1e-6
+        The least variance, as a share of each feature's variance in the training data
+        or, in a regression, of its noise's. 0 gives plain maximum likelihood.
+    max_iter : int, default=1000
+        The most EM iterations.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum. With a number, EM stops when the log likelihood
+        gains less than that for each frame; 0 runs exactly `max_iter` iterations.
+    n_init : int, default=1
+        Number of starts. The likeliest result is kept, but no collapsed state counts
+        in its favour.
+    warm_start : bool, default=False
+        Whether `fit` goes on from the fitted parameters.
+    random_state : int, RandomState, Generator or None, default=None
+        Seeds the starts and `sample`.
+    n_jobs : int, default=None
+        How many starts run at once. Each uses threads in any case.
+    verbose : int, default=0
+        Whether to show a progress bar.
 
-    @abstractmethod
-    def _emission_names(self) -> tuple[str, ...]:
-        """Check the emission's settings, and name its arrays."""
+    Attributes
+    ----------
+    emission_ : emission, or dict of them
+    transitions_ : chain
+        Copies of the parts, with their arrays. Each array is an attribute of the model
+        too, such as `transmat_`, `means_` or, under a dict's key "step", `step_means_`.
+    startprob_ : ndarray of shape (n_states,)
+    columns_, alphabets_ : dict of ndarrays
+        With a dict: the positions of each emission's columns, and any tokens.
+    input_columns_, input_mean_, input_scale_ : ndarray of shape (n_inputs,)
+        With inputs or times: their positions in X, and their training moments.
+    state_occupancy_ : ndarray of shape (n_states,)
+        The expected number of training frames in each state. `fit` warns of zeros.
+    history_ : ndarray of shape (n_iter_,)
+        The total log likelihood, plus any log prior, as each iteration began.
+    n_iter_ : int
+    converged_ : bool
+        Whether `tol` was met.
+    n_features_in_ : int
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Only if the sequences had column names.
 
-    @abstractmethod
-    def _build_emission(self, arrays: Mapping[str, Any]) -> Emission:
-        """Validate the arrays and make the emission."""
+    See Also
+    --------
+    GaussianHMM, GMMHMM, CategoricalHMM, PoissonHMM : Presets of this class.
+    FactorialHMM : Several chains whose effects add.
+    LinearDynamicalSystem : A hidden state that is continuous.
 
-    @abstractmethod
-    def _start_states(
+    References
+    ----------
+    J. Bilmes, "Graphical Models and Automatic Speech Recognition".
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.emissions import Gamma, Poisson
+    >>> from skgm.sequence import HMM
+    >>> rng, busy = np.random.default_rng(0), np.arange(400) // 50 % 2
+    >>> frames = np.column_stack([rng.gamma(9, 1 + busy), rng.poisson(1 + 5 * busy)])
+    >>> model = HMM(2, {0: Gamma(), 1: Poisson()}, random_state=0).fit([frames])
+    >>> model.emission_[1].lambdas_.round()
+    array([[1.],
+           [6.]])
+    """
+
+    _init_methods = ("auto", "segments", "kmeans", "random")
+    _parts_parameter = "emission"
+    _searches_again = True
+
+    variance_floor = 1e-6
+    covars_ = property(refuse_covars, refuse_covars)
+
+    def __init__(
         self,
-        chain: MarkovChain,
-        data: Sequences,
-        constraints: Constraints,
-        given: Mapping[str, Any],
-        restart: int,
-        rng: np.random.Generator,
-    ) -> dict[str, Any]:
-        """Return the emission's starting arrays, and any better ones for the chain."""
+        n_states: int = 2,
+        emission: Any = None,
+        *,
+        transitions: Any = None,
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        start: str = "free",
+        init: str | Mapping[str, ArrayLike] = "auto",
+        frozen: Any = (),
+        transmat_prior: float = 0.0,
+        stickiness: float = 0.0,
+        emission_prior: float = 0.0,
+        variance_floor: float = 1e-6,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
+        n_init: int = 1,
+        warm_start: bool = False,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.n_states = n_states
+        self.emission = emission
+        self.transitions = transitions
+        self.topology = topology
+        self.end = end
+        self.start = start
+        self.init = init
+        self.frozen = frozen
+        self.transmat_prior = transmat_prior
+        self.stickiness = stickiness
+        self.emission_prior = emission_prior
+        self.variance_floor = variance_floor
+        self.max_iter = max_iter
+        self.tol = tol
+        self.n_init = n_init
+        self.warm_start = warm_start
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.verbose = verbose
+
+    @classmethod
+    def from_params(
+        cls,
+        *,
+        emission: Any = None,
+        transitions: Any = None,
+        columns: int | list[str] = 1,
+        topology: str | ArrayLike = "ergodic",
+        end: str = "any",
+        start: str = "free",
+        **arrays: Any,
+    ) -> Self:
+        """Make a ready model.
+
+        Parameters
+        ----------
+        emission, transitions, topology, start
+            As for the class. A `Categorical` must declare its alphabet.
+        columns : int or list of str, default=1
+            How many columns X has, or their names.
+        end : {"any", "last"}, default="any"
+            With "last", what each row of `transmat` lacks of 1 is its exit.
+        **arrays : array-like
+            Named as in `init`. `input_mean` and `input_scale` default to 0 and 1.
+
+        Returns
+        -------
+        HMM
+        """
+        square = "transmat", "transition_intercepts", "intensities", "startprob"
+        if (name := next((k for k in square if k in arrays), None)) is None:
+            raise TypeError(f"from_params needs the chain's arrays, such as {square}.")
+        n_states = len(np.atleast_1d(check_parameter(arrays[name], name)))
+        model = cls(n_states, emission, transitions=transitions, topology=topology)
+        return model.set_params(end=end, start=start)._adopt_chain(arrays, columns)
+
+    def _adopt_chain(self, arrays: dict[str, Any], columns: Any) -> Any:
+        """Become fitted, with the given arrays and what they imply."""
+        if np.ndim(columns):
+            self.feature_names_in_, columns = np.array(columns, object), len(columns)
+        self.n_features_in_, known = (
+            check_integer(columns, "columns"),
+            self._alphabets(),
+        )
+        layout = self._lay_out(self._labels())
+        self._set_alphabets(known | self._alphabets())
+        if lacking := {m.name for m in layout.tokens} - self._alphabets().keys():
+            raise ValueError(f"from_params needs an alphabet for {sorted(lacking)}.")
+        if layout.has_inputs:
+            ones = np.ones(len(layout.inputs))
+            arrays = {"input_mean": 0 * ones, "input_scale": ones} | arrays
+        return super()._adopt_chain(self._full_names(arrays, layout), columns)
+
+    # The parts
+
+    def _parts(self) -> tuple[Any, Any]:
+        emission = Gaussian() if self.emission is None else self.emission
+        return emission, Markov() if self.transitions is None else self.transitions
+
+    def _named_parts(self) -> dict[str, Any]:
+        parts = getattr(self, self._parts_parameter, None)
+        items = parts.items() if isinstance(parts, Mapping) else ()
+        return {str(name): part for name, part in items if hasattr(part, "get_params")}
+
+    def _transitions(self) -> Any:
+        return self._layout().transitions
+
+    @property
+    def emission_(self) -> Any:
+        check_is_fitted(self)
+        members = self._layout().members
+        parts = {m.name: m.part.fitted_in(self, m.public("")) for m in members}
+        return parts.get("", parts)
+
+    @property
+    def transitions_(self) -> Any:
+        check_is_fitted(self)
+        return self._transitions().fitted_in(self, "")
+
+    # From arrays to the model
 
     def _parameter_names(self) -> tuple[str, ...]:
-        check_integer(self.n_states, "n_states", maximum=_MAX_STATES)
-        check_choice(self.end, "end", ("any", "last"))
-        return (*MarkovChain.names, *self._emission_names())
+        return self._layout().array_names()
 
-    def _constraints_for(self, data: Sequences) -> Constraints:
-        constraints = super()._constraints_for(data)
-        moves, stays, n_frames = (
-            check_real(getattr(self, name), name) * constraints.one_frame
-            for name in ("transmat_prior", "stickiness", "emission_prior")
+    def _name_groups(self) -> dict[str, tuple[str, ...]]:
+        layout = self._layout()
+        return layout.emissions.name_groups() | layout.transitions.name_groups()
+
+    def _frozen(self) -> frozenset[str]:
+        frozen, layout = super()._frozen(), self._layout()
+        layout.emissions.check_frozen(frozen)
+        layout.transitions.check_frozen(frozen)
+        return frozen
+
+    def _full_names(self, arrays: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
+        aliases, taken = layout.emissions.aliases(), layout.transitions.array_names()
+        return {k if k in taken else aliases.get(k, k): v for k, v in arrays.items()}
+
+    def _given(self, names: tuple[str, ...]) -> dict[str, Any]:
+        layout = self._layout()
+        given = super()._given((*names, *layout.emissions.aliases()))
+        given = self._full_names(given, layout)
+        return given if self._is_warm() else layout.emissions.complete(given)
+
+    def _build(self, arrays: Mapping[str, Any], layout: Layout | None = None) -> Any:
+        layout = layout or self._layout()
+        arrays, moments = layout.by_column(arrays)
+        model = chain_model(
+            layout.transitions.build(arrays), layout.emissions.build(arrays)
         )
-        constraints = replace(constraints, transmat_prior=moves, stickiness=stays)
+        model.constants = moments
+        return model
+
+    def _model(self) -> ChainModel:
+        if "history_" not in vars(self):
+            return super()._model()
+        layout = self._layout()
+        return self._build(
+            {k: getattr(self, f"{k}_") for k in layout.array_names()}, layout
+        )
+
+    # Training
+
+    def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
+        layout, size = self._layout(), 4096
+        for member in layout.members:
+            part = member.part
+            n_units = self.n_states * part.n_gaussians + getattr(
+                part, "n_components", 0
+            )
+            size = max(size, part.n_symbols if part.takes_tokens else 32 * n_units)
+        summary = summarize(data, size)
+        constraints = constraints.with_floor(self.variance_floor, summary)
+        if not len(layout.emissions.continuous):
+            constraints = replace(constraints, floor=np.zeros(data.n_features))
+        n_frames = (
+            check_real(self.emission_prior, "emission_prior") * constraints.one_frame
+        )
         if not n_frames:
             return constraints
-        # Without a summary the frames are tokens, and the sample can hold them all.
-        summary = constraints.summary or summarize(data, data.n_frames)
         weights = summary.sample_weights * (n_frames / summary.sample_weights.sum())
         frames = Sequences.from_rows(summary.sample, data.has_missing)
         return replace(constraints, prior_frames=replace(frames, weights=weights))
-
-    def _build(self, arrays: Mapping[str, Any]) -> ChainModel:
-        chain = MarkovChain.from_arrays(arrays, self.n_states)
-        if chain.has_exits != (self.end == "last"):
-            needs = "all zero" if chain.has_exits else "positive for some state"
-            raise ValueError(f"With end={self.end!r}, endprob must be {needs}.")
-        return ChainModel(chain, self._build_emission(arrays))
 
     def _start(
         self,
@@ -115,157 +341,81 @@ class BaseHMM(  # type: ignore[call-arg]
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
-        mask = allowed_transitions(self.topology, self.n_states)
-        mean_length = data.total_weight / data.weights.sum()
-        arrays = uninformed_chain(mask, self.end == "last", mean_length).arrays()
-        if "transmat" in given:
-            transmat = check_parameter(given["transmat"], "transmat", mask.shape)
-            if transmat[~mask].any():
-                raise ValueError("transmat has transitions that topology forbids.")
-            arrays["endprob"] = exits_left_by(transmat, self.end)
-        elif "endprob" in given:
-            endprob = check_parameter(given["endprob"], "endprob", (self.n_states,))
-            sums = arrays["transmat"].sum(axis=1)
-            arrays["transmat"] *= ((1 - endprob) / np.where(sums > 0, sums, 1))[:, None]
-        chain = MarkovChain.from_arrays(arrays | dict(given), self.n_states)
-        held = replace(
-            constraints, frozen=(constraints.frozen | given.keys()) & set(chain.names)
+        layout, summary = self._layout(), constraints.summary
+        if given.keys() >= set(layout.array_names()) and self._is_warm():
+            return {}
+        assert summary is not None
+        own = {"input_mean": summary.mean, "input_scale": summary.std}
+        own = {k: v[layout.inputs] for k, v in own.items() if layout.has_inputs}
+        arrays, moments = layout.by_column(own | dict(given))
+        method = self.init if isinstance(self.init, str) else "auto"
+        is_symmetric = self._states_are_interchangeable()
+        return moments | start_hmm(
+            layout, data, constraints, arrays, method, rng, restart > 0, is_symmetric
         )
-        if data.states is None:
-            return chain.arrays() | self._start_states(
-                chain, data, held, given, restart, rng
-            )
-        check_paths_exist(chain, data)
-        if data.states.min() >= 0:
-            # The first M-step overrides this start, so a restart's quick one will do.
-            return chain.arrays() | self._start_states(chain, data, held, given, 1, rng)
-        blind = replace(data, states=None)
-        start = self._start_states(chain, blind, held, given, restart, rng)
-        start = chain.arrays() | start | dict(given)
-        if self._states_are_interchangeable():
-            start = self._permuted(start, order_by_labels(self._build(start), data))
-        return lean_on_labels(self._build(start), data, constraints).arrays()
-
-    @atomic
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: ArrayLike | None = None,
-        *,
-        states: Any = None,
-    ) -> Self:
-        """Estimate the parameters by expectation-maximisation.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-            NaN marks a missing entry.
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), default=None
-            A weight of 2 counts a sequence twice.
-        states : n_samples integer arrays, each of shape (n_frames,), default=None
-            Known states. -1 marks an unknown frame, and None a whole sequence.
-
-        Returns
-        -------
-        self
-        """
-        refuse_lengths(X, y)
-        data = self._weighted(X, sample_weight, reset=not self._is_warm())
-        if states is not None:
-            self._parameter_names()
-            data = replace(data, states=check_states(states, data, self.n_states))
-            if self._is_warm() and data.states is not None:
-                check_paths_exist(self._model().chain, data)
-        return self._fit(data)
 
     def _fit(self, data: Sequences) -> Self:
-        unnamed = not self._is_warm() and getattr(data, "states", None) is None
-        super()._fit(data)
-        if unnamed and self._states_are_interchangeable():
-            order = np.lexsort(self._state_keys()[::-1])
-            self._set_arrays(self._permuted(self._arrays(), order))
-            self.state_occupancy_ = self.state_occupancy_[order]
-        if unvisited := self._unvisited():
-            warn_unvisited(self, unvisited, stacklevel=4)
-        return self
-
-    def _unvisited(self) -> list[Any]:
-        return rarely_visited(self.state_occupancy_)
-
-    def _states_are_interchangeable(self) -> bool:
-        """Tell whether no setting distinguishes one state from another."""
-        return (
-            self.end == "any"
-            and not (isinstance(self.init, Mapping) and self.init)
-            and bool(allowed_transitions(self.topology, self.n_states).all())
-        )
-
-    def _state_keys(self) -> Array:
-        """Return rows that rank the states, most significant first."""
-        means, variances = self._model().emission.moments()
-        largest = variances.max(axis=0)
-        keys = np.hstack([means, variances]).T
-        # Else rounding, in a feature on which the states agree, would decide.
-        ranks = _ranks(keys, _TIE * np.concatenate([np.sqrt(largest), largest]))
-        return np.vstack([ranks, keys])
-
-    def _state_axes(self) -> dict[str, int]:
-        """Return the axis that runs over states in each emission array that has one."""
-        return dict.fromkeys(self._emission_names(), 0)
-
-    def _permuted(self, arrays: Mapping[str, Any], order: Array) -> dict[str, Any]:
-        axes = self._state_axes() | dict.fromkeys(MarkovChain.names, 0)
-        moved = {
-            name: np.take(arrays[name], order, axis) for name, axis in axes.items()
-        }
-        return {**arrays, **moved, "transmat": moved["transmat"].take(order, axis=1)}
-
-    def _adopt_chain(self, arrays: dict[str, Any], n_features: int) -> Any:
-        """Become fitted, with the ending that the arrays imply."""
-        if "transmat" in arrays:
-            shape = (self.n_states, self.n_states)
-            transmat = check_parameter(arrays["transmat"], "transmat", shape)
-            if arrays.get("endprob") is None:
-                arrays["endprob"] = exits_left_by(transmat, self.end)
-            elif check_parameter(arrays["endprob"], "endprob").any():
-                self.end = "last"
-        return self._adopt(arrays, n_features)
+        # A class's model must keep the alphabets that it shares with the others.
+        if not (self._is_warm() or data.whole is not None or data.weights.all()):
+            data = self._without_unused_tokens(data)
+        return super()._fit(data)
 
     def _report(
         self, fit: Fit[ChainModel], data: Sequences, constraints: Constraints
     ) -> None:
-        statistics = fit.statistics or collect(fit.model, data)
-        self.state_occupancy_ = fit.model.chain.occupancy(statistics)
         super()._report(fit, data, constraints)
+        for member in self._layout().tokens if fit.history else ():
+            name, part = member.public("emissionprob"), member.part
+            if (
+                part.alphabet is not None
+                or part.n_inputs_
+                or name in constraints.frozen
+            ):
+                continue
+            counts = self._token_counts(data.whole or data, member)
+            table = part.share_with_unseen(
+                getattr(self, f"{name}_"),
+                counts / constraints.one_frame,
+                is_column=member.name != "",
+            )
+            self._set_arrays({name: table})
 
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.startprob_)
+    def _states_are_interchangeable(self) -> bool:
+        """Tell whether no setting distinguishes one state from another."""
+        given = isinstance(self.init, Mapping) and bool(self.init)
+        return not given and self._transitions().is_symmetric()
 
-    @labelled("state")
-    def decode(self, X: Any) -> tuple[Array, Array]:
-        """Find the likeliest state path of each sequence, by the Viterbi algorithm.
+    def _sort_states(self) -> None:
+        """Rank them by their means and variances, or else by their arrays."""
+        if not self._states_are_interchangeable():
+            return
+        layout, arrays = self._layout(), self._arrays()
+        axes = layout.emissions.state_axes()
+        try:
+            means, variances = self._model().emission.moments()
+            variances = np.minimum(variances, 1e300)
+        except ValueError:
+            means = np.hstack(
+                [np.reshape(arrays[k], (self.n_states, -1)) for k in axes]
+            )
+            variances = 0 * means
+        if layout.emissions.is_plain and layout.tokens:
+            means = means @ np.arange(means.shape[1])[:, None]
+            variances = 0 * means
+        order = _order(means, variances)
+        self._set_arrays(
+            permuted(arrays, axes | layout.transitions.state_axes(), order)
+        )
+        self.state_occupancy_ = self.state_occupancy_[order]
 
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
+    # Frames
 
-        Returns
-        -------
-        log_probabilities : ndarray of shape (n_samples,)
-            Of each sequence jointly with its path. A sequence too short to reach the
-            chain's exit gets -inf, and the best path that ends anywhere.
-        paths : object ndarray of shape (n_samples,)
-            Each item has shape (n_frames,).
-        """
-        return self._best_paths(X)
-
-    @labelled("state")
+    @labelled("feature")
     @by_partition
-    def predict(self, X: Any) -> Array:
-        """Find the likeliest state path of each sequence.
+    def impute(self, X: Any) -> Array:
+        """Fill each missing entry, given its whole sequence.
+
+        A number gets its expectation, and a token the likeliest one.
 
         Parameters
         ----------
@@ -274,41 +424,10 @@ class BaseHMM(  # type: ignore[call-arg]
         Returns
         -------
         object ndarray of shape (n_samples,)
-            Each item has shape (n_frames,).
+            Each item is shaped as its sequence is, and has dtype object if it holds
+            tokens that are not integers, or ignored columns.
         """
-        return self.decode(X)[1]
-
-    @labelled("state")
-    @by_partition
-    def predict_proba(self, X: Any) -> Array:
-        """Compute each frame's state probabilities, given its whole sequence.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-
-        Returns
-        -------
-        object ndarray of shape (n_samples,)
-            Each item has shape (n_frames, n_states).
-        """
-        return self._map_frames(X, lambda model, block: model.posteriors(block))
-
-    @labelled("transform")
-    @by_partition
-    def transform(self, X: Any) -> Array:
-        """Give the posteriors of `predict_proba` as new sequences, NaN on padding.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-
-        Returns
-        -------
-        object ndarray of shape (n_samples,)
-            Each item has shape (n_frames, n_states).
-        """
-        return self._map_frames(X, lambda model, block: model.posteriors(block), np.nan)
+        return self._filled(X, super().impute(X))
 
     def sample(
         self,
@@ -316,8 +435,9 @@ class BaseHMM(  # type: ignore[call-arg]
         n_frames: int | None = None,
         *,
         random_state: Any = None,
+        inputs: Any = None,
     ) -> tuple[Array, Array]:
-        """Draw sequences with their states.
+        """Draw sequences with their states. Stream weights play no part.
 
         Parameters
         ----------
@@ -328,53 +448,48 @@ class BaseHMM(  # type: ignore[call-arg]
             means 100 otherwise.
         random_state : int, RandomState, Generator or None, default=None
             None uses the estimator's.
+        inputs : sequences of shape (n_frames, n_inputs), default=None
+            The inputs and times, if the model has any, as `forecast` takes them; X
+            itself will do. They decide the number of sequences and their lengths.
 
         Returns
         -------
         X : object ndarray of shape (n_samples,)
-            Each item has shape (n_frames, n_features).
+            Each item has shape (n_frames, n_features), with NaN in ignored columns, or
+            (n_frames,) for tokens alone.
         paths : object ndarray of shape (n_samples,)
             Each item has shape (n_frames,).
         """
-        model, rng = self._model(), self._rng(random_state)
-        if n_frames is not None:
-            check_integer(n_frames, "n_frames")
-        elif not model.chain.has_exits:
-            n_frames = 100
-        n_samples = check_integer(n_samples, "n_samples")
-        paths = [model.chain.sample(n_frames, rng) for _ in range(n_samples)]
-        frames = self._emit(model, paths, rng)
-        cuts = np.cumsum([len(path) for path in paths[:-1]], dtype=int)
-        return ragged(np.split(frames, cuts)), ragged(paths)
-
-    def _emit(self, model: Any, paths: list[Array], rng: np.random.Generator) -> Array:
-        """Draw the frames of all the paths, end to end."""
-        return model.emission.sample(np.concatenate(paths), rng)
-
-
-def rarely_visited(occupancy: Array) -> list[int]:
-    return np.flatnonzero(occupancy < min(1e-3, 1e-6 * occupancy.sum())).tolist()
-
-
-def warn_unvisited(estimator: Any, states: list[Any], stacklevel: int) -> None:
-    warn(
-        f"The training data never visit states {states} of this "
-        f"{type(estimator).__name__}, so their parameters are only starting values. "
-        "Fewer states would do.",
-        UserWarning,
-        stacklevel=stacklevel + 1,
-    )
+        model, rng, layout = self._model(), self._rng(random_state), self._layout()
+        form = self._frame_format(layout)._replace(n_hidden=0)
+        if inputs is None and not layout.has_inputs:
+            paths = self._draw_paths(model, n_samples, n_frames, rng)
+            blanks = [form.blank(np.empty((len(path), 0))) for path in paths]
+        else:
+            if inputs is None and not len(layout.inputs):
+                inputs = np.empty((n_samples, n_frames or 100, 0))
+            pairs = [
+                model.chain.simulate(form.extend(Sequences.from_frames(blank)), rng)
+                for blank in read_inputs(form, inputs, None, n_frames)
+            ]
+            blanks = [one.frames[:, : form.width] for one, _ in pairs]
+            paths = [path for _, path in pairs]
+        offsets = np.cumsum([0, *map(len, blanks)])
+        data = Sequences(np.concatenate(blanks), offsets, np.ones(len(blanks)), True)
+        frames = model.emission.simulate(form.extend(data), np.concatenate(paths), rng)
+        if len(layout.outputs) < form.width:
+            data.values[:, layout.outputs], frames = frames, data.values
+        paths = [model.report_path(path) for path in paths]
+        return data.split(self._with_tokens(frames, layout)), ragged(paths)
 
 
-def _ranks(rows: Array, tolerances: Array) -> Array:
-    """Rank the entries of each row; neighbours within its tolerance share a rank."""
-    order = rows.argsort(axis=1)
-    rising = np.take_along_axis(rows, order, axis=1)
+def _order(means: Array, variances: Array) -> Array:
+    """Sort states by their means, first feature first, and then by their variances."""
+    largest, keys = variances.max(axis=0), np.hstack([means, variances]).T
+    # Else rounding, in a feature on which the states agree, would decide.
+    tolerances = _TIE * np.concatenate([np.sqrt(largest), largest])
+    order = keys.argsort(axis=1)
+    rising = np.take_along_axis(keys, order, axis=1)
     steps = np.diff(rising, axis=1, prepend=rising[:, :1]) > tolerances[:, None]
-    return np.take_along_axis(steps.cumsum(axis=1), order.argsort(axis=1), axis=1)
-
-
-def exits_left_by(transmat: Array, end: str) -> Array:
-    """Return what each row lacks of 1, if the chain has exits."""
-    left = 1 - transmat.sum(axis=1)
-    return np.where((left > 1e-12) & (end == "last"), left, 0.0)
+    ranks = np.take_along_axis(steps.cumsum(axis=1), order.argsort(axis=1), axis=1)
+    return np.lexsort(np.vstack([ranks, keys])[::-1])

@@ -2,46 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, best_paths, mean_score
-from .._chains import MarkovChain
+from .._base import atomic
 from .._data import (
     Array,
-    FrameOutputMixin,
     Sequences,
-    check_alphabet,
-    check_flag,
-    check_integer,
+    check_choice,
     check_parameter,
-    check_real,
-    check_weights,
+    find_places,
     labelled,
     ragged,
     repad,
 )
-from .._models import check_paths_exist, check_states
-from .._models._driven_model import DrivenModel
-from .._training import Constraints, Fit, Tolerance, collect, parallel_map
-from ._hmm import rarely_visited, warn_unvisited
-from ._input_output_base import BaseInputOutput
-from ._input_output_stream import InputOutputStream, look_ahead
-from ._stream_spec import find_places
+from .._training import (
+    DEFAULT_ALPHA,
+    Tolerance,
+)
+from ..emissions import Categorical, Regression
+from ..transitions import InputDriven
+from ._paired import InputOutputStream, PairedHMM
+from ._stream_spec import Stream
+
+_KINDS = "gaussian", "categorical"
 
 
-class InputOutputHMM(  # type: ignore[call-arg]
-    ClassNamePrefixFeaturesOutMixin,
-    TransformerMixin,
-    BaseInputOutput,
-    auto_wrap_output_keys=None,
-):
+class InputOutputHMM(PairedHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model in which inputs drive the transitions and the outputs.
 
     It models p(y | X). In every method, X is n_samples sequences of shape
@@ -63,9 +56,9 @@ class InputOutputHMM(  # type: ignore[call-arg]
     alphabet : collection of tokens, default=None
         All possible tokens, for "categorical". None takes those in the training data,
         and one more symbol for all unseen ones.
-    alpha : float, default=1.0
-        L2 penalty on the weights that softmaxes give to standardised inputs.
-        Linear regressions get 1e-5 of it, which settles collinear inputs.
+    alpha : float, default=1e-3
+        L2 penalty on the weights that softmaxes give to standardised inputs. The
+        default only keeps them finite where the inputs decide an outcome outright.
     init : {"auto", "segments", "random"} or dict, default="auto"
         "auto" is "segments" for a chain that never moves back, and otherwise races
         several clusterings. A dict gives starting arrays, named as in `from_params`.
@@ -74,6 +67,8 @@ class InputOutputHMM(  # type: ignore[call-arg]
     topology, variance_floor, max_iter, tol, n_init, warm_start, random_state, n_jobs
         As in `GaussianHMM`.
     verbose : int, default=0
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -107,8 +102,6 @@ class InputOutputHMM(  # type: ignore[call-arg]
     'HHLLLHH'
     """
 
-    set_output = FrameOutputMixin.set_output
-
     def __init__(
         self,
         n_states: int = 2,
@@ -118,7 +111,8 @@ class InputOutputHMM(  # type: ignore[call-arg]
         covariance_type: Any = "diag",
         alphabet: Any = None,
         topology: str | ArrayLike = "ergodic",
-        alpha: float = 1.0,
+        alpha: float = DEFAULT_ALPHA,
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         variance_floor: float = 1e-6,
@@ -137,6 +131,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         self.alphabet = alphabet
         self.topology = topology
         self.alpha = alpha
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.variance_floor = variance_floor
@@ -149,7 +144,7 @@ class InputOutputHMM(  # type: ignore[call-arg]
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls,
         *,
         coefs: ArrayLike,
@@ -183,18 +178,24 @@ class InputOutputHMM(  # type: ignore[call-arg]
         model.covariance_type = covariance_type
         if alphabet is not None:
             model.emission, n_outputs = "categorical", 1
-            model.alphabet_ = check_alphabet(alphabet)
         columns = list(range(n_inputs + n_outputs))
         chosen = columns[n_inputs:] if outputs is None else outputs
         model.output_columns_ = find_places("outputs", chosen, columns)
-        model.input_columns_ = np.setdiff1d(columns, model.output_columns_)
-        units = {"input_mean": np.zeros(n_inputs), "input_scale": np.ones(n_inputs)}
         n_features = n_inputs if outputs is None else len(columns)
-        return model._adopt({**units, "coefs": coefs, **arrays}, n_features)
+        return model._adopt_chain({"coefs": coefs, **arrays}, n_features)
 
-    def _training_data(self, X: Any, y: Any, weights: Any, reset: bool) -> Sequences:
-        data = self._pair(X, y, reset=reset, needs_outputs=True)
-        return replace(data, weights=check_weights(weights, len(data)))
+    def _parts(self) -> tuple[Any, Any]:
+        is_discrete = check_choice(self.emission, "emission", _KINDS) == "categorical"
+        if self.covariance_type != "diag" if is_discrete else self.alphabet is not None:
+            unused = "covariance_type" if is_discrete else "alphabet"
+            raise ValueError(f"emission={self.emission!r} takes no {unused}.")
+        inputs = np.setdiff1d(np.arange(self._width), self.output_columns_).tolist()
+        emission: Any = Regression(inputs, covariance_type=self.covariance_type)
+        if is_discrete:
+            emission = Categorical(self.alphabet, inputs=inputs, alpha=self.alpha)
+        return {"": Stream(self.output_columns_, emission)}, InputDriven(
+            inputs, alpha=self.alpha
+        )
 
     @atomic
     def fit(
@@ -218,27 +219,8 @@ class InputOutputHMM(  # type: ignore[call-arg]
         -------
         self
         """
-        data = self._training_data(X, y, sample_weight, not self._is_warm())
-        if states is not None:
-            given = self._given(self._parameter_names())
-            data = replace(data, states=check_states(states, data, self.n_states))
-            if self._is_warm():
-                given = self._arrays()
-            flat = self._build(self._flat(data, self._constraints_for(data)) | given)
-            paths = flat.startprob, 1.0 * flat.gate.allowed, np.zeros(self.n_states)
-            check_paths_exist(MarkovChain(*paths), data)
-        return self._fit(data)
+        return super().fit(self._pair(X, y), None, sample_weight, states=states)
 
-    def _report(
-        self, fit: Fit[DrivenModel], data: Sequences, constraints: Constraints
-    ) -> None:
-        super()._report(fit, data, constraints)
-        counts = fit.model.occupancy(fit.statistics or collect(fit.model, data))
-        self.state_occupancy_ = counts
-        if unvisited := rarely_visited(counts):
-            warn_unvisited(self, unvisited, stacklevel=6)
-
-    @atomic
     def partial_fit(
         self,
         X: Any,
@@ -247,49 +229,41 @@ class InputOutputHMM(  # type: ignore[call-arg]
         *,
         decay: float = 0.7,
     ) -> Self:
-        """Learn from one more batch, as `GaussianHMM.partial_fit` does."""
-        check_real(decay, "decay", maximum=1)
-        if not hasattr(self, "history_"):
-            return self.fit(X, y, sample_weight)
-        return self._step(self._training_data(X, y, sample_weight, False), decay)
-
-    def _apply(
-        self, data: Sequences, function: Callable[[DrivenModel, Sequences], Any]
-    ) -> list[Any]:
-        model = self._model()
-        return parallel_map(lambda b: function(model, b), data.blocks(model.width))
-
-    def _by_frame(
-        self, data: Sequences, function: Callable[..., Array], fill: Any = None
-    ) -> Array:
-        return self._frames_of(self._model(), data, function, fill)
+        """Learn from one more batch, as `HMM.partial_fit` does."""
+        return super().partial_fit(self._pair(X, y), None, sample_weight, decay=decay)
 
     def score_samples(self, X: Any, y: Any = None) -> Array:
         """Compute log p(y | X) of each sequence, of shape (n_samples,)."""
-        data = self._pair(X, y, needs_outputs=True)
-        return np.concatenate(self._apply(data, lambda m, b: m.log_likelihoods(b)[0]))
+        return super().score_samples(self._pair(X, y))
 
     def score(
         self, X: Any, y: Any = None, sample_weight: ArrayLike | None = None
     ) -> float:
         """Compute the weighted mean of `score_samples`."""
-        return mean_score(self.score_samples(X, y), sample_weight)
+        return super().score(self._pair(X, y), None, sample_weight)
 
     def aic(self, X: Any, y: Any = None) -> float:
         """Compute -2 log p(y | X) + 2 n_parameters; lower is better."""
-        return float(-2 * self.score_samples(X, y).sum() + 2 * self._n_parameters())
+        return super().aic(self._pair(X, y))
 
     def bic(self, X: Any, y: Any = None) -> float:
         """Compute -2 log p(y | X) + n_parameters log(n_frames); lower is better."""
-        total, n_frames = self.score_samples(X, y).sum(), self._pair(X, y).n_frames
-        return float(-2 * total + self._n_parameters() * np.log(n_frames))
+        return super().bic(self._pair(X, y))
 
     def _expected(self, X: Any, fill: Any = None) -> Array:
-        def expect(model: DrivenModel, block: Sequences) -> Array:
-            states = np.exp(model.forward(model.without_outputs(block))[0])
-            return model.moments(block, states)[0]
+        def expect(model: Any, block: Sequences) -> Array:
+            frames = block.frames.copy()
+            frames[:, self.output_columns_] = np.nan
+            blank = replace(block, values=frames, has_missing=True)
+            states, windows = model.posteriors(blank), list(blank.windows(model.width))
+            rows = np.split(
+                states, np.cumsum([own.n_frames for own in windows[:-1]], dtype=int)
+            )
+            return np.vstack(
+                [model.emission.expected(*own)[0] for own in zip(windows, rows)]
+            )
 
-        return self._by_frame(self._pair(X, None), expect, fill)
+        return self._map_frames(self._pair(X, None, False), expect, fill)
 
     @labelled("output")
     def predict(self, X: Any) -> Array:
@@ -300,10 +274,11 @@ class InputOutputHMM(  # type: ignore[call-arg]
         object ndarray of shape (n_samples,)
             E[y | X], of shape (n_frames, n_outputs), or each frame's likeliest token.
         """
-        if not self._is_discrete:
+        if self.emission != "categorical":
             return self._expected(X)
-        means = self._expected(X, "hold")
-        return ragged([self.alphabet_[item.argmax(axis=1)] for item in means])
+        return ragged(
+            [self.alphabet_[p.argmax(axis=1)] for p in self._expected(X, "hold")]
+        )
 
     @available_if(lambda self: self.emission == "categorical")
     @labelled("token")
@@ -319,98 +294,62 @@ class InputOutputHMM(  # type: ignore[call-arg]
         that is not in `alphabet_`. Items are shaped as those of `predict`.
         """
 
-        def fill(model: DrivenModel, block: Sequences) -> Array:
-            states, targets = model.posteriors(block), model.targets
-            if not self._is_discrete:
-                return model.emission.impute(block, states.T.copy())[:, targets]
-            codes = block.frames[:, targets[0]]
-            best = model.moments(block, states)[0].argmax(axis=1)
-            known = codes < len(self.alphabet_)
-            return self.alphabet_[np.where(known, codes, best).astype(np.intp)]
+        def fill(model: Any, block: Sequences) -> Array:
+            if self.emission != "categorical":
+                return model.impute(block)[:, self.output_columns_]
+            frames, (place,) = block.frames.copy(), self.output_columns_
+            frames[frames[:, place] == len(self.alphabet_), place] = np.nan
+            codes = model.impute(replace(block, values=frames, has_missing=True))
+            return self.alphabet_[codes[:, place].astype(np.intp)]
 
-        padding = "hold" if self._is_discrete else None
-        return self._by_frame(self._pair(X, y), fill, padding)
+        padding = "hold" if self.emission == "categorical" else None
+        return self._map_frames(self._pair(X, y, False), fill, padding)
 
     @labelled("state")
     def decode(self, X: Any, y: Any = None) -> tuple[Array, Array]:
         """Return log p(y, path | X) of each sequence's best path, and the paths."""
-        data = self._pair(X, y)
-        return best_paths(self._model(), data)
+        return super().decode(self._pair(X, y, False))
 
     @labelled("state")
     def predict_proba(self, X: Any, y: Any = None) -> Array:
         """Compute state probabilities (n_frames, n_states), given whole sequences."""
-        return self._by_frame(self._pair(X, y), DrivenModel.posteriors)
-
-    @labelled("transform")
-    def transform(self, X: Any) -> Array:
-        """Give the posteriors of ``predict_proba(X)`` as new sequences."""
-        return self._by_frame(self._pair(X, None), DrivenModel.posteriors, np.nan)
-
-    @property
-    def _n_features_out(self) -> int:
-        return len(self.startprob_)
+        return super().predict_proba(self._pair(X, y, False))
 
     @labelled("state")
     def filter(self, X: Any, y: Any = None) -> Array:
         """Compute state probabilities (n_frames, n_states), given frames up to each."""
-        return self._by_frame(self._pair(X, y), lambda m, b: np.exp(m.forward(b)[0]))
+        return super().filter(self._pair(X, y, False))
 
     @labelled("log_likelihood")
     def score_frames(self, X: Any, y: Any = None) -> Array:
         """Compute the log likelihood of each frame's outputs, given earlier frames."""
-        data = self._pair(X, y, needs_outputs=True)
-        return self._by_frame(data, lambda model, block: model.forward(block)[1], 0.0)
+        return super().score_frames(self._pair(X, y))
 
     @labelled("forecast")
     def forecast(
-        self,
-        X: Any,
-        n_steps: int = 1,
-        *,
-        y: Any = None,
-        inputs: ArrayLike | None = None,
-        return_std: bool = False,
+        self, X: Any, n_steps: int = 1, *, y: Any = None, **options: Any
     ) -> Any:
-        """Predict the outputs that follow each sequence.
+        """Predict the outputs that follow each past X and y, as `HMM.forecast` does.
 
-        Parameters
-        ----------
-        X, y : n_samples sequences each
-            The past.
-        n_steps : int, default=1
-        inputs : array-like of shape (n_samples, n_steps, n_inputs)
-            The future's inputs. Only a model without inputs can do without.
-        return_std : bool, default=False
-
-        Returns
-        -------
-        means : ndarray of shape (n_samples, n_steps, n_outputs)
-            For tokens, the probability of each of `alphabet_`.
-        stds : ndarray of the same shape, if `return_std`
+        `inputs`, of shape (n_samples, n_steps, n_inputs), are the future's.
         """
-        model, data = self._model(), self._pair(X, y)
-        shape = len(data), check_integer(n_steps, "n_steps"), len(self.input_columns_)
-        if inputs is None and shape[2]:
-            raise ValueError(f"forecast needs the future's inputs, of shape {shape}.")
-        given = np.empty(shape) if inputs is None else inputs
-        future = check_parameter(given, "inputs", shape)
-        last = self._apply(data, lambda m, b: m.forward(b)[0][b.offsets[1:] - 1])
-        results = (look_ahead(model, *each) for each in zip(np.vstack(last), future))
-        means, stds = map(np.array, zip(*results))
-        return (means, stds) if check_flag(return_std, "return_std") else means
+        return super().forecast(self._pair(X, y, False), n_steps, **options)
 
-    def stream(self) -> InputOutputStream:
+    def stream(self, lag: int = 0) -> InputOutputStream:
         """Make an object that takes one sequence a chunk at a time."""
-        return InputOutputStream(self)
+        return InputOutputStream(self, lag)
 
-    def sample(self, X: Any, *, random_state: Any = None) -> tuple[Array, Array]:
+    def sample(self, X: Any, *, random_state: Any = None) -> tuple[Array, Array]:  # type: ignore[override]
         """Draw outputs for the inputs in X, and return them with their state paths."""
-        model, rng = self._model(), self._rng(random_state)
-        data = self._pair(X, None)
-        sequences = data.blocks(model.width, 1)
-        y, paths = zip(*(model.sample(one, rng) for one in sequences))
-        if self._is_discrete:
-            y = tuple(self.alphabet_[codes[:, 0]] for codes in y)
-        fill: Any = "hold" if self._is_discrete else np.nan
-        return repad(data, y, fill), repad(data, paths, "hold")
+        check_is_fitted(self)
+        data, places = self._pack(X, reset=False), self.output_columns_
+        inputs = data.split(data.frames[:, self.input_columns_])
+        frames, paths = super().sample(inputs=inputs, random_state=random_state)
+        if self.emission != "categorical":
+            y = repad(data, [own[:, places] for own in frames])
+        else:
+            tokens = [own.reshape(len(own), -1)[:, places[0]] for own in frames]
+            y = repad(
+                data, [own.astype(self.alphabet_.dtype) for own in tokens], "hold"
+            )
+        return y, repad(data, paths, "hold")

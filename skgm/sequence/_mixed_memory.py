@@ -10,26 +10,53 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import atomic, by_partition
-from .._chains import allowed_transitions, uninformed_chain
+from .._chains import uninformed_chain
 from .._chains._coupled import CoupledChains
-from .._data import Array, Sequences, check_integer, check_parameter, labelled, ragged
-from .._models._coupled_model import (
-    ChainStreams,
-    CoupledModel,
-    chain_labels,
-    join_labels,
-)
-from .._models._labels import check_chain_states
-from .._training import Constraints, Tolerance, run_em
-from ._hmm import rarely_visited
+from .._data import Array, Sequences, check_integer, check_parameter
+from .._emissions import Streams
+from .._models import check_chain_states
+from .._models._coupled_model import CoupledModel, chain_labels, join_labels
+from .._training import Constraints, Tolerance, quiet
+from ..transitions._part import TransitionsPart
+from ._base import rarely_visited
+from ._hmm import HMM
+from ._layout import Layout
 from ._multi_stream import MultiStreamHMM
-from ._stream_spec import Stream
+from ._stream_spec import Stream, check_streams
 
 # Every pair of joint states is an edge, which is held in several forms.
 _MAX_JOINT_STATES = 1024
 _STEPS_ALONE = 10
 _OWN_SHARE = 0.5
+
+
+class _Coupled(TransitionsPart):
+    """The settings of `CoupledChains`, whose `n_states_` are those of each chain."""
+
+    def __init__(self, n_chains: int) -> None:
+        self.n_chains = n_chains
+
+    def array_names(self) -> tuple[str, ...]:
+        return CoupledChains.names
+
+    def is_symmetric(self) -> bool:
+        return False
+
+    def build_free(self, arrays: Mapping[str, Any]) -> CoupledChains:
+        return CoupledChains.checked(arrays, self.n_chains, self.n_states_)
+
+    def build_flat(self, data: Sequences, given: Mapping[str, Any]) -> CoupledChains:
+        mask, size = self.allowed(), self.n_chains
+        even = uninformed_chain(mask, False, data.total_weight / data.weights.sum())
+        start = {
+            "startprob": np.tile(even.startprob, (size, 1)),
+            "transmat": np.tile(even.transmat, (size, size, 1, 1)),
+            "coupling": _OWN_SHARE * np.eye(size) + (1 - _OWN_SHARE) / size,
+        }
+        chains = self.build_free(start | dict(given))
+        if chains.tables[:, :, ~mask].any():
+            raise ValueError("transmat has transitions that topology forbids.")
+        return chains
 
 
 class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -38,8 +65,8 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
     At every step each chain picks a parent, itself or another chain, and draws its
     next state given that parent's last one. Inference is exact.
 
-    `stream`, `forecast`, `decode_nbest`, `sample_paths`, `stationary_distribution` and
-    `expected_durations` speak of joint states, which index `joint_states_`.
+    `decode_nbest`, `sample_paths`, `stationary_distribution` and `expected_durations`
+    speak of joint states, which index `joint_states_`.
 
     Parameters
     ----------
@@ -58,6 +85,8 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
     frozen, variance_floor, max_iter, tol, n_init, warm_start, random_state, n_jobs
         As in `MultiStreamHMM`.
     verbose : int, default=0
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -88,15 +117,13 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
     [1.0, 0.0]
     """
 
-    end = "any"
-    transmat_prior = stickiness = emission_prior = 0.0
-
     def __init__(
         self,
         n_states: int = 2,
         streams: Any = 2,
         *,
         topology: str | ArrayLike = "ergodic",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         variance_floor: float = 1e-6,
@@ -111,6 +138,7 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         self.n_states = n_states
         self.streams = streams
         self.topology = topology
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.variance_floor = variance_floor
@@ -149,27 +177,30 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         """
         starts = np.atleast_2d(check_parameter(startprob, "startprob"))
         model = cls(starts.shape[-1], streams)
-        return model._adopt({"startprob": starts, **arrays}, model._lay_out(columns))
+        return model._adopt_chain({"startprob": starts, **arrays}, columns)
 
-    def _streams(self) -> Mapping[str, Stream]:
+    def _parts(self) -> tuple[Any, Any]:
         if not isinstance(self.streams, Integral):
-            return super()._streams()
+            self._check_size(len(streams := check_streams(self.streams)))
+            return streams, _Coupled(len(streams))
         self._check_size(n_chains := check_integer(self.streams, "streams"))
-        return {f"stream{k}": Stream(None) for k in range(n_chains)}
+        columns = vars(self).get("columns_", {})
+        streams = {
+            f"stream{k}": Stream(columns.get(f"stream{k}")) for k in range(n_chains)
+        }
+        return streams, _Coupled(n_chains)
 
-    def _find_columns(self, labels: list[Any]) -> dict[str, Array]:
-        if not isinstance(self.streams, Integral):
-            return super()._find_columns(labels)
-        names = self._streams()
-        return dict(zip(names, np.array_split(np.arange(len(labels)), len(names))))
-
-    def _alone(self) -> dict[str, Any]:
-        if not all(map(len, self.columns_.values())):
-            raise ValueError(
-                f"streams={self.streams} needs a column for each, but X has "
-                f"n_features={sum(map(len, self.columns_.values()))}."
-            )
-        return super()._alone()
+    def _layout(self, labels: list[Any] | None = None) -> Layout:
+        if labels is not None and isinstance(self.streams, Integral):
+            names = self._parts()[0]
+            if len(labels) < len(names):
+                raise ValueError(
+                    f"streams={self.streams} needs a column for each, but X has "
+                    f"n_features={len(labels)}."
+                )
+            runs = np.array_split(np.arange(len(labels)), len(names))
+            self.columns_ = dict(zip(names, runs))
+        return super()._layout(labels)
 
     def _check_size(self, n_chains: int) -> None:
         n_own = check_integer(self.n_states, "n_states")
@@ -184,14 +215,14 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
                 "many chains."
             )
 
-    def _parameter_names(self) -> tuple[str, ...]:
-        self._check_size(len(self._streams()))
-        return (*CoupledChains.names, *self._emission_names())
-
-    def _build(self, arrays: Mapping[str, Any]) -> CoupledModel:
-        chains = CoupledChains.checked(arrays, len(self.columns_), self.n_states)
-        parts = self._build_emission(arrays).parts
-        return CoupledModel(chains, ChainStreams(parts, chains.members))
+    def _build(
+        self, arrays: Mapping[str, Any], layout: Layout | None = None
+    ) -> CoupledModel:
+        plain = super()._build(arrays, layout)
+        chains, parts = plain.chain, plain.emission.parts
+        model = CoupledModel(chains, Streams(parts, chains.digits, chains.members))
+        model.constants = plain.constants
+        return model
 
     def _start(
         self,
@@ -201,59 +232,46 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
-        n_chains = len(self.columns_)
-        mask = allowed_transitions(self.topology, self.n_states)
-        even = uninformed_chain(mask, False, data.total_weight / data.weights.sum())
-        start = {
-            "startprob": np.tile(even.startprob, (n_chains, 1)),
-            "transmat": np.tile(even.transmat, (n_chains, n_chains, 1, 1)),
-            "coupling": _OWN_SHARE * np.eye(n_chains) + (1 - _OWN_SHARE) / n_chains,
-        }
-        chains = CoupledChains.checked({**start, **given}, n_chains, self.n_states)
-        if chains.tables[:, :, ~mask].any():
-            raise ValueError("transmat has transitions that topology forbids.")
-        for index, (name, alone) in enumerate(self._alone().items()):
-            keys = {key: f"{name}_{key}" for key in alone._emission_names()}
-            own = {key: given[full] for key, full in keys.items() if full in given}
-            if len(own) == len(keys):
+        """Start from each stream's own HMM, after a little training."""
+        layout = self._layout()
+        if layout.lags or layout.has_inputs:
+            raise ValueError("The streams of a MixedMemoryHMM take no lags or inputs.")
+        even = layout.transitions.build_flat(data, {})
+        start = layout.transitions.build_flat(data, given).arrays()
+        start["transmat"] = start["transmat"].copy()
+        for index, member in enumerate(layout.members):
+            if len(own := member.own(given)) == len(member.part.array_names()):
                 continue
-            part = _columns_of(data, self.columns_[name])
+            part = _columns_of(data, member.columns)
             if data.states is not None:
                 known = chain_labels(data.states, index, self.n_states)
                 part = replace(part, states=known if known.max() >= 0 else None)
-            arrays = self._train_alone(alone, part, own, restart, rng)
-            start |= {full: arrays[key] for key, full in keys.items()}
+            method = "random" if restart and self.init == "auto" else self.init
+            alone = HMM(self.n_states, member.part, topology=self.topology)
+            alone.set_params(
+                init=own or (method if isinstance(method, str) else "auto"),
+                frozen=tuple(own),
+            )
+            alone.set_params(
+                variance_floor=self.variance_floor,
+                max_iter=_STEPS_ALONE,
+                tol=1e-4,
+                random_state=rng,
+            )
+            alone.n_features_in_ = len(member.columns)
+            alone._set_alphabets(
+                {"": member.part.alphabet_} if member.part.takes_tokens else {}
+            )  # type: ignore[attr-defined]
+            with quiet(UserWarning):
+                arrays = alone._fit(part)._arrays()
+            start |= member.whole(arrays)
             # What the stream alone never does, it may yet do when coupled.
             start["transmat"][index, index] += 0.9 * (
-                arrays["transmat"] - even.transmat
+                arrays["transmat"] - even.tables[0, 0]
             )
         if data.states is not None:
             self._check_labels(self._build({**start, **given}), data)
         return start
-
-    def _train_alone(
-        self,
-        alone: Any,
-        data: Sequences,
-        given: dict[str, Any],
-        restart: int,
-        rng: np.random.Generator,
-    ) -> dict[str, Any]:
-        """Return the arrays of one stream's own HMM, after a little training."""
-        alone.topology, alone.variance_floor = self.topology, self.variance_floor
-        if isinstance(self.init, str) and self.init in alone._init_methods:
-            alone.init = self.init
-        constraints = alone._constraints_for(data)
-        model = alone._build(
-            alone._start(data, constraints, given, restart, rng) | given
-        )
-        held = replace(constraints, frozen=frozenset(given))
-        fit = run_em(model, data, held, max_iter=_STEPS_ALONE, tol=1e-4)
-        arrays = fit.model.arrays()
-        if given or data.states is not None or not alone._states_are_interchangeable():
-            return arrays
-        alone._set_arrays(arrays)
-        return alone._permuted(arrays, np.lexsort(alone._state_keys()[::-1]))
 
     def _check_labels(self, model: Any, data: Sequences) -> None:
         parts = [model.log_likelihoods(block)[0] for block in data.blocks(model.width)]
@@ -263,159 +281,22 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
                 "the model allows."
             )
 
-    def _states_are_interchangeable(self) -> bool:
-        return False
+    def _known_states(self, states: Any, data: Sequences) -> Array:
+        known = check_chain_states(states, data, [self.n_states] * len(self.columns_))
+        joined = join_labels(known.T, self.n_states)
+        if self._is_warm():
+            self._check_labels(self._model(), replace(data, states=joined))
+        return joined
 
     def _unvisited(self) -> list[Any]:
         """Name them by stream. That some joint states never occur is no fault."""
-        totals = self._chains().members @ self.state_occupancy_
+        totals = self._model().chain.members @ self.state_occupancy_
         pairs = zip(self.columns_, totals)
         return [(name, state) for name, own in pairs for state in rarely_visited(own)]
 
-    @atomic
-    def fit(
-        self,
-        X: Any,
-        y: Any = None,
-        sample_weight: ArrayLike | None = None,
-        *,
-        states: Any = None,
-    ) -> Self:
-        """Estimate the parameters by expectation-maximisation.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-            NaN marks a missing entry.
-        y : ignored
-        sample_weight : array-like of shape (n_samples,), default=None
-        states : n_samples integer arrays (n_frames, n_chains), default=None
-            Known states. -1 marks an unknown one, and None a whole sequence.
-
-        Returns
-        -------
-        self
-        """
-        data = self._weighted(X, sample_weight, reset=not self._is_warm())
-        if states is not None:
-            self._parameter_names()
-            sizes = [self.n_states] * len(self.columns_)
-            known = check_chain_states(states, data, sizes)
-            data = replace(data, states=join_labels(known.T, self.n_states))
-            if self._is_warm():
-                self._check_labels(self._model(), data)
-        return self._fit(data)
-
-    def _chains(self) -> CoupledChains:
-        chain = self._model().chain
-        assert isinstance(chain, CoupledChains)
-        return chain
-
     @property
     def joint_states_(self) -> Array:
-        return self._chains().digits.T
-
-    @property
-    def _n_features_out(self) -> int:
-        return self.startprob_.size
-
-    def _by_chain(self, paths: Array) -> Array:
-        states = self.joint_states_
-        return ragged([states[path] for path in paths])
-
-    @labelled("state")
-    def decode(self, X: Any) -> tuple[Array, Array]:
-        """Find the likeliest joint path of each sequence, which `predict` also gives.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-
-        Returns
-        -------
-        log_probabilities : ndarray of shape (n_samples,)
-            Of each sequence jointly with its path, summed over the parents.
-        paths : object ndarray of shape (n_samples,)
-            Each item has shape (n_frames, n_chains).
-        """
-        scores, paths = super().decode(X)
-        return scores, self._by_chain(paths)
-
-    @labelled("state")
-    @by_partition
-    def predict_proba(self, X: Any) -> Array:
-        """Compute each chain's state probabilities, given the whole sequence.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-
-        Returns
-        -------
-        object ndarray of shape (n_samples,)
-            Each item has shape (n_frames, n_chains, n_states).
-        """
-        return self._map_frames(X, _marginals)
-
-    @labelled("transform")
-    @by_partition
-    def transform(self, X: Any) -> Array:
-        """Give the posteriors of `predict_proba`, chain after chain, as new sequences.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-
-        Returns
-        -------
-        object ndarray of shape (n_samples,)
-            Each item has shape (n_frames, n_chains * n_states).
-        """
-        items = self._map_frames(X, _marginals, np.nan)
-        return ragged([item.reshape(len(item), -1) for item in items])
-
-    @labelled("state")
-    @by_partition
-    def filter(self, X: Any) -> Array:
-        """Compute each chain's state probabilities, given the frames up to each.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-
-        Returns
-        -------
-        object ndarray of shape (n_samples,)
-            Each item has shape (n_frames, n_chains, n_states).
-        """
-        members = self._chains().members
-        return ragged([np.tensordot(x, members, (1, 2)) for x in super().filter(X)])
-
-    def sample(
-        self,
-        n_samples: int = 1,
-        n_frames: int | None = None,
-        *,
-        random_state: Any = None,
-    ) -> tuple[Array, Array]:
-        """Draw sequences with their states.
-
-        Parameters
-        ----------
-        n_samples, n_frames, random_state
-            As in `GaussianHMM.sample`.
-
-        Returns
-        -------
-        X, paths : object ndarrays of shape (n_samples,)
-            Items have shapes (n_frames, n_features) and (n_frames, n_chains).
-        """
-        X, paths = super().sample(n_samples, n_frames, random_state=random_state)
-        return X, self._by_chain(paths)
-
-
-def _marginals(model: Any, block: Sequences) -> Array:
-    return np.tensordot(model.posteriors(block), model.chain.members, (1, 2))
+        return self._model().chain.digits.T
 
 
 def _columns_of(data: Sequences, columns: Array) -> Sequences:

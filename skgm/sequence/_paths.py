@@ -7,16 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from .. import _chains
 from .._data import Array, Sequences, ragged, repad
 from .._models import ChainModel
 from .._training import threads
 from ._causal import map_sequences
 from ._forecast import check_output
-
-
-def _reader(model: ChainModel, sequence: Sequences) -> Callable[[int, int], Array]:
-    return lambda start, stop: model.emission.score(sequence.window(start, stop))[0]
 
 
 def held_paths(data: Sequences, paths: Any) -> Array:
@@ -51,9 +46,7 @@ class PathsMixin:
         n_paths = check_output("n_paths", n_paths, data.n_frames)
 
         def best(one: Sequences) -> tuple[Array, Array]:
-            return _chains.best_paths(
-                model.chain, _reader(model, one), one.n_frames, model.width, n_paths
-            )
+            return model.chain.best_paths(model.reader(one), one, model.width, n_paths)
 
         scores, paths = zip(*map_sequences(model, data, best))
         return ragged(scores), held_paths(data, paths)
@@ -80,10 +73,8 @@ class PathsMixin:
         rng, results = self._rng(random_state), []
         with threads():
             for index, one in enumerate(data.blocks(model.width, 1)):
-                read = _reader(model, one)
-                paths = _chains.draw_paths(
-                    model.chain, read, one.n_frames, model.width, n_paths, rng
-                )
+                read = model.reader(one)
+                paths = model.chain.draw_paths(read, one, model.width, n_paths, rng)
                 if paths is None:
                     raise ValueError(
                         f"Sequence {index} of X is impossible under the model, so it "
@@ -96,13 +87,14 @@ class PathsMixin:
         """Compute the share of frames that each state gets in the long run.
 
         The chain begins by `startprob_`, which matters if it has parts that it cannot
-        leave. With end="last", it begins again after each exit.
+        leave. With end="last", it begins again after each exit. Inputs are held at
+        their means.
 
         Returns
         -------
         ndarray of shape (n_states,)
         """
-        return _chains.stationary_distribution(self._model().chain)
+        return self._model().chain.long_run()
 
     def expected_durations(self) -> Array:
         """Compute the mean number of frames in one visit to each state.
@@ -110,6 +102,7 @@ class PathsMixin:
         Returns
         -------
         ndarray of shape (n_states,)
-            Infinite for a state that is never left.
+            Infinite for a state that is never left. Inputs are held at their means, and
+            a chain in continuous time counts in the units of its time.
         """
-        return _chains.expected_durations(self._model().chain)
+        return self._model().chain.mean_durations()

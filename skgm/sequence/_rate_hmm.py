@@ -3,71 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data import Array, Sequences, check_parameter
-from .._emissions import Bernoulli, Poisson, Rates
-from .._training import Constraints, Tolerance
-from ._clustered import ClusteredHMM, refuse_frames
+from .._base import shape_of
+from .._training import Tolerance
+from ..emissions import Bernoulli, Poisson
+from ..transitions import Markov
+from ._hmm import HMM
 
 
-class _RateStates(ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    _family: ClassVar[type[Rates]]
-
-    @classmethod
-    def _from_means(cls, means: Any, end: str, arrays: dict[str, Any]) -> Self:
-        name = cls._family.name
-        shape = check_parameter(means, name).shape
-        if len(shape) != 2 or 0 in shape:
-            raise ValueError(
-                f"{name} must have shape (n_states, n_features), not {shape}."
-            )
-        model = cls().set_params(n_states=shape[0], end=end)
-        return model._adopt_chain({name: means, **arrays}, shape[1])
-
-    def _check_frames(self, data: Sequences, columns: Array) -> None:
-        largest = self._family.largest
-        refuse_frames(
-            data,
-            columns,
-            lambda x: (x < 0) | (x > largest) | (x > np.floor(x)),
-            "bits must be 0 or 1"
-            if largest == 1
-            else "counts must be whole numbers from 0 up",
-        )
-
-    def _emission_names(self) -> tuple[str, ...]:
-        return (self._family.name,)
-
-    def _build_emission(self, arrays: Mapping[str, Any]) -> Rates:
-        name, largest = self._family.name, self._family.largest
-        means = check_parameter(
-            arrays[name], name, (self.n_states, self.n_features_in_)
-        )
-        if means.min() < 0 or means.max() > largest:
-            raise ValueError(f"{name} must lie between 0 and {largest:g}.")
-        return self._family(means)
-
-    def _flat(
-        self,
-        data: Sequences,
-        constraints: Constraints,
-        given: Mapping[str, Any],
-        rng: np.random.Generator,
-    ) -> Rates:
-        assert constraints.summary is not None
-        means = np.clip(constraints.summary.mean, 1e-3, self._family.largest - 1e-3)
-        return self._family(np.tile(means, (self.n_states, 1)))
-
-    def _embed(self, frames: Array) -> Array:
-        # The root of a count has about the same spread at any rate.
-        return np.sqrt(frames)
-
-
-class PoissonHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class PoissonHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model of counts, with a Poisson rate for each state and feature.
 
     Entries are whole numbers from 0 up, or NaN if missing.
@@ -87,6 +34,8 @@ class PoissonHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[call-
         As in `GaussianHMM`.
     transmat_prior, stickiness, emission_prior : float, default=0.0
         Conjugate priors, as in `GaussianHMM`.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -105,14 +54,13 @@ class PoissonHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[call-
     [[1.0], [20.0]]
     """
 
-    _family = Poisson
-
     def __init__(
         self,
         n_states: int = 2,
         *,
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         transmat_prior: float = 0.0,
@@ -129,6 +77,7 @@ class PoissonHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[call-
         self.n_states = n_states
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.transmat_prior = transmat_prior
@@ -143,7 +92,7 @@ class PoissonHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[call-
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls, *, lambdas: ArrayLike, end: str = "any", **arrays: ArrayLike
     ) -> Self:
         """Make a ready model.
@@ -160,10 +109,15 @@ class PoissonHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[call-
         -------
         PoissonHMM
         """
-        return cls._from_means(lambdas, end, arrays)
+        n_states, n_features = shape_of(lambdas, "lambdas", "n_states", "n_features")
+        model = cls(n_states, end=end)
+        return model._adopt_chain({"lambdas": lambdas, **arrays}, n_features)
+
+    def _parts(self) -> tuple[Any, Any]:
+        return Poisson(), Markov()
 
 
-class BernoulliHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class BernoulliHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model of bits, which are independent given the state.
 
     Entries are 0 or 1, False or True, or NaN if missing.
@@ -183,6 +137,8 @@ class BernoulliHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[cal
         As in `GaussianHMM`.
     transmat_prior, stickiness, emission_prior : float, default=0.0
         Conjugate priors, as in `GaussianHMM`.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -201,14 +157,13 @@ class BernoulliHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[cal
     array([0, 0, 0, 1, 1])
     """
 
-    _family = Bernoulli
-
     def __init__(
         self,
         n_states: int = 2,
         *,
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         transmat_prior: float = 0.0,
@@ -225,6 +180,7 @@ class BernoulliHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[cal
         self.n_states = n_states
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.transmat_prior = transmat_prior
@@ -239,7 +195,7 @@ class BernoulliHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[cal
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls, *, probabilities: ArrayLike, end: str = "any", **arrays: ArrayLike
     ) -> Self:
         """Make a ready model.
@@ -256,4 +212,13 @@ class BernoulliHMM(_RateStates, auto_wrap_output_keys=None):  # type: ignore[cal
         -------
         BernoulliHMM
         """
-        return cls._from_means(probabilities, end, arrays)
+        n_states, n_features = shape_of(
+            probabilities, "probabilities", "n_states", "n_features"
+        )
+        model = cls(n_states, end=end)
+        return model._adopt_chain(
+            {"probabilities": probabilities, **arrays}, n_features
+        )
+
+    def _parts(self) -> tuple[Any, Any]:
+        return Bernoulli(), Markov()

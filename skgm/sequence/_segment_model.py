@@ -7,23 +7,28 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.metaestimators import available_if
 
-from .. import _chains
-from .._base import by_partition, shape_of_means
-from .._data import Array, Sequences, check_integer, check_parameter, labelled, ragged
-from .._models._segment_model import SemiMarkovModel
+from .._base import by_partition, shape_of
+from .._data import Array, Sequences, check_integer, check_parameter, ragged
 from .._training import Tolerance
-from ._causal import causal_results, map_sequences
-from ._forecast import check_output, chosen
-from ._segment_base import AUTO_DURATION, BaseSegmentModel, table_length
-from ._segment_stream import SegmentFilter, SegmentStream, forecast_after
+from ..emissions import Gaussian
+from ..emissions._segments import Segments, check_segment
+from ..transitions import SemiMarkov
+from ._base import check_length
+from ._hmm import HMM
 
 
-class SegmentModel(BaseSegmentModel, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+def _has_frames(model: Any) -> bool:
+    """Tell whether each frame has a score of its own, given only its state."""
+    return model.segment == "frames"
+
+
+class SegmentModel(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A chain of states that each emit a whole segment, of explicit duration.
 
-    It has the methods of `GaussianHMM`, but for `partial_fit`, `decode_nbest` and
-    `sample_paths`. `predict` and `decode` give the states of the best segmentation.
+    `predict` and `decode` give the states of the best segmentation. `partial_fit`,
+    `decode_nbest` and `sample_paths` need segment="frames".
 
     Parameters
     ----------
@@ -79,6 +84,8 @@ default="negative-binomial"
         How many starts run at once. Each uses threads in any case.
     verbose : int, default=0
         Whether to show a progress bar.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -140,6 +147,7 @@ default="negative-binomial"
         covariance_type: Any = "diag",
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         duration_prior: float = 1.0,
@@ -161,6 +169,7 @@ default="negative-binomial"
         self.covariance_type = covariance_type
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.duration_prior = duration_prior
@@ -174,7 +183,7 @@ default="negative-binomial"
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls,
         *,
         means: ArrayLike,
@@ -205,8 +214,9 @@ default="negative-binomial"
         -------
         SegmentModel
         """
-        n_axes = max(min(check_parameter(means, "means").ndim, 3), 2)
-        shape = shape_of_means(means, n_axes, "(n_states, [n_regions,] n_features)")
+        n_axes = check_parameter(means, "means").ndim
+        axes = "n_states", *["n_regions"] * (n_axes >= 3), "n_features"
+        shape = shape_of(means, "means", *axes)
         model = cls(shape[0], covariance_type=covariance_type, end=end)
         if n_axes == 3:
             model.segment, model.n_regions = "regions", shape[1]
@@ -215,9 +225,9 @@ default="negative-binomial"
             model.segment, model.degree = "trend", np.atleast_2d(trends).shape[1]
         elif "mean_variances" in arrays:
             model.segment = "random-mean"
-        longest, ones = AUTO_DURATION, np.ones(shape[0])
+        ones = np.ones(shape[0])
         if "durationprob" in arrays:
-            model.duration, longest = "free", table_length(arrays["durationprob"])
+            model.duration = "free"
         elif "duration_shapes" not in arrays:
             model.duration = "poisson"
         elif "tailprob" not in arrays and np.array_equal(
@@ -225,12 +235,40 @@ default="negative-binomial"
         ):
             model.duration = "geometric"
             del arrays["duration_shapes"]
-        if model.duration != "geometric":
-            arrays.setdefault("tailprob", ones / 2)
-        if max_duration is not None:
-            longest = check_integer(max_duration, "max_duration")
-        model.max_duration = model.max_duration_ = longest
-        return model._adopt_chain({"means": means, **arrays}, shape[-1])
+        model.max_duration = "auto" if max_duration is None else max_duration
+        model._adopt_chain({"means": means, **arrays}, shape[-1])
+        return model.set_params(max_duration=model.max_duration_)  # type: ignore[attr-defined]
+
+    def _parts(self) -> tuple[Any, Any]:
+        chain = SemiMarkov(self.duration, self.max_duration, self.duration_prior)
+        if check_segment(self.segment, self.n_regions, self.degree) == "frames":
+            return Gaussian(self.covariance_type), chain
+        settings = self.segment, self.covariance_type, self.n_regions, self.degree
+        return Segments(*settings), chain
+
+    partial_fit = available_if(_has_frames)(HMM.partial_fit)
+    decode_nbest = available_if(_has_frames)(HMM.decode_nbest)
+    sample_paths = available_if(_has_frames)(HMM.sample_paths)
+
+    def sample(  # type: ignore[override]
+        self,
+        n_samples: int = 1,
+        n_frames: int | None = None,
+        *,
+        random_state: Any = None,
+    ) -> tuple[Array, Array]:
+        """Draw sequences with their states, as `HMM.sample` does.
+
+        With end="last" and segments whose frames are not independent, `n_frames` must
+        be None.
+        """
+        if _has_frames(self):
+            return super().sample(n_samples, n_frames, random_state=random_state)
+        model: Any = self._model()
+        rng, n_frames = self._rng(random_state), check_length(model, n_frames)
+        n_samples = check_integer(n_samples, "n_samples")
+        frames, paths = zip(*(model.sample(n_frames, rng) for _ in range(n_samples)))
+        return ragged(frames), ragged(paths)
 
     @by_partition
     def predict_segments(self, X: Any) -> Array:
@@ -251,119 +289,7 @@ default="negative-binomial"
             return np.column_stack([starts, [*starts[1:], len(states)], states[starts]])
 
         def best(model: Any, block: Sequences) -> Array:
-            _, states, starts = model.best_segments(block)
+            _, states, starts = model.chain.best_segments(*model.cells(block), block)
             return ragged(list(map(rows, block.split(states), block.split(starts))))
 
         return np.concatenate(self._map(X, best))
-
-    def _segments(self) -> SemiMarkovModel:
-        model: Any = self._model()
-        return model
-
-    def _run_filter(self, X: Any, *, scores: bool) -> Array:
-        model = self._segments()
-
-        def run(one: Sequences) -> Array:
-            return SegmentFilter(model).advance(model, one.frames)[scores]
-
-        return causal_results(self._model(), self._pack(X, reset=False), run, scores)
-
-    @labelled("forecast")
-    def forecast(
-        self,
-        X: Any,
-        n_steps: int = 1,
-        *,
-        return_std: bool = False,
-        return_proba: bool = False,
-    ) -> Any:
-        """Predict the frames that follow each sequence, whose last segment may go on.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-        n_steps : int, default=1
-            With end="last", each step is predicted given that the sequence gets there.
-        return_std, return_proba : bool, default=False
-            Whether to add the standard deviations, and the state probabilities.
-
-        Returns
-        -------
-        means : ndarray of shape (n_samples, n_steps, n_features)
-        stds : ndarray of the same shape, if `return_std`
-        probabilities : ndarray (n_samples, n_steps, n_states), if `return_proba`
-        """
-        model, data = self._segments(), self._pack(X, reset=False)
-        check_output("n_steps", n_steps, len(data) * (self.n_states + data.n_features))
-        results = map_sequences(
-            self._model(), data, lambda one: forecast_after(model, one, n_steps)
-        )
-        return chosen(map(np.array, zip(*results)), return_std, return_proba)
-
-    def stream(self, lag: int = 0) -> SegmentStream:
-        """Make an object that takes one sequence a frame or a chunk at a time.
-
-        Parameters
-        ----------
-        lag : int, default=0
-            Only 0 is offered.
-
-        Returns
-        -------
-        SegmentStream
-        """
-        return SegmentStream(self, lag)
-
-    def sample(
-        self,
-        n_samples: int = 1,
-        n_frames: int | None = None,
-        *,
-        random_state: Any = None,
-    ) -> tuple[Array, Array]:
-        """Draw sequences with their states.
-
-        Parameters
-        ----------
-        n_samples : int, default=1
-        n_frames : int, default=None
-            Their length; None means 100. With end="last" it must be None, and each
-            sequence runs until it exits.
-        random_state : int, RandomState, Generator or None, default=None
-            None uses the estimator's.
-
-        Returns
-        -------
-        X : object ndarray of shape (n_samples,)
-            Each item has shape (n_frames, n_features).
-        paths : object ndarray of shape (n_samples,)
-            Each item has shape (n_frames,).
-        """
-        model, rng = self._segments(), self._rng(random_state)
-        if not model.chain.has_exits:
-            n_frames = 100 if n_frames is None else check_integer(n_frames, "n_frames")
-        elif n_frames is not None:
-            raise ValueError("With end='last', a SegmentModel needs n_frames=None.")
-        n_samples = check_integer(n_samples, "n_samples")
-        frames, paths = zip(*(model.sample(n_frames, rng) for _ in range(n_samples)))
-        return ragged(frames), ragged(paths)
-
-    def expected_durations(self) -> Array:
-        """Compute the mean number of frames in a segment of each state.
-
-        Returns
-        -------
-        ndarray of shape (n_states,)
-        """
-        return self._segments().durations.means()
-
-    def stationary_distribution(self) -> Array:
-        """Compute the share of frames that each state gets in the long run.
-
-        Returns
-        -------
-        ndarray of shape (n_states,)
-        """
-        visits = _chains.stationary_distribution(self._model().chain)
-        frames = visits * self.expected_durations()
-        return frames / frames.sum()

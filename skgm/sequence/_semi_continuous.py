@@ -3,21 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import GaussianFamily, shape_of_means
-from .._data import Sequences, check_distribution, check_integer, check_parameter
-from .._emissions import Gaussians, SharedPool
-from .._models import gaussians_around, gaussians_by_clustering
-from .._training import Constraints, Tolerance
-from ._clustered import ClusteredHMM
+from .._base import shape_of_means
+from .._data import check_parameter
+from .._training import Tolerance
+from ..emissions import GaussianPool
+from ..transitions import Markov
+from ._hmm import HMM
 
 
-class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+class SemiContinuousHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Hidden Markov model whose states mix one shared pool of Gaussians.
 
     The pool is scored once a frame, and a further state costs only its weights.
@@ -42,6 +41,8 @@ class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None
         As in `GaussianHMM`.
     transmat_prior, stickiness, emission_prior : float, default=0.0
         Conjugate priors, as in `GaussianHMM`.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -63,8 +64,6 @@ class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None
     ((4, 6), (6, 3))
     """
 
-    _has_weights = False
-
     def __init__(
         self,
         n_states: int = 2,
@@ -73,6 +72,7 @@ class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None
         covariance_type: Any = "diag",
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         transmat_prior: float = 0.0,
@@ -92,6 +92,7 @@ class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None
         self.covariance_type = covariance_type
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.transmat_prior = transmat_prior
@@ -107,7 +108,7 @@ class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None
         self.verbose = verbose
 
     @classmethod
-    def from_params(
+    def from_params(  # type: ignore[override]
         cls,
         *,
         weights: ArrayLike,
@@ -139,35 +140,5 @@ class SemiContinuousHMM(GaussianFamily, ClusteredHMM, auto_wrap_output_keys=None
         arrays |= {"weights": weights, "means": means}
         return model._adopt_chain(arrays, n_features)
 
-    def _gaussian_shape(self) -> tuple[int, ...]:
-        return (check_integer(self.n_components, "n_components"),)
-
-    def _emission_names(self) -> tuple[str, ...]:
-        return ("weights", *super()._emission_names())
-
-    def _state_axes(self) -> dict[str, int]:
-        return {"weights": 0}
-
-    def _build_emission(self, arrays: Mapping[str, Any]) -> SharedPool:
-        shape = self.n_states, self.n_components
-        pool = super()._build_emission(arrays)
-        assert isinstance(pool, Gaussians)
-        return SharedPool(check_distribution(arrays["weights"], "weights", shape), pool)
-
-    def _flat(
-        self,
-        data: Sequences,
-        constraints: Constraints,
-        given: Mapping[str, Any],
-        rng: np.random.Generator,
-    ) -> SharedPool:
-        size, structure = self.n_components, self.covariance_type
-        if "means" in given:
-            held = replace(constraints, frozen=frozenset({"means"}))
-            pool, counts = gaussians_around(data, self._means(given), structure, held)
-        else:
-            pool, counts = gaussians_by_clustering(
-                data, size, "kmeans", True, structure, constraints, rng
-            )
-        shares = 0.99 * counts / counts.sum() + 0.01 / size
-        return SharedPool(np.tile(shares, (self.n_states, 1)), pool)
+    def _parts(self) -> tuple[Any, Any]:
+        return GaussianPool(self.n_components, self.covariance_type), Markov()

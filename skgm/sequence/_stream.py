@@ -1,38 +1,27 @@
-"""An HMM fed frame by frame, and the steps that it shares with whole sequences."""
+"""A sequence model fed frame by frame."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from .._chains import Filter
 from .._data import Array, Sequences, check_integer, ragged, with_padding
-from .._emissions import Emission
 from .._training import threads
-from ._forecast import Forecaster
+from ._forecast import check_request, read_inputs, requested
+from ._frames import FrameFormat
 
-_TILE = 192
-
-
-def causal_tables(emission: Emission, chunk: Sequences, n_seen: int) -> Iterator[Array]:
-    """Yield the tables of one sequence's frames, which follow `n_seen` others.
-
-    Rounding in BLAS and in vector loops depends on an array's size and on the place in
-    it. So a frame is always scored at the same place in a padded tile, and as if values
-    might be missing. Its scores then depend on nothing but itself.
-    """
-    offsets, weights, start = np.array([0, _TILE]), np.ones(1), 0
-    while start < chunk.n_frames:
-        first = (n_seen + start) % _TILE
-        frames = chunk.window(start, start + _TILE - first).frames
-        place = slice(first, first + len(frames))
-        tile = frames[:1].repeat(_TILE, axis=0)
-        tile[place] = frames
-        yield emission.score(Sequences(tile, offsets, weights, True))[0][:, place]
-        start += len(frames)
+# What a stream stores of its own. The rest of an older one is its filter's.
+_OWN = (
+    "estimator",
+    "lag",
+    "log_likelihood_",
+    "frame_scores_",
+    "recent_frames_",
+    "nodes_",
+)
 
 
 class BaseStream:
@@ -54,7 +43,7 @@ class BaseStream:
 
     def _as_chunk(self, frames: Any) -> Any:
         """Make a lone frame a sequence."""
-        if hasattr(self.estimator, "alphabet_"):
+        if hasattr(self.estimator, "alphabet_") and self.estimator.n_features_in_ == 1:
             tokens = self.estimator.alphabet_
             if isinstance(frames, str):
                 lone = any(isinstance(t, str) and len(t) > 1 for t in tokens)
@@ -80,11 +69,11 @@ class BaseStream:
 class StateStream(BaseStream):
     """State probabilities of one sequence as it arrives, in constant memory.
 
-    An HMM's `stream` method makes one. It can be pickled at any point.
+    A sequence model's `stream` method makes one. It can be pickled at any point.
 
     Parameters
     ----------
-    estimator : fitted HMM
+    estimator : fitted sequence model
         It is copied, so refitting it later does not affect the stream.
     lag : int, default=0
         How many later frames each frame waits for.
@@ -97,6 +86,8 @@ class StateStream(BaseStream):
         The sum of their one-step predictive log likelihoods.
     frame_scores_ : ndarray of shape (n_frames,)
         Those of the latest `update`, as from `score_frames`. They do not lag.
+    recent_frames_ : ndarray of shape (n_frames, n_features)
+        The latest frames, as far back as the model looks.
 
     Examples
     --------
@@ -106,29 +97,56 @@ class StateStream(BaseStream):
     (1, 1, 2)
     """
 
+    lag = 0
+    # A MixedMemoryHMM's stream that version 0.1 stored goes on with joint states.
+    gives_joint_states = False
+    recent_frames_ = np.empty((0, 0))
+
     def __init__(self, estimator: Any, lag: int = 0) -> None:
         super().__init__(estimator)
         self.lag = check_integer(lag, "lag", 0)
         self._restart()
 
     def _restart(self) -> None:
-        self._filter = Filter(self._model.chain, self.lag)
+        self._filter = self._model.causal(self.lag)
         self.log_likelihood_, self.frame_scores_ = 0.0, np.empty(0)
+        self.recent_frames_ = np.empty((0, self._format.width))
+
+    @cached_property
+    def _format(self) -> FrameFormat:
+        return self.estimator._frame_format()
 
     @property
     def n_frames_(self) -> int:
         return self._filter.n_seen
 
+    def __getattr__(self, name: str) -> Any:
+        """Give the filter's own fitted attributes."""
+        if name.endswith("_") and not name.startswith("_"):
+            return getattr(self._filter, name)
+        raise AttributeError(f"{type(self).__name__!r} has no attribute {name!r}")
+
     def __getstate__(self) -> dict[str, Any]:
         public = {k: v for k, v in vars(self).items() if not k.startswith("_")}
-        running = {k: v for k, v in vars(self._filter).items() if k != "chain"}
-        return public | {"filter": running}
+        return public | {"running": self._filter.state()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__({k: v for k, v in state.items() if k != "filter"})
-        self._filter = Filter(self._model.chain)
+        rest = dict(state)
+        if (running := rest.pop("running", None)) is None:
+            running = rest.pop(
+                "filter", {k: v for k, v in rest.items() if k not in _OWN}
+            )
+            running = {"n_seen": rest.get("n_frames_", 0)} | running
+            running.pop("n_frames_", None)
+            rest = {k: v for k, v in rest.items() if k in _OWN}
+            rest["gives_joint_states"] = hasattr(rest["estimator"], "coupling_")
+        super().__setstate__(rest)
+        self._filter = self._model.causal(self.lag)
         # The filter writes to its arrays, which may come shared or read-only.
-        vars(self._filter).update(deepcopy(state["filter"]))
+        self._filter.restore(deepcopy(running))
+
+    def _report(self, rows: Array) -> Array:
+        return rows if self.gives_joint_states else self._model.report(rows)
 
     def update(self, frames: Any) -> Array:
         """Take the next frame or frames. If they are refused, nothing changes.
@@ -142,25 +160,24 @@ class StateStream(BaseStream):
         Returns
         -------
         ndarray of shape (n_due, n_states)
-            The state probabilities of each frame that now has `lag` frames after it.
+            The state probabilities of each frame that now has `lag` frames after it,
+            shaped as those of `filter`.
         """
         frames = self._as_chunk(frames)
-        due, scores = [np.empty((0, self._model.chain.n_states))], [np.empty(0)]
         if len(frames):
-            chunk = self._take(frames)
-            running = self._filter
-            with threads():
-                # Scoring comes first, since an emission may refuse a late frame.
-                for table in list(
-                    causal_tables(self._model.emission, chunk, running.n_seen)
-                ):
-                    _, posteriors, part = running.advance(table)
-                    due.append(posteriors)
-                    scores.append(part)
-        self.frame_scores_ = np.concatenate(scores)
+            return self._advance(ragged([frames]))
+        self.frame_scores_ = np.empty(0)
+        return self._report(self._model.causal().pending())
+
+    @threads()
+    def _advance(self, X: Any) -> Array:
+        new, past = with_padding(self._format.pack(X)).frames, self.recent_frames_
+        rows, self.frame_scores_ = self._filter.advance(self._format.after(past, new))
+        if self._format.lags:
+            self.recent_frames_ = self._format.recent(np.concatenate([past, new]))
         terms = np.append(self.log_likelihood_, self.frame_scores_)
         self.log_likelihood_ = float(terms.cumsum()[-1])
-        return np.concatenate(due)
+        return self._report(rows)
 
     def flush(self) -> Array:
         """End the sequence, and get ready for a new one.
@@ -172,10 +189,15 @@ class StateStream(BaseStream):
         """
         rows = self._filter.pending()
         self._restart()
-        return rows
+        return self._report(rows)
 
     def forecast(
-        self, n_steps: int = 1, *, return_std: bool = False, return_proba: bool = False
+        self,
+        n_steps: int = 1,
+        *,
+        return_std: bool = False,
+        return_proba: bool = False,
+        inputs: Any = None,
     ) -> Any:
         """Predict the frames after the latest, as the estimator's `forecast` does.
 
@@ -183,12 +205,19 @@ class StateStream(BaseStream):
         ----------
         n_steps : int, default=1
         return_std, return_proba : bool, default=False
+        inputs : array-like of shape (n_steps, n_inputs), default=None
 
         Returns
         -------
-        means : ndarray of shape (n_steps, n_features)
-        stds : ndarray of shape (n_steps, n_features), if `return_std`
+        means : ndarray of shape (n_steps, n_outputs)
+        stds : ndarray of shape (n_steps, n_outputs), if `return_std`
         probabilities : ndarray of shape (n_steps, n_states), if `return_proba`
         """
-        finish = Forecaster(self._model.emission, 1, n_steps, return_std, return_proba)
-        return finish(self._filter.ahead(n_steps))
+        request = check_request(self._model, 1, n_steps, return_std, return_proba)
+        given = None if inputs is None else [inputs]
+        (blank,) = read_inputs(self._format, given, 1, n_steps)
+        future = self._format.after(self.recent_frames_, blank)
+        found = requested(
+            self._report, [self._filter.forecast(future, request[0])], *request
+        )
+        return tuple(own[0] for own in found) if any(request) else found[0]

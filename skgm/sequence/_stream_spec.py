@@ -3,31 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from numbers import Integral
 from typing import Any
 
-import numpy as np
 from sklearn.base import BaseEstimator
 
-from .._data import Array, check_choice, check_integer, check_real
-from ._categorical_hmm import CategoricalHMM
-from ._custom_hmm import BaseEmission, CustomHMM
-from ._gaussian_hmm import GMMHMM, GaussianHMM
-from ._rate_hmm import BernoulliHMM, PoissonHMM
+from .._data import check_choice, check_integer, check_real
+from ..emissions import Bernoulli, Categorical, Gaussian, Poisson
+from ..emissions._part import EmissionPart
 
 _KINDS = ("gaussian", "poisson", "bernoulli", "categorical")
 
 
 class Stream(BaseEstimator):
-    """A group of columns in a `MultiStreamHMM`, with the emission that models them.
+    """A group of an HMM's columns, with the emission that models them.
 
     Parameters
     ----------
     columns : str, int, slice, or list of str or int
         Strings are names of DataFrame columns, and integers are positions.
-    emission : str or BaseEmission, default="gaussian"
+    emission : str or emission, default="gaussian"
         "gaussian", "poisson", "bernoulli", "categorical" (one column of any tokens),
-        or a distribution of your own.
+        or any from `skgm.emissions`, which then holds the last three settings.
     weight : float, default=1.0
         Multiplies the stream's log density. With 0, it has no say in the states.
     n_mix : int, default=1
@@ -62,12 +58,14 @@ class Stream(BaseEstimator):
         self.covariance_type = covariance_type
         self.alphabet = alphabet
 
-    def _alone(self, n_states: int) -> Any:
-        """Check the settings, and return the HMM that has only this stream."""
+    def part(self) -> EmissionPart:
+        """Check the settings, and return the emission that they stand for."""
         check_real(self.weight, "weight")
         kind = self.emission
-        if not isinstance(kind, BaseEmission):
-            check_choice(kind, "emission, unless it is a BaseEmission,", _KINDS)
+        if not isinstance(kind, EmissionPart):
+            check_choice(
+                kind, "emission, unless it is one from skgm.emissions,", _KINDS
+            )
         unused = {
             "n_mix": check_integer(self.n_mix, "n_mix") > 1 and kind != "gaussian",
             "covariance_type": self.covariance_type != "diag" and kind != "gaussian",
@@ -75,15 +73,13 @@ class Stream(BaseEstimator):
         }
         for name in filter(unused.get, unused):
             raise ValueError(f"A Stream with emission={kind!r} takes no {name}.")
-        if isinstance(kind, BaseEmission):
-            return CustomHMM(n_states, kind)
+        if isinstance(kind, EmissionPart):
+            return kind
         if kind == "categorical":
-            return CategoricalHMM(n_states, alphabet=self.alphabet)
-        if kind != "gaussian":
-            return (PoissonHMM if kind == "poisson" else BernoulliHMM)(n_states)
-        if self.n_mix == 1:
-            return GaussianHMM(n_states, covariance_type=self.covariance_type)
-        return GMMHMM(n_states, self.n_mix, covariance_type=self.covariance_type)
+            return Categorical(self.alphabet)
+        if kind == "gaussian":
+            return Gaussian(self.covariance_type, self.n_mix)
+        return Poisson() if kind == "poisson" else Bernoulli()
 
 
 def check_streams(streams: Any) -> Mapping[str, Stream]:
@@ -102,45 +98,3 @@ def check_streams(streams: Any) -> Mapping[str, Stream]:
                 f"or double underscore, not {name!r}."
             )
     return streams
-
-
-def find_columns(streams: Mapping[str, Stream], labels: list[Any]) -> dict[str, Array]:
-    """Return each stream's positions among the labels; each must be taken once."""
-    found = {
-        name: find_places(f"Stream {name!r}", stream.columns, labels)
-        for name, stream in streams.items()
-    }
-    uses = np.bincount(np.concatenate(list(found.values())), minlength=len(labels))
-    for wrong, fault in (uses == 0, "leaves out"), (uses > 1, "repeats"):
-        if wrong.any():
-            raise ValueError(
-                f"streams {fault} the columns {[labels[k] for k in wrong.nonzero()[0]]}"
-                ". Each column of X must be in exactly one stream."
-            )
-    for name, stream in streams.items():
-        if stream.emission == "categorical" and len(found[name]) > 1:
-            raise ValueError(
-                f"The categorical stream {name!r} has {len(found[name])} columns. "
-                "Give each a Stream of its own."
-            )
-    return found
-
-
-def find_places(owner: str, columns: Any, labels: list[Any]) -> Array:
-    size = len(labels)
-    if isinstance(columns, slice):
-        columns = range(size)[columns]
-    places = []
-    for column in columns if np.ndim(columns) else [columns]:
-        is_position = isinstance(column, Integral) and not isinstance(column, bool)
-        if isinstance(column, str) and column in labels:
-            places.append(labels.index(column))
-        elif is_position and -size <= column < size:
-            places.append(int(column) % size)
-        else:
-            raise ValueError(
-                f"{owner} names the column {column!r}, but X has {labels}."
-            )
-    if not places:
-        raise ValueError(f"{owner} has no columns.")
-    return np.array(places)

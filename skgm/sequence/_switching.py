@@ -27,9 +27,9 @@ from .._models._dynamics_start import noise_scale, start_dynamics
 from .._models._regimes import REGIME_NAMES, Regimes, stacked
 from .._models._switching_model import Sampler, SwitchingModel
 from .._training import Constraints, floor_share, summarize
+from ._base import BaseHMM
 from ._forecast import check_output, chosen
 from ._gaussian_hmm import GaussianHMM
-from ._hmm import BaseHMM
 from ._switching_start import separate_regimes
 from ._switching_stream import SwitchingStream, forecast_from
 
@@ -94,6 +94,8 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         How many starts run at once. Each uses threads in any case.
     verbose : int, default=0
         Whether to show a progress bar.
+    start : {"free", "stationary"}, default="free"
+        As in `HMM`.
 
     Attributes
     ----------
@@ -148,6 +150,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         diagonal: Any = ("observation_covariance",),
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
+        start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
         transmat_prior: float = 0.0,
@@ -170,6 +173,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         self.diagonal = diagonal
         self.topology = topology
         self.end = end
+        self.start = start
         self.init = init
         self.frozen = frozen
         self.transmat_prior = transmat_prior
@@ -261,10 +265,6 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         floor = floor_share(self.variance_floor) * noise_scale(data, summary) ** 2
         return replace(constraints, floor=floor, summary=summary)
 
-    def _states_are_interchangeable(self) -> bool:
-        # A regime has no mean of its own to be ranked by.
-        return False
-
     def _start_states(
         self,
         chain: MarkovChain,
@@ -343,7 +343,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         return self._map_frames(X, run, 0.0 if scores else None)
 
     @labelled("forecast")
-    def forecast(
+    def forecast(  # type: ignore[override]
         self,
         X: Any,
         n_steps: int = 1,
@@ -389,22 +389,6 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         if check_integer(lag, "lag", 0):
             raise ValueError(f"SwitchingLDS offers only lag=0, not {lag}.")
         return SwitchingStream(self)
-
-    def sample(
-        self,
-        n_samples: int = 1,
-        n_frames: int | None = None,
-        *,
-        random_state: Any = None,
-    ) -> tuple[Array, Array]:
-        """Draw sequences with their regimes, as `GaussianHMM.sample` does."""
-        rng, draw = self._rng(random_state), super().sample
-        count = check_integer(n_samples, "n_samples")
-        # One at a time, since the state must start afresh in each.
-        frames, paths = zip(
-            *(draw(1, n_frames, random_state=rng) for _ in range(count))
-        )
-        return np.concatenate(frames), np.concatenate(paths)
 
     def sample_paths(
         self, X: Any, n_paths: int = 1, *, random_state: Any = None

@@ -124,7 +124,7 @@ class SwitchingStream(StateStream):
         self._restart()
         return np.empty((0, self._model.chain.n_states))
 
-    def forecast(
+    def forecast(  # type: ignore[override]
         self, n_steps: int = 1, *, return_std: bool = False, return_proba: bool = False
     ) -> Any:
         """Predict the frames after the latest, as the estimator's `forecast` does.

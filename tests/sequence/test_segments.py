@@ -214,7 +214,8 @@ def test_gradients_equal_finite_differences(segment, duration, end):
         if kind == "transmat":
             rows = np.column_stack([moved.transmat_, moved.endprob_])
             rows[
-                engine.chain.graph.sources[index], engine.chain.graph.targets[index]
+                engine.chain.steps.graph.sources[index],
+                engine.chain.steps.graph.targets[index],
             ] *= np.exp(step)
             rows /= rows.sum(axis=1, keepdims=True)
             moved.transmat_, moved.endprob_ = rows[:, :2], rows[:, 2]
@@ -302,9 +303,7 @@ def test_an_outlier_costs_other_segments_no_digits(segment):
     model, frames = tiny(segment, "poisson")._model(), two_levels(2)[:20]
     spoiled = np.vstack([[1e12, 0], frames])
     pack = tiny(segment, "poisson")._pack
-    clean, actual = (
-        model.emission.cells(pack([x], reset=False), 3)[0] for x in (frames, spoiled)
-    )
+    clean, actual = (model.cells(pack([x], reset=False))[0] for x in (frames, spoiled))
     assert_allclose(actual[:, 1:], clean, rtol=1e-12)
 
 

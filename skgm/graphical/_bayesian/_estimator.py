@@ -316,7 +316,7 @@ class BayesianNetwork(BaseNetwork):
         self.history_, self.n_iter_ = np.array(fit.history), len(fit.history)
         self.converged_ = bool(fit.converged)
         if self.max_iter and not fit.converged:
-            warn_not_converged(self, "row", stacklevel=4)
+            warn_not_converged(self, "row")
         return self
 
     def _store(self, model: NetworkModel, n_parameters: int) -> None:

@@ -28,7 +28,7 @@ from ..._data import (
     unpadded,
 )
 from ..._training import Constraints, Fit, ParameterMap, parallel_map, summarize
-from ...sequence._hmm import rarely_visited, warn_unvisited
+from ...sequence._base import rarely_visited, warn_unvisited
 from .._columns import Column
 from .._nodes import Nodes
 from ._model import DynamicModel
@@ -222,7 +222,7 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
             if row in rows
         ]
         if unvisited:
-            warn_unvisited(self, unvisited, stacklevel=6)
+            warn_unvisited(self, unvisited)
 
     def _store(self, fit: Fit[DynamicModel]) -> None:
         layout = self.columns_, self.alphabets_

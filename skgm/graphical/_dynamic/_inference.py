@@ -11,12 +11,10 @@ import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
 from ..._base import by_partition
-from ..._chains import Filter
 from ..._data import Array, Sequences, check_alphabet, labelled, ragged, repad
 from ..._training import parallel_map
 from ...sequence import StateStream
 from ...sequence._causal import CausalMixin, map_sequences
-from ...sequence._stream import causal_tables
 from .._columns import UNSEEN
 from ._base import BaseDynamic, check_possible
 from ._model import DynamicModel
@@ -31,10 +29,9 @@ def _smoothed(model: DynamicModel, data: Sequences, names: list[Any]) -> Array:
 
 def _filtered(model: DynamicModel, data: Sequences, names: list[Any]) -> Array:
     def run(sequence: Sequences) -> Array:
-        running = Filter(model.chain)
-        tables = causal_tables(model.emission, sequence, 0)
+        running, windows = model.causal(), sequence.windows(model.width)
         return np.vstack(
-            [model.marginals(running.advance(t)[1], names) for t in tables]
+            [model.marginals(running.advance(w)[0], names) for w in windows]
         )
 
     return ragged(map_sequences(model, data, run))
@@ -223,7 +220,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         return self._by_node(X, node, _filtered)
 
     @labelled("forecast")
-    def forecast(
+    def forecast(  # type: ignore[override]
         self,
         X: Any,
         n_steps: int = 1,
@@ -313,22 +310,5 @@ class NodeStream(StateStream):
     def _build(self) -> Any:
         return self.estimator._keeping(self.nodes_)._model()
 
-    def _marginals(self, joint: Array) -> Array:
+    def _report(self, joint: Array) -> Array:
         return self._model.marginals(joint, self.nodes_)
-
-    def update(self, frames: Any) -> Array:
-        """Take the next frame or frames, and return the probabilities now due."""
-        return self._marginals(super().update(frames))
-
-    def flush(self) -> Array:
-        """End the sequence, and return the probabilities still owed."""
-        return self._marginals(super().flush())
-
-    def forecast(
-        self, n_steps: int = 1, *, return_std: bool = False, return_proba: bool = False
-    ) -> Any:
-        """Predict the frames after the latest, as the network's `forecast` does."""
-        found = super().forecast(
-            n_steps, return_std=return_std, return_proba=return_proba
-        )
-        return (*found[:-1], self._marginals(found[-1])) if return_proba else found

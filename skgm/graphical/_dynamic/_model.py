@@ -14,7 +14,6 @@ from ..._data import Array, Sequences
 from ..._emissions import Categorical, Emission, Part, Streams
 from ..._emissions._streams import prefixed
 from ..._models import ChainModel
-from ..._models._coupled_model import ChainStreams
 from ..._training import Constraints, ExtendedStep, Parameter, Statistics
 from .._local import part_name
 from .._local_set import Locals
@@ -42,30 +41,11 @@ class _Lookup(Categorical):
         return []
 
 
-class _Members(list[Any]):
-    """Sparse matrices of different heights, which multiply as a stack does."""
-
-    def __matmul__(self, posteriors: Array) -> list[Array]:
-        return [own @ posteriors for own in self]
-
-
-class NodeStreams(ChainStreams):
-    """`digits` (n_parts, n_states) holds each part's row in each joint state."""
-
-    def __init__(self, parts: list[Part], digits: Array, members: Any) -> None:
-        Streams.__init__(self, parts)
-        self.digits, self.members = digits, members
-
-    def with_emissions(self, emissions: Iterable[Emission]) -> NodeStreams:
-        parts = [p._replace(emission=e) for p, e in zip(self.parts, emissions)]
-        return NodeStreams(parts, self.digits, self.members)
-
-
 class DynamicModel(ChainModel):
     """`tables` are the discrete nodes' distributions; `emissions` are the others'."""
 
     chain: JointChain
-    emission: NodeStreams
+    emission: Streams
     has_higher_derivatives = False
 
     def __init__(
@@ -77,7 +57,7 @@ class DynamicModel(ChainModel):
     ) -> None:
         self.template = template
         self.space = space = template.state_space(tables, keep)
-        parts, digits, members = [], [], _Members()
+        parts, digits, members = [], [], []
         for name, columns in template.columns.items():
             size = space.sizes.get(name)
             family = Family(((name, 0),), None) if size else template.families[name]
@@ -90,7 +70,7 @@ class DynamicModel(ChainModel):
                 scale = size if template.nodes[name].conditional else 1
                 emission = _Lookup(scale * np.eye(size))
             parts.append(Part(name, columns, 1.0, emission))
-        self.emission = NodeStreams(parts, np.array(digits), members)
+        self.emission = Streams(parts, np.array(digits), members)
         self.leaves = [name for name in template.states if name not in space.sizes]
         self.finals = _finals(template, space)
         self._take(tables)

@@ -16,19 +16,19 @@ from scipy.optimize import linear_sum_assignment
 
 from ..._chains import is_left_right
 from ..._data import Array, Sequences
-from ..._models import kmeans
-from ..._models._label_start import DOUBT
-from ..._models._search import (
-    RACE_STEPS,
-    likeliest,
+from ..._emissions import Emission, column_constraints
+from ..._models import (
+    around_random_points,
+    even_cuts,
+    kmeans,
+    mix_up,
+    parts_states,
+    race,
     race_floor,
     views_of,
-    without_strays,
+    without_outliers,
 )
-from ..._training import Constraints, collect, run_em, subsample, summarize
-from ...sequence import Stream
-from ...sequence._clustered import parts_states
-from ...sequence._stream_start import embed_streams, flat_emissions, grow_mixtures
+from ..._training import Constraints, collect, subsample
 from .._local import Local
 from .._local_set import Locals
 from .._nodes import Node
@@ -36,6 +36,8 @@ from ._model import DynamicModel
 from ._template import Template
 
 _N_VIEWS = 5
+# Only this many of a node's commonest states guide the starting clusters.
+_MAX_INDICATORS = 16
 _N_RANDOM_TABLES = 3
 
 
@@ -55,13 +57,14 @@ def flat_model(
     """Return the model with the nodes' given values, and no other distinctions."""
     tables = template.locals()
     template.state_space(tables)
-    emissions = flat_emissions(
-        template.emitters, template.columns, data, constraints, rng
-    )
+    emissions = {
+        m.name: m.part.build_flat(column_constraints(constraints, m.columns), {}, rng)
+        for m in template.members
+    }
     partial = {}
     for name, emitter in template.emitters.items():
         if given := template.given(name, template.nodes[name].init or {}):
-            if len(given) == len(emitter._emission_names()):
+            if len(given) == len(emitter.array_names()):
                 emissions[name] = template.emission(name, given)
             else:
                 partial[name] = given
@@ -79,9 +82,8 @@ def flat_model(
 def _grow(
     model: DynamicModel, data: Sequences, constraints: Constraints, names: Any
 ) -> Any:
-    streams = dict.fromkeys(model.template.columns, Stream(None))
-    streams |= {name: model.template.streams[name] for name in names}
-    return grow_mixtures(streams, model, data, constraints)
+    sizes = {name: model.template.emitters[name].n_gaussians for name in names}
+    return mix_up(model, sizes, data, constraints)
 
 
 def find_start(
@@ -103,7 +105,7 @@ def find_start(
     fixed |= {key for keys in even.groups() if fixed & set(keys) for key in keys}
     assert constraints.summary is not None
     floor = race_floor(constraints)
-    race = replace(constraints, floor=floor) if guide.free else constraints
+    rough = replace(constraints, floor=floor) if guide.free else constraints
 
     def tables(drawn: Any) -> Locals:
         random, result = template.locals(rng=rng), Locals(even)
@@ -117,18 +119,14 @@ def find_start(
         racing = guide.free and not at_random
         for view in range(_N_VIEWS) if racing else [int(rng.integers(_N_VIEWS))]:
             model = flat.with_tables(tables(guide.has_blind_parent))
-            yield guide.step(model, guide.labels(view, at_random, rng), race)
+            yield guide.step(model, guide.labels(view, at_random, rng), rough)
         # Clusters of single symbols seldom show the states.
         for _ in range(_N_RANDOM_TABLES if racing and not template.emitters else 0):
             yield flat.with_tables(tables(lambda name: True))
 
     model, *others = candidates()
     if others:
-        fits = (
-            run_em(m, guide.subset, race, max_iter=RACE_STEPS, tol=1e-4)
-            for m in [model, *others]
-        )
-        model = likeliest(fits, guide.subset).model
+        model = race([model, *others], guide.subset, constraints).model
     found = Locals(even)
     for keys in even.groups():
         if keys[0] not in fixed:
@@ -149,7 +147,7 @@ class _Guided(DynamicModel):
         table, memo = self.emission.score(block)
         assert block.states is not None
         for name, guess in zip(self.guessed, block.states.T):
-            doubt = np.log(DOUBT / self.space.sizes[name])
+            doubt = np.log(Emission.doubt / self.space.sizes[name])
             table += doubt * (self.space.held(name)[:, None] != guess)
         return table, memo
 
@@ -202,11 +200,17 @@ class _Guide:
     def _points(self) -> dict[Any, Array]:
         template, points = self.template, {}
         for name in {child for own in self.free.values() for child in own}:
-            stream = template.streams.get(name, Stream(None, "categorical"))
-            emitter = template.emitters.get(name) or stream._alone(1)
-            points[name] = embed_streams(
-                {name: emitter}, template.columns, {name: stream}, self.subset.frames
-            ).astype(np.float64)
+            own = replace(
+                self.subset, values=self.subset.frames[:, template.columns[name]]
+            )
+            if name in template.emitters:
+                points[name] = template.emitters[name].describe(own)[0][0]
+                continue
+            codes, counts = np.unique(own.frames, return_counts=True)
+            commonest = codes[np.sort(np.argsort(-counts)[:_MAX_INDICATORS])]
+            points[name] = np.where(
+                np.isnan(own.frames), np.nan, own.frames == commonest
+            )
         return points
 
     def labels(
@@ -224,9 +228,8 @@ class _Guide:
         for k, name in enumerate(self.timed):
             size = max(template.end.get(name, [template.sizes[name] - 1])) + 1
             # Two chains that were cut alike would stay alike.
-            parts = rng.gamma(4.0, size=size) if at_random or k else np.ones(size)
             lengths = np.repeat(np.maximum(subset.lengths, size), subset.lengths)
-            cuts = np.cumsum(parts)[:-1] / parts.sum()
+            cuts = even_cuts(size, rng if at_random or k else None)
             labels[name] = np.searchsorted(cuts, (subset.times + 0.5) / lengths)
             explain(labels[name], points)
         for name in sorted(self.free, key=lambda name: name not in self.constant):
@@ -244,16 +247,13 @@ class _Guide:
         rng: np.random.Generator,
     ) -> Array:
         subset, size = self.subset, self.template.sizes[name]
-        weights, embedded = subset.frame_weights, replace(subset, values=features)
-        views = list(views_of(embedded, summarize(embedded, 1)))
+        weights, views = subset.frame_weights, list(views_of(features, subset))
         points = views[view % len(views)][0]
         if name in self.constant:
             owners = np.repeat(np.arange(len(subset)), subset.lengths)
             points = _means(points, owners, weights)[owners]
         if at_random:
-            distinct = np.unique(points.round(9), axis=0)
-            centres = np.resize(rng.permutation(distinct), (size, points.shape[1]))
-            labels = (points @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
+            labels = around_random_points(points, size, rng)
         else:
             labels = kmeans(points, weights, size, 3, rng)[1]
         known = self.known.get(name, np.full(len(labels), -1))
@@ -278,12 +278,9 @@ class _Guide:
 
 
 def _tamed(subset: Sequences, template: Template) -> Sequences:
-    """Pull in the Gaussian columns' lone outliers, which would each take a state."""
-    frames, tame = subset.frames.copy(), without_strays(subset).frames
-    for name, stream in template.streams.items():
-        if stream.emission == "gaussian":
-            frames[:, template.columns[name]] = tame[:, template.columns[name]]
-    return replace(subset, values=frames)
+    """Hide the continuous columns' lone outliers, which would each take a state."""
+    columns = [k for m in template.members if m.part.has_variances for k in m.columns]
+    return without_outliers(subset, np.array(columns, int))[0]
 
 
 def _own_moves(model: DynamicModel, name: Any) -> Array:

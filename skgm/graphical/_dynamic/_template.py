@@ -10,11 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ..._data import Array, check_alphabet, check_names
+from ..._data import Array, check_alphabet, check_names, find_places
 from ..._emissions import Emission
+from ...emissions._layout import Member
 from ...sequence import Stream
-from ...sequence._custom_hmm import CustomHMM, check_frozen_together
-from ...sequence._stream_spec import find_places
 from .._local_set import Locals, make_locals
 from .._nodes import Node, Nodes, check_structure, first_frame, replace, split_parent
 from ._state_space import MAX_STATES, Family, StateSpace, Step, compile_space
@@ -33,7 +32,7 @@ def check_template(structure: Any) -> Nodes:
     nodes = check_structure(structure, dynamic=True)
     for name, node in nodes.items():
         if isinstance(node.emission, str) and node.emission == "categorical":
-            _stream(node)._alone(1)
+            _stream(node).part()
             if node.init is not None or node.frozen:
                 raise ValueError(
                     f"Node {name!r} is categorical. To give or freeze its values, "
@@ -215,7 +214,7 @@ class Template:
 
     @cached_property
     def emitters(self) -> dict[Any, Any]:
-        """For each emission, the HMM with a state for each of its rows."""
+        """For each emission, its settings, with a state for each of its rows."""
         emitters = {}
         for name, stream in self.streams.items():
             if (n_rows := sum(self.families[name].counts(self.sizes))) > MAX_STATES:
@@ -224,19 +223,32 @@ class Template:
                     f"limit is {MAX_STATES:,}. Give it fewer parents, or tie them "
                     "through a deterministic node."
                 )
-            emitters[name] = stream._alone(n_rows)
-            emitters[name].n_features_in_ = len(self.columns[name])
+            emitters[name] = part = stream.part().bound(
+                n_states_=n_rows, n_features_in_=len(self.columns[name])
+            )
+            if part.takes_tokens or part.frame_lags or np.size(part.input_columns):
+                raise ValueError(
+                    f"The emission of {name!r} has tokens, lags or inputs. "
+                    "In a template, "
+                    "write those with states and parents."
+                )
         return emitters
+
+    @property
+    def members(self) -> list[Member]:
+        """The emissions, each with its columns."""
+        places = ((name, self.columns[name]) for name in self.emitters)
+        return [Member(k, self.emitters[k], own, own, own[:0]) for k, own in places]
 
     def given(self, name: Any, arrays: Any) -> dict[str, Any]:
         """Check an emission's arrays by name, and join their axes for the parents."""
-        names = self.emitters[name]._emission_names()
+        names = self.emitters[name].array_names()
         if not isinstance(arrays, Mapping) or arrays.keys() - set(names):
             shown = list(arrays) if isinstance(arrays, Mapping) else arrays
             raise ValueError(f"Node {name!r} takes a dict of {names}, not {shown!r}.")
         shape = tuple(self.sizes[parent] for parent, _ in self.families[name].parents)
         result, size = dict(arrays), math.prod(shape)
-        for key in self.emitters[name]._state_axes().keys() & arrays.keys():
+        for key in self.emitters[name].state_axes().keys() & arrays.keys():
             own = np.shape(arrays[key])
             if len(shape) > 1 and own[: len(shape)] == shape and own[0] != size:
                 result[key] = np.reshape(arrays[key], (size, *own[len(shape) :]))
@@ -244,10 +256,10 @@ class Template:
 
     def emission(self, name: Any, arrays: Any) -> Emission:
         arrays, emitter = self.given(name, arrays), self.emitters[name]
-        if lacking := [key for key in emitter._emission_names() if key not in arrays]:
+        if lacking := [key for key in emitter.array_names() if key not in arrays]:
             raise ValueError(f"Node {name!r} also needs {lacking}.")
         try:
-            return emitter._build_emission(arrays)
+            return emitter.build(arrays)
         except ValueError as error:
             raise ValueError(f"In node {name!r}: {error}") from error
 
@@ -255,14 +267,13 @@ class Template:
         """Return the emissions' frozen arrays, named as `Part` names them."""
         result: set[str] = set()
         for name, emitter in self.emitters.items():
-            node, names = self.nodes[name], emitter._emission_names()
-            groups = {key: (key,) for key in names} | emitter._name_groups()
+            node, names = self.nodes[name], emitter.array_names()
+            groups = {key: (key,) for key in names} | emitter.name_groups()
             chosen = node.frozen or ()
             if chosen is True and not (chosen := list(node.init or ())):
                 raise ValueError(f"Node {name!r} is frozen, so it needs an init.")
             chosen = check_names(chosen, f"frozen of {name!r}", groups)
             own = frozenset(key for group in chosen for key in groups[group])
-            if isinstance(emitter, CustomHMM):
-                check_frozen_together(names, own)
+            emitter.check_frozen(own)
             result |= {f"{name}_{key}" for key in own}
         return frozenset(result)
