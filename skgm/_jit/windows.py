@@ -175,17 +175,17 @@ def thin_product(a: Array, b: Array) -> Array:
 
 
 @kernel
-def time_weights(count: int, cosines: Array, edges: Array) -> int:
-    """Cut `count` windows into bins, weigh those for each pooling, and count them."""
+def time_weights(count: int) -> tuple[Array, Array]:
+    """Bin `count` windows. Return the bins' weights in each pooling, and edges."""
     n_bins = min(count, _BINS)
-    edges[0] = 0
+    cosines, edges = np.empty((N_POOLINGS, n_bins)), np.zeros(n_bins + 1, np.int64)
     for b in range(n_bins):
         edges[b + 1] = (b + 1) * count // n_bins
         first = np.cos(np.pi * (edges[b] + edges[b + 1]) / (2 * count))
         cosines[0, b], cosines[1, b] = 1.0, first
         for k in range(2, N_POOLINGS):
             cosines[k, b] = 2 * first * cosines[k - 1, b] - cosines[k - 2, b]
-    return n_bins
+    return cosines, edges
 
 
 @kernel
@@ -202,13 +202,11 @@ def pool_scores(
     width = turned.shape[1]
     binned, sums = aligned(_BINS, n_terms * width), aligned(N_POOLINGS, n_terms * width)
     by_bin = binned.reshape(_BINS, n_terms, width)
-    cosines, edges = np.empty((N_POOLINGS, _BINS)), np.empty(_BINS + 1, np.int64)
-    count = n_bins = 0
+    cosines, edges = time_weights(1)
     for i in range(len(bounds) - 1):
-        if count != bounds[i + 1] - bounds[i]:
-            count = bounds[i + 1] - bounds[i]
-            n_bins = time_weights(count, cosines, edges)
-        for b in range(n_bins):
+        if edges[-1] != bounds[i + 1] - bounds[i]:
+            cosines, edges = time_weights(bounds[i + 1] - bounds[i])
+        for b in range(len(edges) - 1):
             first, stop = bounds[i] + edges[b], bounds[i] + edges[b + 1]
             for low in range(first, stop, _TILE):
                 high = min(low + _TILE, stop)
@@ -216,7 +214,7 @@ def pool_scores(
                     for g in range(n_mix):
                         turned[t, g] = shares[g, np.uint64(low) + t]
                 multiply(terms[:, low:high], turned, by_bin[b], low > first)
-        multiply(cosines[:, :n_bins], binned, sums, False)
+        multiply(cosines, binned, sums, False)
         mass = 1e-100
         for g in range(n_mix):
             mass += sums[0, g]

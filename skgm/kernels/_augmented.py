@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import issparse
 from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
@@ -357,6 +358,12 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         side = log_posteriors_of(X, self.log_posteriors, len(self.classes_))
         margins = self.intercept_ + self.score_space_._project(self._input(X), weights)
         return margins if side is None else margins + side @ self.beta_.T
+
+    def _linear_form(self, X: Any) -> tuple[Sequences, Array]:
+        """Return X as the space reads it, and dense weights on the space's columns."""
+        weights, space = self._boundaries().weights(self.coef_), self.score_space_
+        read = space._read if space._reads_frames else space._pack
+        return read(self._input(X)), weights.toarray() if issparse(weights) else weights
 
     def _confidences(self, X: Any) -> Array:
         return self._boundaries().confidences(self._margins(X), self.margin_)

@@ -216,7 +216,10 @@ class BaseScoreSpace(TransformerMixin):
 
     def _map(self, X: Any, use: Any) -> Array:
         """Stack use(vectors) over the blocks of X, never holding all the vectors."""
+        check_is_fitted(self)
+        return self._map_packed(self._pack(X), use)
 
+    def _map_packed(self, data: Sequences, use: Any) -> Array:
         def finish(rows: Array) -> Array:
             if rows.shape[1] != len(self.support_):
                 raise ValueError(
@@ -231,7 +234,7 @@ class BaseScoreSpace(TransformerMixin):
 
         scores = self._scores()
         scale, mean = np.array(self.scale_), np.array(self.mean_)
-        return scores.compute(self._pack(X), finish)
+        return scores.compute(data, finish)
 
     @by_partition
     def transform(self, X: Any) -> Array:

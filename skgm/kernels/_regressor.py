@@ -11,8 +11,9 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import SequenceInputMixin, atomic, copy_input_attributes
-from .._data import Array, check_real, check_weights
+from .._data import Array, Sequences, check_real, check_weights
 from .._training import threads
+from ._base_space import product_with
 from ._ridge import Training, fit_ridge, single, solve, weigh_parts
 from ._window_space import WindowScoreSpace, own_windows
 
@@ -138,9 +139,14 @@ class AugmentedRegressor(RegressorMixin, SequenceInputMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples,)
         """
+        data, weights = self._linear_form(X)
+        products = self.score_space_._map(data, product_with(weights))
+        return products[:, 0] + self.intercept_
+
+    def _linear_form(self, X: Any) -> tuple[Sequences, Array]:
+        """Return X as the space reads it, and the weights on the space's columns."""
         check_is_fitted(self)
-        data, coef = self._pack(X, reset=False), self.coef_[:, None]
-        return self.score_space_._map(data, lambda v: v @ coef)[:, 0] + self.intercept_
+        return self._pack(X, reset=False), self.coef_[None]
 
 
 def _check_targets(y: Any, n_samples: int) -> Array:

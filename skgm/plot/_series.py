@@ -9,7 +9,7 @@ import numpy as np
 from .._data import Array, as_array, column_names, is_pandas, is_table
 from ._common import PLAIN, Display, add_legend, fitted, names_for, state_colors
 
-_SIZE = (8, 2.8)
+SIZE = (8, 2.8)
 _MOST_TOKENS = 60
 
 
@@ -69,7 +69,7 @@ class StateDisplay(Display):
     ) -> Self:
         """Draw one sequence over its likeliest path under a fitted chain model."""
         n_states = len(fitted(estimator, "transmat_"))
-        path = estimator.predict(_alone(sequence))[0]
+        path = estimator.predict(alone(sequence))[0]
         return cls(
             sequence, path, n_states=n_states, times=times, state_names=state_names
         ).plot(ax)
@@ -86,8 +86,8 @@ class StateDisplay(Display):
         named = needed if self.state_names is None else len(self.state_names)
         n_states = max(self.n_states or named, needed)
         names = names_for(self.state_names, n_states, "state_names", "state ")
-        ax = self._use(ax, _SIZE)
-        centres, edges = _time_axis(ax, self.times, self.sequence, n_frames)
+        ax = self._use(ax, SIZE)
+        centres, edges = time_axis(ax, self.times, self.sequence, n_frames)
         cuts = np.r_[0, np.flatnonzero(np.diff(states)) + 1, n_frames]
         runs = np.column_stack([edges[cuts[:-1]], np.diff(edges[cuts])])
         colors = state_colors(n_states)
@@ -103,7 +103,7 @@ class StateDisplay(Display):
             for state in np.unique(states[states >= 0]).tolist()
         }
         handles, labels = list(self.spans_.values()), [names[s] for s in self.spans_]
-        self.lines_ = self._draw_values(ax, centres)
+        self.lines_ = draw_values(ax, self.sequence, centres)
         columns = column_names(self.sequence) if is_table(self.sequence) else None
         if len(self.lines_) == 1:
             name = getattr(self.sequence, "name", "") if columns is None else columns[0]
@@ -113,33 +113,6 @@ class StateDisplay(Display):
             labels += names_for(columns, len(self.lines_), "columns", "x")
         add_legend(ax, handles, labels)
         return self
-
-    def _draw_values(self, ax: Any, centres: Array) -> list[Any]:
-        values = _numbers(self.sequence)
-        if values is None:
-            ax.set_yticks([])
-            if len(centres) <= _MOST_TOKENS:
-                flat = self.sequence
-                flat = np.ravel(flat) if hasattr(flat, "ndim") else flat
-                for centre, token in zip(centres, flat):
-                    ax.text(
-                        centre,
-                        0.5,
-                        str(token),
-                        transform=ax.get_xaxis_transform(),
-                        ha="center",
-                        va="center",
-                        rotation=90 * (len(str(token)) * len(centres) > 120),
-                        **PLAIN,
-                    )
-            return []
-        # Colour is kept for the states, so features differ in their dashes.
-        lines = ax.plot(centres, values, color="0.1", linewidth=1, scaley=False)
-        for index, line in enumerate(lines):
-            line.set_linestyle(("-", "--", ":", "-.")[index % 4])
-        ax.relim()
-        ax.autoscale(axis="y")
-        return lines
 
 
 class PosteriorDisplay(Display):
@@ -186,7 +159,7 @@ class PosteriorDisplay(Display):
     ) -> Self:
         """Draw one sequence's smoothed posteriors under a fitted chain model."""
         fitted(estimator, "transmat_")
-        posteriors = estimator.predict_proba(_alone(sequence))[0]
+        posteriors = estimator.predict_proba(alone(sequence))[0]
         times = _own_times(sequence) if times is None else times
         return cls(posteriors, times=times, state_names=state_names).plot(ax)
 
@@ -198,8 +171,8 @@ class PosteriorDisplay(Display):
                 f"posteriors must have shape (n_frames, n_states), not {shares.shape}."
             )
         names = names_for(self.state_names, shares.shape[1], "state_names", "state ")
-        ax = self._use(ax, _SIZE)
-        edges = _time_axis(ax, self.times, self.posteriors, len(shares))[1]
+        ax = self._use(ax, SIZE)
+        edges = time_axis(ax, self.times, self.posteriors, len(shares))[1]
         self.areas_ = ax.stackplot(
             edges,
             np.vstack([shares, shares[-1]]).T,
@@ -213,7 +186,7 @@ class PosteriorDisplay(Display):
         return self
 
 
-def _alone(sequence: Any) -> list[Any]:
+def alone(sequence: Any) -> list[Any]:
     """Make X of one sequence, which here cannot be mistaken for many."""
     if isinstance(sequence, list | tuple) and _numbers(sequence) is not None:
         sequence = np.asarray(sequence)
@@ -241,9 +214,7 @@ def _own_times(sequence: Any) -> Any:
     return index if rises else None
 
 
-def _time_axis(
-    ax: Any, times: Any, sequence: Any, n_frames: int
-) -> tuple[Array, Array]:
+def time_axis(ax: Any, times: Any, sequence: Any, n_frames: int) -> tuple[Array, Array]:
     """Set up the x axis. Return the frames' places, and the borders around them."""
     from matplotlib import dates
 
@@ -273,3 +244,31 @@ def _time_axis(
     ax.set_xlim(edges[0], edges[-1])
     ax.set_xlabel(label, **PLAIN)
     return places, edges
+
+
+def draw_values(ax: Any, sequence: Any, centres: Array) -> list[Any]:
+    values = _numbers(sequence)
+    if values is None:
+        ax.set_yticks([])
+        if len(centres) <= _MOST_TOKENS:
+            flat = sequence
+            flat = np.ravel(flat) if hasattr(flat, "ndim") else flat
+            for centre, token in zip(centres, flat):
+                ax.text(
+                    centre,
+                    0.5,
+                    str(token),
+                    transform=ax.get_xaxis_transform(),
+                    ha="center",
+                    va="center",
+                    rotation=90 * (len(str(token)) * len(centres) > 120),
+                    **PLAIN,
+                )
+        return []
+    # Colour is kept for the states, so features differ in their dashes.
+    lines = ax.plot(centres, values, color="0.1", linewidth=1, scaley=False)
+    for index, line in enumerate(lines):
+        line.set_linestyle(("-", "--", ":", "-.")[index % 4])
+    ax.relim()
+    ax.autoscale(axis="y")
+    return lines

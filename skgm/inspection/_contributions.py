@@ -1,0 +1,92 @@
+"""Which frames made a decision."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from .._data import Array, Sequences, check_flag, repad
+from .._training import threads
+from ..kernels import AugmentedClassifier, AugmentedRegressor
+from ..kernels._contributions import contributions
+
+
+@threads()
+def frame_contributions(model: Any, X: Any, *, by_feature: bool = False) -> Array:
+    """Find how much each frame added to a decision.
+
+    Over a sequence's frames, the contributions sum to the model's margin less its
+    `intercept_`. A window shares its part evenly among the frames that it covers.
+
+    Parameters
+    ----------
+    model : fitted AugmentedClassifier or AugmentedRegressor
+        Or a search or Pipeline that ends in one. Frames are then those of the last
+        step's input.
+    X : n_sequences sequences, as `model` takes them
+    by_feature : bool, default=False
+        Whether to split each frame's part among its features, by what is lost when
+        each is made missing. This takes one more pass for each feature.
+
+    Returns
+    -------
+    object ndarray of shape (n_sequences,)
+        For each sequence, an array of shape (n_frames, n_classes). With two classes,
+        or for a regressor, it is (n_frames,), and positive for the second class or a
+        higher number. "pairwise" gives a column for each pair of classes.
+        `by_feature` adds an axis of length n_features after the first.
+
+    See Also
+    --------
+    skgm.plot.ContributionDisplay : Draws them.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from skgm.inspection import frame_contributions
+    >>> from skgm.kernels import AugmentedClassifier
+    >>> X, y = np.random.default_rng(0).normal(size=(30, 100, 1)), np.arange(30) % 2
+    >>> X[y == 1, 60:70] += 4
+    >>> model = AugmentedClassifier().fit(X[2:], y[2:])
+    >>> found = frame_contributions(model, X[1:2])[0]
+    >>> bool(55 <= found.argmax() < 75)
+    True
+    >>> np.allclose(found.sum(), model.decision_function(X[1:2]) - model.intercept_)
+    True
+    """
+    check_flag(by_feature, "by_feature")
+    check_is_fitted(model)
+    if hasattr(model, "best_estimator_"):
+        return frame_contributions(model.best_estimator_, X, by_feature=by_feature)
+    if isinstance(model, Pipeline):
+        X = model[:-1].transform(X) if len(model) > 1 else X
+        return frame_contributions(model[-1], X, by_feature=by_feature)
+    known = isinstance(model, AugmentedClassifier | AugmentedRegressor)
+    if not known or get_tags(model).input_tags.two_d_array:
+        raise TypeError(
+            "model must be an AugmentedClassifier or an AugmentedRegressor that takes "
+            f"sequences, not {model!r}."
+        )
+    data, weights = model._linear_form(X)
+    found = contributions(model.score_space_, data, weights)
+    if by_feature:
+        found = _split(model.score_space_, data, weights, found)
+    return repad(data, data.split(found[..., 0] if len(weights) == 1 else found), 0.0)
+
+
+def _split(space: Any, data: Sequences, weights: Array, whole: Array) -> Array:
+    """Give each feature what is lost without it, and an even share of the rest."""
+    if data.n_features == 1:
+        return whole[:, None]
+    losses = np.empty((len(whole), data.n_features, len(weights)))
+    for feature in range(data.n_features):
+        values = np.array(data.values[: data.n_frames], float)
+        values[:, feature] = np.nan
+        without = replace(data, values=values, has_missing=True)
+        losses[:, feature] = whole - contributions(space, without, weights)
+    return losses + (whole - losses.sum(axis=1))[:, None] / data.n_features
