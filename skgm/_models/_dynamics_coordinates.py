@@ -117,7 +117,10 @@ class _Coefficients:
         return self.origin.named(self.part, moved)
 
     def gradient(self, vector: Array, by_coefficients: Array, *_: Array) -> Array:
-        whitened = (a.T @ by_coefficients[:, *cells] @ b for cells, a, b in self.groups)
+        whitened = (
+            a.T @ by_coefficients[:, cells[0], cells[1]] @ b
+            for cells, a, b in self.groups
+        )
         return np.hstack([own.reshape(len(own), -1) for own in whitened])
 
 

@@ -186,6 +186,10 @@ class Regimes(Emission):
             )
             for system, own in self._each(statistics)
         ]
+        n_sequences = statistics["initial"][0, :, -1, -1].sum() / constraints.one_frame
+        if round(n_sequences, 6) <= self.systems[0].n_states:
+            pairs = zip(systems, statistics["observation"][0])
+            systems = [_with_wide_start(*pair, constraints) for pair in pairs]
         return type(self)(hold_origin(self.systems, systems, constraints))
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
@@ -241,6 +245,25 @@ class Regimes(Emission):
             frames[own] = frames[own] @ square_root(noise).T + self.offsets[k]
             frames[own] += hidden[own] @ self.loadings[k].T
         return frames
+
+
+def _with_wide_start(
+    system: Dynamics, moments: Array, constraints: Constraints
+) -> Dynamics:
+    """Give the first state the spread of all the states, from the outputs' moments.
+
+    Too few first states span no volume, and new sequences would start outside it.
+    """
+    n, count = system.n_states, moments[-1, -1]
+    if "initial_covariance" in constraints.frozen or count <= n * constraints.one_frame:
+        return system
+    squares = moments[-n - 1 :, -n - 1 :] / count
+    spread = squares[:n, :n] - np.outer(squares[n, :n], squares[n, :n])
+    # The margin covers rounding in states that lie far from zero.
+    spread = (spread + spread.T) / 2 + 1e-12 * np.diag(squares.diagonal()[:n])
+    if "initial_covariance" in system.diagonal:
+        spread = np.diag(spread.diagonal())
+    return replace(system, initial_covariance=spread)
 
 
 def stacked(arrays: Mapping[str, Any], shape: tuple[int, int, int]) -> dict[str, Array]:

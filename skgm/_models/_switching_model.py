@@ -31,6 +31,8 @@ class SwitchingModel(ChainModel):
     The filter keeps up to `beam` Gaussians for each regime.
     """
 
+    rough_tol = 1e-3
+
     emission: Regimes
 
     def __init__(

@@ -14,7 +14,7 @@ from ._constraints import Constraints
 from ._extrapolation import CYCLE, Extrapolation
 from ._quasi_newton import Coordinates, climb
 from ._statistics import Statistics, merge_statistics, sum_statistics
-from ._stopping import ROUGH_TOL, Stopping, Tolerance
+from ._stopping import Stopping, Tolerance
 from ._threads import parallel_map, threads
 
 _MAX_FAILED_REVIVALS = 3
@@ -25,6 +25,8 @@ class Trainable:
 
     # Above 1 if the objective can fall: how many iterations may pass with no new best.
     patience = 1
+    # What tol="auto" means, a frame, where the last nats cost much and change nothing.
+    rough_tol = 1e-4
 
     @property
     def width(self) -> int:
@@ -96,15 +98,14 @@ def run_em(
     max_iter: int,
     tol: Tolerance,
     build: Callable[[Mapping[str, Any]], M] | None = None,
-    rough_tol: float = ROUGH_TOL,
     progress: str | None = None,
 ) -> Fit[M]:
     """Iterate until the gain a frame is under `tol`; `progress` labels a bar.
 
     "auto" goes on until the gain that remains is negligible, and extrapolates if given
     `build`, which makes a model from its `arrays()`. On large data, or one class's, it
-    means `rough_tol`. At any `tol` but 0, a model that `prefers_gradients` is finished
-    by quasi-Newton steps.
+    means the model's `rough_tol`. At any `tol` but 0, a model that `prefers_gradients`
+    is finished by quasi-Newton steps.
     """
 
     def evaluate(model: M) -> tuple[float, Statistics]:
@@ -117,7 +118,7 @@ def run_em(
             model = model.update(collect(model, data), constraints)
         return model, evaluate(model)
 
-    stop = Stopping(tol, data, model.patience, rough_tol)
+    stop = Stopping(tol, data, model.patience, model.rough_tol)
     extrapolation = Extrapolation(model, build) if build and stop.is_exact else None
     history: list[float] = []
     # The models since the last step that was not a plain one of EM.

@@ -79,7 +79,7 @@ class Extrapolation:
         flat = [_flatten(model.arrays()) for model in path]
         stacks, coordinates = {}, {}
         for key, last in flat[-1].items():
-            values = [each.get(key) for each in (self.start, *flat)]
+            values = [each.get(key, ()) for each in (self.start, *flat)]
             if any(np.shape(value) != last.shape for value in values):
                 continue
             stack = np.array(values)

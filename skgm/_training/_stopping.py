@@ -10,8 +10,6 @@ from ._extrapolation import CYCLE
 
 Tolerance: TypeAlias = float | Literal["auto"]
 
-# What "auto" means, a frame, where the last nats cost much and change nothing.
-ROUGH_TOL = 1e-4
 # The gain that "auto" may leave on small data, in nats.
 _SMALL_GAIN = 1e-3
 _SMALL_DATA, _LARGE_DATA = 5_000, 20_000

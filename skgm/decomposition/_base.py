@@ -68,8 +68,6 @@ class BaseFactorModel(
     frozen: Any = None
     max_iter: int
     tol: Tolerance
-    # What tol="auto" means, a row, on a large table.
-    _rough_tol = 1e-6
     variance_floor: float
     random_state: Any
     verbose: int
@@ -193,7 +191,6 @@ class BaseFactorModel(
             max_iter=self.max_iter,
             tol=self.tol,
             build=model.with_arrays,
-            rough_tol=self._rough_tol,
             progress=label,
         )
 

@@ -208,7 +208,7 @@ class FactorAnalysis(BaseGaussianFactors):
             start = check_parameter(noise, name, (data.n_features,))
             if (start <= 0).any():
                 raise ValueError(f"{name} must be positive.")
-        tol = min(self._rough_tol, 1e-4 / data.total_weight)
+        tol = min(FactorModel.rough_tol, 1e-4 / data.total_weight)
         tol = tol if self.tol == "auto" else self.tol
         fit = fit_factors(data, rank, constraints, self.max_iter, tol, start)
         if "noise_variance" in frozen and start is not None:
@@ -254,7 +254,6 @@ class FactorAnalysis(BaseGaussianFactors):
                 max_iter=min(budget, 50),
                 tol=self.tol,
                 build=start.with_arrays,
-                rough_tol=self._rough_tol,
             )
             if gains := [value for value in trial.history if value > fit.history[-1]]:
                 fit = replace(trial, history=fit.history + gains)

@@ -19,8 +19,6 @@ _MAX_STATES = 10_000
 class BaseSourceModel(BaseFactorModel):
     """Factor models with mixtures of Gaussians at the top."""
 
-    _rough_tol = 1e-4
-
     _sample_size = 4096
     _names: ClassVar[dict[str, str]] = {name: name for name in SourceModel.fields}
 

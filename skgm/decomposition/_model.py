@@ -47,6 +47,8 @@ class FactorModel(Trainable):
     Missing entries are integrated out.
     """
 
+    rough_tol = 1e-6
+
     # The field behind each array's public name.
     fields: ClassVar[dict[str, str]] = {
         "mean": "mean",

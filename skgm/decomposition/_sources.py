@@ -21,6 +21,8 @@ _START_ROWS = 4096
 class SourceModel(FactorModel):
     """The sources are the factors. Their arrays have shape (n_sources, n_mix)."""
 
+    rough_tol = 1e-4
+
     fields: ClassVar[dict[str, str]] = FactorModel.fields | {
         f"source_{name}": name for name in ("weights", "means", "variances")
     }

@@ -26,7 +26,7 @@ from .._models._dynamics import SQUARE
 from .._models._dynamics_start import noise_scale, start_dynamics
 from .._models._regimes import REGIME_NAMES, Regimes, stacked
 from .._models._switching_model import Sampler, SwitchingModel
-from .._training import Constraints, floor_share, summarize
+from .._training import Constraints, Tolerance, floor_share, summarize
 from ._base import BaseHMM
 from ._forecast import check_output, chosen
 from ._gaussian_hmm import GaussianHMM
@@ -79,10 +79,11 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     variance_floor : float, default=1e-6
         The least observation noise, as a share of each feature's variance or, under a
         trend, of its local roughness.
-    max_iter : int, default=100
+    max_iter : int, default=1000
         The most EM iterations.
-    tol : float, default=1e-3
-        EM stops when the estimated log likelihood gains less than this for each frame.
+    tol : "auto" or float, default="auto"
+        "auto" ends at the optimum of the estimated log likelihood or, on large data, as
+        1e-3 does. With a number, EM stops when it gains less than that for each frame.
         0 runs exactly `max_iter` iterations.
     n_init : int, default=1
         Number of starts. The likeliest result is kept.
@@ -109,7 +110,8 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     observation_covariance_ : ndarray of shape (n_states, n_features, n_features)
     initial_mean_ : ndarray of shape (n_states, n_components)
     initial_covariance_ : ndarray of shape (n_states, n_components, n_components)
-        Of the state at the first frame, given its regime.
+        Of the state at the first frame, given its regime. With no more sequences than
+        `n_components`, the covariance is that of all the regime's states.
     history_ : ndarray of shape (n_iter_,)
         The estimated log likelihood, plus any log prior, as each iteration began. The
         E-step is approximate, so it can fall.
@@ -156,8 +158,8 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         transmat_prior: float = 0.0,
         stickiness: float = 0.0,
         variance_floor: float = 1e-6,
-        max_iter: int = 100,
-        tol: float = 1e-3,
+        max_iter: int = 1000,
+        tol: Tolerance = "auto",
         n_init: int = 1,
         warm_start: bool = False,
         random_state: Any = None,

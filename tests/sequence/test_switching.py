@@ -222,7 +222,9 @@ def test_scores_under_the_exact_posterior_are_derivatives_of_the_likelihood(name
 def test_recovery(inference):
     truth = turning(0.15, -0.6)
     X, paths = truth.sample(20, 200, random_state=0)
-    model = SwitchingLDS(inference=inference, n_sweeps=10, random_state=0).fit(X)
+    model = SwitchingLDS(
+        inference=inference, n_sweeps=10, tol=1e-3, random_state=0
+    ).fit(X)
     assert agreement(np.concatenate(model.predict(X)), np.concatenate(paths)) > 0.95
     # The state's basis is arbitrary, but eigenvalues do not depend on it.
     roots = np.linalg.eigvals(model.transition_matrix_)[:, 0]
@@ -230,6 +232,13 @@ def test_recovery(inference):
     assert_allclose(np.sort(abs(np.angle(roots))), [0.15, 0.6], atol=0.02)
     assert_allclose(model.transmat_.diagonal(), 0.97, atol=0.015)
     assert_allclose(model.observation_covariance_.diagonal(0, 1, 2), 0.1, atol=0.03)
+
+
+def test_one_sequence_trains_to_the_end_and_keeps_a_wide_start():
+    X, _ = turning(0.15, -0.6).sample(2, 400, random_state=0)
+    model = SwitchingLDS(random_state=0).fit(X[:1])
+    assert model.converged_ and abs(np.diff(model.history_[-2:])) < 0.003
+    assert model.score_frames(X)[1][0] > -20
 
 
 def test_known_regimes_and_frozen_parameters_are_honoured():
@@ -284,9 +293,9 @@ def test_partial_fit_improves_on_a_small_first_batch():
 @pytest.mark.parametrize(("scale", "shift"), [(1e-8, 0), (1e8, 0), (1, 1e8)])
 def test_units_change_only_the_jacobian(scale, shift):
     frames, truth = levels()
-    plain = SwitchingLDS(random_state=0).fit([frames])
+    plain = SwitchingLDS(tol=1e-3, random_state=0).fit([frames])
     moved = [frames * scale + shift]
-    model = SwitchingLDS(random_state=0).fit(moved)
+    model = SwitchingLDS(tol=1e-3, random_state=0).fit(moved)
     assert agreement(model.predict(moved)[0], truth) > 0.95
     assert_allclose(
         model.score(moved) + 200 * np.log(scale), plain.score([frames]), 1e-5

@@ -19,8 +19,6 @@ from .._static._network import map_blocks
 from ._learner import Learner
 from ._start import Starts
 
-# What tol="auto" means on a large table. A row holds less than a frame of speech.
-_LARGE_TOL = 1e-5
 # A floor above this, relative to the column's scale, is a prior and not a last resort.
 _POINT_VARIANCE = 1e-4
 
@@ -76,7 +74,6 @@ def _em(starts: Starts, learner: Learner, max_iter: int) -> Fit[Learner]:
         Constraints(),
         max_iter=max_iter,
         tol=starts.settings.tol,
-        rough_tol=_LARGE_TOL,
         build=learner.with_arrays,
         progress="BayesianNetwork" if starts.settings.verbose else None,
     )

@@ -25,6 +25,9 @@ class Learner(Trainable):
     `floors` its smallest variance.
     """
 
+    # A row holds less than a frame of speech.
+    rough_tol = 1e-5
+
     def __init__(
         self,
         model: NetworkModel,
