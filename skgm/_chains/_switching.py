@@ -184,10 +184,8 @@ class SwitchingPass:
         )
         self.ending = ending._replace(log_likelihoods=ending.log_likelihoods + totals)
 
-    def nodes_at(self, t: int) -> list[Array]:
-        return [
-            array[self.bounds[t] : self.bounds[t + 1]].copy() for array in self.nodes
-        ]
+    def last_nodes(self) -> list[Array]:
+        return [array[self.bounds[-2] :].copy() for array in self.nodes]
 
     def by_regime(self, logs: Array) -> Array:
         """Sum the nodes' probabilities, to shape (n_frames, n_regimes)."""
@@ -203,12 +201,16 @@ class SwitchingPass:
             results[-1][self.times, self.nodes.regimes] = array
         return results
 
-    def smoothed_logs(self, best: bool = False) -> Array:
-        """Return each node's log posterior, or that of its `best` way onward."""
+    def smoothed_logs(self, best: bool = False, ends: bool = True) -> Array:
+        """Return each node's log posterior, or that of its `best` way onward.
+
+        Without `ends`, the sequences may go on after their last frames.
+        """
         cells = self._owners, self.nodes.regimes[self._lasts]
         logs = np.full(len(self.times), -np.inf)
-        shares = self.nodes.logs[self._lasts] - self._last[cells]
-        logs[self._lasts] = shares + safe_log(self.ending.final[cells])
+        logs[self._lasts] = self.nodes.logs[self._lasts]
+        if ends:
+            logs[self._lasts] += safe_log(self.ending.final[cells]) - self._last[cells]
         switching.sweep_back(self.arcs, logs, best)
         return logs
 

@@ -96,6 +96,10 @@ class Dynamics:
         return len(self.observation_offset)
 
     @property
+    def width(self) -> int:
+        return self.n_outputs + self.n_states
+
+    @property
     def n_inputs(self) -> int:
         return self.observation_inputs.shape[1]
 

@@ -18,6 +18,7 @@ from .._jit.regression import add_residual_moments
 from .._training import Constraints, ExtendedStep, Parameter, Statistics
 from ._dynamics import COEFFICIENTS, Dynamics, square_root
 from ._dynamics_coordinates import DynamicsCoordinates
+from ._dynamics_filters import KalmanFilter
 from ._dynamics_identify import hold_origin, unidentified
 from ._model import Model
 
@@ -147,9 +148,9 @@ class LinearModel(Model):
         roots = run.table[steps, kernels.FILTERED]
         return roots @ roots.mT
 
-    def smooth(self, block: Sequences) -> Filtered:
+    def smooth(self, block: Sequences, after: Any = None) -> Filtered:
         """Run both passes, so that `means` are given whole sequences."""
-        run = self.filter(block, True)
+        run = self.filter(block, True, after)
         kernels.smooth_means(
             block.offsets, run.table, run.steps, run.predicted, run.means
         )
@@ -346,30 +347,8 @@ class LinearModel(Model):
             if parameter.free().any()
         ]
 
-    def n_parameters(self, frozen: frozenset[str]) -> int:
-        # The diffuse likelihood estimates the first state.
-        unknown = self.dynamics.diffuse * self.dynamics.n_states
-        return super().n_parameters(frozen) + unknown
-
-    def forecast(self, means: Array, ends: Array, inputs: Array) -> tuple[Array, Array]:
-        """Return the outputs' means and deviations, (n_samples, n_steps, n_outputs).
-
-        They follow the last filtered `means`, under inputs (n_samples, n_steps, _).
-        """
-        d = self.dynamics
-        transition, loadings = d.transition_matrix, d.observation_matrix
-        centres = np.empty((*inputs.shape[:2], d.n_outputs))
-        variances, covariances = np.empty_like(centres), ends @ ends.mT
-        with np.errstate(over="ignore", invalid="ignore"):
-            for step, given in enumerate(inputs.swapaxes(0, 1)):
-                means = means @ transition.T + self.shift("transition", given)
-                centres[:, step] = means @ loadings.T + self.shift("observation", given)
-                variances[:, step] = (loadings @ covariances * loadings).sum(axis=2)
-                covariances = transition @ covariances @ transition.T
-                covariances += d.transition_covariance
-        _check_growth(centres, variances)
-        noise = d.observation_covariance.diagonal()
-        return centres, np.sqrt(np.maximum(variances, 0) + noise)
+    def causal(self, lag: int = 0) -> KalmanFilter:
+        return KalmanFilter(self, lag)
 
     def sample(self, inputs: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """Draw frames and states under inputs (n_samples, n_frames, n_inputs)."""

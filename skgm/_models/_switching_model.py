@@ -14,6 +14,7 @@ from .._chains._switching import Smoothed, SwitchingPass, check_size
 from .._data import Array, Sequences
 from .._training import Statistics, sum_statistics
 from ._chain_model import ChainModel
+from ._dynamics_filters import SwitchingFilter
 from ._regimes import Regimes
 
 
@@ -49,12 +50,17 @@ class SwitchingModel(ChainModel):
     def width(self) -> int:
         return super().width + len(self.chain.graph.sources)
 
-    def forward(self, block: Sequences, before: Sequence[Array] = ()) -> SwitchingPass:
+    def forward(
+        self, block: Sequences, before: Sequence[Array] = (), beam: int | None = None
+    ) -> SwitchingPass:
         check_size(block.n_frames, block.n_frames * self.width)
         motion, evidence = self.emission.motion, self.emission.evidence(block)
         return SwitchingPass(
-            self.chain, motion, evidence, block.offsets, self.beam, before
+            self.chain, motion, evidence, block.offsets, beam or self.beam, before
         )
+
+    def causal(self, lag: int = 0) -> SwitchingFilter:
+        return SwitchingFilter(self, lag)
 
     def draws(
         self, block: Sequences, run: SwitchingPass, sampler: Sampler

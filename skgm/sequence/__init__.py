@@ -9,8 +9,8 @@ from ._factorial import FactorialHMM
 from ._gaussian_hmm import GMMHMM, GaussianHMM
 from ._hmm import HMM
 from ._input_output import InputOutputHMM
-from ._kalman_stream import KalmanStream
-from ._linear_system import LinearDynamicalSystem
+from ._linear._switching import SwitchingLDS
+from ._linear._system import LinearDynamicalSystem
 from ._mixed_memory import MixedMemoryHMM
 from ._multi_stream import MultiStreamHMM
 from ._paired import InputOutputStream
@@ -19,8 +19,6 @@ from ._segment_model import SegmentModel
 from ._semi_continuous import SemiContinuousHMM
 from ._stream import StateStream
 from ._stream_spec import Stream
-from ._switching import SwitchingLDS
-from ._switching_stream import SwitchingStream
 
 __all__ = [
     "GMMHMM",
@@ -34,7 +32,6 @@ __all__ = [
     "GaussianHMM",
     "InputOutputHMM",
     "InputOutputStream",
-    "KalmanStream",
     "LinearDynamicalSystem",
     "MixedMemoryHMM",
     "MultiStreamHMM",
@@ -44,10 +41,10 @@ __all__ = [
     "StateStream",
     "Stream",
     "SwitchingLDS",
-    "SwitchingStream",
 ]
 
 publish(__name__)
 
 # Streams that version 0.1 stored name these classes.
 AutoregressiveStream = FactorialStream = SegmentStream = StateStream
+KalmanStream = SwitchingStream = StateStream

@@ -49,6 +49,8 @@ def read_inputs(
     shape = n_samples or "n_samples", n_steps or "n_frames", size
     if inputs is None and size:
         raise ValueError(f"This model needs the future's inputs, of shape {shape}.")
+    if inputs is not None and not size:
+        raise ValueError("inputs were given, but this model has none.")
     if inputs is None:
         return [frames.blank(np.empty((n_steps or 0, 0)))] * (n_samples or 1)
 
@@ -78,15 +80,7 @@ def requested(report: Any, forecasts: Any, return_std: bool, return_proba: bool)
     if return_std:
         results.append(np.sqrt(variances))
     if return_proba:
+        if states[0] is None:
+            raise ValueError("return_proba needs a model with discrete states.")
         results.append(np.array([report(own) for own in states]))
     return tuple(results) if len(results) > 1 else results[0]
-
-
-def chosen(results: Any, return_std: bool, return_proba: bool) -> Any:
-    """Keep the means, and those of the deviations and probabilities asked for."""
-    flags = (
-        check_flag(return_std, "return_std"),
-        check_flag(return_proba, "return_proba"),
-    )
-    kept = [result for result, keep in zip(results, (True, *flags)) if keep]
-    return tuple(kept) if len(kept) > 1 else kept[0]

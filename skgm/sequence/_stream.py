@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences, check_integer, ragged, with_padding
+from .._data import Array, check_integer, ragged, with_padding
 from .._training import threads
 from ._forecast import check_request, read_inputs, requested
 from ._frames import FrameFormat
@@ -24,52 +24,12 @@ _OWN = (
 )
 
 
-class BaseStream:
-    """Holds a copy of an estimator, and reads frames for it. Pickles omit the model."""
-
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = deepcopy(estimator)
-        self._model = self._build()
-
-    def _build(self) -> Any:
-        return self.estimator._model()
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_model"}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        self._model = self._build()
-
-    def _as_chunk(self, frames: Any) -> Any:
-        """Make a lone frame a sequence."""
-        if hasattr(self.estimator, "alphabet_") and self.estimator.n_features_in_ == 1:
-            tokens = self.estimator.alphabet_
-            if isinstance(frames, str):
-                lone = any(isinstance(t, str) and len(t) > 1 for t in tokens)
-            elif isinstance(frames, tuple):
-                lone = any(isinstance(t, tuple) for t in tokens)
-            else:
-                lone = not hasattr(frames, "__len__")
-            return ragged([frames]) if lone else frames
-        n_dimensions = np.ndim(frames)
-        if n_dimensions == 1 and len(frames) and self.estimator.n_features_in_ > 1:
-            if hasattr(frames, "to_frame"):
-                return frames.to_frame().T
-            n_dimensions = 0
-        if n_dimensions:
-            return frames
-        # As objects, numbers beside a token do not turn into text.
-        return np.asanyarray(frames, None if hasattr(frames, "dtype") else object)[None]
-
-    def _take(self, frames: Any) -> Sequences:
-        return with_padding(self.estimator._pack(ragged([frames]), reset=False))
-
-
-class StateStream(BaseStream):
+class StateStream:
     """State probabilities of one sequence as it arrives, in constant memory.
 
     A sequence model's `stream` method makes one. It can be pickled at any point.
+    A `LinearDynamicalSystem`'s gives the state's means in place of probabilities, and
+    has the latest state's `mean_` and `covariance_`.
 
     Parameters
     ----------
@@ -103,9 +63,13 @@ class StateStream(BaseStream):
     recent_frames_ = np.empty((0, 0))
 
     def __init__(self, estimator: Any, lag: int = 0) -> None:
-        super().__init__(estimator)
+        self.estimator = deepcopy(estimator)
+        self._model = self._build()
         self.lag = check_integer(lag, "lag", 0)
         self._restart()
+
+    def _build(self) -> Any:
+        return self.estimator._model()
 
     def _restart(self) -> None:
         self._filter = self._model.causal(self.lag)
@@ -140,10 +104,32 @@ class StateStream(BaseStream):
             running.pop("n_frames_", None)
             rest = {k: v for k, v in rest.items() if k in _OWN}
             rest["gives_joint_states"] = hasattr(rest["estimator"], "coupling_")
-        super().__setstate__(rest)
+        vars(self).update(rest)
+        self._model = self._build()
         self._filter = self._model.causal(self.lag)
         # The filter writes to its arrays, which may come shared or read-only.
         self._filter.restore(deepcopy(running))
+
+    def _as_chunk(self, frames: Any) -> Any:
+        """Make a lone frame a sequence."""
+        if hasattr(self.estimator, "alphabet_") and self.estimator.n_features_in_ == 1:
+            tokens = self.estimator.alphabet_
+            if isinstance(frames, str):
+                lone = any(isinstance(t, str) and len(t) > 1 for t in tokens)
+            elif isinstance(frames, tuple):
+                lone = any(isinstance(t, tuple) for t in tokens)
+            else:
+                lone = not hasattr(frames, "__len__")
+            return ragged([frames]) if lone else frames
+        n_dimensions = np.ndim(frames)
+        if n_dimensions == 1 and len(frames) and self.estimator.n_features_in_ > 1:
+            if hasattr(frames, "to_frame"):
+                return frames.to_frame().T
+            n_dimensions = 0
+        if n_dimensions:
+            return frames
+        # As objects, numbers beside a token do not turn into text.
+        return np.asanyarray(frames, None if hasattr(frames, "dtype") else object)[None]
 
     def _report(self, rows: Array) -> Array:
         return rows if self.gives_joint_states else self._model.report(rows)

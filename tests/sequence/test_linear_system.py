@@ -349,6 +349,30 @@ def test_stream_equals_the_filter():
     )
 
 
+@pytest.mark.parametrize("lag", [1, 3, 9])
+def test_a_lagged_stream_smooths_over_its_window(lag):
+    model, frames = build(random_arrays(k=1)), ragged_data()[2]
+    stream = model.stream(lag=lag)
+    rows = [stream.update(frames[:2])]
+    stream = pickle.loads(pickle.dumps(stream))
+    rows += [stream.update(frames[2:]), stream.flush()]
+    expected = [model.predict([frames[: t + lag + 1]])[0][t] for t in range(6)]
+    assert_allclose(np.vstack(rows), expected)
+    with pytest.raises(ValueError, match="discrete states"):
+        local_level().forecast([np.ones(3)], return_proba=True)
+
+
+def test_criteria_count_only_what_the_data_show():
+    model, X = build(random_arrays(k=1)), ragged_data()
+    count = 2 * 2 + 2 + 3 + 3 * 2 + 3 + 3 + 6 + 2 + 3
+    seen = sum((~np.isnan(frames[:, :3])).any(axis=1).sum() for frames in X)
+    assert_allclose(model.bic(X) - model.aic(X), count * (np.log(seen) - 2))
+    firsts = [frames[:1] for frames in X]
+    assert_allclose(
+        model.aic(firsts) / 2 + model.score_samples(firsts).sum(), count - 9
+    )
+
+
 def test_partial_fit_improves_on_its_first_batch():
     X = build(random_arrays()).sample(120, 30, random_state=0)[0]
     model = LDS().partial_fit(X[:4])
@@ -396,7 +420,7 @@ def test_refusals():
     a, X = random_arrays(k=1), ragged_data()
     with pytest.raises(ValueError, match="NaN in input_columns"):
         LDS(input_columns=[0]).fit(X)
-    with pytest.raises(ValueError, match="needs inputs"):
+    with pytest.raises(ValueError, match="future's inputs"):
         build(a).forecast(X)
     with pytest.raises(ValueError, match="needs input_columns"):
         LDS.from_params(**a)

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._base import BaseDensity, SequenceInputMixin
-from .._data import (
+from ..._base import BaseDensity, SequenceInputMixin
+from ..._data import (
     Sequences,
     check_flag,
     check_integer,
@@ -19,11 +19,11 @@ from .._data import (
     check_parameter,
     check_real,
 )
-from .._models._dynamics import NAMES, OPTIONAL, SQUARE, Dynamics, shapes
-from .._models._dynamics_start import noise_scale, start_dynamics
-from .._models._linear_model import LinearModel
-from .._training import Constraints, Tolerance, floor_share, summarize
-from ._linear_inference import LinearInferenceMixin
+from ..._models._dynamics import NAMES, OPTIONAL, SQUARE, Dynamics, shapes
+from ..._models._dynamics_start import noise_scale, start_dynamics
+from ..._models._linear_model import LinearModel
+from ..._training import Constraints, Tolerance, floor_share, summarize
+from ._inference import LinearInferenceMixin
 
 _MAX_STATES = 1000
 # A diffuse start's variance, in units of the state's spread in the data.
@@ -60,7 +60,7 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         `observation_offset_` does the same job.
     diffuse : bool, default=False
         Whether the first state is unknown. Scores are then the exact diffuse log
-        likelihood, and `aic` and `bic` count each entry of that state as a parameter.
+        likelihood, and `aic` and `bic` count each sequence's first state as parameters.
     init : "auto" or dict, default="auto"
         "auto" takes as states the combinations of recent frames that best predict the
         coming ones. A dict gives some or all arrays, by their names in `from_params`.
@@ -245,6 +245,17 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         scale = np.delete(noise_scale(data, summary), self._inputs())
         floor = floor_share(share) * scale**2
         return replace(constraints, frozen=frozen, floor=floor, summary=summary)
+
+    def _observed_columns(self) -> Any:
+        return self._model().outputs
+
+    def _n_identified(self, X: Any) -> int:
+        lengths, frozen = self._load(X, reset=False).lengths, self._frozen()
+        parameters = self._model().parameters(frozen)
+        shown = (p for p in parameters if lengths.max() > 1 or not p.is_transition)
+        # The diffuse likelihood estimates each sequence's first state.
+        unknown = bool(self.diffuse) * self.n_states * len(lengths)
+        return sum(parameter.count(frozen) for parameter in shown) + unknown
 
     def _build(self, arrays: Mapping[str, Any]) -> LinearModel:
         inputs = self._inputs()

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from .._base import by_partition
-from .._data import (
+from ..._base import by_partition
+from ..._data import (
     Array,
     Sequences,
     check_flag,
@@ -19,28 +19,27 @@ from .._data import (
     ragged,
     repad,
 )
-from .._models._linear_model import LinearModel
-from .._training import parallel_map
-from ._forecast import check_output
-from ._kalman_stream import KalmanStream, check_inputs
+from ..._models._linear_model import LinearModel
+from ..._training import parallel_map
+from .._causal import CausalMixin
+from .._forecast import check_output, read_inputs
+from .._frames import FrameFormat
 
 
-class LinearInferenceMixin:
+class LinearInferenceMixin(CausalMixin):
     """Filtering, smoothing, forecasts and draws."""
 
-    n_features_in_: int
-    _model: Callable[..., LinearModel]
     _map: Callable[..., list[Any]]
     _map_frames: Callable[..., Array]
-    _pack: Callable[..., Sequences]
     _rng: Callable[..., np.random.Generator]
-
-    def _gather(self, X: Any, function: Callable[..., Any]) -> tuple[Array, ...]:
-        """Join the blocks of each of the function's results."""
-        return tuple(map(np.concatenate, zip(*self._map(X, function))))
 
     def _takes_inputs(self) -> bool:
         return len(self._model().outputs) < self.n_features_in_
+
+    def _frame_format(self) -> FrameFormat:
+        inputs, names = self._model().inputs, getattr(self, "feature_names_in_", None)
+        labels = inputs if names is None else names[inputs]
+        return super()._frame_format()._replace(inputs=inputs, names=labels.tolist())
 
     def _repadded(
         self, X: Any, function: Callable[..., list[Array]]
@@ -146,67 +145,14 @@ class LinearInferenceMixin:
             scores, states = model.decode(block)
             return scores, block.split(states)
 
-        scores, paths = self._gather(X, best)
+        scores, paths = map(np.concatenate, zip(*self._map(X, best)))
         # The likeliest path is the smoothed one, which goes on through padding.
         padded = self._pack(X, reset=False).padding is not None
         return scores, self.predict(X) if padded else paths
 
-    @labelled("log_likelihood")
-    @by_partition
-    def score_frames(self, X: Any) -> Array:
-        """Compute each frame's log likelihood, given the frames before it.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-
-        Returns
-        -------
-        object ndarray of shape (n_samples,)
-            Each item has shape (n_frames,), and sums to that of `score_samples`.
-        """
+    def _run_filter(self, X: Any, *, scores: bool) -> Array:
+        # The sequences of a block share their covariances. `filter` has its own way.
         return self._map_frames(X, lambda m, block: m.filter(block, False).scores, 0.0)
-
-    @labelled("forecast")
-    def forecast(
-        self, X: Any, n_steps: int = 1, *, return_std: bool = False, inputs: Any = None
-    ) -> Any:
-        """Predict the outputs that follow each sequence.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-        n_steps : int, default=1
-        return_std : bool, default=False
-            Whether to add the deviations. The forecasts are Gaussian, so 1.96 of them
-            on each side make a 95% interval.
-        inputs : array-like of shape (n_samples, n_steps, n_inputs), default=None
-            The coming inputs, for a model that has any.
-
-        Returns
-        -------
-        means : ndarray of shape (n_samples, n_steps, n_outputs)
-        stds : ndarray of the same shape, if `return_std`
-        """
-
-        def last(model: LinearModel, block: Sequences) -> tuple[Array, Array]:
-            run = model.filter(block, False)
-            return run.means[block.offsets[1:] - 1], run.ends
-
-        (means, ends), model = self._gather(X, last), self._model()
-        n_steps = check_output("n_steps", n_steps, len(means) * self.n_features_in_)
-        given = check_inputs(model, inputs, (len(means), n_steps))
-        result = model.forecast(means, ends, given)
-        return result if check_flag(return_std, "return_std") else result[0]
-
-    def stream(self) -> KalmanStream:
-        """Make an object that filters one sequence a frame or a chunk at a time.
-
-        Returns
-        -------
-        KalmanStream
-        """
-        return KalmanStream(self)
 
     def sample(
         self,
@@ -237,6 +183,7 @@ class LinearInferenceMixin:
         model, n_samples = self._model(), check_integer(n_samples, "n_samples")
         width = self.n_features_in_ + model.dynamics.n_states
         n_frames = check_output("n_frames", n_frames, n_samples * width)
-        given = check_inputs(model, inputs, (n_samples, n_frames))
+        blanks = read_inputs(self._frame_format(), inputs, n_samples, n_frames)
+        given = np.array(blanks)[..., model.inputs]
         frames, states = model.sample(given, self._rng(random_state))
         return ragged(list(frames)), ragged(list(states))

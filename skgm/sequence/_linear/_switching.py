@@ -10,9 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from .._base import by_partition
-from .._chains import MarkovChain
-from .._data import (
+from ..._base import by_partition
+from ..._chains import MarkovChain
+from ..._data import (
     Array,
     Sequences,
     check_choice,
@@ -22,16 +22,15 @@ from .._data import (
     labelled,
     ragged,
 )
-from .._models._dynamics import SQUARE
-from .._models._dynamics_start import noise_scale, start_dynamics
-from .._models._regimes import REGIME_NAMES, Regimes, stacked
-from .._models._switching_model import Sampler, SwitchingModel
-from .._training import Constraints, Tolerance, floor_share, summarize
-from ._base import BaseHMM
-from ._forecast import check_output, chosen
-from ._gaussian_hmm import GaussianHMM
+from ..._models._dynamics import SQUARE
+from ..._models._dynamics_start import noise_scale, start_dynamics
+from ..._models._regimes import REGIME_NAMES, Regimes, stacked
+from ..._models._switching_model import Sampler, SwitchingModel
+from ..._training import Constraints, Tolerance, floor_share, summarize
+from .._base import BaseHMM
+from .._forecast import check_output
+from .._gaussian_hmm import GaussianHMM
 from ._switching_start import separate_regimes
-from ._switching_stream import SwitchingStream, forecast_from
 
 
 class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -338,59 +337,12 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         )
 
     def _run_filter(self, X: Any, *, scores: bool) -> Array:
+        # A block of sequences at a time is much quicker than each alone.
         def run(model: Any, block: Sequences) -> Array:
             found = model.forward(block)
             return found.scores if scores else found.by_regime(found.nodes.logs)
 
         return self._map_frames(X, run, 0.0 if scores else None)
-
-    @labelled("forecast")
-    def forecast(  # type: ignore[override]
-        self,
-        X: Any,
-        n_steps: int = 1,
-        *,
-        return_std: bool = False,
-        return_proba: bool = False,
-    ) -> Any:
-        """Predict the frames that follow each sequence.
-
-        Parameters
-        ----------
-        X : n_samples sequences, each of shape (n_frames, n_features)
-        n_steps : int, default=1
-        return_std, return_proba : bool, default=False
-            Whether to add the standard deviations, and the regime probabilities.
-
-        Returns
-        -------
-        means : ndarray of shape (n_samples, n_steps, n_features)
-        stds : ndarray of the same shape, if `return_std`
-        probabilities : ndarray (n_samples, n_steps, n_states), if `return_proba`
-        """
-
-        def ends(model: Any, block: Sequences) -> list[list[Array]]:
-            return list(map(model.forward(block).nodes_at, block.offsets[1:] - 1))
-
-        lasts = [last for part in self._map(X, ends) for last in part]
-        model = self._build(self._arrays())
-        return chosen(forecast_from(model, lasts, n_steps), return_std, return_proba)
-
-    def stream(self, lag: int = 0) -> SwitchingStream:
-        """Make an object that takes one sequence a frame or a chunk at a time.
-
-        Parameters
-        ----------
-        lag : int, default=0
-            Only 0 is offered.
-
-        Returns
-        -------
-        SwitchingStream
-        """
-        if check_integer(lag, "lag", 0):
-            raise ValueError(f"SwitchingLDS offers only lag=0, not {lag}.")
-        return SwitchingStream(self)
 
     def sample_paths(
         self, X: Any, n_paths: int = 1, *, random_state: Any = None
@@ -410,7 +362,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         object ndarray of shape (n_samples,)
             Each item has shape (n_paths, n_frames).
         """
-        check_output("n_paths", n_paths, self._n_frames(X))
+        check_output("n_paths", n_paths, self._pack(X, reset=False).n_frames)
         sampler = self._sampler(n_paths, random_state)
 
         def draw(model: Any, block: Sequences) -> Array:
