@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.stats import norm
 
-from skgm.sequence import BaseEmission
+from skgm.emissions import BaseEmission
 
 
 class Normal(BaseEmission):

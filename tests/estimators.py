@@ -31,6 +31,7 @@ from skgm.discriminant import (
     MixtureDiscriminantAnalysis,
     SemiTiedTransform,
 )
+from skgm.emissions import NegativeBinomial, StudentT, ZeroInflated
 from skgm.graphical import BayesianNetwork, DynamicBayesianNetwork, MarkovNetwork, Node
 from skgm.kernels import (
     AugmentedClassifier,
@@ -58,6 +59,7 @@ from skgm.preprocessing import (
 from skgm.recognition import ConfusionPairRescorer, Recognizer
 from skgm.sequence import (
     GMMHMM,
+    HMM,
     AutoregressiveHMM,
     BernoulliHMM,
     BuriedMarkovModel,
@@ -74,6 +76,7 @@ from skgm.sequence import (
     SemiContinuousHMM,
     SwitchingLDS,
 )
+from skgm.transitions import SemiMarkov
 from tests.custom_emission import Normal
 
 PACKAGES = [
@@ -164,6 +167,17 @@ TABLE = [
     Row(SparseDirectedGaussian(selection="ear"), "table"),
     Row(GaussianHMM(2)),
     Row(GaussianHMM(2, covariance_type="full", topology="bakis", end="last")),
+    Row(HMM(2, StudentT(), topology="left-right")),
+    Row(
+        HMM(
+            2,
+            ZeroInflated(NegativeBinomial()),
+            transitions=SemiMarkov("poisson", max_duration=6),
+            topology="left-right",
+            max_iter=5,
+        ),
+        "counts",
+    ),
     Row(AutoregressiveHMM(2)),
     Row(BuriedMarkovModel(2, topology="left-right")),
     Row(GenerativeClassifier(BuriedMarkovModel(2, selection="ear", topology="bakis"))),

@@ -26,8 +26,8 @@ _CLEAR_LEAD = 1e-4
 _RACE_FLOOR = 1e-3
 # A floor above this share of the variance is there to be reached.
 _DELIBERATE_FLOOR = 0.99e-4
-# Random starts are added while they cost no more than this many frames in all.
-_RANDOM_FRAMES, _MOST_RANDOM = 6000, 12
+# Random starts are added while they cost no more than this many values in all.
+_RANDOM_VALUES, _MOST_RANDOM = 6000, 12
 # In ranges of the other values: an outlier this far out may need a state.
 _FAR_OUT = 5.0
 
@@ -178,14 +178,8 @@ class Search(Generic[M]):
 
     def best(self, rng: np.random.Generator) -> M:
         """Race the clusterings, with as many random starts as the data can afford."""
-        subset, data = self.subset, self.data
-        n_random = min(_RANDOM_FRAMES // subset.n_frames, _MOST_RANDOM)
-        # The model of one class predicts no better for its last nats.
-        if (
-            data.whole is not None
-            and data.whole.total_weight > 1.001 * data.total_weight
-        ):
-            n_random = 0
+        subset = self.subset
+        n_random = min(_RANDOM_VALUES // subset.frames.size, _MOST_RANDOM)
         if self.flat.scattered(rng) is not self.flat:
             n_random = max(n_random, 4)
         starts = [

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from hmmlearn import hmm
 
-from skgm import io
+from skgm import emissions, io, transitions
 from skgm.adaptation import adapt
 from skgm.covariance import Directed, Factor, SemiTied
 from skgm.discriminant import GenerativeClassifier
@@ -27,6 +27,7 @@ from skgm.recognition import (
 )
 from skgm.sequence import (
     GMMHMM,
+    HMM,
     CategoricalHMM,
     GaussianHMM,
     MultiStreamHMM,
@@ -68,6 +69,25 @@ def _from_data_frames(row):
     named = table(X) if row.takes == "table" else [table(frames) for frames in X]
     labels = pd.Series(np.array(["no", "yes", "maybe"])[y], dtype="category")
     return row.make().fit(named, labels), X[:3]
+
+
+def _from_parts(chain):
+    """Each emission has a column, and the last column is an input or the time."""
+    parts = [
+        emissions.Gaussian(),
+        emissions.GaussianPool(3),
+        emissions.Regression(lags=1),
+        emissions.Gamma(),
+        emissions.VonMises(),
+        emissions.Poisson(),
+        emissions.Bernoulli(),
+        emissions.Categorical(),
+    ]
+    rng, times = np.random.default_rng(0), np.arange(40.0)
+    reals, bits = rng.gamma(2, size=(3, 40, 5)), rng.integers(2, size=(3, 40, 3))
+    X = [np.column_stack([*columns, times]) for columns in zip(reals, bits)]
+    model = HMM(2, dict(enumerate(parts)), transitions=chain, max_iter=3, tol=0)
+    return model.set_params(random_state=0).fit(X), [frames[:9] for frames in X]
 
 
 def _from_file(write, read, model):
@@ -208,6 +228,14 @@ CASES = {
     "AugmentedClassifier-windows": partial(
         _fitted, Row(AugmentedClassifier(windows=WindowScoreSpace(2, dilations=[2])))
     ),
+    **{
+        f"parts-{type(chain).__name__}": partial(_from_parts, chain)
+        for chain in (
+            transitions.Markov(),
+            transitions.InputDriven([8], [8]),
+            transitions.ContinuousTime(8),
+        )
+    },
     "online": _online,
     "read-htk": _htk,
     "read-arpa": _arpa,

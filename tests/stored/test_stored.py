@@ -25,6 +25,8 @@ pytestmark = [
 FILES = sorted(FOLDER.glob("*.pkl"))
 # Rows pass these in as parameters. skgm adds no foreign class of its own accord.
 GIVEN = {"GaussianNB", "StandardScaler", "Normal", "range"}
+# These are now other names of StateStream.
+RENAMED = {"AutoregressiveStream", "FactorialStream", "SegmentStream"}
 
 
 @cache
@@ -62,7 +64,9 @@ def own_objects(model):
 def assert_public(imports):
     for module, name in imports:
         if module.startswith("skgm"):
-            assert name in EXPORTS and re.fullmatch(r"skgm\.[a-z]+", module)
+            assert name in {*EXPORTS, *RENAMED} and re.fullmatch(
+                r"skgm\.[a-z]+", module
+            )
         else:
             assert module.split(".")[0] == "numpy" or name in GIVEN
 
