@@ -1,5 +1,6 @@
 """What the public estimators share."""
 
+from ._cache import cached
 from ._density import BaseDensity, is_native
 from ._em import BaseEM, best_paths
 from ._estimator import (
@@ -31,6 +32,7 @@ __all__ = [
     "atomic",
     "best_paths",
     "by_partition",
+    "cached",
     "copy_input_attributes",
     "copy_input_tags",
     "fit_router",

@@ -42,6 +42,7 @@ from .._training import (
     threads,
     warn_user,
 )
+from ._cache import cached
 from ._estimator import warn_not_converged
 
 M = TypeVar("M", bound=Model)
@@ -231,6 +232,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         for name, array in arrays.items():
             setattr(self, f"{name}_", array)
 
+    @cached
     def _model(self) -> M:
         if not hasattr(self, "history_"):
             check_is_fitted(self)

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import Bunch
 
+from .._base import cached
 from .._data import Array, Sequences, check_parameter, check_weights
 from .._training import Constraints, Fit, Tolerance, run_em, warn
 from ._base import BaseGaussianFactors, blank_model
@@ -279,6 +280,7 @@ class FactorAnalysis(BaseGaussianFactors):
     def _readout(self) -> Array:
         return np.linalg.cholesky(self.factor_correlation_).T
 
+    @cached
     def _model(self) -> FactorModel:
         components = self._readout() @ self.components_
         return FactorModel(self.mean_, components, self.noise_variance_, False)

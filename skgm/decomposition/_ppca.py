@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base import cached
 from .._data import Array, Sequences, check_flag, check_real
 from .._emissions import LOG_2PI
 from .._training import Constraints, Fit, Tolerance
@@ -222,6 +223,7 @@ class ProbabilisticPCA(BaseGaussianFactors):
         self.explained_variance_ratio_ = values / (values.sum() + (size - rank) * noise)
         self.n_components_ = rank
 
+    @cached
     def _model(self) -> FactorModel:
         return _from_axes(
             self.mean_, self.components_, self.explained_variance_, self.noise_variance_

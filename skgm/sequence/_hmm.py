@@ -293,22 +293,14 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
         given = self._full_names(given, layout)
         return given if self._is_warm() else layout.emissions.complete(given)
 
-    def _build(self, arrays: Mapping[str, Any], layout: Layout | None = None) -> Any:
-        layout = layout or self._layout()
+    def _build(self, arrays: Mapping[str, Any]) -> Any:
+        layout = self._layout()
         arrays, moments = layout.by_column(arrays)
         model = chain_model(
             layout.transitions.build(arrays), layout.emissions.build(arrays)
         )
         model.constants = moments
         return model
-
-    def _model(self) -> ChainModel:
-        if "history_" not in vars(self):
-            return super()._model()
-        layout = self._layout()
-        return self._build(
-            {k: getattr(self, f"{k}_") for k in layout.array_names()}, layout
-        )
 
     # Training
 

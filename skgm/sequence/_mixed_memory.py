@@ -215,10 +215,8 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
                 "many chains."
             )
 
-    def _build(
-        self, arrays: Mapping[str, Any], layout: Layout | None = None
-    ) -> CoupledModel:
-        plain = super()._build(arrays, layout)
+    def _build(self, arrays: Mapping[str, Any]) -> CoupledModel:
+        plain = super()._build(arrays)
         chains, parts = plain.chain, plain.emission.parts
         model = CoupledModel(chains, Streams(parts, chains.digits, chains.members))
         model.constants = plain.constants
