@@ -68,7 +68,8 @@ class Model(Trainable, Parametric):
     ) -> Forecast:
         """Predict the frames that follow a whole sequence."""
         running = self.causal()
-        running.advance(one)
+        for window in one.windows(self.width):
+            running.advance(window)
         return running.forecast(future, spread)
 
     def occupancy(self, statistics: Statistics) -> Array:

@@ -38,8 +38,9 @@ class CausalMixin:
         model, data = self._model(), self._pack(X, reset=False)
 
         def run(one: Sequences) -> Array:
-            rows, values = model.causal().advance(one)
-            return values if scores else model.report(rows)
+            steps = map(model.causal().advance, one.windows(model.width))
+            parts = [values if scores else model.report(rows) for rows, values in steps]
+            return np.concatenate(parts)
 
         def each(data: Sequences) -> list[Array]:
             return map_sequences(model, data, run)

@@ -103,9 +103,8 @@ class BoundHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     ) -> tuple[Sequences, Layout]:
         """Pack X, with no lags yet. With `grow`, its new tokens join the alphabets."""
         emission, transitions = self._parts()
-        lone = isinstance(emission, EmissionPart)
-        lone = lone and not (
-            np.size(emission.input_columns) or transitions.input_columns
+        lone = isinstance(emission, EmissionPart) and not (
+            np.size(emission.input_columns) or getattr(transitions, "input_columns", ())
         )
         if not reset:
             layout = self._layout()

@@ -196,7 +196,8 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
             if len(labels) < len(names):
                 raise ValueError(
                     f"streams={self.streams} needs a column for each, but X has "
-                    f"n_features={len(labels)}."
+                    f"n_features={len(labels)}. If X is one table, pass [X] or "
+                    "skgm.preprocessing.split_sequences(X, lengths)."
                 )
             runs = np.array_split(np.arange(len(labels)), len(names))
             self.columns_ = dict(zip(names, runs))

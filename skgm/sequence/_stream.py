@@ -60,7 +60,7 @@ class StateStream:
     lag = 0
     # A MixedMemoryHMM's stream that version 0.1 stored goes on with joint states.
     gives_joint_states = False
-    recent_frames_ = np.empty((0, 0))
+    recent_frames_, frame_scores_ = np.empty((0, 0)), np.empty(0)
 
     def __init__(self, estimator: Any, lag: int = 0) -> None:
         self.estimator = deepcopy(estimator)

@@ -56,8 +56,8 @@ class InputDriven(TransitionsPart):
     >>> from skgm.sequence import HMM
     >>> from skgm.transitions import InputDriven
     >>> rng = np.random.default_rng(0)
-    >>> heat = rng.normal(size=300)
-    >>> level = rng.normal(5 * (heat + rng.logistic(size=300) > 0))
+    >>> heat = rng.normal(size=2000)
+    >>> level = rng.normal(5 * (heat + rng.logistic(size=2000) > 0))
     >>> model = HMM(2, transitions=InputDriven(0), random_state=0)
     >>> slopes = model.fit([np.column_stack([heat, level])]).transition_coefs_
     >>> (slopes[:, 1] - slopes[:, 0]).round()

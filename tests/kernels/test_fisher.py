@@ -14,7 +14,7 @@ from skgm.mixture import GaussianMixture
 from skgm.sequence import GMMHMM, CategoricalHMM, GaussianHMM
 from tests.kernels.test_score_space import PLAIN, two_classes
 
-CHAIN = GaussianHMM(2, topology="left-right", random_state=0)
+CHAIN = GaussianHMM(2, topology="left-right", tol=1e-4, random_state=0)
 BOTH = ["means", "variances"]
 
 

@@ -87,7 +87,7 @@ def test_means_under_every_structure_and_no_other_covariances(structure):
 
 def test_mixture_on_a_table():
     table = np.random.default_rng(0).normal(size=(50, 2))
-    model = GaussianMixture(2, max_iter=2, tol=0, random_state=0).fit(table)
+    model = GaussianMixture(2, init="kmeans", max_iter=2, tol=0, random_state=0)
     kinds = ["means", "weights", "covariances"]
     model.set_params(covariance_type="diag").fit(table)
     columns = derivatives(model, table, wrt=kinds, order=2, entries="full")

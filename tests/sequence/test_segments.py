@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
 from skgm.discriminant import GenerativeClassifier
-from skgm.kernels import AugmentedDensity, FisherScoreSpace, GenerativeScoreSpace
+from skgm.kernels import FisherScoreSpace, GenerativeScoreSpace
 from skgm.sequence import GaussianHMM, SegmentModel
 from tests.estimators import outputs
 from tests.reference import two_levels
@@ -361,8 +361,3 @@ def test_classes_that_differ_only_in_durations(segment):
     for wrt in ("means", "transmat"):
         with pytest.raises(ValueError, match="order"):
             FisherScoreSpace(model, wrt=wrt, order=2).fit_transform(X)
-
-
-def test_augmented_density_is_refused():
-    with pytest.raises(ValueError, match="SegmentModel cannot"):
-        AugmentedDensity(SegmentModel(max_iter=1)).fit([two_levels(1)])

@@ -84,7 +84,7 @@ def _from_parts(chain):
         emissions.Categorical(),
     ]
     rng, times = np.random.default_rng(0), np.arange(40.0)
-    reals, bits = rng.gamma(2, size=(3, 40, 5)), rng.integers(2, size=(3, 40, 3))
+    reals, bits = rng.uniform(0, 3, (3, 40, 5)), rng.integers(2, size=(3, 40, 3))
     X = [np.column_stack([*columns, times]) for columns in zip(reals, bits)]
     model = HMM(2, dict(enumerate(parts)), transitions=chain, max_iter=3, tol=0)
     return model.set_params(random_state=0).fit(X), [frames[:9] for frames in X]

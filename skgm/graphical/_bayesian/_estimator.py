@@ -20,7 +20,7 @@ from ..._data import (
     check_weights,
     make_rng,
 )
-from ..._training import Tolerance, check_tol, threads, warn
+from ..._training import CollapseWarning, Tolerance, check_tol, threads, warn_user
 from .._local_set import check_table
 from .._nodes import Node
 from .._static._base import BaseNetwork
@@ -307,11 +307,11 @@ class BayesianNetwork(BaseNetwork):
         fit = train(starts, rng)
         self._store(fit.model.model, fit.model.n_parameters - starts.n_redundant())
         if names := collapsed(starts, fit.model):
-            warn(
+            warn_user(
                 f"A hidden state has collapsed onto a point or a line in {names}. Its "
                 "variance is at the floor, which then decides the likelihood, aic and "
                 "bic. Use fewer states, or raise variance_floor.",
-                stacklevel=4,
+                CollapseWarning,
             )
         self.history_, self.n_iter_ = np.array(fit.history), len(fit.history)
         self.converged_ = bool(fit.converged)
