@@ -2,23 +2,23 @@
 
 from .._base import publish
 from ..emissions import BaseEmission as BaseEmission
-from ._autoregressive import AutoregressiveHMM, BuriedMarkovModel
-from ._categorical_hmm import CategoricalHMM
-from ._custom_hmm import CustomHMM
-from ._factorial import FactorialHMM
-from ._gaussian_hmm import GMMHMM, GaussianHMM
-from ._hmm import HMM
-from ._input_output import InputOutputHMM
+from ._hmm._estimator import HMM
+from ._hmm._stream_spec import Stream
+from ._joint._factorial import FactorialHMM
+from ._joint._mixed_memory import MixedMemoryHMM
 from ._linear._switching import SwitchingLDS
 from ._linear._system import LinearDynamicalSystem
-from ._mixed_memory import MixedMemoryHMM
-from ._multi_stream import MultiStreamHMM
-from ._paired import InputOutputStream
-from ._rate_hmm import BernoulliHMM, PoissonHMM
-from ._segment_model import SegmentModel
-from ._semi_continuous import SemiContinuousHMM
+from ._presets._autoregressive import AutoregressiveHMM, BuriedMarkovModel
+from ._presets._categorical import CategoricalHMM
+from ._presets._custom import CustomHMM
+from ._presets._gaussian import GMMHMM, GaussianHMM
+from ._presets._input_output import InputOutputHMM
+from ._presets._multi_stream import MultiStreamHMM
+from ._presets._paired import InputOutputStream
+from ._presets._rates import BernoulliHMM, PoissonHMM
+from ._presets._segments import SegmentModel
+from ._presets._semi_continuous import SemiContinuousHMM
 from ._stream import StateStream
-from ._stream_spec import Stream
 
 __all__ = [
     "GMMHMM",

@@ -29,7 +29,7 @@ from ..._models._switching_model import Sampler, SwitchingModel
 from ..._training import Constraints, Tolerance, floor_share, summarize
 from .._base import BaseHMM
 from .._forecast import check_output
-from .._gaussian_hmm import GaussianHMM
+from .._presets._gaussian import GaussianHMM
 from ._switching_start import separate_regimes
 
 

@@ -14,7 +14,7 @@ from ..._models._dynamics_start import start_dynamics
 from ..._models._regimes import Regimes
 from ..._models._switching_model import SwitchingModel
 from ..._training import Constraints, Fit, parallel_map, run_em, summarize
-from .._gaussian_hmm import GaussianHMM
+from .._presets._gaussian import GaussianHMM
 
 _GUIDE_STEPS = 20
 _LABELLED_STEPS = 3

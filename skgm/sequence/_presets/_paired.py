@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 
-from .._data import (
+from ..._data import (
     Array,
     Sequences,
     as_array,
@@ -25,10 +25,10 @@ from .._data import (
     unpadded,
     with_padding,
 )
-from ._hmm import HMM
-from ._hmm_data import LAYOUT_ATTRIBUTES
-from ._layout import Layout
-from ._stream import StateStream
+from .._hmm._data import LAYOUT_ATTRIBUTES
+from .._hmm._estimator import HMM
+from .._hmm._layout import Layout
+from .._stream import StateStream
 
 _NEEDS_Y = (
     "InputOutputHMM requires y to be passed, but the target y is None. Pass the output "

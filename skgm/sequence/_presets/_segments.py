@@ -9,14 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from .._base import by_partition, shape_of
-from .._data import Array, Sequences, check_integer, check_parameter, ragged
-from .._training import Tolerance
-from ..emissions import Gaussian
-from ..emissions._segments import Segments, check_segment
-from ..transitions import SemiMarkov
-from ._base import check_length
-from ._hmm import HMM
+from ..._base import by_partition, shape_of
+from ..._data import Array, Sequences, check_integer, check_parameter, ragged
+from ..._training import Tolerance
+from ...emissions import Gaussian
+from ...emissions._segments import Segments, check_segment
+from ...transitions import SemiMarkov
+from .._base import check_length
+from .._hmm._estimator import HMM
 
 
 def _has_frames(model: Any) -> bool:

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences
-from .._emissions import Emission
-from .._models import (
+from ..._data import Array, Sequences
+from ..._emissions import Emission
+from ..._models import (
     ChainModel,
     Search,
     chain_model,
@@ -22,7 +22,7 @@ from .._models import (
     order_by_labels,
     parts_states,
 )
-from .._training import Constraints
+from ..._training import Constraints
 from ._layout import Layout
 
 # Subsamples of longer sequences say little of how they start and end.

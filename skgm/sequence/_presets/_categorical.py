@@ -7,14 +7,14 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from .._base import shape_of
-from .._data import (
+from ..._base import shape_of
+from ..._data import (
     check_alphabet,
 )
-from .._training import Tolerance
-from ..emissions import Categorical
-from ..transitions import Markov
-from ._hmm import HMM
+from ..._training import Tolerance
+from ...emissions import Categorical
+from ...transitions import Markov
+from .._hmm._estimator import HMM
 
 
 class CategoricalHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]

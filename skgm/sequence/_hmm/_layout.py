@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from .._data import Array, Sequences, check_parameter, find_places, refuse_frames
-from ..emissions._layout import Member, Members
-from ..emissions._part import EmissionPart
-from ..transitions._part import TransitionsPart
+from ..._data import Array, Sequences, check_parameter, find_places, refuse_frames
+from ...emissions._layout import Member, Members
+from ...emissions._part import EmissionPart
+from ...transitions._part import TransitionsPart
 from ._stream_spec import Stream
 
 _NO_COLUMNS = np.empty(0, int)

@@ -8,15 +8,15 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._data import (
+from ..._data import (
     check_choice,
     check_parameter,
 )
-from .._training import Tolerance
-from ..emissions._autoregression import Autoregression, BuriedEdges
-from ..transitions import Markov
-from ._hmm import HMM
-from ._layout import Layout
+from ..._training import Tolerance
+from ...emissions._autoregression import Autoregression, BuriedEdges
+from ...transitions import Markov
+from .._hmm._estimator import HMM
+from .._hmm._layout import Layout
 
 
 class _Lagged(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -9,14 +9,14 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import (
+from ..._base import (
     GaussianFamily,
     by_partition,
     shape_of_means,
 )
-from .._chains import allowed_transitions, check_irreducible, uninformed_chain
-from .._chains._product import ProductChain
-from .._data import (
+from ..._chains import allowed_transitions, check_irreducible, uninformed_chain
+from ..._chains._product import ProductChain
+from ..._data import (
     Array,
     Sequences,
     check_choice,
@@ -25,15 +25,15 @@ from .._data import (
     labelled,
     ragged,
 )
-from .._emissions import Full, covariance_structure
-from .._emissions._additive import Additive, SummedSources
-from .._models import check_paths_exist
-from .._models._factorial import FactorialModel, MeanFieldModel
-from .._models._factorial_start import race_starts, random_means, residual_means
-from .._models._labels import check_chain_states
-from .._training import Constraints, Tolerance
-from ._base import BaseStates
-from ._gaussian_hmm import GaussianHMM
+from ..._emissions import Full, covariance_structure
+from ..._emissions._additive import Additive, SummedSources
+from ..._models import check_paths_exist
+from ..._models._factorial import FactorialModel, MeanFieldModel
+from ..._models._factorial_start import race_starts, random_means, residual_means
+from ..._models._labels import check_chain_states
+from ..._training import Constraints, Tolerance
+from .._base import BaseStates
+from .._presets._gaussian import GaussianHMM
 
 # The M-step solves a system with one row for each state of each chain.
 _MAX_UNITS = 5000

@@ -10,19 +10,19 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._chains import uninformed_chain
-from .._chains._coupled import CoupledChains
-from .._data import Array, Sequences, check_integer, check_parameter
-from .._emissions import Streams
-from .._models import check_chain_states
-from .._models._coupled_model import CoupledModel, chain_labels, join_labels
-from .._training import Constraints, Tolerance, quiet
-from ..transitions._part import TransitionsPart
-from ._base import rarely_visited
-from ._hmm import HMM
-from ._layout import Layout
-from ._multi_stream import MultiStreamHMM
-from ._stream_spec import Stream, check_streams
+from ..._chains import uninformed_chain
+from ..._chains._coupled import CoupledChains
+from ..._data import Array, Sequences, check_integer, check_parameter
+from ..._emissions import Streams
+from ..._models import check_chain_states
+from ..._models._coupled_model import CoupledModel, chain_labels, join_labels
+from ..._training import Constraints, Tolerance, quiet
+from ...transitions._part import TransitionsPart
+from .._base import rarely_visited
+from .._hmm._estimator import HMM
+from .._hmm._layout import Layout
+from .._hmm._stream_spec import Stream, check_streams
+from .._presets._multi_stream import MultiStreamHMM
 
 # Every pair of joint states is an edge, which is held in several forms.
 _MAX_JOINT_STATES = 1024

@@ -11,8 +11,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
-from .._data import (
+from ..._base import atomic
+from ..._data import (
     Array,
     Sequences,
     check_choice,
@@ -22,14 +22,14 @@ from .._data import (
     ragged,
     repad,
 )
-from .._training import (
+from ..._training import (
     DEFAULT_ALPHA,
     Tolerance,
 )
-from ..emissions import Categorical, Regression
-from ..transitions import InputDriven
+from ...emissions import Categorical, Regression
+from ...transitions import InputDriven
+from .._hmm._stream_spec import Stream
 from ._paired import InputOutputStream, PairedHMM
-from ._stream_spec import Stream
 
 _KINDS = "gaussian", "categorical"
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._data import (
+from ..._data import (
     Array,
     Sequences,
     as_array,
@@ -23,9 +23,9 @@ from .._data import (
     ragged,
     with_padding,
 )
-from ..emissions._part import EmissionPart
-from ._base import MAX_STATES, BaseHMM
-from ._frames import FrameFormat
+from ...emissions._part import EmissionPart
+from .._base import MAX_STATES, BaseHMM
+from .._frames import FrameFormat
 from ._layout import Layout
 
 LAYOUT_ATTRIBUTES = ("alphabet_", "alphabets_", "columns_", "input_columns_")

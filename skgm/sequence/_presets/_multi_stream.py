@@ -1,4 +1,4 @@
-"""The hidden Markov model over an emission that a user wrote."""
+"""The hidden Markov model of mixed columns."""
 
 from __future__ import annotations
 
@@ -7,29 +7,38 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from .._data import check_integer, check_parameter
-from .._training import Tolerance
-from ..emissions import BaseEmission
-from ..transitions import Markov
-from ._hmm import HMM
+from ..._data import (
+    check_parameter,
+)
+from ..._training import Tolerance
+from ...transitions import Markov
+from .._hmm._estimator import HMM
+from .._hmm._stream_spec import (
+    Stream,
+    check_streams,
+)
 
 
-class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
-    """Hidden Markov model over a distribution of your own.
+class MultiStreamHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
+    """Hidden Markov model in which each group of columns has its own emission.
 
-    It is `HMM` on a Markov chain.
+    The groups are independent given the state. A state's log density is the sum of
+    theirs, each times its weight; unless all weights are 1, it is not normalised.
 
     Parameters
     ----------
     n_states : int, default=2
         Number of hidden states, at most 10,000.
-    emission : BaseEmission
-        The distribution in each state.
+    streams : dict of str to Stream, default=None
+        Each column of X must be in exactly one. A stream's settings are parameters
+        too, such as ``streams__audio__weight``. None is one Gaussian stream, "all".
+    variance_floor : float, default=1e-6
+        As in `GaussianHMM`, for Gaussian streams.
     init : {"auto", "segments", "random"} or dict, default="auto"
         "segments" cuts each sequence into equal parts, and "random" clusters around
         random frames. "auto" is "segments" for a chain that never moves back, and
         otherwise races several clusterings. A dict gives starting values for any of
-        "startprob", "transmat", "endprob" and the emission's parameters.
+        "startprob", "transmat", "endprob" and arrays such as "audio_means".
     max_iter : int, default=1000
     tol : "auto" or float, default="auto"
     topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
@@ -41,8 +50,13 @@ class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
     Attributes
     ----------
-    <name>_ : ndarray of shape (n_states, ...)
-        One for each of the emission's `parameter_names`.
+    <stream>_<array>_ : ndarray
+        Each stream has the arrays of the HMM with its emission, such as `audio_means_`
+        or `clicks_lambdas_`.
+    columns_ : dict of str to ndarray
+        The positions of each stream's columns.
+    alphabets_ : dict of str to ndarray
+        The tokens of each categorical stream.
     startprob_, transmat_, endprob_, state_occupancy_, history_, n_iter_, converged_
         As in `GaussianHMM`.
     n_features_in_ : int
@@ -50,30 +64,21 @@ class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     Examples
     --------
     >>> import numpy as np
-    >>> from skgm.emissions import BaseEmission
-    >>> from skgm.sequence import CustomHMM
-    >>> class Geometric(BaseEmission):
-    ...     parameter_names = ("chance",)
-    ...
-    ...     def log_densities(self, X, parameters):
-    ...         chance = parameters["chance"]
-    ...         return np.log(chance) + X * np.log1p(-chance)
-    ...
-    ...     def sufficient_statistics(self, X):
-    ...         return X
-    ...
-    ...     def update(self, averages):
-    ...         return {"chance": 1 / (1 + np.maximum(averages[:, 0], 1e-9))}
-    >>> waits = np.array([1, 0, 2, 1, 40, 90, 60])
-    >>> model = CustomHMM(2, Geometric(), topology="left-right").fit([waits])
-    >>> model.predict([waits])[0]
-    array([0, 0, 0, 0, 1, 1, 1])
+    >>> from skgm.sequence import MultiStreamHMM, Stream
+    >>> frames = np.array([[0.1, 1], [-0.1, 0], [0.0, 2], [5.1, 9], [4.9, 11]])
+    >>> streams = {"level": Stream(0), "clicks": Stream(1, "poisson")}
+    >>> model = MultiStreamHMM(2, streams, topology="left-right").fit([frames])
+    >>> model.clicks_lambdas_.round(2).tolist()
+    [[1.0], [10.0]]
     """
+
+    _parts_parameter = "streams"
+    _needs_every_column = True
 
     def __init__(
         self,
         n_states: int = 2,
-        emission: Any = None,
+        streams: Mapping[str, Stream] | None = None,
         *,
         topology: str | ArrayLike = "ergodic",
         end: str = "any",
@@ -83,6 +88,7 @@ class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         transmat_prior: float = 0.0,
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
+        variance_floor: float = 1e-6,
         max_iter: int = 1000,
         tol: Tolerance = "auto",
         n_init: int = 1,
@@ -92,7 +98,7 @@ class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         verbose: int = 0,
     ) -> None:
         self.n_states = n_states
-        self.emission = emission
+        self.streams = streams
         self.topology = topology
         self.end = end
         self.start = start
@@ -101,6 +107,7 @@ class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         self.transmat_prior = transmat_prior
         self.stickiness = stickiness
         self.emission_prior = emission_prior
+        self.variance_floor = variance_floor
         self.max_iter = max_iter
         self.tol = tol
         self.n_init = n_init
@@ -113,9 +120,9 @@ class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     def from_params(  # type: ignore[override]
         cls,
         *,
-        emission: BaseEmission,
+        streams: Mapping[str, Stream],
         startprob: ArrayLike,
-        n_features: int = 1,
+        columns: int | list[str],
         end: str = "any",
         **arrays: ArrayLike,
     ) -> Self:
@@ -123,22 +130,23 @@ class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
         Parameters
         ----------
-        emission : BaseEmission
+        streams : dict of str to Stream
+            Categorical ones must declare their `alphabet`.
         startprob : array-like of shape (n_states,)
-        n_features : int, default=1
+        columns : int or list of str
+            How many columns X has, or their names.
         end : {"any", "last"}, default="any"
             With "last", what each row of `transmat` lacks of 1 is its exit.
         **arrays : array-like
-            `transmat` and the emission's parameters. `endprob` is optional, and
-            implies end="last".
+            `transmat` and the streams' arrays, such as `audio_means`. `endprob` is
+            optional, and implies end="last".
 
         Returns
         -------
-        CustomHMM
+        MultiStreamHMM
         """
-        model = cls(check_parameter(startprob, "startprob").size, emission, end=end)
-        n_features = check_integer(n_features, "n_features")
-        return model._adopt_chain({"startprob": startprob, **arrays}, n_features)
+        model = cls(check_parameter(startprob, "startprob").size, streams, end=end)
+        return model._adopt_chain({"startprob": startprob, **arrays}, columns)
 
     def _parts(self) -> tuple[Any, Any]:
-        return self.emission, Markov()
+        return check_streams(self.streams), Markov()

@@ -7,11 +7,11 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from .._base import shape_of_means
-from .._training import Tolerance
-from ..emissions._gaussian import Gaussian, GaussianMixtures
-from ..transitions import Markov
-from ._hmm import HMM
+from ..._base import shape_of_means
+from ..._training import Tolerance
+from ...emissions._gaussian import Gaussian, GaussianMixtures
+from ...transitions import Markov
+from .._hmm._estimator import HMM
 
 
 class GaussianHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]

@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import NamedParts, by_partition, refuse_covars
-from .._data import (
+from ..._base import NamedParts, by_partition, refuse_covars
+from ..._data import (
     Array,
     Sequences,
     check_integer,
@@ -20,14 +20,14 @@ from .._data import (
     labelled,
     ragged,
 )
-from .._models import ChainModel, chain_model
-from .._training import Constraints, Fit, Tolerance, summarize
-from ..emissions import Gaussian
-from ..transitions import Markov
-from ._forecast import read_inputs
-from ._hmm_data import BoundHMM
-from ._hmm_start import permuted, start_hmm
+from ..._models import ChainModel, chain_model
+from ..._training import Constraints, Fit, Tolerance, summarize
+from ...emissions import Gaussian
+from ...transitions import Markov
+from .._forecast import read_inputs
+from ._data import BoundHMM
 from ._layout import Layout
+from ._start import permuted, start_hmm
 
 # Means closer than this many deviations are equal, when states are put in order.
 _TIE = 1e-3

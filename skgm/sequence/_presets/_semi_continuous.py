@@ -8,12 +8,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._base import shape_of_means
-from .._data import check_parameter
-from .._training import Tolerance
-from ..emissions import GaussianPool
-from ..transitions import Markov
-from ._hmm import HMM
+from ..._base import shape_of_means
+from ..._data import check_parameter
+from ..._training import Tolerance
+from ...emissions import GaussianPool
+from ...transitions import Markov
+from .._hmm._estimator import HMM
 
 
 class SemiContinuousHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]

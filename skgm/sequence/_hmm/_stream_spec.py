@@ -7,9 +7,9 @@ from typing import Any
 
 from sklearn.base import BaseEstimator
 
-from .._data import check_choice, check_integer, check_real
-from ..emissions import Bernoulli, Categorical, Gaussian, Poisson
-from ..emissions._part import EmissionPart
+from ..._data import check_choice, check_integer, check_real
+from ...emissions import Bernoulli, Categorical, Gaussian, Poisson
+from ...emissions._part import EmissionPart
 
 _KINDS = ("gaussian", "poisson", "bernoulli", "categorical")
 

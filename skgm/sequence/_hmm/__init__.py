@@ -1,0 +1,1 @@
+"""The HMM of any parts: its columns, its start and the estimator."""

@@ -1,0 +1,1 @@
+"""The named HMMs, which fix the parts."""
