@@ -26,7 +26,10 @@ FILES = sorted(FOLDER.glob("*.pkl"))
 # Rows pass these in as parameters. skgm adds no foreign class of its own accord.
 GIVEN = {"GaussianNB", "StandardScaler", "Normal", "range"}
 # These are now other names of StateStream.
-RENAMED = {"AutoregressiveStream", "FactorialStream", "SegmentStream"}
+RENAMED = {
+    f"{kind}Stream"
+    for kind in ("Autoregressive", "Factorial", "Kalman", "Segment", "Switching")
+}
 
 
 @cache
