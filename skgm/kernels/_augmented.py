@@ -26,12 +26,12 @@ from .._data import (
     pack_sequences,
 )
 from .._training import fingerprints, threads
-from ..discriminant._calibration import calibrate, class_weights
+from ..discriminant._calibration import Calibration, calibrate, class_weights
 from ..preprocessing import DeltaFeatures
 from ..sequence import GMMHMM
 from ._boundaries import Joint, Pairwise, Problem, Trained, before_metric
 from ._derivative_maps import to_plain_units
-from ._least_squares import fit_least_squares
+from ._least_squares import UNTESTED_SCALE, fit_least_squares
 from ._log_posteriors import log_posteriors_of
 from ._max_margin import check_movable, maximise_margin
 from ._ridge import Training
@@ -245,7 +245,9 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         weights = class_weights(self.class_weight, labels)
         if held_out is None or self.calibration_cv:
             held_out = held_out_confidences(self, X, keys, labels)
-        if held_out is None:
+        if held_out is None and self.score_space_.windows_ is not None:
+            fitted = Calibration(UNTESTED_SCALE, np.zeros(len(weights)))
+        elif held_out is None:
             fitted = calibrate(self._confidences(X), labels, memorised=True)
         else:
             fitted = calibrate(held_out[0], labels, held_out[1])
@@ -281,7 +283,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         else:
             del data
             training = Training(space._read(frames), labels.weights, labels.codes, side)
-            trained, margins = fit_least_squares(space, training, problem)
+            trained, (margins, scored) = fit_least_squares(space, training, problem)
             history = [trained.solution.objective]
         boundaries = self._boundaries()
         self.coef_: Array = trained.solution.coef
@@ -291,10 +293,9 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         if self.beta != "learn":
             self.beta_ = float(self.beta) * boundaries.contrasts()
         if space.windows_ is not None:
-            scored = training.indices[training.sample]
             if side is not None and learned is None:
                 margins += side[scored] @ self.beta_.T
-            held_out = boundaries.decisions(margins), scored
+            held_out = (boundaries.decisions(margins), scored) if len(scored) else None
             # One of its copies stands for each sample, so it must weigh for all.
             codes, weights = np.full(len(keys), -1), np.zeros(len(keys))
             codes[training.indices] = training.targets

@@ -16,31 +16,40 @@ from .._data import Array, Labels
 from ._boundaries import Joint, Problem, Trained, side_factor
 from ._ridge import Ridge, Training, fit_ridge, single, solve, weigh_parts
 from ._svm import Solution
+from ._trials import HeldOut
 
 # The class models' share of a margin, for one feature and for several.
 _CLASS_SHARES = 0.1, 0.25
+# What turns margins into log odds if no sample can be held out: the low end of what
+# calibration finds where some can.
+UNTESTED_SCALE = 3.0
 _SCALES = 1.5 ** np.arange(9)
 
 
 def fit_least_squares(
     space: Any, training: Training, problem: Problem
-) -> tuple[Trained, Array]:
+) -> tuple[Trained, HeldOut]:
     """Fit what follows the space's class models, and then the boundaries.
 
-    Also returns held-out margins for the training's sample.
+    Also returns held-out margins of some samples, and their places in the data.
     """
     joint, sample, side = Joint(space), training.sample, problem.side
     contrasts, data = joint.contrasts(), training.sequences(sample)
     codes = training.targets[sample]
+    # Without its only sample a class is unknown, so that sample tests nothing.
+    tested = np.flatnonzero(np.bincount(codes)[codes] > 1)
 
     def signs(chosen: Array) -> Array:
         return np.where(contrasts.T[training.targets[chosen]] > 0, 1.0, -1.0)
 
     def loss_of(gram: Array) -> float:
+        if not len(tested):
+            return 1.0
         mean = data.weights @ targets / data.weights.sum()
-        everyone, penalties = np.arange(len(gram)), problem.C * data.weights
-        margins = solve(gram, targets - mean, penalties, everyone)[1] + mean
-        return _log_loss(joint.decisions(margins), codes, data.weights)
+        margins = (
+            solve(gram, targets - mean, problem.C * data.weights, tested)[1] + mean
+        )
+        return _log_loss(joint.decisions(margins), codes[tested], data.weights[tested])
 
     targets, factor = signs(sample), 0.0
     if side is not None:
@@ -84,7 +93,8 @@ def fit_least_squares(
         np.empty((len(beta), 0)),
         shares @ [f.objective for f in fits],
     )
-    return Trained(solution, beta, np.ones(len(beta))), by_window.held_out
+    held_out = by_window.held_out[tested], training.indices[sample[tested]]
+    return Trained(solution, beta, np.ones(len(beta))), held_out
 
 
 def _log_loss(scores: Array, codes: Array, weights: Array) -> float:

@@ -5,8 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss
 from sklearn.model_selection import GridSearchCV
 
+from skgm.datasets import load_japanese_vowels
 from skgm.kernels import (
     AugmentedClassifier,
     AugmentedRegressor,
@@ -152,3 +154,11 @@ def test_regressor_finds_a_rate_in_any_units():
 def test_regressor_does_not_chase_noise():
     X, y = walks([30] * 160), np.random.default_rng(1).normal(size=160)
     assert AugmentedRegressor().fit(X[:80], y[:80]).predict(X[80:]).std() < 0.25
+
+
+@pytest.mark.parametrize(("n", "limit"), [(1, 1.8), (2, 1.2), (5, 0.5)])
+def test_few_samples_give_sensible_probabilities(n, limit):
+    X, y = load_japanese_vowels("train", return_X_y=True)
+    first = np.arange(len(y)) % 30 < n
+    model = AugmentedClassifier().fit(X[first], y[first])
+    assert log_loss(y[~first], model.predict_proba(X[~first])) < limit  # A guess: 2.2.
