@@ -1,4 +1,4 @@
-"""Test errors on the official splits of Japanese Vowels and, if given, FSDD.
+"""Test errors on the official splits of Japanese Vowels and, if given, FSDD and others.
 
 If aeon is installed, its MiniRocket runs too.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import argparse
 from importlib.util import find_spec
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -60,13 +61,13 @@ def _mini_rockets(lengths: list[int]) -> dict[str, Any]:
     }
 
 
-def report(name: str, data: Bunch, base: GMMHMM) -> None:
+def report(name: str, data: Bunch, base: GMMHMM | None) -> None:
+    """With no `base`, run only the default classifier."""
     X, y, test = data.data[~data.is_test], data.target[~data.is_test], data.is_test
-    models = {
-        "GenerativeClassifier": GenerativeClassifier(base),
-        "AugmentedClassifier": AugmentedClassifier(),
-        **_mini_rockets([len(x) for x in X]),
-    }
+    models = {"AugmentedClassifier": AugmentedClassifier()}
+    if base is not None:
+        models["GenerativeClassifier"] = GenerativeClassifier(base)
+        models |= _mini_rockets([len(x) for x in X])
     for label, model in models.items():
         # Load the kernels first.
         few = slice(None, None, len(X) // 130)
@@ -76,7 +77,7 @@ def report(name: str, data: Bunch, base: GMMHMM) -> None:
         fitted = perf_counter()
         wrong = (model.predict(data.data[test]) != data.target[test]).sum()
         print(
-            f"{name:<17}{label:<23}{wrong / test.sum():5.1%} "
+            f"{name:<24}{label:<23}{wrong / test.sum():5.2%} "
             f"({wrong} of {test.sum()}), "
             f"fit {fitted - began:.2f} s, predict {perf_counter() - fitted:.3f} s"
         )
@@ -87,11 +88,20 @@ def main() -> None:
         "python -m benchmarks.accuracy", description=__doc__
     )
     parser.add_argument("fsdd", nargs="?", help="the path of fsdd_mfcc.npz")
-    path = parser.parse_args().fsdd
+    parser.add_argument(
+        "others", nargs="*", help="more .npz files; with no split, even rows train"
+    )
+    arguments = parser.parse_args()
+    path = arguments.fsdd
     vowels = load_japanese_vowels()
     report("Japanese Vowels", vowels, GMMHMM(5, topology="left-right"))
     if path:
         report("FSDD", load_digits(path), GMMHMM(8, 2, topology="left-right"))
+    for path in arguments.others:
+        data = load_sequences(path)
+        if data.get("is_test") is None:
+            data.is_test = np.arange(len(data.target)) % 2 == 1
+        report(Path(path).stem, data, None)
 
 
 if __name__ == "__main__":

@@ -42,10 +42,14 @@ class Windows(NamedTuple):
 
     @classmethod
     def of(
-        cls, data: Sequences, presence: Array | None, dilation: int, n_taps: int
+        cls,
+        data: Sequences,
+        presence: Array | None,
+        dilation: int,
+        stride: int,
+        n_taps: int,
     ) -> Windows:
-        """Place taps `dilation` frames apart, and a window at each half of that."""
-        stride = dilation // 2 if dilation % 2 == 0 else dilation
+        """Place taps `dilation` frames apart, and a window at each `stride`."""
         step, offsets = dilation // stride, data.offsets
         reach, span = n_taps // 2 * step, n_taps * dilation
         found = kernels.box_means(data.frames, offsets, dilation, stride, reach)

@@ -32,6 +32,8 @@ from ._window_models import VIEWS, WindowModel, Windows
 # The most sequences that a fit learns from. More add only time.
 MOST_SEQUENCES = 600
 _MOST_CHANNELS = 64
+# Windows lie a dilation apart, or half that if a sequence would have fewer than this.
+_ENOUGH_WINDOWS = 48
 # In standard deviations. Anything further out says no more, and could overflow.
 _FARTHEST = 1e6
 # A block of scores counts as constant below the first, and as no further out than the
@@ -76,8 +78,8 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
         More than 64 features are then projected on these, their slowest directions.
     n_taps_ : int
     views_ : ndarray of shape (n_mixtures,)
-    dilations_ : ndarray of shape (n_mixtures,)
-        Each mixture's view and time scale.
+    dilations_, strides_ : ndarray of shape (n_mixtures,)
+        Each mixture's view, its time scale, and the frames between its windows.
     floors_ : ndarray of shape (n_mixtures,)
         What "shape" adds to a window's length before it divides by it.
     projections_ : list of ndarray of shape (n_dimensions, n_inputs)
@@ -176,7 +178,7 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
         if self.n_taps_ % 2 == 0:
             raise ValueError(f"n_taps must be odd, not {self.n_taps}.")
         check_flag(self.extremes, "extremes")
-        self.views_, self.dilations_ = self._choose_mixtures(data)
+        self.views_, self.dilations_, self.strides_ = self._choose_mixtures(data)
         summary = summarize(data, 512)
         self.centre_, self.gain_ = summary.mean, summary.varies / summary.scale
         self.channels_ = None
@@ -204,16 +206,16 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
         kernels.scale_blocks(rows, self.bounds_, self._factors(norms, data))
         return rows
 
-    def _choose_mixtures(self, data: Sequences) -> tuple[Array, Array]:
-        """Return the view and the dilation of each mixture."""
+    def _choose_mixtures(self, data: Sequences) -> tuple[Array, Array, Array]:
+        """Return the view, the dilation and the stride of each mixture."""
+        typical = np.quantile(
+            data.lengths, 0.5 + 1e-9, weights=data.weights, method="inverted_cdf"
+        )
         if isinstance(self.views, str) and self.views == "auto":
             views = ["level", "shape", "frame" if data.n_features > 1 else "change"]
         else:
             views = list(dict.fromkeys(check_names(self.views, "views", list(VIEWS))))
         if isinstance(self.dilations, str) and self.dilations == "auto":
-            typical = np.quantile(
-                data.lengths, 0.5 + 1e-9, weights=data.weights, method="inverted_cdf"
-            )
             dilations = [1]
             while (self.n_taps_ - 1) * dilations[-1] + 1 < typical / 2:
                 dilations.append(2 * dilations[-1])
@@ -224,7 +226,9 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
         if not (views and dilations):
             raise ValueError("views and dilations must not be empty.")
         pairs = [(v, d) for v in views for d in ([1] if v == "frame" else dilations)]
-        return np.array([v for v, _ in pairs]), np.array([d for _, d in pairs])
+        names, scales = map(np.array, zip(*pairs))
+        halved = (scales % 2 == 0) & (typical < _ENOUGH_WINDOWS * scales)
+        return names, scales, scales // (1 + halved)
 
     def _parts(self) -> Array:
         """Number the blocks alike that share a view and a pooling. They are in runs."""
@@ -247,8 +251,10 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
         """Yield the windows that each mixture sees."""
         data, presence = self._standardise(data)
         cut = cache(lambda *size: Windows.of(data, presence, *size))
-        for view, dilation in zip(self.views_.tolist(), self.dilations_.tolist()):
-            yield cut(dilation, 1 if view == "frame" else self.n_taps_)
+        for view, dilation, stride in zip(self.views_, self.dilations_, self.strides_):
+            yield cut(
+                int(dilation), int(stride), 1 if view == "frame" else self.n_taps_
+            )
 
     def _models(self) -> list[WindowModel]:
         check_is_fitted(self)

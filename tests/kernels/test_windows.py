@@ -24,8 +24,7 @@ def tones(rates, seed=0, lengths=(60, 300)):
     return [np.sin(r * t) + rng.normal(0, 0.2, len(t)) for r, t in zip(rates, times)]
 
 
-def plain_windows(x, view, dilation, n_taps, floor):
-    stride = dilation if dilation % 2 else dilation // 2
+def plain_windows(x, view, dilation, stride, n_taps, floor):
     for centre in range((len(x) - 1) % stride // 2, len(x), stride):
         places = centre + dilation * (np.arange(n_taps) - n_taps // 2)
         boxes = places[:, None] + np.arange(dilation) - dilation // 2
@@ -48,7 +47,8 @@ def plain_vector(space, x):
     x, plain, timed = (x - space.centre_) * space.gain_, [], []
     for k, (view, dilation) in enumerate(zip(space.views_, space.dilations_)):
         n_taps = 1 if view == "frame" else space.n_taps
-        windows = list(plain_windows(x, view, dilation, n_taps, space.floors_[k]))
+        place = dilation, space.strides_[k], n_taps
+        windows = list(plain_windows(x, view, *place, space.floors_[k]))
         z = np.array(windows) @ space.projections_[k].T
         ends += [z.max(axis=0), z.min(axis=0)] * space.extremes
         weights, deviations = space.weights_[k], np.sqrt(space.covariances_[k])
@@ -110,6 +110,7 @@ def test_units_offsets_and_order_do_not_matter():
 def test_scales_follow_the_median_length():
     space = WindowScoreSpace(2, views="level").fit(walks([10, 100, 2000]))
     assert_array_equal(space.dilations_, [1, 2, 4, 8])
+    assert_array_equal(space.strides_, [1, 2, 2, 4])
 
 
 def test_sequences_with_gaps_stay_nearest_their_own_kind():
