@@ -73,3 +73,9 @@ def test_running_out_of_iterations_is_reported():
         assert not GaussianHMM(3, max_iter=5).fit([returns()]).converged_
     with pytest.raises(ValueError, match="'auto' or a number"):
         GaussianHMM(tol="tight").fit([returns()])
+
+
+def test_three_regimes_of_the_stock_market(shared_data):
+    X = [np.loadtxt(shared_data / "statistics" / "sp500.csv", skiprows=1)]
+    # Plain EM, run for long, ends at -3444.975.
+    assert GaussianHMM(3, random_state=0).fit(X).score(X) > -3444.978
