@@ -106,6 +106,19 @@ class SparseDirectedGaussian(
     skgm.graphical.BayesianNetwork : Also has discrete and hidden nodes.
     sklearn.covariance.GraphicalLasso : A sparse undirected Gaussian.
 
+    Notes
+    -----
+    For a given order, each feature adds its best earlier feature until the gain or
+    `max_parents` runs out, and then drops those that became redundant. Unless you give
+    `order`, a search moves one feature at a time, by up to 48 places, from three
+    starting orders. It finds a local optimum; with `max_parents=1` that is the best
+    tree. With hundreds of features this search takes most of the time. With missing
+    values, it is repeated on the expected moments of each EM step, and then EM
+    converges on the final graph.
+
+    With selection="ear" the result is still one Gaussian. To classify, give its
+    `parents_` to the class models, as ``covariance_type=Directed(parents)``.
+
     References
     ----------
     .. [1] J. A. Bilmes, "Factored sparse inverse covariance matrices", ICASSP, 2000.

@@ -52,6 +52,13 @@ def load_sequences(
         integer ones if the file has symbols. `target`, `groups` and `is_test` have
         the same shape, or are None if the file lacks them.
 
+    Notes
+    -----
+    In a .ts file, "?" becomes NaN. Time stamps are dropped, and must be the same in a
+    case's channels. A .tsv file has a label and one channel on each line, and the NaN
+    that pads a short series is dropped. Labels become integers if all are whole
+    numbers.
+
     Examples
     --------
     >>> from skgm.datasets import load_sequences

@@ -82,6 +82,19 @@ class FactorAnalysis(BaseGaussianFactors):
     parallel_analysis : Choose the number of factors.
     ProbabilisticPCA : The same with one noise variance.
 
+    Notes
+    -----
+    The likelihood has local maxima, so up to 100 features it tries two starts;
+    `noise_variance_init` gives your own. "promax" has power 4, and "oblimin" is direct
+    quartimin.
+
+    In a Heywood case the likelihood is highest when a feature has no noise. The fit
+    stays finite, warns, and marks the feature in `heywood_`: its noise is at the floor,
+    or is under 1% of the variance that the other features leave unexplained.
+
+    Unlike scikit-learn's, it has no solver options. `chi2_test` and `parallel_analysis`
+    use the rows that have gaps, where R's `factanal` needs them dropped.
+
     Examples
     --------
     >>> import numpy as np

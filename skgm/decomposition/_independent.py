@@ -167,6 +167,11 @@ class IndependentFactorAnalysis(BaseSourceModel):
     feature_names_in_ : ndarray of shape (n_features,)
         Set if X has column names.
 
+    Notes
+    -----
+    Sources come back in any order and sign. EM starts from factor analysis, turned by
+    FastICA.
+
     Examples
     --------
     >>> import numpy as np

@@ -66,6 +66,16 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    Notes
+    -----
+    With T the total covariance, and S[k] and share[k] those of class k, the projection
+    W maximises ``log det(W T W') - sum(share[k] * log det(W S[k] W'))``. L-BFGS finds a
+    local maximum from a fixed start. Each iteration costs `n_classes * n_features^2 *
+    n_components`, and memory is a few matrices a class.
+
+    A direction in which no class varies, as with more features than cases, gets a
+    variance of 0.01, on features scaled to 1 within classes.
+
     Examples
     --------
     >>> from sklearn.datasets import load_wine

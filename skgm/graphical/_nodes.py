@@ -82,6 +82,23 @@ class Node(AnyKeysMixin, BaseEstimator):
     BayesianNetwork : Takes nodes that describe a table.
     DynamicBayesianNetwork : Takes nodes that describe a frame.
 
+    Notes
+    -----
+    A row within 0.01 of summing to 1 is scaled to do so, and any other is an error.
+    Every kind is stored and run as a dense table, of at most 2^26 cells. So trees and
+    switches save parameters, but not memory.
+
+    For a tree, each M-step grows scikit-learn's tree on the expected counts, asking
+    whether a parent is in some state, and keeps the old tree if that is better. A leaf
+    gets its configurations' share of one `prior`.
+
+    With a switch, the fitted table's axes are the switch, then the cases' parents in
+    order of first use, unless `parents` lists them in another order. The tables of
+    nodes with the same `share` must line up, axis by axis.
+
+    In a static network a continuous node's `init` and `frozen` take "intercepts",
+    "coefs" and "variances".
+
     References
     ----------
     .. [1] J. Bilmes and G. Zweig, "The Graphical Models Toolkit: An open source

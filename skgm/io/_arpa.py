@@ -58,6 +58,12 @@ def read_arpa(path: FilePath, *, encoding: str = "utf-8") -> NGramModel:
     NGramModel
         Fitted. Wrap it in `FrozenEstimator` wherever it would be cloned.
 
+    Notes
+    -----
+    Any header is skipped, and the shorter n-grams that pruning removed are filled in. A
+    malformed entry, a repeated one or a wrong count is an error that gives the line. A
+    file may be 2 GiB unpacked.
+
     Examples
     --------
     >>> import pathlib, tempfile

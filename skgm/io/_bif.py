@@ -291,6 +291,16 @@ def read_bif(path: FilePath, *, encoding: str = "utf-8") -> BayesianNetwork:
     --------
     write_bif : Writes such a file.
 
+    Notes
+    -----
+    The format is version 0.15 of the text one, and not XMLBIF. A file may hold 2^26
+    probabilities, and a node 32 parents. Text between blocks must be a comment.
+
+    A row such as `(yes, no) 0.1, 0.9;` overrides a `table`, and that overrides a
+    `default`. A configuration that none of them covers is an error. In a `table` the
+    variables count in their declared order: the child changes slowest, and the last
+    parent fastest.
+
     Examples
     --------
     >>> import pathlib, tempfile

@@ -62,6 +62,10 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
     n_features_in_ : int
         Always 1.
 
+    Notes
+    -----
+    Counts grow with length, so put a `Normalizer` after this if lengths vary.
+
     Examples
     --------
     >>> from skgm.kernels import MarginalizedCountSpace

@@ -65,6 +65,18 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         0 if the classes were given.
     converged_ : bool
 
+    Notes
+    -----
+    In exchange clustering, the commonest words start alone and the rest together. Each
+    word in turn then moves to the class that most raises the likelihood of a class
+    bigram. No step is random, and the result is a local optimum. A pass costs at most
+    `n_classes` logarithms for each side of each distinct bigram.
+
+    An unknown word is likeliest where a class of rare words is expected. In later
+    histories it takes the class that emits the most unknown words, which keeps
+    histories finite. If no word is a singleton, the unseen words share half a count. If
+    `<unk>` occurs in training, it is an ordinary word.
+
     Examples
     --------
     >>> from skgm.language import ClassNGramModel

@@ -47,6 +47,17 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
     member_codes_ : ndarray of shape (n_estimators, n_tokens + 1)
         Each token's place in each member's vocabulary, and last that of "<s>".
 
+    Notes
+    -----
+    The weights do not depend on the history. The split follows a hash of the sentences,
+    so their order has no say. One imagined token, spread over the members, keeps every
+    weight above 0. Data of a single sentence get equal weights. If every member is
+    frozen, give `fit` text that they have not seen.
+
+    A recogniser expands this model, or a `ClassNGramModel`, to an arc for each word
+    after each history, and refuses more than 20 million. That allows about 2,000 words
+    for a trigram of 100 classes, and 270 for an interpolated trigram.
+
     Examples
     --------
     >>> from skgm.language import InterpolatedLanguageModel, NGramModel

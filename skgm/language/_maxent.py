@@ -54,6 +54,13 @@ class MaxEntLanguageModel(BaseLanguageModel):
     n_iter_ : int
     converged_ : bool
 
+    Notes
+    -----
+    An iteration costs a few operations for each feature, and never sums over the
+    vocabulary for each history. The result is exactly a back-off model, `ngram_model_`,
+    which `skgm.io.write_arpa` can write. Triggers and skips do not nest, so they would
+    lose the cheap normaliser and the back-off form.
+
     Examples
     --------
     >>> from skgm.language import MaxEntLanguageModel

@@ -60,6 +60,38 @@ class NGramModel(BaseLanguageModel):
     history_ : ndarray
         For deleted interpolation: EM's objective for a token, at each iteration.
 
+    Notes
+    -----
+    Kneser-Ney is the modified form of Chen and Goodman (1998). Each order has three
+    discounts, for counts of 1, 2 and more. Lower orders count the distinct words that
+    precede an n-gram, and the lowest is mixed with the uniform distribution. Where an
+    order's counts of counts give no valid discounts, as is usual for DNA and tiny
+    corpora, they are 0.5, 1 and 1.5.
+
+    Katz takes Good-Turing discounts from counts up to 5. That limit falls until all are
+    valid; if none will do, the discount is 0.5 for every count. A history that frees no
+    mass gets one count more.
+
+    Deleted interpolation has a hidden switch that picks the order of each word (Bilmes,
+    figure 13). Histories share a weight if they have about the same count and the same
+    mean count for each distinct follower. EM fits the weights to predict each training
+    token with that token deleted from the counts, so no data are set aside. Repeated
+    passages therefore make it trust long histories too much: remove duplicates first.
+
+    Words seen once give their share in equal parts to the entries of the vocabulary
+    that were never seen. So if the text holds `"<unk>"` itself, that is counted like
+    any word and the rule does nothing. With no singletons, Katz and deleted
+    interpolation give the unseen entries half a count.
+
+    `None` or NaN is a missing token. It is not counted or scored, and the words after
+    it see a gap: they back off to the words since, unless training had such gaps to
+    learn from. This is cheaper than summing over its values, and not the same. ARPA
+    files show a gap as `"</s>"`.
+
+    Fitting sorts the tokens once for each order. A model keeps up to 32 bytes for each
+    distinct n-gram, and scoring a token takes up to two binary searches an order. The
+    corpus must fit in memory, and there is no pruning.
+
     Examples
     --------
     >>> from skgm.language import NGramModel

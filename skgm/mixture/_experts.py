@@ -109,6 +109,26 @@ class MixtureOfExperts(BaseEstimator):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    Notes
+    -----
+    `score` is R^2 or accuracy; to search by likelihood, write a scorer on
+    `log_likelihood`. Inputs and numeric targets are standardised inside, so units don't
+    matter. Intercepts bear a thousandth of the penalty, which keeps them finite.
+
+    Regressions are solved exactly. Each softmax takes one Newton step an iteration,
+    halved until the objective does not fall. One with more than 700 weights ignores the
+    curvature between its outputs, so that the cost stays linear in their number.
+
+    With NaN in X, the model also fits one Gaussian to the inputs, and averages p(y | x)
+    over 128 evenly spread draws of a row's gaps, given the rest of the row. So a gap
+    widens the prediction, where an imputer would hide it. Such a row costs 128 times as
+    much to predict. The Gaussian ignores y, and suits inputs that are roughly linear in
+    one another.
+
+    Training starts with the gaps at their expectations. Each further iteration weighs
+    the draws by how well they explain y, and learns from eight of them. y itself cannot
+    be missing.
+
     Examples
     --------
     >>> import numpy as np

@@ -76,6 +76,12 @@ class GaussianMixture(
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    Notes
+    -----
+    The names of a structure's attributes, less the underscore, work in `init`, `frozen`
+    and `from_params`. `frozen="covariances"` suits every structure: it holds both
+    arrays of `"factor"` and `"directed"`, but only the diagonals of `"semi-tied"`.
+
     Examples
     --------
     >>> from skgm.mixture import GaussianMixture

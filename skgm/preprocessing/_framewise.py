@@ -68,6 +68,12 @@ class Framewise(
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    Notes
+    -----
+    `y` may hold one label for each sequence, or an array of labels for each.
+    `sample_weight` is repeated for each sequence's frames. Sparse output is made dense.
+    The fitted aligners are kept in `aligners_`, and `transform` does not use them.
+
     Examples
     --------
     >>> from sklearn.decomposition import PCA

@@ -39,6 +39,11 @@ class LongTable:
     ids : Index of shape (n_sequences,)
     lengths : ndarray of shape (n_sequences,)
 
+    Notes
+    -----
+    Missing ids, times or labels, a time repeated within a sequence, times held as text,
+    and a label that changes within a sequence are refused by name.
+
     Examples
     --------
     >>> import pandas as pd

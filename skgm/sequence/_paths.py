@@ -41,6 +41,12 @@ class PathsMixin:
             Each item has shape (n_paths,), and means what it does in `decode`.
         paths : object ndarray of shape (n_samples,)
             Each item has shape (n_paths, n_frames).
+
+        Notes
+        -----
+        The result may hold 250 million numbers, as may those of `sample_paths` and
+        `forecast`. Paths times states times the square root of the length may be 100
+        million.
         """
         model, data = self._model(), self._pack(X, reset=False)
         n_paths = check_output("n_paths", n_paths, data.n_frames)
@@ -93,6 +99,10 @@ class PathsMixin:
         Returns
         -------
         ndarray of shape (n_states,)
+
+        Notes
+        -----
+        More than 2,000 states are refused.
         """
         return self._model().chain.long_run()
 

@@ -49,6 +49,16 @@ class StateStream:
     recent_frames_ : ndarray of shape (n_frames, n_features)
         The latest frames, as far back as the model looks.
 
+    Notes
+    -----
+    Memory, and the time for each frame, grow with `lag`, whose product with the number
+    of transitions may be 100 million.
+
+    With end="last", filters and forecasts assume that the sequence gets as far as the
+    frame in question, and only `flush` ends it. A frame's score includes the chance of
+    not having exited. The sum lacks only the final exit. A forecast past a forced exit
+    is refused. Frames past one get `-inf` and rows of zeros.
+
     Examples
     --------
     >>> from skgm.sequence import CategoricalHMM

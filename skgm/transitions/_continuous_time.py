@@ -55,6 +55,10 @@ class ContinuousTime(TransitionsPart):
     --------
     Markov : For frames at regular times.
 
+    Notes
+    -----
+    More than 100 states are refused.
+
     Examples
     --------
     >>> import numpy as np

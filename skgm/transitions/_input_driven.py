@@ -50,6 +50,12 @@ class InputDriven(TransitionsPart):
     skgm.emissions.Regression : Inputs that drive the frames.
     skgm.sequence.InputOutputHMM : Both at once, with the outputs as y.
 
+    Notes
+    -----
+    Each softmax takes one Newton step in an iteration, halved until the objective does
+    not fall. With K states and D inputs, inference costs K^2 D for each frame. More
+    than 200 states are refused.
+
     Examples
     --------
     >>> import numpy as np

@@ -72,6 +72,16 @@ default="negative-binomial"
     --------
     skgm.sequence.SegmentModel : Segments whose frames depend on each other.
 
+    Notes
+    -----
+    The first segment starts with the sequence. A `transmat` in `init` may let any state
+    follow itself. With geometric durations this is the Markov chain, whatever
+    `max_duration` is.
+
+    A sequence needs a table of frames times states times `max_duration`. Over 100
+    million entries it is refused, and a lower `max_duration` is then the approximation
+    to use.
+
     Examples
     --------
     >>> import numpy as np

@@ -112,6 +112,51 @@ class BayesianNetwork(BaseNetwork):
     DynamicBayesianNetwork : A network that repeats in each frame of a sequence.
     skgm.io.read_bif : Reads a network from a file.
 
+    Notes
+    -----
+    Kinds of column. Codes have 5 rows each on average, and their histogram is flat or
+    ragged, where that of a measurement is smooth. Either all but 20 of them are rare,
+    so that a stray code does not change a column's kind between folds, or they start
+    near 0 and fill half their range, as a label encoder's do. The kind is decided on
+    the training rows, and `GenerativeClassifier` decides it once for all classes. A
+    column of whole numbers is always discrete if it is the `target`, or if a `Node`
+    declares it or its child discrete. A column of over 20 dates is refused.
+
+    Values that are no state. One that spells a state, as 1 and "1" do, is read as that
+    state. Otherwise it is an error in a node that declared its states. Elsewhere one
+    that differs from a state in case or outer spaces is read as that state. A fraction
+    among whole numbers is an error. So is a column with no known value, if it is text
+    for numbers or the reverse, or if 10 rows hold two or more such values. Any other is
+    missing, and costs the row ``log(n_samples_seen_ + 1)``. In a column that
+    `categories` lists, the cost is `log(1e6)`, so that under `GenerativeClassifier` it
+    favours no class.
+
+    Learning the graph. For a node X with parents U, class C, N rows and d more
+    parameters than without U, "chow-liu" scores N I(X; U), "tan" N I(X; U | C), "bic" N
+    I(X; U) - d log(N) / 2, and "ear" N (I(X; U | C) - I(X; U)) - d. The search starts
+    with no edges, and adds, removes or reverses the one that gains most. At a peak it
+    goes on downhill, leaves the last 20 pairs alone, and stops after 100 steps without
+    a new best. With gaps, a parent's gain is taken on the rows where the whole family
+    is known, with and without that parent, and scaled to all of the child's rows. No
+    node is given over four parents that have gaps, nor a table of over 4 million cells.
+    Soft evidence plays no part.
+
+    Hidden nodes. A start in which a hidden state collapses onto a point is kept only if
+    all do, with a warning. The states of a discrete node begin as k-means clusters of
+    the columns that it causes. A continuous node begins with random coefficients. If it
+    is a factor of plain factor analysis, it begins at that model's solution, and needs
+    only one start. The data cannot fix the mean and variance of a hidden continuous
+    node, so `aic` and `bic` do not count them. Rows that show nothing are left out of
+    `fit` and `bic`.
+
+    Cost. Continuous nodes that unknown values tie together form a group. For each joint
+    state of its discrete parents, a group is one Gaussian, and its density at a row is
+    a factor on those parents. So inference stays exact. A group of k nodes is refused
+    if its joint states times k^2 pass 20 million. If further discrete nodes are
+    unknown, the best joint filling of a row's gaps is intractable. `impute` takes the
+    likelier of `most_probable`'s states and each gap's own best state, which is always
+    a possible row.
+
     References
     ----------
     .. [1] J. Pearl, "Probabilistic Reasoning in Intelligent Systems: Networks of

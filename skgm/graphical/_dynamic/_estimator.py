@@ -86,6 +86,20 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
     BayesianNetwork : A network over the columns of a table.
     skgm.sequence.FactorialHMM : Many independent chains, at a lower cost.
 
+    Notes
+    -----
+    M fully connected chains of K states have K^2M ways between their joint states;
+    `FactorialHMM` moves one chain at a time, and goes further. An observed parent is
+    part of the joint state, so its number of states counts towards the limit. Emissions
+    are tied by a deterministic parent, not `share`.
+
+    A token that training lacked counts as missing, and `score_samples` charges log(1e6)
+    for it. If the node declares its states, it is an error. So is a column of fractions
+    with no `emission`.
+
+    `decode` is the likeliest assignment of all the hidden nodes. `filter`, `stream` and
+    `forecast` do not know when the sequence ends, so they ignore `end`.
+
     References
     ----------
     .. [1] G. Zweig and S. Russell, "Speech recognition with dynamic Bayesian networks",

@@ -149,6 +149,32 @@ class MarkovNetwork(BaseNetwork):
     --------
     BayesianNetwork : A directed graph, which may have continuous nodes.
 
+    Notes
+    -----
+    For a potential on each maximal clique, pass ``list(networkx.find_cliques(graph))``.
+    A structure may have 2,097,152 table entries. `aic` and `bic` overcount the
+    parameters of a model with hidden nodes.
+
+    A step of training costs one pass of inference, and one more for each distinct row
+    that has a missing value. With nothing missing or hidden, the objective has one
+    maximum.
+
+    The pseudo-likelihood is the sum over nodes of log p(node | the rest). It leaves out
+    a term where the node or a neighbour is missing, so gaps that depend on the data can
+    bias it. If any node would lose over a fifth of its rows, or is hidden, `fit` uses
+    loopy propagation's estimate of the likelihood instead. That works on trees, but
+    with strong loops it can stall at a poor model, with a `ConvergenceWarning`.
+
+    In `inference_options`, `damping` (0.2) is the share of its old value that a log
+    message keeps. `max_iter` (1000) and `tol` (1e-6) stop loopy propagation and mean
+    field. `n_sweeps` (250) counts the sweeps of each of 8 Gibbs chains, after a fifth
+    as many that are dropped. Gibbs sampling warns if a standard error is over 0.05.
+
+    Mean field gives a lower bound on log Z, and the other two Bethe's estimate. All
+    three find `most_probable` by max-product and then local improvement, which is exact
+    on trees. Each first searches for a joint state that no zero forbids, and stops with
+    an error after 100,000 dead ends.
+
     References
     ----------
     .. [1] S. L. Lauritzen, "Graphical Models", Oxford, 1996.

@@ -122,6 +122,31 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
     FactorialHMM : Several chains whose effects add.
     LinearDynamicalSystem : A hidden state that is continuous.
 
+    Notes
+    -----
+    Mixtures start with one Gaussian in each state, and split the heaviest in rounds. A
+    Gaussian with under half a frame is split anew from the heaviest in its state, if
+    that raises the likelihood. Otherwise it keeps a weight near 0.
+
+    No variance, in any direction, falls under `variance_floor` times its feature's
+    variance. Where wide gaps or outliers inflate that variance, 100 times the squared
+    local spread of the values takes its place. So units and offsets do not matter, and
+    levels far apart keep their true variances.
+
+    Known states that the topology forbids are refused. With full labels the model is
+    counted in one step, unless it has mixtures, missing values or an iterative
+    covariance structure. Freezing "transmat" fixes `endprob_` too.
+
+    If no label, `init` dict, topology or ending tells the states apart, they come out
+    sorted by their means, first feature first. Means within a thousandth of a standard
+    deviation tie, and the next feature decides, or at last the variances.
+
+    The frames of `emission_prior` come from a sample of about 4,000 distinct ones.
+    `partial_fit` renews only a step's share of the priors, so they fade as the data
+    grow.
+
+    A frame costs its emissions, and one step for each allowed transition.
+
     References
     ----------
     J. Bilmes, "Graphical Models and Automatic Speech Recognition".

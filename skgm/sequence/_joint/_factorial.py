@@ -86,6 +86,21 @@ class FactorialHMM(GaussianFamily, BaseStates, auto_wrap_output_keys=None):  # t
     history_, n_iter_, converged_, n_features_in_, feature_names_in_
         As in `GaussianHMM`.
 
+    Notes
+    -----
+    With M chains of K states, exact inference costs M K^(M + 1) for each frame, and
+    smooths or decodes a sequence of up to 1e8 frames times joint states. `filter` and
+    `stream` are always exact. Variational inference (Ghahramani and Jordan, 1997) costs
+    M K^2 for each sweep, and allows 5,000 states over all chains.
+
+    The variational bound is loose when chains can stand in for each other, as with one
+    feature. It can also fall between iterations. Training ends after five with no gain
+    on the best bound, and keeps the model that had it.
+
+    Local maxima are common beyond two states in a chain. Larger models get fewer
+    starting runs, and may need `n_init`. There are no exits, MMI training or
+    derivatives above the first order.
+
     Examples
     --------
     >>> import numpy as np

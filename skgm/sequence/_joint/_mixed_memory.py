@@ -103,6 +103,18 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         As in `MultiStreamHMM`.
     n_features_in_ : int
 
+    Notes
+    -----
+    The probability that chain m goes to state j is the sum over n of ``coupling_[m, n]
+    * transmat_[m, n, i_n, j]``, where i_n is the last state of chain n. The data fix
+    that sum, but not always its terms: a part that all rows of one table share can move
+    to another parent. A large coupling means influence only if the rows of its table
+    differ.
+
+    With M chains of K states a frame costs K^(2M). The model can be trained by MMI. Its
+    score spaces are of the first order, with `wrt` among "transmat", "coupling" and the
+    streams' kinds.
+
     Examples
     --------
     The second column repeats the first, one frame late.

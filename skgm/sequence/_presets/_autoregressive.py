@@ -115,6 +115,23 @@ class AutoregressiveHMM(_Lagged, auto_wrap_output_keys=None):  # type: ignore[ca
     history_, n_iter_, converged_, n_features_in_, feature_names_in_
         As in `GaussianHMM`.
 
+    Notes
+    -----
+    With first_frames="condition" the likelihood is that of statsmodels'
+    `MarkovRegression` on lagged values. Hamilton's model switches the mean and not the
+    intercept, so it differs.
+
+    Forecasts sum exactly over all future paths. What is known before a gap does not
+    carry across it, so gaps make estimates and forecasts less sharp.
+    `LinearDynamicalSystem` does carry it.
+
+    With d features and D = d (1 + n_lags), a frame costs about D^2 for each Gaussian,
+    and up to D^3 if an entry or a regressor is missing. Models with over 50 million
+    moments (Gaussians times D^2) are refused.
+
+    Score spaces are of the first order, with `wrt` among "intercepts" (the default),
+    "coefs", "covariances", "weights" and "transmat".
+
     Examples
     --------
     >>> import numpy as np
@@ -262,6 +279,16 @@ class BuriedMarkovModel(_Lagged, auto_wrap_output_keys=None):  # type: ignore[ca
         Entry [k, l, i, j] is an edge in state k to feature i from j at the l-th lag.
     coefs_ : ndarray of shape (n_states, n_mix, n_lags, n_features, n_features)
         Zero where there is no edge. The other attributes are `AutoregressiveHMM`'s.
+
+    Notes
+    -----
+    An edge must gain `edge_penalty` times log(n) / 2n, in a state of n frames. Wrapped
+    in a `Pipeline` inside a classifier, the model sees only the frames of its own
+    class. Sparse edges save parameters, but not time.
+
+    `skgm.metrics.conditional_mutual_information` and `explaining_away_residual` give
+    the two measures for any columns and labels. Like the selection, they see only
+    linear dependence.
 
     Examples
     --------

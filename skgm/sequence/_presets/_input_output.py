@@ -89,6 +89,16 @@ class InputOutputHMM(PairedHMM, auto_wrap_output_keys=None):  # type: ignore[cal
     state_occupancy_, history_, n_iter_, converged_, n_features_in_
         As in `GaussianHMM`. `history_` includes the penalty.
 
+    Notes
+    -----
+    In a classifier, the classes differ in how outputs answer inputs, and the inputs'
+    own distribution has no say. First-order scores are exact, with `wrt` among
+    `"intercepts"`, `"coefs"`, `"covariances"`, `"transition_intercepts"` and
+    `"transition_coefs"`.
+
+    The first state does not depend on the inputs; for that, give `HMM` an `InputDriven`
+    with `start_inputs`.
+
     Examples
     --------
     A pulse of either sign sets the output, which then holds.

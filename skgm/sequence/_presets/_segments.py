@@ -121,6 +121,20 @@ default="negative-binomial"
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    Notes
+    -----
+    The likelihood sums exactly over all segmentations. Frame j, from 0, of a segment of
+    d frames is at the place u = (j + 1/2) / d, and in region floor(u * n_regions).
+    Frames beyond `max_duration` are independent, and come from the last region, the end
+    of the trend, or the random mean's marginal. `SemiMarkov` gives the limit on size.
+
+    Training starts from a plain HMM, which tells states apart by level and spread.
+    States that differ only in slope or duration may need `init`, `states=` or `n_init`.
+
+    Score spaces are of the first order. In their `wrt`, "durations" stands for the
+    logits of a free table, or else log(mean - 1). MMI trains "frames" and "regions"
+    only.
+
     Examples
     --------
     >>> import numpy as np
