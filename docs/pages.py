@@ -1,7 +1,7 @@
 """A Sphinx extension for the parts of the site that plain Markdown cannot hold.
 
 It writes a page for each public name and each example, makes the sidebar from the
-README's tables, and links public names in the text to their pages.
+tables in index.md, and links public names in the text to their pages.
 """
 
 import ast
@@ -89,17 +89,17 @@ def toctree(entries, *options):
 def extend_source(app, docname, source):
     text = re.sub(r"\(\.\./examples/(\w+)\.py\)", r"(generated/\1.rst)", source[0])
     if docname == "README":
-        manual = text.partition("\n## Manual\n")[2]
-        for caption, rows in re.findall(r"^### (.+)\n\n((?:\|.*\n)+)", manual, re.M):
+        text += toctree(["docs/index"], ":hidden:")
+        contents = (ROOT / "docs" / "index.md").read_text("utf-8")
+        for caption, rows in re.findall(r"^## (.+)\n\n((?:\|.*\n)+)", contents, re.M):
             links = re.findall(r"^\| \[(.+?)\]\((.+?)\.md\)", rows, re.M)
-            entries = [f"{title} <{page}>" for title, page in links]
+            entries = [f"{title} <docs/{page}>" for title, page in links]
             text += toctree(entries, ":hidden:", f":caption: {caption}")
     elif docname == "docs/api":
         entries = [f"generated/{package.__name__}" for package in PACKAGES]
         text = re.sub(r"^\| (`skgm\.\w+`)", link_package, text, flags=re.M)
+        entries += [f"generated/{path.stem}" for path in EXAMPLES]
         text += toctree(entries, ":hidden:")
-    elif docname == "docs/examples":
-        text += toctree([f"generated/{path.stem}" for path in EXAMPLES], ":hidden:")
     source[0] = text
 
 

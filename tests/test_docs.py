@@ -4,10 +4,14 @@ import re
 import tomllib
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.DOTALL | re.MULTILINE)
+OUTPUT = re.compile(r"\n```text\n(.*?)^```", re.DOTALL | re.MULTILINE)
+NUMBER = re.compile(r"(?<![\w.])-?\d+\.\d+")
+TUTORIALS = "classify", "regimes", "tables", "speech", "networks"
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -16,11 +20,27 @@ PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
     [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))],
     ids=lambda p: p.name,
 )
-def test_code_blocks_run(page, tmp_path, monkeypatch):
+def test_code_blocks_run(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "__main__"}
-    for block in BLOCK.findall(page.read_text("utf-8")):
-        exec(compile(block, page.name, "exec"), namespace)
+    namespace, text = {"__name__": "__main__"}, page.read_text("utf-8")
+    for block in BLOCK.finditer(text):
+        exec(compile(block[1], page.name, "exec"), namespace)
+        printed, shown = capsys.readouterr().out, OUTPUT.match(text, block.end() + 1)
+        if shown and page.stem in (*TUTORIALS, "README"):
+            assert_same_output(printed, shown[1])
+    plt.close("all")
+
+
+def assert_same_output(printed, shown):
+    """Decimals may differ a little between platforms."""
+    assert NUMBER.sub("#", printed).split() == NUMBER.sub("#", shown).split()
+    found, expected = (list(map(float, NUMBER.findall(s))) for s in (printed, shown))
+    assert found == pytest.approx(expected, rel=0.005, abs=0.011)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_python_block_escapes_the_tests(page):
+    assert "```py\n" not in page.read_text("utf-8")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -33,14 +53,20 @@ def read(name):
     return (ROOT / name).read_text("utf-8")
 
 
-def test_the_readme_lists_every_page():
-    listed = re.findall(r"^\| \[.+?\]\((.+?)\)", read("README.md"), re.MULTILINE)
-    pages = [page.relative_to(ROOT).as_posix() for page in PAGES]
-    assert sorted([*listed, "README.md"]) == sorted(pages)
+def test_the_contents_list_every_page():
+    listed = re.findall(r"^\| \[.+?\]\((.+?)\)", read("docs/index.md"), re.MULTILINE)
+    pages = [(ROOT / "docs" / name).resolve() for name in listed]
+    front = [ROOT / "README.md", ROOT / "docs" / "index.md"]
+    assert sorted(pages + [page.resolve() for page in front]) == sorted(
+        page.resolve() for page in PAGES
+    )
 
 
-def test_the_gallery_shows_every_example():
-    shown = re.findall(r"\(images/(\w+)\.png\)", read("docs/examples.md"))
+def test_the_api_page_lists_every_package_and_example():
+    page = read("docs/api.md")
+    packages = [p.parent.name for p in (ROOT / "skgm").glob("[a-z]*/__init__.py")]
+    assert sorted(re.findall(r"^\| `skgm\.(\w+)`", page, re.M)) == sorted(packages)
+    shown = re.findall(r"\(images/(\w+)\.png\)", page)
     assert sorted(shown) == sorted(p.stem for p in (ROOT / "examples").glob("*.py"))
 
 

@@ -6,6 +6,12 @@ from ._fsdd import load_fsdd
 from ._loaders import load_japanese_vowels, load_sequences
 from ._nile import load_nile
 
-__all__ = ["join_sequences", "load_fsdd", "load_japanese_vowels", "load_nile", "load_sequences"]
+__all__ = [
+    "join_sequences",
+    "load_fsdd",
+    "load_japanese_vowels",
+    "load_nile",
+    "load_sequences",
+]
 
 publish(__name__)
