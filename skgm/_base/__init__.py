@@ -2,7 +2,7 @@
 
 from ._cache import cached
 from ._density import BaseDensity, is_native
-from ._em import BaseEM, best_paths
+from ._em import BaseEM, best_paths, map_blocks
 from ._estimator import (
     SequenceInputMixin,
     atomic,
@@ -38,6 +38,7 @@ __all__ = [
     "fit_router",
     "for_rows",
     "is_native",
+    "map_blocks",
     "mean_score",
     "publish",
     "refuse_covars",

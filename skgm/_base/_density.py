@@ -225,10 +225,16 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         )
 
     def _n_parameters(self) -> int:
-        return self._model().n_parameters(self._frozen())
+        model, frozen = self._model(), self._frozen()
+        names = self._restrictions().names
+        free = self._parameter_map().parameters if names else []
+        partly = sum(p.count(frozen - names) for p in free if p.name in names)
+        return model.n_parameters(frozen) + partly
 
     def _parameter_map(self) -> ParameterMap:
-        return ParameterMap(self._model(), self._build, self._frozen())
+        restrictions = self._restrictions()
+        frozen = self._frozen() - restrictions.names
+        return ParameterMap(self._model(), self._build, frozen, restrictions)
 
     def _rng(self, random_state: Any) -> np.random.Generator:
         return make_rng(self.random_state if random_state is None else random_state)

@@ -33,14 +33,18 @@ from .._training import (
     CollapseWarning,
     Constraints,
     Fit,
+    Restrictions,
     Tolerance,
     check_tol,
     collect,
+    finish_restricted,
     parallel_map,
     run_em,
     run_jobs,
+    split_masks,
     threads,
     warn_user,
+    with_shared,
 )
 from ._cache import cached
 from ._estimator import warn_not_converged
@@ -152,6 +156,11 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         constraints = self._constraints_for(data)
         if self._is_warm():
             given, n_init = self._arrays(), 1
+        restrictions = self._restrictions()
+        if lacking := sorted(restrictions.masks.keys() - given.keys()):
+            raise ValueError(
+                f"frozen holds entries of {lacking}, so init must give their values."
+            )
         rngs = make_rng(self.random_state).spawn(n_init)
 
         def train(restart: int) -> tuple[float, Fit[M]]:
@@ -162,16 +171,21 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
                         **given,
                     }
                 )
+                model = with_shared(model, self._build, data, restrictions.shared)
                 label = type(self).__name__ if self.verbose else None
                 fit = run_em(
                     model,
                     data,
                     constraints,
-                    max_iter=max_iter,
+                    max_iter=max_iter // 2 if restrictions.names else max_iter,
                     tol=tol,
                     build=self._build,
                     progress=label,
                 )
+                if restrictions.names:
+                    fit = finish_restricted(
+                        fit, self._build, data, constraints, restrictions, max_iter, tol
+                    )
                 if n_init == 1:
                     return 0.0, fit
                 likelihood = collect(fit.model, data)["log_likelihood"][0]
@@ -185,12 +199,29 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         """Return further names for `frozen`, each with the arrays it stands for."""
         return {}
 
-    def _frozen(self) -> frozenset[str]:
+    def _arrays_named(self, names: Any, setting: str) -> frozenset[str]:
+        if names is None or (isinstance(names, tuple) and not names):
+            return frozenset()
         groups = self._name_groups() | {
             name: (name,) for name in self._parameter_names()
         }
-        chosen = check_names(self.frozen, "frozen", groups)
+        chosen = check_names(names, setting, groups)
         return frozenset(name for group in chosen for name in groups[group])
+
+    def _restrictions(self) -> Restrictions:
+        masks = split_masks(getattr(self, "frozen", ()))[1]
+        return Restrictions(
+            {
+                name: mask
+                for group, mask in masks.items()
+                for name in self._arrays_named([group], "frozen")
+            }
+        )
+
+    def _frozen(self) -> frozenset[str]:
+        """Name the arrays that an M-step leaves alone."""
+        whole = self._arrays_named(split_masks(self.frozen)[0], "frozen")
+        return whole | self._restrictions().names
 
     def _given(self, names: tuple[str, ...]) -> dict[str, Any]:
         if isinstance(self.init, Mapping):

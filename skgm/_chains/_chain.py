@@ -46,6 +46,8 @@ class Chain(Parametric, ABC):
     stationary = False
     # Whether one M-step is final, once each frame's state is known.
     closed_form = False
+    # Whether a frame's time depends on its state, so that moves have densities.
+    has_event_times = False
 
     @property
     def width(self) -> int:

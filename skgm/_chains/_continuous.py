@@ -46,6 +46,7 @@ class ContinuousChain(VaryingChain):
 
     def __post_init__(self) -> None:
         self.n_states, self.moves = len(self.startprob), self.baseline > 0
+        self.has_event_times = bool(self.timing.exact.any())
 
     @property
     def width(self) -> int:

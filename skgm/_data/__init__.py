@@ -21,7 +21,7 @@ from ._index import paired
 from ._labels import Labels, as_samples, check_labels
 from ._lags import check_lags, with_lags
 from ._mixed import column_labels, pack_mixed
-from ._output import FrameOutputMixin, labelled
+from ._output import FrameOutputMixin, label_features, labelled
 from ._packing import as_sequence_list, pack_sequences, pack_table, refuse_lengths
 from ._padding import extrapolate, repad, unpadded, with_padding
 from ._parts import Parts
@@ -93,6 +93,7 @@ __all__ = [
     "is_pandas",
     "is_table",
     "keeps_side",
+    "label_features",
     "labelled",
     "make_rng",
     "map_bag",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from numbers import Integral, Real
 from typing import Any
 
@@ -68,7 +68,7 @@ def check_names(value: Any, name: str, choices: Collection[str]) -> tuple[str, .
     if value is None:
         return ()
     names = [value] if isinstance(value, str) else value
-    if not isinstance(names, Collection):
+    if not isinstance(names, Collection) or isinstance(names, Mapping):
         raise TypeError(f"{name} must be a name or a list of names, not {value!r}.")
     if isinstance(names, set | frozenset):
         names = sorted(names, key=str)

@@ -65,8 +65,7 @@ def labelled(kind: str) -> Callable[[F], F]:
         @wraps(method)
         def wrapper(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
             result = method(self, X, *args, **kwargs)
-            own = getattr(self, "_sklearn_output_config", {}).get("transform")
-            if (own or get_config()["transform_output"]) != "pandas" or is_bag(X):
+            if not _wants_pandas(self) or is_bag(X):
                 return result
             # skgm's own estimators call each other, and always compute with arrays.
             if sys._getframe(1).f_globals.get("__name__", "").startswith("skgm."):
@@ -89,15 +88,33 @@ def labelled(kind: str) -> Callable[[F], F]:
     return decorate
 
 
+def _wants_pandas(estimator: Any) -> bool:
+    own = getattr(estimator, "_sklearn_output_config", {}).get("transform")
+    return (own or get_config()["transform_output"]) == "pandas"
+
+
+def label_features(estimator: Any, X: Any, results: Any, names: Any) -> Any:
+    """Do as `labelled` does, for a function's results in some columns of X."""
+    if not _wants_pandas(estimator):
+        return results
+    return _label(estimator, X, results, "feature", {}, names)
+
+
 def _label(
-    estimator: Any, X: Any, results: Any, kind: str, arguments: Mapping[str, Any]
+    estimator: Any,
+    X: Any,
+    results: Any,
+    kind: str,
+    arguments: Mapping[str, Any],
+    names: Any = None,
 ) -> Any:
     import pandas as pd
 
     # Scores of whole sequences, and tables, are not per-frame results.
     if results.ndim < 3 and (results.ndim == 2 or results.dtype != object):
         return results
-    names, tables = estimator._column_names(kind, arguments), []
+    names = estimator._column_names(kind, arguments) if names is None else names
+    tables = []
     for item, rows in zip(frames_of(X), results):
         indexed = is_pandas(item)
         if results.ndim > 1:

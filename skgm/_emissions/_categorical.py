@@ -19,7 +19,7 @@ from .._training import (
     draw_rows,
     segment_sums,
 )
-from ._emission import Emission
+from ._emission import Emission, token_cdf
 
 # As a share of the uniform probability. Rarer symbols would swamp a score space.
 _RAREST_UNIT = 0.1
@@ -103,6 +103,9 @@ class Categorical(Emission):
         """Return those of each symbol's indicator."""
         shares = self.emissionprob
         return shares, shares * np.maximum(1 - shares, 0)
+
+    def cdf(self, block: Sequences) -> Array:
+        return token_cdf(self.emissionprob[:, None], block.frames[:, 0])
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         """Fill each gap with the code of its likeliest known token."""

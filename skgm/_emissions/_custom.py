@@ -274,6 +274,7 @@ class Custom(Emission):
                     labels=partial(labels, value.shape),
                     n_redundant=min(excess, value.size),
                     pools=hasattr(self.recipe, "gradients"),
+                    period=2 * np.pi * (name in self.recipe.angle_names),
                 )
             )
             excess -= found[-1].n_redundant
@@ -297,6 +298,15 @@ class Custom(Emission):
         if hasattr(self.recipe, "mixed_moments"):
             return self.recipe.mixed_moments(states, self.values)
         return super().expected(block, states)
+
+    def cdf(self, block: Sequences) -> Array:
+        cdf, each = self._optional("cdf", "residuals"), []
+        for group, (X, _) in enumerate(_groups(self.recipe, block.frames, False)):
+            below = upto = cdf(X, self._own(group))
+            if self.recipe.is_discrete:
+                below = cdf(X - 1, self._own(group))
+            each.append(np.where(np.isnan(X)[:, None], np.nan, [below, upto]))
+        return np.concatenate(each, axis=3).swapaxes(1, 2)
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         if not (gaps := np.isnan(block.frames)).any():

@@ -26,6 +26,14 @@ def mixed_moments(states: Array, means: Array, variances: Array) -> tuple[Array,
     return centre, (shares * (variances + (means - centre) ** 2)).sum(axis=0)
 
 
+def token_cdf(shares: Array, codes: Array) -> Array:
+    """Do as `Emission.cdf`, for shares (n_states, n_frames or 1, n_symbols)."""
+    totals = np.pad(shares.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
+    places = np.fmin(codes, shares.shape[2] - 1).astype(np.intp)[None, :, None]
+    found = [np.take_along_axis(totals, places + k, 2) for k in (0, 1)]
+    return np.where(np.isnan(codes)[:, None], np.nan, found)
+
+
 class Emission(Parametric, ABC):
     """Immutable distributions, one for each state."""
 
@@ -88,6 +96,15 @@ class Emission(Parametric, ABC):
     ) -> tuple[Array, Array]:
         """Return the next frames' means and, if `spread`, their variances."""
         return self.expected(future, outlook.states)
+
+    def cdf(self, block: Sequences) -> Array:
+        """Return P(X < x) and P(X <= x), of shape (2, n_states, n_frames, n_outputs).
+
+        Each column is taken alone, given any inputs and lags. Missing ones give NaN.
+        """
+        raise ValueError(
+            f"{type(self).__name__} emissions have no distribution function."
+        )
 
     def log_prior(self, constraints: Constraints) -> float:
         """Return what `update` maximises beside the likelihood."""

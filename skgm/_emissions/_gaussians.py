@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from scipy.special import ndtr
 
 from .._data import Array, Sequences, check_parameter
 from .._jit import gaussian as kernels
@@ -279,6 +280,14 @@ class Gaussians(Emission):
 
     def moments(self) -> tuple[Array, Array]:
         return self.means, np.broadcast_to(self.covariance.variances, self.means.shape)
+
+    def cdf(self, block: Sequences) -> Array:
+        found = ndtr(self._standard_scores(block))
+        return np.broadcast_to(found, (2, *found.shape))
+
+    def _standard_scores(self, block: Sequences) -> Array:
+        stds = np.sqrt(self.covariance.variances[:, None])
+        return (block.frames - self.means[:, None]) / stds
 
     def take(self, gaussians: Array, shape: tuple[int, ...] | None = None) -> Gaussians:
         """Select or repeat Gaussians."""

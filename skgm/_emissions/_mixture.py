@@ -198,6 +198,11 @@ class Mixture(Emission):
         spreads = variances + (means - centres[:, None]) ** 2
         return centres, (weights * spreads).sum(axis=1)
 
+    def cdf(self, block: Sequences) -> Array:
+        each = self.components.cdf(block)
+        each = each.reshape(2, *self.weights.shape, *each.shape[2:])
+        return np.einsum("km,skmtf->sktf", self.weights, each)
+
     def choose(self, states: Array, rng: np.random.Generator) -> Array:
         """Draw the index of a component for each entry of `states`."""
         bounds = np.cumsum(self.weights, axis=1)

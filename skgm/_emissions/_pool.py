@@ -110,6 +110,9 @@ class SharedPool(Emission):
         ]
         return centres, np.array(spreads)
 
+    def cdf(self, block: Sequences) -> Array:
+        return np.einsum("km,smtf->sktf", self.weights, self.pool.cdf(block))
+
     def collapsed(
         self, statistics: Statistics, constraints: Constraints
     ) -> list[Collapse]:

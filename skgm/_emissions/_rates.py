@@ -7,7 +7,7 @@ from itertools import pairwise
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.special import gammaln
+from scipy.special import gammaincc, gammaln
 
 from .._data import Array, Sequences
 from .._training import (
@@ -118,6 +118,10 @@ class Poisson(Rates):
     def moments(self) -> tuple[Array, Array]:
         return self.means, self.means
 
+    def cdf(self, block: Sequences) -> Array:
+        counts = np.array([block.frames, block.frames + 1])[:, None]
+        return np.where(counts == 0, 0.0, gammaincc(counts, self.means[:, None]))
+
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         if self.means.max() > 9e18:
             raise ValueError("Counts cannot be drawn at a rate above 9e18.")
@@ -133,6 +137,10 @@ class Bernoulli(Rates):
 
     def moments(self) -> tuple[Array, Array]:
         return self.means, self.means * (1 - self.means)
+
+    def cdf(self, block: Sequences) -> Array:
+        bits, zeros = block.frames, 1 - self.means[:, None]
+        return np.array([bits * zeros, bits + (1 - bits) * zeros])
 
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         return rng.binomial(1, self.means[states])

@@ -157,6 +157,14 @@ class Regressions(Gaussians):
         means = self.means[:, None] + gaps @ self.coefs.mT
         return mixed_moments(states, means, self.covariance.variances[:, None])
 
+    def _standard_scores(self, block: Sequences) -> Array:
+        design = self.design
+        gaps = block.frames[:, design.regressors] - design.centre
+        means = self.means[:, None] + np.nan_to_num(gaps) @ self.coefs.mT
+        unknown = np.isnan(gaps) * design.spread @ self.coefs.mT**2
+        stds = np.sqrt(self.covariance.variances[:, None] + unknown)
+        return (block.frames[:, design.targets] - means) / stds
+
     def gaps(self, frames: Array, gaussian: int) -> Array:
         design = self.design
         effects = (frames[:, design.regressors] - design.centre) @ self.coefs[

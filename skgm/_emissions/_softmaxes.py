@@ -17,7 +17,7 @@ from .._training import (
     draw_rows,
     segment_sums,
 )
-from ._emission import Emission, mixed_moments
+from ._emission import Emission, mixed_moments, token_cdf
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +96,10 @@ class Softmaxes(Emission):
     def expected(self, block: Sequences, states: Array) -> tuple[Array, Array]:
         shares = self.probabilities(block)
         return mixed_moments(states, shares, shares * (1 - shares))
+
+    def cdf(self, block: Sequences) -> Array:
+        shares = np.exp(self.gate.logs(block)).mT
+        return token_cdf(shares, block.frames[:, self.column])
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         """Fill each gap with the code of its likeliest known token."""

@@ -259,6 +259,12 @@ class Streams(Emission):
             p.emission.forecast(p.of(future), v, spread) for p, v in pairs
         )
 
+    def cdf(self, block: Sequences) -> Array:
+        pairs = zip(self.parts, self.digits)
+        each = [p.emission.cdf(p.of(block))[:, own] for p, own in pairs]
+        joined = self._join(own.reshape(-1, own.shape[3]) for own in each)
+        return joined.reshape(*each[0].shape[:3], -1)
+
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         frames = block.frames.copy()
         for part, own in self._each(posteriors):

@@ -1,6 +1,6 @@
 """Models: emissions with or without a chain, and their starting values."""
 
-from ._causal import CausalFilter, DelayedFilter, Forecast
+from ._causal import CausalFilter, ChainFilter, DelayedFilter, Forecast
 from ._chain_model import ChainModel
 from ._edges import with_chosen_edges
 from ._labels import (
@@ -28,6 +28,7 @@ from ._views import standardize, views_of, without_outliers
 
 __all__ = [
     "CausalFilter",
+    "ChainFilter",
     "ChainModel",
     "DelayedFilter",
     "Forecast",

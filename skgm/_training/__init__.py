@@ -1,6 +1,7 @@
 """The one EM driver, its threads, and what it knows of the data."""
 
 from ._constraints import SMALLEST_PROBABILITY, Constraints, floor_share, reestimate
+from ._curvature import STEP, Surface
 from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
 from ._folds import deal_folds, fingerprints
@@ -10,6 +11,8 @@ from ._outlook import Outlook
 from ._parameter_map import ParameterMap
 from ._parameters import Parameter, Parametric, index_labels
 from ._reservoir import Reservoir, as_sequences, with_batch
+from ._restricted import finish_restricted, with_shared
+from ._restrictions import Restrictions, split_masks
 from ._shares import fit_shares
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
 from ._stopping import Tolerance, check_tol
@@ -22,6 +25,7 @@ from ._warnings import CollapseWarning, quiet, warn, warn_user
 __all__ = [
     "DEFAULT_ALPHA",
     "SMALLEST_PROBABILITY",
+    "STEP",
     "CollapseWarning",
     "Constraints",
     "ExtendedStep",
@@ -33,8 +37,10 @@ __all__ = [
     "ParameterMap",
     "Parametric",
     "Reservoir",
+    "Restrictions",
     "Statistics",
     "Summary",
+    "Surface",
     "Table",
     "Tolerance",
     "Trainable",
@@ -45,6 +51,7 @@ __all__ = [
     "deal_folds",
     "draw_rows",
     "fingerprints",
+    "finish_restricted",
     "fit_shares",
     "floor_share",
     "hash_direction",
@@ -59,6 +66,7 @@ __all__ = [
     "run_jobs",
     "segment_sums",
     "single_threaded_openmp",
+    "split_masks",
     "subsample",
     "sum_statistics",
     "summarize",
@@ -66,4 +74,5 @@ __all__ = [
     "warn",
     "warn_user",
     "with_batch",
+    "with_shared",
 ]

@@ -118,6 +118,9 @@ def run_em(
             model = model.update(collect(model, data), constraints)
         return model, evaluate(model)
 
+    def coordinates(model: M, statistics: Statistics) -> Coordinates:
+        return model.coordinates(statistics, constraints)
+
     stop = Stopping(tol, data, model.patience, model.rough_tol)
     extrapolation = Extrapolation(model, build) if build and stop.is_exact else None
     history: list[float] = []
@@ -139,7 +142,7 @@ def run_em(
             room = 0 if converged or tol == 0 else max_iter - len(history)
             if room and len(path) == CYCLE:
                 if model.prefers_gradients(constraints):
-                    for end in climb(model, constraints, evaluate, stop, room):
+                    for end in climb(model, coordinates, evaluate, stop, room):
                         values, model, (_, statistics), converged = end
                         history, path = history + values, []
                         bar.update(len(history) - bar.n)

@@ -189,6 +189,7 @@ class Gate:
                 lambda statistics, _: slope(statistics)[..., -1],
                 entries=np.flatnonzero(self.allowed),
                 fixed=base,
+                baseline=intercepts[base][:, None],
                 labels=lambda _: pairs,
             ),
             Parameter(
@@ -197,6 +198,7 @@ class Gate:
                 by_coefs,
                 entries=np.flatnonzero(self.allowed[..., None] * np.ones(coefs.shape)),
                 fixed=base[..., None],
+                baseline=coefs[base][:, None],
                 labels=labels,
             ),
         ]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.special import expit, logit, softmax
 from .._data import Array, Sequences
 from ._em import collect
 from ._parameters import Parameter
+from ._restrictions import Restrictions
 from ._statistics import Statistics
 from ._threads import parallel_map
 
@@ -25,6 +27,11 @@ class _Entries:
         self.parameter, self.value = parameter, parameter.value
         self.free = parameter.free(frozen)
         self.places = np.flatnonzero(self.free)
+
+    @property
+    def bounded(self) -> Array:
+        """Mark the coordinates that are logs or logits."""
+        return np.isfinite(self.parameter.limits()[0]).flat[self.places]
 
     def encode(self) -> Array:
         (low, high), values = self.parameter.bounds, self.value.flat[self.places]
@@ -89,10 +96,11 @@ class _Logits(_Entries):
         return arrays
 
     def pull(self, rows: Array) -> Array:
-        rows = self._spread(rows).reshape(-1, *self.value.shape) * self.free
-        # With no free rest, the free entries of a row keep their sum.
+        rows = self._spread(rows).reshape(-1, *self.value.shape)
+        # What is free of a row keeps its sum. The rest's derivative balances the row.
         shares = self.rows[..., :-1] / np.where(self.totals > 0, self.totals, 1.0)
-        rows = rows - (self.rest == 0) * shares * rows.sum(axis=-1, keepdims=True)
+        signs = 1.0 * self.free - (self.rest > 0)
+        rows = rows - shares * (rows * signs).sum(axis=-1, keepdims=True)
         return rows.reshape(len(rows), -1)[:, self.places]
 
 
@@ -126,7 +134,29 @@ class _Cholesky(_Entries):
         return rows.reshape(len(rows), -1)[:, self.places]
 
 
-_COORDINATES = {"entries": _Entries, "simplex": _Logits, "covariance": _Cholesky}
+class _Symmetric(_Entries):
+    """A covariance's own entries, with logs on the diagonal. Not all are valid."""
+
+    def encode(self) -> Array:
+        values = self.value.flat[self.places]
+        return np.log(np.maximum(values, 1e-300), where=self.bounded, out=values)
+
+    def decode(self, vector: Array) -> dict[str, Array]:
+        value = self.value.copy()
+        value.flat[self.places] = np.exp(vector, where=self.bounded, out=vector.copy())
+        return {self.parameter.name: np.triu(value) + np.triu(value, 1).mT}
+
+    def pull(self, rows: Array) -> Array:
+        units = np.where(self.bounded, self.value.flat[self.places], 1.0)
+        return self._spread(rows)[:, self.places] * units
+
+
+_COORDINATES = {
+    "entries": _Entries,
+    "simplex": _Logits,
+    "covariance": _Cholesky,
+    "symmetric": _Symmetric,
+}
 
 
 class ParameterMap:
@@ -143,6 +173,10 @@ class ParameterMap:
         The model's own coordinates.
     bounds : ndarray of shape (len(parameters) + 1,)
         Where each parameter's coordinates begin.
+    bounded : ndarray of shape (size,)
+        Which coordinates are logs or logits, and so reach a bound only at infinity.
+    pools : bool
+        Whether pooled statistics give the gradient.
     """
 
     def __init__(
@@ -150,31 +184,57 @@ class ParameterMap:
         model: Any,
         build: Callable[[Mapping[str, Any]], Any],
         frozen: frozenset[str] = frozenset(),
+        restrictions: Restrictions | None = None,
     ) -> None:
         self.origin, self.build, self.frozen = model, build, frozen
-        self._parts = [
-            _COORDINATES[parameter.domain](parameter, frozen)
-            for parameter in model.parameters(frozen)
-            if parameter.free(frozen).any()
-        ]
-        self.parameters = [part.parameter for part in self._parts]
-        self.vector = np.concatenate([[], *(part.encode() for part in self._parts)])
-        self.bounds = np.cumsum([0, *(len(part.places) for part in self._parts)])
+        self.restrictions = restrictions or Restrictions()
+        self.parameters = [p for p in self.describe(model) if p.free(frozen).any()]
+        self._parts = [_COORDINATES[p.domain](p, frozen) for p in self.parameters]
+        self.pools = all(parameter.pools for parameter in self.parameters)
+        # The parts' coordinates, laid end to end, repeat those that states share.
+        self._cuts = np.cumsum([0, *(len(part.places) for part in self._parts)])
+        keys, start = [], 0
+        for p, part in zip(self.parameters, self._parts):
+            stride = p.value[0].size if p.is_shared else p.value.size
+            keys.append(start + part.places % stride)
+            start += stride
+        _, self._firsts, self._sources = np.unique(
+            np.concatenate([[], *keys]), return_index=True, return_inverse=True
+        )
+        self.bounds = np.searchsorted(np.sort(self._firsts), self._cuts)
+        self.vector = self._join(part.encode() for part in self._parts)
+        self.bounded = self._join(part.bounded for part in self._parts) > 0
+
+    def _join(self, pieces: Iterable[Any]) -> Array:
+        return np.concatenate([[], *pieces])[self._firsts]
+
+    def describe(self, model: Any) -> list[Parameter]:
+        """Return all the parameters of one of its models."""
+        return self.restrictions.parameters(model, self.frozen)
 
     @property
     def names(self) -> list[str]:
         """The array and the entry behind each coordinate, such as "transmat[0, 1]"."""
-        return [
+        every = [
             f"{part.parameter.name}{[int(i) for i in index]}"
             for part in self._parts
             for index in (np.unravel_index(k, part.value.shape) for k in part.places)
         ]
+        return [every[k] for k in self._firsts]
+
+    def entries(self, model: Any) -> Array:
+        """Return those entries of a model's arrays, as they are."""
+        now = {p.name: p.value for p in self.describe(model)}
+        return self._join(
+            now.get(part.parameter.name, part.value).flat[part.places]
+            for part in self._parts
+        )
 
     def arrays(self, vector: Array) -> dict[str, Any]:
         """Return all the public arrays at the given coordinates."""
-        arrays = self.origin.arrays()
-        for part, own in zip(self._parts, np.split(vector, self.bounds[1:-1])):
-            arrays |= part.decode(own)
+        arrays, spread = self.origin.arrays(), vector[self._sources]
+        for part, (start, stop) in zip(self._parts, pairwise(self._cuts)):
+            arrays |= part.decode(spread[start:stop])
         return arrays
 
     def model(self, vector: Array) -> Any:
@@ -182,14 +242,17 @@ class ParameterMap:
 
     def derivatives(self, model: Any, statistics: Statistics) -> Array:
         """Return a gradient for each segment of the statistics of one of its models."""
-        now = {p.name: p for p in model.parameters(self.frozen)}
+        now = {p.name: p for p in self.describe(model)}
         columns = [np.empty((len(statistics["log_likelihood"]), 0))]
         for part in self._parts:
             parameter = now[part.parameter.name]
             moved = type(part)(parameter, self.frozen)
             moved.places = part.places
             columns.append(moved.pull(parameter.derivatives(statistics)))
-        return np.hstack(columns)
+        rows = np.hstack(columns)
+        if len(self._sources) == len(self.vector):
+            return rows
+        return rows @ (self._sources[:, None] == np.arange(len(self.vector)))
 
     def scores(self, vector: Array, data: Sequences) -> tuple[Array, Array]:
         """Return each sequence's weighted log likelihood, and its gradient."""
@@ -210,7 +273,7 @@ class ParameterMap:
 
     def gradient(self, vector: Array, data: Sequences) -> tuple[float, Array]:
         """Return the log likelihood of all the data, and its exact gradient."""
-        if not all(parameter.pools for parameter in self.parameters):
+        if not self.pools:
             totals, rows = self.scores(vector, data)
             return float(totals.sum()), rows.sum(axis=0)
         model = self.model(vector)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,10 +27,10 @@ class Parameter:
     gradient : callable
         From (statistics, natural) to a row of derivatives for each segment. `natural`
         measures each in the distribution's own units.
-    domain : {"entries", "simplex", "covariance"}
+    domain : {"entries", "simplex", "covariance", "symmetric"}
         Entries that each lie within `bounds`; distributions on the last axis, which
         are differentiated by their logits; or positive definite matrices, which are
-        differentiated by their upper triangles.
+        differentiated by their upper triangles. A "symmetric" one has entries held.
     bounds : (float, float)
     linked : bool
         Whether derivatives are by the log, or logit, that frees entries of `bounds`.
@@ -51,12 +51,18 @@ class Parameter:
         Whether only a sequence of several frames can show it.
     pools : bool
         Whether pooled statistics give the gradient.
+    baseline : ndarray or None
+        What to subtract from `value`, where only differences have a meaning.
+    period : float
+        Of an angle, and otherwise 0.
+    is_shared : bool
+        Whether it is the same along its first axis.
     """
 
     name: str
     value: Array
     gradient: Callable[[Statistics, bool], Array]
-    domain: Literal["entries", "simplex", "covariance"] = "entries"
+    domain: Literal["entries", "simplex", "covariance", "symmetric"] = "entries"
     bounds: tuple[float, float] = (-np.inf, np.inf)
     linked: bool = False
     entries: Array | None = None
@@ -67,6 +73,9 @@ class Parameter:
     n_redundant: int = 0
     is_transition: bool = False
     pools: bool = True
+    baseline: Array | None = None
+    period: float = 0.0
+    is_shared: bool = False
 
     @property
     def offered_as(self) -> str:
@@ -85,6 +94,14 @@ class Parameter:
     def reading(self, select: Callable[[Statistics], Statistics]) -> Parameter:
         """Return it for a whole, from whose statistics `select` takes this part's."""
         return replace(self, gradient=lambda s, n: self.gradient(select(s), n))
+
+    def limits(self) -> tuple[Array, Array]:
+        """Return the lower and upper bound of each entry."""
+        low: Any
+        low, high = (0.0, 1.0) if self.domain == "simplex" else self.bounds
+        if self.domain in ("covariance", "symmetric"):
+            low = np.where(np.eye(self.value.shape[-1]), 0.0, -np.inf)
+        return np.full(self.value.shape, low), np.full(self.value.shape, high)
 
     def free(self, frozen: frozenset[str] = frozenset()) -> Array:
         """Mark the entries that training chooses."""
@@ -105,11 +122,13 @@ class Parameter:
 
     def count(self, frozen: frozenset[str]) -> int:
         """Count the degrees of freedom."""
-        free = self.free(frozen)
+        free, n_redundant = self.free(frozen), self.n_redundant
         if self.domain == "simplex":
             choices = free.sum(axis=-1) + (self.free_rest(frozen) > 0)
-            return int(np.maximum(choices - 1, 0).sum())
-        return max(int(free.sum()) - self.n_redundant, 0)
+            free = np.maximum(choices - 1, 0)
+        if self.is_shared:
+            free, n_redundant = free.max(axis=0), n_redundant // len(free)
+        return max(int(free.sum()) - n_redundant, 0)
 
 
 class Parametric:

@@ -9,7 +9,6 @@ import numpy as np
 from scipy.optimize import OptimizeResult, minimize
 
 from .._data import Array
-from ._constraints import Constraints
 from ._extrapolation import CYCLE
 from ._statistics import Statistics
 from ._stopping import Stopping
@@ -35,7 +34,7 @@ class Coordinates(Protocol):
 
 def climb(
     model: Any,
-    constraints: Constraints,
+    coordinates: Callable[[Any, Statistics], Coordinates],
     evaluate: Callable[[Any], tuple[float, Statistics]],
     stop: Stopping,
     max_iter: int,
@@ -48,8 +47,8 @@ def climb(
     now, converged = evaluate(model), False
     while max_iter and not converged:
         n_steps, before = min(max_iter, _ROUND), now[0]
-        coordinates = model.coordinates(now[1], constraints)
-        values, best = _run_lbfgs(coordinates, evaluate, n_steps, stop.least_gain)
+        around = coordinates(model, now[1])
+        values, best = _run_lbfgs(around, evaluate, n_steps, stop.least_gain)
         if best is None:
             return
         model, now = best

@@ -30,7 +30,7 @@ class BaseEmission(EmissionPart, ABC):
     - ``moments(parameters)`` returns means and variances, both of shape
       (n_states, n_features), for `forecast` and `impute`.
     - ``cdf(X, parameters)`` returns each feature's distribution function, of shape
-      (n_frames, n_states, n_features), for residuals.
+      (n_frames, n_states, n_features), for residuals. Discrete ones also get X - 1.
     - ``gradients(averages, parameters)`` returns a dict of the derivatives of the mean
       log density. Without it they are found numerically, and a score space takes them
       only if its `wrt` names them.
@@ -45,6 +45,8 @@ class BaseEmission(EmissionPart, ABC):
     scale_name : str or None
         A parameter, of shape (n_states, n_features), in the units of the data.
         Training keeps its square above the variance floor.
+    angle_names : tuple of str
+        The parameters that are angles, so that a bootstrap can unwrap them.
     univariate : bool
         If true, the methods get one column at a time, with parameters of shape
         (n_states, 1). The columns are then independent, and each can be missing alone.
@@ -81,6 +83,7 @@ class BaseEmission(EmissionPart, ABC):
     parameter_names: ClassVar[tuple[str, ...]] = ()
     bounds: ClassVar[Mapping[str, tuple[float, float]]] = {}
     scale_name: ClassVar[str | None] = None
+    angle_names: ClassVar[tuple[str, ...]] = ()
     univariate: ClassVar[bool] = False
     allow_nan: ClassVar[bool] = False
 

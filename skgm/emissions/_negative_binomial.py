@@ -113,7 +113,8 @@ class NegativeBinomial(BaseEmission):
 
     def cdf(self, X: Array, parameters: dict[str, Array]) -> Array:
         means, r = parameters.values()
-        return 1 - betainc(X[:, None] + 1, r, means / (r + means))
+        counts = X[:, None] + 1
+        return np.where(counts <= 0, 0.0, 1 - betainc(counts, r, means / (r + means)))
 
     def sample(
         self, states: Array, parameters: dict[str, Array], rng: np.random.Generator

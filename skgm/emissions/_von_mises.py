@@ -42,6 +42,7 @@ class VonMises(BaseEmission):
 
     parameter_names = ("means", "concentrations")
     bounds = MappingProxyType({"concentrations": (0, np.inf)})
+    angle_names = ("means",)
     univariate = True
 
     def faults(self) -> list[tuple[Any, str]]:

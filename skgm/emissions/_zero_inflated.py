@@ -224,6 +224,11 @@ class _Inflated(Emission):
         (means, variances), kept = self.base.moments(), 1 - self.mass
         return kept * means, kept * (variances + self.mass * means**2)
 
+    def cdf(self, block: Sequences) -> Array:
+        mass, frames = self.mass[:, None], block.frames
+        zeros = np.array([frames > 0, frames >= 0])[:, None]
+        return (1 - mass) * self.base.cdf(block) + mass * zeros
+
     def sample(self, states: Array, rng: np.random.Generator) -> Array:
         frames = self.base.sample(states, rng)
         return np.where(rng.random(frames.shape) < self.mass[states], 0, frames)

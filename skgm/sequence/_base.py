@@ -98,13 +98,13 @@ class BaseStates(  # type: ignore[call-arg]
         super()._report(fit, data, constraints)
 
     def _n_identified(self, X: Any) -> int:
-        frozen, model = self._frozen(), self._model()
         if (
             self._load(X, reset=False).lengths.max() > 1
             or getattr(self, "end", "any") != "any"
         ):
-            return model.n_parameters(frozen)
-        counts = [(p.is_transition, p.count(frozen)) for p in model.parameters(frozen)]
+            return self._n_parameters()
+        free = self._parameter_map()
+        counts = [(p.is_transition, p.count(free.frozen)) for p in free.parameters]
         moves = sum(count for is_transition, count in counts if is_transition)
         # Single frames show the transitions only through a stationary start.
         starts = self.startprob_.size - self.startprob_[..., 0].size

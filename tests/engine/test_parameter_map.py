@@ -5,10 +5,21 @@ from copy import deepcopy
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.base import clone
 
+from skgm.emissions import (
+    Gamma,
+    NegativeBinomial,
+    Poisson,
+    Regression,
+    StudentT,
+    VonMises,
+    ZeroInflated,
+)
 from skgm.mixture import GaussianMixture
 from skgm.sequence import (
     GMMHMM,
+    HMM,
     AutoregressiveHMM,
     BernoulliHMM,
     BuriedMarkovModel,
@@ -23,6 +34,7 @@ from skgm.sequence import (
     SemiContinuousHMM,
     Stream,
 )
+from skgm.transitions import ContinuousTime, InputDriven, SemiMarkov
 from tests.estimators import Row
 from tests.reference import ALL_COVARIANCE_TYPES
 
@@ -67,7 +79,60 @@ CASES = [
 )
 def test_gradient_is_exact_away_from_the_origin(row, count):
     X, _ = row.data()
-    model = row.make(max_iter=1, init="random").fit(X)
+    check_map(row.make(max_iter=1, init="random").fit(X), X, count)
+
+
+STATIONARY = {"start": "stationary"}
+# Columns: a positive number, an angle, a count, a covariate and a time.
+PARTS = [
+    (HMM(2, StudentT()), 3 + 22),
+    (HMM(2, {0: Gamma(), 1: VonMises()}), 3 + 8),
+    (HMM(2, {2: NegativeBinomial()}), 3 + 4),
+    (HMM(2, {2: ZeroInflated(Gamma())}), 3 + 6),
+    (HMM(2, {2: ZeroInflated(Poisson())}), 3 + 4),
+    (HMM(2, {2: ZeroInflated(NegativeBinomial())}), 3 + 6),
+    (HMM(2, {0: Regression([3], 1)}), 3 + 8),
+    (HMM(3, {2: Poisson()}, **STATIONARY), 6 + 3),
+    *(
+        (HMM(n_states, {2: Poisson()}, transitions=chain, **options), count)
+        for n_states, chain, options, count in [
+            (2, InputDriven([3, 4]), {}, 1 + 6 + 2),
+            (3, InputDriven(3, start_inputs=4), {}, 4 + 12 + 3),
+            (3, InputDriven(3), STATIONARY, 12 + 3),
+            (2, ContinuousTime(4, 3), {}, 1 + 4 + 2),
+            (3, ContinuousTime(4), STATIONARY, 6 + 3),
+            (3, ContinuousTime(4, 3, exact=[2]), {}, 1 + 8 + 3),
+            (3, SemiMarkov("poisson"), {}, None),
+            (2, SemiMarkov("negative-binomial", max_duration=4), {}, None),
+            (3, SemiMarkov("free", max_duration=4), {}, None),
+        ]
+    ),
+]
+
+
+def tracks():
+    rng = np.random.default_rng(0)
+    return [
+        np.column_stack(
+            [
+                rng.gamma(2, size=n),
+                rng.vonmises(1, 1, n),
+                rng.negative_binomial(1, 0.3, n),
+                rng.normal(3, 2, n),
+                rng.exponential(size=n).cumsum(),
+            ]
+        )
+        for n in (30, 25, 1, 40)
+    ]
+
+
+@pytest.mark.parametrize(("model", "count"), PARTS, ids=repr)
+def test_every_part_has_the_exact_gradient(model, count):
+    model = clone(model).set_params(max_iter=1, init="random", random_state=0)
+    check_map(model.fit(tracks()), tracks(), count)
+
+
+def check_map(model, X, count):
     if count is not None:
         assert model.aic(X) + 2 * model.score_samples(X).sum() == pytest.approx(
             2 * count

@@ -129,7 +129,9 @@ def test_no_stored_model_is_missing():
         if isinstance(item, type) and item.__module__ != "skgm.plot"
     }
     # One is abstract, and the other is a view of the user's DataFrame.
-    assert classes - stored == {"BaseEmission", "LongTable"}
+    views = {"BaseEmission", "LongTable"}
+    # Reports are not models; to_frame() keeps them.
+    assert classes - stored == views | {"Comparison", "Summary"}
 
 
 def test_stored_models_are_small_and_hold_no_path():

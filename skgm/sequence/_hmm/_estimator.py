@@ -21,7 +21,7 @@ from ..._data import (
     ragged,
 )
 from ..._models import ChainModel, chain_model
-from ..._training import Constraints, Fit, Tolerance, summarize
+from ..._training import Constraints, Fit, Restrictions, Tolerance, summarize
 from ...emissions import Gaussian
 from ...transitions import Markov
 from .._forecast import read_inputs
@@ -65,9 +65,13 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
         if the data are small, trains each briefly, and keeps the likeliest. A dict
         gives starting arrays, named as the fitted attributes are without the last
         underscore; the others are estimated to suit them.
-    frozen : collection of str, default=()
+    frozen : collection of str, or dict, default=()
         Names, as in `init`, of arrays that keep their starting values. A key of
-        `emission` stands for all the arrays of that emission.
+        `emission` stands for all the arrays of that emission. A dict gives each name
+        True, or a boolean mask of the entries to hold at their values in `init`.
+    shared : collection of str, default=()
+        Names of emissions' arrays that are the same in every state. Only `fit` trains
+        an array that is shared or masked: `partial_fit` and MMI leave it as it is.
     transmat_prior : float, default=0.0
         A count added to each allowed transition: a Dirichlet prior's parameter less 1.
     stickiness : float, default=0.0
@@ -169,6 +173,7 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
     _searches_again = True
 
     variance_floor = 1e-6
+    shared: Any = ()
     covars_ = property(refuse_covars, refuse_covars)
 
     def __init__(
@@ -182,6 +187,7 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
         start: str = "free",
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: Any = (),
+        shared: Any = (),
         transmat_prior: float = 0.0,
         stickiness: float = 0.0,
         emission_prior: float = 0.0,
@@ -202,6 +208,7 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
         self.start = start
         self.init = init
         self.frozen = frozen
+        self.shared = shared
         self.transmat_prior = transmat_prior
         self.stickiness = stickiness
         self.emission_prior = emission_prior
@@ -307,6 +314,16 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
         layout.emissions.check_frozen(frozen)
         layout.transitions.check_frozen(frozen)
         return frozen
+
+    def _restrictions(self) -> Restrictions:
+        shared = self._arrays_named(self.shared, "shared")
+        axes = self._layout().emissions.state_axes() if shared else {}
+        if others := sorted(name for name in shared if axes.get(name) != (0,)):
+            raise ValueError(
+                "shared takes the arrays of emissions that have a row for each state, "
+                f"and not {others}."
+            )
+        return replace(super()._restrictions(), shared=sorted(shared))
 
     def _full_names(self, arrays: Mapping[str, Any], layout: Layout) -> dict[str, Any]:
         aliases, taken = layout.emissions.aliases(), layout.transitions.array_names()
@@ -419,10 +436,12 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
         if layout.emissions.is_plain and layout.tokens:
             means = means @ np.arange(means.shape[1])[:, None]
             variances = 0 * means
-        order = _order(means, variances)
-        self._set_arrays(
-            permuted(arrays, axes | layout.transitions.state_axes(), order)
-        )
+        self._reorder(_order(means, variances))
+
+    def _reorder(self, order: Array) -> None:
+        layout = self._layout()
+        axes = layout.emissions.state_axes() | layout.transitions.state_axes()
+        self._set_arrays(permuted(self._arrays(), axes, order))
         self.state_occupancy_ = self.state_occupancy_[order]
 
     # Frames
@@ -478,16 +497,28 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
             Each item has shape (n_frames,).
         """
         model, rng, layout = self._model(), self._rng(random_state), self._layout()
-        form = self._frame_format(layout)._replace(n_hidden=0)
+        form, paths = self._frame_format(layout), None
         if inputs is None and not layout.has_inputs:
             paths = self._draw_paths(model, n_samples, n_frames, rng)
             blanks = [form.blank(np.empty((len(path), 0))) for path in paths]
         else:
             if inputs is None and not len(layout.inputs):
                 inputs = np.empty((n_samples, n_frames or 100, 0))
+            blanks = read_inputs(form, inputs, None, n_frames)
+        data, paths = self._simulate(model, blanks, paths, rng)
+        paths = [model.report_path(path) for path in paths]
+        return data.split(self._with_tokens(data.values, layout)), ragged(paths)
+
+    def _simulate(
+        self, model: Any, blanks: Any, paths: Any, rng: np.random.Generator
+    ) -> tuple[Sequences, Any]:
+        """Fill in frames that hold only inputs, along given paths or new ones."""
+        layout = self._layout()
+        form = self._frame_format(layout)._replace(n_hidden=0)
+        if paths is None:
             pairs = [
                 model.chain.simulate(form.extend(Sequences.from_frames(blank)), rng)
-                for blank in read_inputs(form, inputs, None, n_frames)
+                for blank in blanks
             ]
             blanks = [one.frames[:, : form.width] for one, _ in pairs]
             paths = [path for _, path in pairs]
@@ -496,8 +527,7 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
         frames = model.emission.simulate(form.extend(data), np.concatenate(paths), rng)
         if len(layout.outputs) < form.width:
             data.values[:, layout.outputs], frames = frames, data.values
-        paths = [model.report_path(path) for path in paths]
-        return data.split(self._with_tokens(frames, layout)), ragged(paths)
+        return replace(data, values=frames), paths
 
 
 def _order(means: Array, variances: Array) -> Array:
