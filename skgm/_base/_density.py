@@ -225,11 +225,7 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         )
 
     def _n_parameters(self) -> int:
-        model, frozen = self._model(), self._frozen()
-        names = self._restrictions().names
-        free = self._parameter_map().parameters if names else []
-        partly = sum(p.count(frozen - names) for p in free if p.name in names)
-        return model.n_parameters(frozen) + partly
+        return self._restrictions().count(self._model(), self._frozen())
 
     def _parameter_map(self) -> ParameterMap:
         restrictions = self._restrictions()

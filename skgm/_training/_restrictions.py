@@ -35,6 +35,13 @@ class Restrictions:
         """Describe a model under these restrictions."""
         return [self._apply(parameter) for parameter in model.parameters(frozen)]
 
+    def count(self, model: Any, frozen: frozenset[str]) -> int:
+        """Count what is left free. `frozen` may hold the restricted names too."""
+        frozen -= self.names
+        whole = model.parameters(frozen) if self.names else []
+        lost = sum(p.count(frozen) - self._apply(p).count(frozen) for p in whole)
+        return model.n_parameters(frozen) - lost
+
     def _apply(self, parameter: Parameter) -> Parameter:
         name, shape = parameter.name, parameter.value.shape
         if name in self.shared:

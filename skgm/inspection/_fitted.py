@@ -34,7 +34,5 @@ def density(model: Any, X: Any, purpose: str) -> tuple[Any, Any]:
 
 def modelled_columns(model: Any) -> Array:
     """Return the positions of the columns of X that the model is a density of."""
-    every, fitted = np.arange(model.n_features_in_), model._model()
-    if hasattr(fitted, "outputs"):
-        return fitted.outputs
-    return every[model._observed_columns()] if hasattr(fitted, "emission") else every
+    every = np.arange(model.n_features_in_)
+    return every[getattr(model, "_observed_columns", lambda: every)()]

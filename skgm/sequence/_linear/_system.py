@@ -250,8 +250,8 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         return self._model().outputs
 
     def _n_identified(self, X: Any) -> int:
-        lengths, frozen = self._load(X, reset=False).lengths, self._frozen()
-        parameters = self._model().parameters(frozen)
+        lengths, free = self._load(X, reset=False).lengths, self._parameter_map()
+        parameters, frozen = free.parameters, free.frozen
         shown = (p for p in parameters if lengths.max() > 1 or not p.is_transition)
         # The diffuse likelihood estimates each sequence's first state.
         unknown = bool(self.diffuse) * self.n_states * len(lengths)
