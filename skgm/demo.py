@@ -1,4 +1,4 @@
-"""Train the plain and the augmented classifier, and print their errors and times."""
+"""Classify sequences beside a baseline, and report the regimes of a series."""
 
 from __future__ import annotations
 
@@ -11,9 +11,11 @@ from sklearn.model_selection import train_test_split
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import Bunch
 
-from .datasets import load_japanese_vowels, load_sequences
+from .datasets import load_japanese_vowels, load_nile, load_sequences
 from .discriminant import GenerativeClassifier
+from .inspection import summarize
 from .kernels import AugmentedClassifier
+from .sequence import HMM
 
 
 def compare(data: Bunch) -> None:
@@ -51,12 +53,23 @@ def compare(data: Bunch) -> None:
     run("GenerativeClassifier", make_pipeline(augmented.deltas_, plain))
 
 
+def report_regimes() -> None:
+    """Print the periods and the estimates of a two-state model of the Nile's flow."""
+    print("\nThe Nile's yearly flow at Aswan (Cobb, 1978), in an HMM of two states")
+    nile = load_nile()
+    model = HMM(2, start="stationary", random_state=0).fit([nile.flow])
+    states = model.predict([nile.flow])[0]
+    for run in np.split(np.arange(len(states)), np.flatnonzero(np.diff(states)) + 1):
+        print(f"{nile.years[run[0]]} to {nile.years[run[-1]]}: state {states[run[0]]}")
+    print(summarize(model, [nile.flow]))
+
+
 def main(argv: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser("python -m skgm.demo", description=__doc__)
     parser.add_argument(
         "path",
         nargs="?",
-        help="an .npz with frames, lengths, y and is_test (default: Japanese Vowels)",
+        help="classify only this: a .ts, a .tsv, or an .npz with frames, lengths and y",
     )
     path = parser.parse_args(argv).path
     try:
@@ -65,6 +78,8 @@ def main(argv: Sequence[str] | None = None) -> None:
         compare(data)
     except (OSError, ValueError) as error:
         parser.exit(2, f"error: {error}\n")
+    if path is None:
+        report_regimes()
 
 
 if __name__ == "__main__":
