@@ -68,3 +68,21 @@ def test_every_family_tells_two_digits_apart(run, monkeypatch, shared_data):
     errors = run("model_families.py", "fsdd_mfcc.npz")["errors"]
     assert errors.shape == (10, 2)
     assert (errors.to_numpy() < 35).all()
+
+
+def test_market_regimes_differ_in_scale_and_have_heavy_tails(run):
+    table = run("market_regimes.py", "statistics/sp500.csv")["summary"].to_frame()
+    scales = table.filter(like="scales", axis=0)
+    assert scales.upper.min() < scales.lower.max() and table.upper["df[0]"] < 10
+
+
+def test_elk_far_from_water_settle(run):
+    table = run("animal_movement.py", "statistics/elk.csv")["summary"].to_frame()
+    assert table.upper["step_means[0, 0]"] < 1 < table.lower["step_means[1, 0]"]
+    assert table.lower["transition_coefs[1, 0, 0]"] > 0
+
+
+@pytest.mark.slow
+def test_disease_stages_reach_the_published_likelihood(run):
+    summary = run("disease_stages.py", "statistics/cav.csv")["summary"]
+    assert summary.aic == pytest.approx(3968.798 + 2 * 7, abs=0.02)

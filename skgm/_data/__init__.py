@@ -8,6 +8,7 @@ from ._checks import (
     check_distribution,
     check_flag,
     check_integer,
+    check_level,
     check_n_jobs,
     check_names,
     check_parameter,
@@ -21,7 +22,7 @@ from ._index import paired
 from ._labels import Labels, as_samples, check_labels
 from ._lags import check_lags, with_lags
 from ._mixed import column_labels, pack_mixed
-from ._output import FrameOutputMixin, label_features, labelled
+from ._output import FrameOutputMixin, future_index, label_features, labelled
 from ._packing import as_sequence_list, pack_sequences, pack_table, refuse_lengths
 from ._padding import extrapolate, repad, unpadded, with_padding
 from ._parts import Parts
@@ -71,6 +72,7 @@ __all__ = [
     "check_integer",
     "check_labels",
     "check_lags",
+    "check_level",
     "check_n_jobs",
     "check_names",
     "check_parameter",
@@ -83,6 +85,7 @@ __all__ = [
     "extrapolate",
     "find_places",
     "frames_of",
+    "future_index",
     "gathered",
     "get_column",
     "group_rows",

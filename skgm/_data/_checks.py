@@ -63,6 +63,13 @@ def check_choice(value: Any, name: str, choices: Collection[str]) -> str:
     return value
 
 
+def check_level(value: Any) -> float:
+    """Accept the coverage of an interval."""
+    if not 0 < (level := check_real(value, "level")) < 1:
+        raise ValueError(f"level must lie between 0 and 1, not {value}.")
+    return level
+
+
 def check_names(value: Any, name: str, choices: Collection[str]) -> tuple[str, ...]:
     """Accept None, one of `choices`, or a collection of them."""
     if value is None:

@@ -118,7 +118,7 @@ def _label(
     for item, rows in zip(frames_of(X), results):
         indexed = is_pandas(item)
         if results.ndim > 1:
-            index = _future(item if indexed else None, len(rows))
+            index = future_index(item if indexed else None, len(rows))
         else:
             index = item.index if indexed and len(item) == len(rows) else None
         shape, cells = rows.shape[1:], rows.reshape(len(rows), -1)
@@ -135,7 +135,7 @@ def _label(
     return ragged(tables)
 
 
-def _future(item: Any, n_steps: int) -> Any:
+def future_index(item: Any, n_steps: int) -> Any:
     """Continue a regular index from the last frame before padding, or count steps."""
     import pandas as pd
 

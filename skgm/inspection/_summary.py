@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
-from .._data import Array, check_choice, check_real
+from .._data import Array, check_choice, check_level
 from .._training import STEP, ParameterMap, Surface, threads, warn_user
 from ._bootstrap import draw_like, matched_model, plain_frames, refit, run_draws
 from ._fitted import density
@@ -161,8 +161,7 @@ def summarize(
     (['lambdas[0, 0]', 'lambdas[1, 0]'], [0.1, 0.3])
     """
     check_choice(method, "method", _METHODS)
-    if not 0 < check_real(level, "level") < 1:
-        raise ValueError(f"level must lie between 0 and 1, not {level}.")
+    level = check_level(level)
     model, X = density(model, X, "summarize")
     surface = _surface(model, X, states, method)
     parameters, data = surface.parameters, surface.data

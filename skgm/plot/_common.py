@@ -16,18 +16,21 @@ PLAIN: dict[str, Any] = {"parse_math": False, "usetex": False}
 MOST_NAMES = 20
 
 
+def new_axes(size: tuple[float, float] | None, count: int = 1) -> Any:
+    try:
+        from matplotlib import pyplot
+    except ImportError as error:
+        raise ImportError(
+            "skgm.plot needs matplotlib: install skgm's 'plot' extra."
+        ) from error
+    return pyplot.subplots(1, count, figsize=size, layout="constrained")[1]
+
+
 class Display:
     """Holds the axes, as scikit-learn's displays do."""
 
     def _use(self, ax: Any, size: tuple[float, float] | None = None) -> Any:
-        if ax is None:
-            try:
-                from matplotlib import pyplot
-            except ImportError as error:
-                raise ImportError(
-                    "skgm.plot needs matplotlib: install skgm's 'plot' extra."
-                ) from error
-            ax = pyplot.subplots(figsize=size, layout="constrained")[1]
+        ax = new_axes(size) if ax is None else ax
         self.ax_, self.figure_ = ax, ax.figure
         return ax
 
@@ -47,6 +50,17 @@ def fitted(estimator: Any, attribute: str) -> Any:
             f"This display needs {attribute}, which {type(model).__name__} lacks."
         )
     return getattr(model, attribute)
+
+
+def find_column(model: Any, places: Any, column: Any) -> tuple[int, str]:
+    """Find a name or a position of X among `places`. Return where, and its label."""
+    names = getattr(model, "feature_names_in_", None)
+    labels = [f"x{k}" if names is None else str(names[k]) for k in places]
+    choices: Any = labels if isinstance(column, str) else [int(k) for k in places]
+    if column is not None and column not in choices:
+        raise ValueError(f"column must be one of {choices}, not {column!r}.")
+    index = 0 if column is None else choices.index(column)
+    return index, labels[index]
 
 
 def names_for(names: Any, count: int, what: str, prefix: str = "") -> list[str]:

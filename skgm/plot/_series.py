@@ -68,7 +68,7 @@ class StateDisplay(Display):
         ax: Any = None,
     ) -> Self:
         """Draw one sequence over its likeliest path under a fitted chain model."""
-        n_states = len(fitted(estimator, "transmat_"))
+        n_states = len(fitted(estimator, "startprob_"))
         path = estimator.predict(alone(sequence))[0]
         return cls(
             sequence, path, n_states=n_states, times=times, state_names=state_names
@@ -158,9 +158,9 @@ class PosteriorDisplay(Display):
         ax: Any = None,
     ) -> Self:
         """Draw one sequence's smoothed posteriors under a fitted chain model."""
-        fitted(estimator, "transmat_")
+        fitted(estimator, "startprob_")
         posteriors = estimator.predict_proba(alone(sequence))[0]
-        times = _own_times(sequence) if times is None else times
+        times = own_times(sequence) if times is None else times
         return cls(posteriors, times=times, state_names=state_names).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
@@ -204,7 +204,7 @@ def _numbers(sequence: Any) -> Array | None:
     return values.astype(np.float64)
 
 
-def _own_times(sequence: Any) -> Any:
+def own_times(sequence: Any) -> Any:
     """Return a pandas index that can serve as the time axis, or None."""
     if not is_pandas(sequence):
         return None
@@ -218,7 +218,7 @@ def time_axis(ax: Any, times: Any, sequence: Any, n_frames: int) -> tuple[Array,
     """Set up the x axis. Return the frames' places, and the borders around them."""
     from matplotlib import dates
 
-    times = _own_times(sequence) if times is None else times
+    times = own_times(sequence) if times is None else times
     label = "frame" if times is None else getattr(times, "name", None) or "time"
     times = np.arange(n_frames) if times is None else times
     if is_pandas(times):
