@@ -23,30 +23,30 @@ from skgm.recognition import Recognizer
 from skgm.sequence import GaussianHMM
 
 
-def report(name, model, X, y, beams, lattice_beam):
+def report(name, model, X, y, lattice_beam):
+    """Time the default beam, and count the sentences that a wide one would change."""
     seconds = sum(map(len, X)) / 100
     model.predict_lattices([X[0][:20]], lattice_beam=1)
-    for beam in beams:
-        model.set_params(beam=beam)
-        start = time.process_time()
-        words = model.predict(X)
-        middle = time.process_time()
-        lattices = model.predict_lattices(X, lattice_beam=lattice_beam)
-        stop = time.process_time()
-        arcs = sum(len(lattice.words) for lattice in lattices) / sum(map(len, y))
-        print(
-            f"{name}, beam {beam}: {word_error_rate(y, words):.1%} word error, "
-            f"{seconds / (middle - start):.0f} times real time; with lattices "
-            f"{seconds / (stop - middle):.0f} times, {arcs:.0f} arcs a word",
-            flush=True,
-        )
+    start = time.process_time()
+    words = model.predict(X)
+    middle = time.process_time()
+    model.predict_lattices(X, lattice_beam=lattice_beam)
+    stop = time.process_time()
+    wide = model.set_params(beam=1500).predict(X)
+    print(
+        f"{name}: {word_error_rate(y, words):.1%} word error, "
+        f"{seconds / (middle - start):.0f} times real time, "
+        f"{seconds / (stop - middle):.0f} with lattices; a beam five times as wide "
+        f"changes {sum(a != b for a, b in zip(words, wide))} of {len(X)} sentences",
+        flush=True,
+    )
 
 
 def digits(folder):
     train, test = digit_strings.load(folder / "fsdd_mfcc.npz")
     front = make_pipeline(MeanVarianceNormalizer(), DeltaFeatures())
     model = Recognizer(n_mix=4).fit(front.fit_transform(train.data), train.target)
-    report("digits", model, front.transform(test.data), test.target, [300], 100)
+    report("digits", model, front.transform(test.data), test.target, 100)
 
 
 def sentences(path):
@@ -70,6 +70,18 @@ def simulated(folder, n_words):
     rng = np.random.default_rng(0)
     text = sentences(folder / "text/ptb.train.txt.xz")
     cmudict = read_lexicon(folder / "text/cmudict.dict.xz", stress=False)
+    # The treebank has under 10,000 words, so its rare words become others at random.
+    known = {word for line in text for word in line}
+    spare = [word for word in cmudict if word.isalpha() and word not in known]
+    rare = rng.choice(spare, 11_500, replace=False).tolist()
+
+    def fill(lines):
+        return [
+            [rare[rng.integers(len(rare))] if w == "<unk>" else w for w in line]
+            for line in lines
+        ]
+
+    text = fill(text)
     counts = Counter(word for line in text for word in line if word in cmudict)
     lexicon = {word: cmudict[word] for word, _ in counts.most_common(n_words)}
     phones = sorted({p for variants in lexicon.values() for v in variants for p in v})
@@ -82,8 +94,8 @@ def simulated(folder, n_words):
         lm_scale=2,
         insertion_penalty=0,
     )
-    valid = sentences(folder / "text/ptb.valid.txt.xz")
-    y = [line for line in valid if set(line) <= lexicon.keys()][:40]
+    valid = fill(sentences(folder / "text/ptb.valid.txt.xz"))
+    y = [line for line in valid if set(line) <= lexicon.keys()][:100]
     X = []
     for line in y:
         said = [phone for word in line for phone in next(iter(lexicon[word]))]
@@ -95,5 +107,5 @@ def simulated(folder, n_words):
 if __name__ == "__main__":
     folder = Path(sys.argv[1])
     digits(folder)
-    for n_words in (1000, 5000):
-        report(f"{n_words} words", *simulated(folder, n_words), [30, 300], 20)
+    for n_words in (5000, 20000):
+        report(f"{n_words} words", *simulated(folder, n_words), 20)

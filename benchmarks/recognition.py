@@ -1,60 +1,128 @@
-"""Word error on strings of digits, made by joining FSDD recordings of one speaker.
+"""Word error and CPU time on CMU's AN4 corpus, from monophones to rescoring.
 
-Settings were chosen with --held-out, which uses the training recordings alone.
+OMP_NUM_THREADS=1 python -m benchmarks.recognition FOLDER [--folds] [--systems ...]
+
+The folder holds an4.dic, an4.lm and an4_mfcc.npz. Without --folds, the systems train on
+all the training speakers and decode the test set.
 """
 
 from __future__ import annotations
 
 import argparse
 import time
+from collections import Counter
+from copy import deepcopy
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
+from sklearn.base import clone
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import make_pipeline
 
-from benchmarks.digit_strings import WORDS, load
-from skgm.datasets import join_sequences, load_sequences
-from skgm.io import read_lexicon
-from skgm.preprocessing import DeltaFeatures
-from skgm.recognition import Recognizer
+from skgm.adaptation import SpeakerAdaptiveClassifier
+from skgm.discriminant import MMI, SemiTiedTransform
+from skgm.io import read_arpa, read_lexicon
+from skgm.metrics import word_errors
+from skgm.preprocessing import (
+    DeltaFeatures,
+    Framewise,
+    MeanVarianceNormalizer,
+    split_sequences,
+)
+from skgm.recognition import ConfusionPairRescorer, Recognizer
+
+SYSTEMS = ("monophones", "default", "cross-word", "recipe", "mmi", "rescoring")
 
 
-def held_out(path):
-    """Return strings of 2,000 training recordings, and of the other 700."""
-    digits = load_sequences(path)
-    words = np.array(WORDS)[digits.target]
-    order = np.random.default_rng(0).permutation(np.flatnonzero(~digits.is_test))
-    return tuple(
-        join_sequences(
-            digits.data[rows], words[rows], digits.groups[rows], random_state=0
-        )
-        for rows in (order[700:], order[:700])
+def timed(function, *args):
+    start = time.process_time()
+    return function(*args), time.process_time() - start
+
+
+def recipe(base):
+    """Return the manual's pipeline, from the normalised cepstra on."""
+    projection = make_pipeline(
+        LinearDiscriminantAnalysis(n_components=40, solver="eigen"), SemiTiedTransform()
     )
+    aligner = make_pipeline(DeltaFeatures(), clone(base).set_params(n_mix=4))
+    return make_pipeline(
+        Framewise(projection, aligner=aligner, context=4),
+        SpeakerAdaptiveClassifier(clone(base).set_params(n_mix=8), n_passes=1, prior=1),
+    )
+
+
+def results(base, systems, X, y, new):
+    """Yield each system's name, its words for `new`, and the CPU seconds of its fit."""
+    plain = {
+        "monophones": {"triphones": False},
+        "default": {},
+        "cross-word": {"cross_word": True},
+    }
+    for name in plain.keys() & systems:
+        model = make_pipeline(DeltaFeatures(), clone(base).set_params(**plain[name]))
+        model, seconds = timed(model.fit, X, y)
+        yield name, model.predict(new), seconds
+    if not systems - plain.keys():
+        return
+    model, seconds = timed(recipe(base).fit, X, y)
+    front, adaptive = model[0], model[1]
+    yield "LDA + semi-tied", adaptive.independent_.predict(front.transform(new)), None
+    mapped, final = adaptive.map_frames(front.transform(new)), adaptive.estimator_
+    yield "SAT", final.predict(mapped), seconds
+    if not systems & {"mmi", "rescoring"}:
+        return
+    # The later stages share one set of transformed training frames.
+    known = adaptive.map_frames(front.transform(X), y)
+    if "mmi" in systems:
+        criterion = MMI(boost=0.1, i_smoothing=50, max_iter=2)
+        better = deepcopy(final).set_params(criterion=criterion, warm_start=True)
+        better, seconds = timed(better.fit, known, y)
+        yield "MMI", better.predict(mapped), seconds
+    if "rescoring" in systems:
+        rescorer = ConfusionPairRescorer(clone(final), cv=3, lattice_beam=100)
+        rescorer, seconds = timed(rescorer.fit, known, y, X["speaker"])
+        yield "rescorer's first pass", rescorer.recognizer_.predict(mapped), None
+        networks = rescorer.predict_networks(mapped)
+        yield "confusion network", [each.consensus() for each in networks], None
+        yield "augmented rescoring", rescorer.predict(mapped), seconds
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("fsdd", help="fsdd_mfcc.npz")
-    parser.add_argument("cmudict", help="cmudict.dict, which may be compressed")
-    parser.add_argument("--held-out", action="store_true")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--folds", action="store_true")
+    parser.add_argument("--systems", nargs="+", choices=SYSTEMS, default=SYSTEMS)
     arguments = parser.parse_args()
-    train, test = (held_out if arguments.held_out else load)(arguments.fsdd)
-    known, new = (DeltaFeatures().fit_transform(part.data) for part in (train, test))
-    cmudict = read_lexicon(arguments.cmudict, stress=False)
-    lexicon = {word: cmudict[word] for word in WORDS}
-    models = {
-        "Whole words, 1 Gaussian": Recognizer(n_mix=1),
-        "Whole words": Recognizer(),
-        "Phones": Recognizer(lexicon=lexicon),
-        "Tied triphones": Recognizer(lexicon=lexicon, triphones=True),
-    }
-    print(f"{len(new)} strings of {sum(map(len, test.target))} words")
-    print("| Units | Tied states, Gaussians | Word error | Fit, CPU seconds |")
-    print("|---|---|---|---|")
-    for name, model in models.items():
-        start = time.process_time()
-        model.set_params(tol=0.01).fit(known, train.target)
-        seconds = time.process_time() - start
-        error = 1 - model.score(new, test.target)
-        print(f"| {name} | {model.weights_.shape} | {error:.1%} | {seconds:.0f} |")
+    corpus = np.load(arguments.folder / "an4_mfcc.npz")
+    frames = split_sequences(corpus["frames"].astype(float), corpus["lengths"])
+    X = pd.DataFrame({"frames": frames, "speaker": corpus["groups"]})
+    X, y = (
+        MeanVarianceNormalizer("speaker", with_std=False).fit_transform(X),
+        corpus["text"],
+    )
+    base = Recognizer(
+        lexicon=read_lexicon(arguments.folder / "an4.dic"),
+        language_model=FrozenEstimator(read_arpa(arguments.folder / "an4.lm")),
+    )
+    test = corpus["is_test"]
+    splits = [(~test, test)]
+    if arguments.folds:
+        folds = np.full(len(y), -1)
+        folds[~test] = np.unique(corpus["groups"][~test], return_inverse=True)[1] % 5
+        splits = [(~test & (folds != k), folds == k) for k in range(5)]
+    errors, words = Counter(), Counter()
+    for train, held in splits:
+        data = X[train], y[train], X[held]
+        for name, guesses, seconds in results(base, set(arguments.systems), *data):
+            found = word_errors(list(y[held]), guesses)
+            errors[name] += sum(found[:3])
+            words[name] += found[3]
+            cost = "" if seconds is None else f", fit in {seconds:.0f} CPU seconds"
+            print(f"{name}: {sum(found[:3]):.0f} errors{cost}", flush=True)
+    for name, count in errors.items():
+        print(f"| {name} | {count / words[name]:.2%} |")
 
 
 if __name__ == "__main__":

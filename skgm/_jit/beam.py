@@ -134,7 +134,6 @@ def _advance(
     heads: Array,
     new: Array,
     slots: Array,
-    old_floor: float,
     peak: float,
     beam: float,
 ) -> tuple[int, float]:
@@ -156,8 +155,6 @@ def _advance(
             if index < len(old) and old[index]["state"] == state:
                 source = old[index]
                 index += 1
-                if source["score"] < old_floor:
-                    continue
             elif 0 <= offer < len(offers) and offers[offer]["state"] == state:
                 source = offers[offer]
                 offer += 1
@@ -187,6 +184,17 @@ def _advance(
     return count, peak
 
 
+@inline
+def _start_floor(joints: Array, margin: float, max_starts: float) -> float:
+    """Return the least score from which a word may start."""
+    if margin == np.inf or not len(joints):
+        return -np.inf
+    peak = -np.inf
+    for joint in joints:
+        peak = max(peak, joint["score"])
+    return peak - _narrow(joints, peak, margin, max_starts)
+
+
 @kernel
 def _offer(
     language: Language,
@@ -194,7 +202,8 @@ def _offer(
     cache: Array,
     joints: Array,
     first: int,
-    floor: float,
+    margin: float,
+    max_starts: float,
     heads: Array,
     offers: Array,
 ) -> tuple[int, int]:
@@ -203,6 +212,7 @@ def _offer(
     `heads` comes with each state's last joint, and leaves with its first offer.
     """
     pause, count, n_edges = len(tree.offsets) - 2, 0, 0
+    floor = _start_floor(joints[first:], margin, max_starts)
     for last in range(first, len(joints)):
         state = joints[last]["state"]
         if heads[state] != last:  # Only a state's last joint is its head.
@@ -211,7 +221,7 @@ def _offer(
         while index >= 0:
             joint, offer = joints[index], offers[count]
             offer["state"], offer["origin"], index = state, index, joint["next"]
-            if joint["open"] and joint["score"] > floor:
+            if joint["open"] and joint["score"] >= floor:
                 offer["node"] = pause - len(tree.pausable) + joint["junction"]
                 offer["span"], offer["ahead"] = (
                     0,
@@ -264,7 +274,6 @@ def _leave(
     language: Language,
     tree: Tree,
     tokens: Array,
-    floor: float,
     ends: Array,
 ) -> int:
     """Fill `ends` with the words that end, as joints. Return how many there are.
@@ -275,8 +284,6 @@ def _leave(
     for token in tokens:
         node = token["node"]
         for way in range(tree.exit_offsets[node], tree.exit_offsets[node + 1]):
-            if token["score"] < floor:
-                break
             word, state = tree.exit_words[way], np.int64(token["state"])
             score = token["score"] - token["ahead"] + tree.exit_scores[way]
             arc, last = 0, 1
@@ -372,6 +379,25 @@ def _narrow(tokens: Array, peak: float, beam: float, max_tokens: float) -> float
 
 
 @kernel
+def _prune(tokens: Array, floor: float, margin: float, leaders: Array) -> int:
+    """Keep the tokens above `floor` and within `margin` of the best at their node."""
+    for index in range(len(tokens) if margin < np.inf else 0):
+        node = tokens[index]["node"]
+        rival = leaders[node]
+        is_stale = rival >= index or tokens[rival]["node"] != node
+        if is_stale or tokens[index]["score"] > tokens[rival]["score"]:
+            leaders[node] = index
+    for token in tokens[: len(tokens) if margin < np.inf else 0]:
+        if token["score"] < tokens[leaders[token["node"]]]["score"] - margin:
+            token["score"] = -np.inf
+    count = 0
+    for index in range(len(tokens)):
+        tokens[count] = tokens[index]
+        count += tokens[index]["score"] >= floor
+    return count
+
+
+@kernel
 def _next_step(tree: Tree, tokens: Array, row: Array, peak: float) -> tuple[float, int]:
     """Bound the next peak from below by the best token's step, and count the edges."""
     bound, n_edges = -np.inf, 0
@@ -395,14 +421,17 @@ def search(
     beam: float,
     max_beam: float,
     max_tokens: float,
-    start_share: float,
+    margin: float,
+    max_starts: float,
     keep_endings: bool,
 ) -> tuple[Array, Array, Array, Array, float]:
     """Go on from these tokens and joints through a table (n_frames, n_states).
 
-    The last joint only marks the frame that has been reached. Words start within
-    `start_share` of the beam. Return the tokens, the joints in order of time, their
-    endings, each frame's best score, and the beam as it has narrowed.
+    The last joint only marks the frame that has been reached. A path is also dropped
+    if one at the same place, in another state, leads it by `margin`. Given such a
+    margin, words start from about `max_starts` joints at most. Return the tokens, the
+    joints in order of time, their endings, each frame's best score, and the beam as it
+    has narrowed.
     """
     start, n_joints, n_old = joints[-1]["frame"], len(joints) - 1, len(old)
     old, joints = old.copy(), joints.copy()
@@ -417,7 +446,7 @@ def search(
     for entry in cache:
         entry["state"] = -1
 
-    first, n_endings, peak, floor = n_joints, 0, -np.inf, -np.inf
+    first, n_endings, peak = n_joints, 0, -np.inf
     while first and joints[first - 1]["frame"] == start:
         first -= 1
     for index in range(first, n_joints):
@@ -428,9 +457,16 @@ def search(
 
     for t in range(len(table)):
         offers = _room(offers, 0, n_joints - first + 1)
-        least = peak - start_share * beam
         n_offers, n_ways = _offer(
-            language, tree, cache, joints[:n_joints], first, least, heads, offers
+            language,
+            tree,
+            cache,
+            joints[:n_joints],
+            first,
+            margin,
+            max_starts,
+            heads,
+            offers,
         )
         peak, n_edges = _next_step(tree, old[:n_old], table[t], peak)
         new = _room(new, 0, n_ways + n_edges)
@@ -444,21 +480,22 @@ def search(
             heads,
             new,
             slots,
-            floor,
             peak,
             beam,
         )
         old, new = new, old
         if n_old > max_tokens:
             beam = _narrow(old[:n_old], peak, beam, max_tokens)
-        peaks[t], floor, first = peak, peak - beam, n_joints
+        if beam < np.inf:
+            n_old = _prune(old[:n_old], peak - beam, margin, slots)
+        peaks[t], first = peak, n_joints
         # A narrowed beam recovers slowly, or it would flood the next frame.
         beam = min(max(beam * _REGROWTH, max_beam / _BINS), max_beam)
 
-        n_ends = _leave(language, tree, old[:n_old], floor, ends)
+        n_ends = _leave(language, tree, old[:n_old], ends)
         if n_ends > len(ends):
             ends = _room(ends, 0, n_ends)
-            _leave(language, tree, old[:n_old], floor, ends)
+            _leave(language, tree, old[:n_old], ends)
         joints = _room(joints, n_joints, n_joints + 2 * n_ends + 1)
         if keep_endings:
             endings = _room(endings, n_endings, n_endings + n_ends)
@@ -468,12 +505,7 @@ def search(
     mark = joints[n_joints]
     mark["frame"], mark["open"], mark["origin"] = start + len(table), False, -1
     mark["word"], mark["score"] = NO_WORD, -np.inf
-    count = 0
-    for index in range(n_old):
-        if old[index]["score"] >= floor:
-            old[count] = old[index]
-            count += 1
-    return old[:count], joints[: n_joints + 1], endings[:n_endings], peaks, beam
+    return old[:n_old], joints[: n_joints + 1], endings[:n_endings], peaks, beam
 
 
 @kernel

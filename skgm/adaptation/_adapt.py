@@ -112,6 +112,27 @@ def adapt(
         Of the class of `model`. Where the new covariances do not fit the old structure,
         `covariance_type` changes: "cmllr" turns "diag" into "semi-tied".
 
+    Notes
+    -----
+    A bias is fitted first, then a diagonal map, then the full one, and then the tree's
+    nodes. Each step also sees imagined frames from the model so far, spread over all
+    its Gaussians. There are `prior` of them for each parameter in a row of the map.
+    With 39 features that is 20 for the bias and 800 for a full map, so one utterance
+    moves little but the bias. A node with fewer real frames than imagined ones keeps
+    its parent's map. Much data from a few classes says little of the others. So `prior`
+    grows by the number of frames times the cube of the share of classes that are
+    absent.
+
+    The result is an ordinary estimator. Constrained MLLR (`"cmllr"`) is folded into the
+    Gaussians, so scores include the Jacobian. That may change `covariance_type`.
+    `"diag"` becomes `"semi-tied"`. `"factor"` and `"directed"` become `"full"`, as they
+    also do when MLLR scales variances.
+
+    With `y`, or with a lone density, the likelihood of the data never ends lower than
+    it began. Solving for a full map takes O(n_features^4), whatever the amount of data.
+    Transitions, mixture weights and class priors stay as they are, and `frozen`
+    concerns only `fit`. X must not be a Dask bag.
+
     Examples
     --------
     >>> import numpy as np

@@ -87,6 +87,13 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    Notes
+    -----
+    It fills in a partly missing frame, under its known or guessed label, before it maps
+    it. A wholly missing one stays missing. Its probabilities are calibrated on speakers
+    met in training. Those of a maximum-likelihood classifier keep the scale of
+    `independent_`.
+
     Examples
     --------
     >>> import numpy as np, pandas as pd
@@ -234,12 +241,14 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         return first, final.set_params(estimator=base, deltas=0)
 
     @threads()
-    def map_frames(self, X: Any) -> Array:
+    def map_frames(self, X: Any, y: Any = None) -> Array:
         """Adapt to each speaker, and map their frames into the shared space.
 
         Parameters
         ----------
         X : DataFrame of n_samples rows, as in `fit`
+        y : n_samples lists of words, default=None
+            For a recogniser, transcripts to use in place of its own guesses.
 
         Returns
         -------
@@ -251,7 +260,9 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         samples, speakers = self._read(X, reset=False)
         if isinstance(self.canonical_, RECOGNIZERS):
             models = self.independent_, self.canonical_
-            return map_utterances(*models, samples, speakers, settings)
+            return map_utterances(*models, samples, speakers, settings, y)
+        if y is not None:
+            raise ValueError("Only a recogniser's map_frames takes y.")
         if self.deltas_ is not None:
             samples = self.deltas_.transform(samples)
         mapped = samples.copy()
@@ -348,11 +359,8 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         object ndarray of shape (n_samples,)
             As from `Recognizer.align`.
         """
-        check_is_fitted(self)
-        models, data = (self.independent_, self.canonical_), self._read(X, reset=False)
-        return self.estimator_.align(
-            map_utterances(*models, *data, self._settings(), y), y
-        )
+        mapped = self.map_frames(X, y)
+        return self.estimator_.align(mapped, y)
 
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Adapt to each speaker, and compute the accuracy of the classes or words.

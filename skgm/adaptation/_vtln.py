@@ -88,6 +88,17 @@ class VTLN(
     covariances_ : ndarray of shape (n_warps + 1, n_features, n_features)
         Of the training cepstra with no warp, then under each candidate.
 
+    Notes
+    -----
+    For T frames x(a) under the warp a, the log likelihood is ``log p(x(a)) + T / 2 *
+    (log det S(a) - log det S(1))``. The second term is the Jacobian, without which a
+    warp gains by shrinking the cepstra. `S(a)` is the scatter of `x(a)`, plus 50
+    frames' worth of the training covariance under `a`. The term is exact for a linear
+    map, and a warp is only nearly linear in the cepstra.
+
+    Each warp costs a filterbank product and a scoring pass, and the warps share their
+    FFTs. The default prior is a Gaussian about 1 with deviation 0.008.
+
     Examples
     --------
     >>> import numpy as np

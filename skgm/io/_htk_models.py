@@ -41,6 +41,16 @@ def read_htk_models(
         entry to exit; the model's scores are given that this does not happen. `htk_`
         holds the parameter "kind", and the macro names of "states" and "transitions".
 
+    Notes
+    -----
+    Each model gets a copy of the macros that it uses, and trains alone. Writing shares
+    states and transitions again where they are still equal; other ties and unused
+    macros are not written. States with fewer Gaussians are padded with weights of 0. A
+    tee becomes `skipprob_`, and scores are given that the model is not skipped; add
+    ``log(1 - skipprob_)`` for HTK's. `<InvCovar>` in any state gives full covariances.
+    Probabilities that sum to within 0.01 of 1 are scaled, and `<GConst>` is computed
+    anew. A set may hold 500 million numbers once macros are expanded.
+
     Examples
     --------
     >>> import pathlib, tempfile

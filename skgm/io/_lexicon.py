@@ -52,6 +52,21 @@ def read_lexicon(
     outputs : dict of str to str
         Only with `return_outputs`: what HTK prints for each word, "" for nothing.
 
+    Notes
+    -----
+    A "cmudict" line is `word(2) phones # comment`, and ";;;" starts a comment line. An
+    "htk" line is `word [output] probability phones`, with all but the word optional,
+    and names may be quoted or escaped. A "kaldi" line, as also of the Montreal Forced
+    Aligner and FAVE, may have a probability and three numbers for silence before the
+    phones; the three are not kept, and quotes and backslashes are letters. A "timit"
+    line is `word~tag /phones/`, whose tag is dropped, and ";" starts a comment line.
+
+    The format is told from these marks. A file whose marks conflict needs `format`. A
+    word may hold spaces if a tab follows the word on every line. CSV with commas or
+    semicolons is read too, with the word first and the phones last. A first line such
+    as `word,pronunciation` is skipped. Any other heading must be a comment. A repeated
+    line counts once.
+
     Examples
     --------
     >>> from skgm.io import read_lexicon

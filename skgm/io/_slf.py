@@ -94,6 +94,22 @@ def read_slf(
     -------
     Lattice
 
+    Notes
+    -----
+    Words may be on links or nodes, and "!NULL" is None. Scores become natural
+    logarithms by `base=`, where 0 declares plain probabilities. `acoustic` is ``acscale
+    * a + prscale * r``, and `insertion_penalty` is minus `wdpenalty`. Only arcs on
+    paths from the start to the end are kept.
+
+    A malformed file gets an error with its name and line, and a cyclic lattice one with
+    the cycle's nodes. Where links go back in time by under 30 ms, as Sphinx-4's may,
+    their ends are moved forward.
+
+    A file holds one lattice, and sub-lattices are refused. Other fields are not kept,
+    such as pronunciation variants (`v=`) and alignments (`d=`). Sphinx-4 puts a word's
+    scores on the link before it, and they stay there. That does not affect the scores
+    of paths, or the posteriors.
+
     Examples
     --------
     >>> import tempfile
@@ -186,6 +202,13 @@ def write_slf(
         Its words must be strings.
     frame_period : float, default=0.01
         The seconds in a frame.
+
+    Notes
+    -----
+    This puts words on the links, and leaves out arcs that are on no possible path. HTK
+    needs one word on all the links into a node, and null nodes at both ends, so the
+    file has more nodes and null links than the lattice. A comment says which they are,
+    and skgm's readers take them out again.
 
     Examples
     --------

@@ -85,6 +85,31 @@ class PronunciationModel(ShortReprMixin, AnyKeysMixin, BaseEstimator):
     questions_ : ndarray of shape (n_questions,)
         What the trees may ask.
 
+    Notes
+    -----
+    Each phone of a base form b is kept, replaced or deleted. Any number of insertions
+    may come before it, and before the word's end. T(s | b) sums over all chains of
+    edits that give the surface form s. With c for observed counts and a for
+    `prior_count`, P(s | word) is ``(c(word, s) + a sum_b P(b | word) T(s | b)) /
+    (c(word) + a)``.
+
+    Five rounds of EM align base forms with observations, without context. One tree for
+    each phone is then grown on the expected edits. It predicts the first edit at that
+    phone; an edit that follows an insertion depends on the phone alone. A node with
+    counts n has the probabilities (n + `smoothing` x its parent's) / (sum n +
+    `smoothing`), so every string of phones is possible. Three-fold cross-validation
+    over words chooses `smoothing`, and the Dirichlet-multinomial evidence chooses a.
+    `variants` is an A* search over prefixes. It is exact: it ranks strings, not
+    alignments.
+
+    Scoring a pair costs the product of their lengths. Fitting is about linear in the
+    distinct observations, and listing a word's variants takes milliseconds. Edits are
+    learned for up to 500 phones, in pronunciations of up to 200. A search for variants
+    stops with an error after 20,000 prefixes. Context stops at the word's edge, and the
+    trees see only the base form, not earlier edits. Probabilities sum to 1 over strings
+    of known phones. An unknown phone is scored like one that was never seen in an edit.
+    With no edits learned, a form neither listed nor observed scores `-inf`.
+
     Examples
     --------
     >>> from skgm.language import PronunciationModel

@@ -84,6 +84,18 @@ class MFCC(
     sample_rate_ : int
         The rate of the analysis.
 
+    Notes
+    -----
+    `warp=a` moves a filter's corner from `f` to `a * f`, up to `0.85 * top / max(a,
+    1)`. A straight line joins that point to the top of the band, which stays fixed.
+    Each filter keeps its area.
+
+    Powers are on the 16-bit scale. Digital silence is floored at a log energy of -36.
+    That is finite but far from any speech, so trim long runs of zeros. A clip shorter
+    than a window gives one frame, padded with zeros. Empty clips, NaN, and truncated
+    WAV, AIFF or FLAC files are errors that name the waveform. Rates run from 100 Hz to
+    1 MHz. A file may hold 2^30 samples and an array 64 channels.
+
     Examples
     --------
     >>> import numpy as np

@@ -89,6 +89,17 @@ class ConfusionNetwork(AnyKeysMixin):
         ConfusionNetwork
             Each slot sums to 1. Its span is the mean of its arcs', weighted by their
             posteriors and rounded to frames.
+
+        Notes
+        -----
+        Arcs are placed one at a time, from the likeliest word down. An arc may join
+        only a slot that keeps the order of words along every path. It prefers one that
+        overlaps it in time and has its word, and then the one that overlaps it most. If
+        none overlaps, it starts a new slot.
+
+        So every path of the lattice is a path of the network. The cost is at most arcs
+        times slots. Slots go by time and by the word itself, not by how words sound.
+        With no times, a node's share of the words before it stands in.
         """
         if not isinstance(lattice, Lattice):
             raise TypeError(f"Expected a Lattice, not {type(lattice).__name__}.")

@@ -157,6 +157,24 @@ class DecodingMixin:
         lattices : object ndarray of shape (n_sequences,)
             A `Lattice` for each, whose best path is that of `decode`. An utterance
             that no allowed word sequence fits gets one null arc, and a warning.
+
+        Notes
+        -----
+        Nodes are states of the language model at times. Each arc has its word's
+        language score, unscaled, and the acoustic score of its best alignment between
+        its two times. Null arcs carry a silence, the price of leaving one out, or the
+        end of the sentence. The best path is that of `decode`, even among homophones
+        that tie.
+
+        The search notes every word ending within its beam. A backward pass aligns each
+        one again, and keeps its best start for every distinct string of words before
+        it. So a lattice has rivals with other boundaries and other numbers of words,
+        even with no language model.
+
+        Such a lattice may lack a string within `lattice_beam` that differs from the
+        best in several neighbouring words. Where the beam lost an arc's best alignment,
+        the arc keeps the score that the search found. A lattice of over 4,194,304 arcs
+        is refused.
         """
         beam = check_beam(lattice_beam, "lattice_beam")
 

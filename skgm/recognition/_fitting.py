@@ -74,6 +74,30 @@ class FittingMixin:
         Returns
         -------
         self
+
+        Notes
+        -----
+        On a large corpus the flat start takes evenly spaced utterances: at least 50,000
+        frames, 400 frames a state, and ten utterances of each unit. Its first three
+        iterations drop no path, so it refuses an utterance whose frames times states
+        pass 2e9, about 12 minutes of speech. Later ones drop the paths 250 nats below a
+        frame's best.
+
+        With n_mix="auto", a Gaussian is split only if each half gets 50 frames. A full
+        covariance needs ``(n_features + 3) / 4`` times as many. The chances of staying
+        and of silence are kept above about 0.001, and the contexts of a phone share
+        them.
+
+        A tree's leaf with n frames and variances v scores ``-n / 2 * sum(log v)``. The
+        split that gains most is made first. Without `max_tied_states` it must gain
+        ``n_features * log(n_frames)``, the description length of one more Gaussian.
+        Without `questions`, the sets are the single phones and the groups that Ward's
+        clustering makes of their means.
+
+        A word that the lexicon lacks is an error. An utterance needs a frame for each
+        state of its words; shorter ones are skipped with a warning. So is a
+        pronunciation that needs a unit with no training data. With `silence`, a word
+        named "sil" is that silence, so take it out of the transcripts.
         """
         _check_parameters(self)
         warm = self.warm_start and hasattr(self, "lexicon_")
@@ -298,9 +322,8 @@ def _train(
 ) -> Fit[Any]:
     """Run the stages, give `model` its arrays, and return the last Baum-Welch."""
 
-    def baum_welch(stage: str) -> Fit[Any]:
-        bar = stage if model.verbose else None
-        return trainer.baum_welch(model.max_iter, model.tol, bar)
+    def limits(stage: str) -> tuple[int, float, str | None]:
+        return model.max_iter, model.tol, stage if model.verbose else None
 
     emission = model._emission() if warm else None
     model.weights_ = np.empty((1, 1))  # No Gaussian needs the summary's sample.
@@ -312,15 +335,15 @@ def _train(
     is_plain = model.n_mix == 1 and model.covariance_type == "diag"
     if alignments is not None:
         trainer.follow(alignments)
-    elif not warm and (_has_triphones(model) or not is_plain):
-        baum_welch("flat start")
+    elif not warm:
+        trainer.flat_start(*limits("flat start"))
     if not warm and _has_triphones(model):
         questions = inputs.check_questions(model.questions)
-        limits = model.min_occupancy, model.max_tied_states, model.cross_word
-        trainer.tie(questions, *limits)
+        sizes = model.min_occupancy, model.max_tied_states
+        trainer.tie(questions, *sizes, model.cross_word)
     if not warm and (_has_triphones(model) or not is_plain):
         trainer.mix_up(model.covariance_type, model.n_mix)
-    fit = baum_welch("last stage")
+    fit = trainer.baum_welch(*limits("last stage"))
 
     units, emission = plan.updated(trainer.units, fit.model.chances), fit.model.emission
     vars(model).pop("mmi_history_", None)

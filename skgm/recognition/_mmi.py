@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -137,13 +136,26 @@ def train_mmi(
     def evaluate(emission: Mixture) -> tuple[float, Statistics]:
         contest = Contest(model.with_emission(emission), rivals, scale, settings.boost)
         found = collect(contest, data)
-        return (found["log_likelihood"][0] + uses @ prices) / data.total_weight, found
+        total = found["log_likelihood"][0] + uses @ prices
+        # Boosting lowers even the transcript's own paths among the rivals.
+        return total / data.total_weight - settings.boost, found
 
     def steps(
         emission: Mixture, found: Statistics
     ) -> Callable[[ExtendedStep], Mixture]:
-        others = {name: found[_RIVALS + name] for name in ("counts", "first", "second")}
-        return partial(emission.discriminate, found, others, constraints)
+        # The scaled posteriors blur the transcripts' own estimate, so I-smoothing leans
+        # on the present model. Frames added to both sides raise only the constant D.
+        frames = settings.i_smoothing * constraints.one_frame / settings.smoothing
+        added = emission.components.own_statistics(
+            {"counts": frames * (emission.weights > 0).reshape(1, -1)}
+        )
+        own, others = (
+            {name: found[prefix + name] + value for name, value in added.items()}
+            for prefix in ("", _RIVALS)
+        )
+        return lambda step: emission.discriminate(
+            own, others, constraints, replace(step, prior_count=0.0)
+        )
 
     start = model.emission
     return climb(

@@ -49,8 +49,8 @@ class Recognizer(
         States in each unit, or a number for each unit by name. None gives a phone 3
         and a whole word 8. Silence has 3, unless the dict names it.
     n_mix : int or "auto", default="auto"
-        Gaussians in each state, grown by splitting. "auto" takes from 1 to 4: one for
-        each 50 frames of the average state, or fewer if covariances are full.
+        The most Gaussians in a state, grown by splitting. "auto" takes one for each 50
+        frames, or fewer if covariances are full, up to 32 and the average state's.
     lexicon : dict or PronunciationModel, default=None
         Maps a word to a list of pronunciations, each a list of phones, or to a dict
         from tuples of phones to probabilities. With None, units are whole words. A
@@ -94,7 +94,7 @@ class Recognizer(
     beam : float or None, default=300.0
         Paths this far below a frame's best score, plus the size of the penalty, are
         dropped. None keeps all, as does a task of up to 2,000 HMM states. The beam
-        narrows while a frame has more live states than both 2,000 and 20 times `beam`.
+        narrows while a frame has more live states than both 1,000 and 4 times `beam`.
         If no path reaches the end, the search runs again with a wider one.
     criterion : {"ml", "mmi"} or MMI, default="ml"
         "mmi" goes on to train the Gaussians against all strings of the training words.
@@ -106,9 +106,10 @@ class Recognizer(
         Whether `fit` goes on from the last fit, with the same states and Gaussians.
     max_iter : int, default=100
         The most EM iterations in each stage.
-    tol : float, default=1e-3
-        A stage ends when the log likelihood gains less than this for each frame. 0
-        runs exactly `max_iter` iterations.
+    tol : float, default=0.2
+        The last stage ends when the log likelihood gains less than this a frame, since
+        more iterations overfit. The flat start goes on to a tenth of it. 0 runs exactly
+        `max_iter` iterations.
     verbose : int, default=0
         Whether to show progress bars.
 
@@ -196,7 +197,7 @@ class Recognizer(
         init: Any = None,
         warm_start: bool = False,
         max_iter: int = 100,
-        tol: float = 0.05,
+        tol: float = 0.2,
         verbose: int = 0,
     ) -> None:
         self.n_states = n_states

@@ -89,6 +89,19 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
     acoustic_scale_ : float
     n_features_in_ : int
 
+    Notes
+    -----
+    The transcripts are aligned with the slots of each fold's confusion networks, and
+    pairs are ranked by how often a slot's second word was the right one. A pair's
+    classifier learns from every slot in which either word was said, since a small
+    corpus has too few contested ones. Both posteriors are raised by 0.0001 to keep
+    their log ratio finite.
+
+    Only substitutions are corrected. A slot in which a word competes with no word is
+    left alone. The classifier sees the slot's span, which is a mean over its arcs, and
+    not the word's own. Under a word network, a fold that would lack a word trains on
+    one utterance of it, which it then does not decode. `fit` takes no sample weights.
+
     Examples
     --------
     One state cannot tell a rise from a fall, but the pair's classifier can:

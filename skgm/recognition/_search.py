@@ -20,9 +20,12 @@ _WIDENINGS = (1, 2, 4, 16, 64, np.inf)
 _MAX_ARCS = 4**11
 # Up to this many nodes in all, pruning could cost words and would save little time.
 _EXACT_NODES = 2000
-_TOKENS_PER_BEAM = 10
-# A word's start has its language score still to pay, so it must be nearer the best.
-_START_SHARE = 0.7
+_TOKENS_PER_BEAM = 4
+# Each start tries all the first phones, so few are made for the tokens allowed.
+_START_SHARE = 0.02
+# Two paths at one node differ only in their histories, for which an n-gram may yet make
+# up. They keep this share of the beam for each unit of `lm_scale`.
+_HISTORY_SHARE = 0.05
 
 
 def free_loop(n_words: int) -> Automaton:
@@ -129,6 +132,9 @@ class Search:
         self.beam = float(beam) + abs(insertion_penalty)
         if len(models.states) * len(self.final_scores) <= _EXACT_NODES:
             self.beam = np.inf
+        # A grammar may forbid the rest of the leading path, so no lead is safe there.
+        backs_off = (automaton.backoff_targets >= 0).any()
+        self.history_share = _HISTORY_SHARE * max(lm_scale, 1) if backs_off else np.inf
 
     def begin(self) -> tuple[Array, Array]:
         """Return the tokens and joints that come before any frame."""
@@ -151,8 +157,10 @@ class Search:
         keep_endings: bool = False,
     ) -> tuple[Array, Array, Array, Array, float]:
         """Search on through scores of shape (n_frames, n_tied_states)."""
-        max_tokens = max(_TOKENS_PER_BEAM * widest, float(_EXACT_NODES))
-        limits = beam, widest, max_tokens, _START_SHARE
+        max_tokens = max(_TOKENS_PER_BEAM * widest, _EXACT_NODES / 2)
+        # A word ends at several junctions if contexts cross words.
+        max_starts = max_tokens * _START_SHARE * min(len(self.tree.pausable), 5)
+        limits = beam, widest, max_tokens, self.history_share * widest, max_starts
         return kernels.search(
             self.language, self.tree, rows, tokens, joints, *limits, keep_endings
         )

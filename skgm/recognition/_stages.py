@@ -30,6 +30,10 @@ _FRAMES_PER_GAUSSIAN = 50
 _STEPS_BETWEEN_SPLITS = 4
 # Until the states differ, a frame's best path says nothing of the whole utterance's.
 _EXACT_STEPS = 3
+# A flat start takes about this many frames, and this many utterances of each unit.
+_START_FRAMES, _START_FRAMES_PER_STATE, _START_USES = 50_000, 400, 10
+# The frames are aligned again once each state has this many Gaussians.
+_REALIGNED = 4
 # The limit on an utterance's frames times its nodes, when nothing is pruned.
 MAX_CELLS = 2 * 10**9
 # What a frame costs where a path leaves a given alignment's state, or its unit.
@@ -51,12 +55,14 @@ class Trainer:
         assert constraints.summary is not None
         self.plan, self.units, self.constraints = plan, plan.units, constraints
         self.summary = constraints.summary
+        self._frames = data
         self.data = derive(data, with_graphs, data.deal(plan.graphs))
         self.imagined = np.zeros(len(plan.chances))
         self.imagined[plan.of_variants] = (
             pronunciation_prior * constraints.one_frame * plan.chances[plan.of_variants]
         )
         self._places: Parts | None = None
+        self._is_rough = True
 
     def start(self, emission: Mixture | None = None) -> None:
         """With no emission, give every state the moments of all the frames."""
@@ -77,6 +83,23 @@ class Trainer:
         fit = run_em(self.model, self.data, self.constraints, **limits)
         self.model, self._places = fit.model, None
         return fit
+
+    def flat_start(self, max_iter: int, tol: float, bar: str | None) -> None:
+        """Train single Gaussians, on no more utterances than they need."""
+        frames, graphs, tying = self._frames, self.plan.graphs, self.model.tying
+        n_uses = np.zeros(len(self.model.emission.weights))
+        wanted = max(_START_FRAMES, _START_FRAMES_PER_STATE * len(n_uses))
+        step = max(frames.n_frames // wanted, 1)
+        chosen = np.arange(len(frames)) % step == 0
+        for index in np.argsort(~chosen, kind="stable") if step > 1 else ():
+            states = tying[graphs[index].places[graphs[index].places >= 0]]
+            chosen[index] |= n_uses[states].min() < _START_USES
+            n_uses[states] += chosen[index]
+        some = frames.take(chosen)
+        some = derive(some, with_graphs, some.deal(graphs[chosen]))
+        # All else builds on these alignments, and single Gaussians do not overfit.
+        limits: Any = {"max_iter": max_iter, "tol": tol / 10, "progress": bar}
+        self.model = run_em(self.model, some, self.constraints, **limits).model
 
     def follow(self, alignments: list[Alignment]) -> None:
         """Estimate the states from the paths that keep closest to some alignments."""
@@ -104,7 +127,7 @@ class Trainer:
             lambda part, roots: np.concatenate(for_each(partial(closest, roots), part)),
             self.data.deal(ragged(labels)),
         )
-        self.model = replace(model, n_exact=0)
+        self.model, self._is_rough = replace(model, n_exact=0), False
         self._estimate(self._known(model.tying), 1)
 
     def _known(self, tying: Array) -> Sequences:
@@ -190,6 +213,9 @@ class Trainer:
             affordable = average // (_FRAMES_PER_GAUSSIAN * factor)
             n_mix = int(np.clip(affordable, 1, _MOST_GAUSSIANS))
         while (size := counts.shape[1]) < n_mix:
+            if size == _REALIGNED and self._is_rough:
+                self._places = None
+                known = self._known(self.model.tying)
             splits = counts >= 2 * least * one_frame * (1 - 1e-9)
             emission = _split(self.model.emission, splits, min(2 * size, n_mix))
             self.model = self.model.with_emission(emission)

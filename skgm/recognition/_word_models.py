@@ -130,7 +130,8 @@ class _Builder:
                 bounds.setdefault(path[:depth], [leaf, 0])[1] = leaf + 1
             for junction in {branch.junction for branch in steps[path[-1]]}:
                 self.add((path, junction), ("end", word, junction), chance=chance)
-        for path, (low, high) in bounds.items():
+        # A search reads a node's children together, so they are numbered together.
+        for path, (low, high) in sorted(bounds.items(), key=lambda item: len(item[0])):
             span = self.spans.setdefault((low, high), len(self.spans))
             for unit, states, entry, junction in steps[path[-1]]:
                 start = entry or (path[:-1], 0)
