@@ -139,7 +139,7 @@ class FittingMixin:
         self.history_, self.n_iter_ = np.array(fit.history), len(fit.history)
         self.converged_ = fit.converged
         if self.tol > 0 and not fit.converged:
-            warn_not_converged(self, "frame", 3)
+            warn_not_converged(self, "frame")
         return self
 
 

@@ -33,7 +33,8 @@ def test_pruning_changes_nothing_that_matters(monkeypatch):
 def test_a_start_needs_no_iterations_to_find_the_phones():
     X, y, marks = speak(60)
     quick = make(max_iter=1, tol=0)
-    assert abs(clone(quick).fit(X, y).means_).max() < 5
+    with pytest.raises(AssertionError):
+        assert_levels(clone(quick).fit(X, y))
     labels = [Alignment([], [Span(*m, 0.0) for m in own], [], 0.0) for own in marks]
     assert_levels(clone(quick).fit(X, y, alignments=labels))
     source = make().fit(X, y)
