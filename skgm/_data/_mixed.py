@@ -7,9 +7,11 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import validate_data
 
 from ._arrays import Array
-from ._packing import pack_numbers, pack_sequences, read_frames
+from ._bags import is_bag
+from ._packing import as_sequence_list, pack_numbers, pack_sequences, read_frames
 from ._padding import without_padding
 from ._sequences import Sequences
 from ._tables import (
@@ -45,6 +47,10 @@ def pack_mixed(
     if not places and not ignored:
         return pack_sequences(estimator, X, reset=reset), {}
     tokens: list[list[Array]] = []
+    # Columns in another order would be read as the wrong kinds.
+    is_named = not reset and hasattr(estimator, "feature_names_in_")
+    if is_named and not is_bag(X) and is_table(first := as_sequence_list(X)[0]):
+        validate_data(estimator, first, reset=False, skip_check_array=True)
 
     def read(item: Any, index: int) -> Array:
         """Set the tokens aside, and return the frames with zeros in their place."""

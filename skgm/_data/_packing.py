@@ -223,14 +223,14 @@ def read_frames(item: Any, index: int, cells: Array | None = None) -> Array:
                 frames = frames.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise NotNumbersError(
-            f"{name} is not an array of numbers: {error}.{_other_columns(item)}"
+            f"{name} is not an array of numbers: {error}.{_other_columns(item, cells)}"
         ) from error
     if frames.dtype.kind == "c":
         raise ValueError(f"Complex data not supported: {name} is complex.")
     if frames.dtype.kind not in "fiub":
         raise NotNumbersError(
             f"{name} holds text or other values that are not numbers "
-            f"(dtype {frames.dtype}).{_other_columns(item)}"
+            f"(dtype {frames.dtype}).{_other_columns(item, cells)}"
         )
     if frames.ndim not in (1, 2):
         raise ValueError(
@@ -242,12 +242,12 @@ def read_frames(item: Any, index: int, cells: Array | None = None) -> Array:
     return frames if frames.ndim == 2 else frames[:, None]
 
 
-def _other_columns(item: Any) -> str:
+def _other_columns(item: Any, cells: Array | None) -> str:
     """Name the columns of a DataFrame that do not hold numbers, with a value each."""
     if not is_table(item):
         return ""
-    found = []
-    for name, column in zip(column_names(item), read_columns(item)):
+    found, columns = [], read_columns(item) if cells is None else cells.T
+    for name, column in zip(column_names(item), columns):
         if column.dtype.kind in "fiub":
             continue
         values = [v for v in column if not is_missing(v)]

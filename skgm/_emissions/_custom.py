@@ -161,8 +161,15 @@ class Custom(Emission):
                     groups[-1][name][used] = new
         values, scale = _join(groups), self.recipe.scale_name
         if scale and scale not in frozen and len(constraints.floor):
-            values[scale] = np.maximum(values[scale], np.sqrt(constraints.floor))
+            values[scale] = np.maximum(values[scale], self._least(values, constraints))
         return Custom(self.recipe, values)
+
+    def _least(self, values: dict[str, Array], constraints: Constraints) -> Array:
+        """Return the floor of the scales, which is lower where amounts are small."""
+        name, least = self.recipe.size_name, np.sqrt(constraints.floor)
+        if name is None or constraints.summary is None:
+            return least
+        return least * np.minimum(values[name] / constraints.summary.scale, 1)
 
     def collapsed(
         self, statistics: Statistics, constraints: Constraints
@@ -171,7 +178,9 @@ class Custom(Emission):
         if not name or name in constraints.frozen or summary is None:
             return []
         scales, places = self.values[name], next(iter(self.values.values()))
-        narrow = (scales**2 <= 1.001 * constraints.floor) & summary.varies
+        narrow = (
+            scales <= 1.001 * self._least(self.values, constraints)
+        ) & summary.varies
         gains = (narrow * np.log(summary.scale / scales)).sum(axis=1)
         return [
             Collapse(count * gain, count, place)
@@ -239,10 +248,10 @@ class Custom(Emission):
         if hasattr(self.recipe, "gradients"):
             states, slopes = np.tile(np.arange(self.n_states), len(seen)), []
             for group in range(self.n_groups):
-                counts, own = seen[:, group].ravel(), self._own(group, states)
-                averages = (
-                    np.concatenate(sums[:, group]) / np.maximum(counts, 1e-300)[:, None]
-                )
+                totals, own = np.concatenate(sums[:, group]), self._own(group, states)
+                # This stays linear in the sums, even where they come with no count.
+                counts = np.maximum(seen[:, group].ravel(), 1e-100 * totals.any(axis=1))
+                averages = totals / np.maximum(counts, 1e-100)[:, None]
                 slope = self.recipe.gradients(averages, own)[name]
                 slopes.append(
                     (slope.T * counts).T.reshape(len(seen), -1, *slope.shape[1:])

@@ -47,6 +47,9 @@ class BaseEmission(EmissionPart, ABC):
         Training keeps its square above the variance floor.
     angle_names : tuple of str
         The parameters that are angles, so that a bootstrap can unwrap them.
+    size_name : str or None
+        A positive parameter of that shape, such as the mean of amounts. Where it is
+        under the spread of the data, the scale's floor shrinks with it.
     univariate : bool
         If true, the methods get one column at a time, with parameters of shape
         (n_states, 1). The columns are then independent, and each can be missing alone.
@@ -84,6 +87,7 @@ class BaseEmission(EmissionPart, ABC):
     bounds: ClassVar[Mapping[str, tuple[float, float]]] = {}
     scale_name: ClassVar[str | None] = None
     angle_names: ClassVar[tuple[str, ...]] = ()
+    size_name: ClassVar[str | None] = None
     univariate: ClassVar[bool] = False
     allow_nan: ClassVar[bool] = False
 

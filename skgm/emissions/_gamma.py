@@ -36,7 +36,7 @@ class Gamma(BaseEmission):
 
     parameter_names = ("means", "stds")
     bounds = MappingProxyType({"means": (0, np.inf), "stds": (0, np.inf)})
-    scale_name = "stds"
+    scale_name, size_name = "stds", "means"
     univariate = True
 
     def faults(self) -> list[tuple[Any, str]]:

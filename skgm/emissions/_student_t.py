@@ -5,7 +5,7 @@ from __future__ import annotations
 from types import MappingProxyType
 
 import numpy as np
-from scipy.special import digamma, gammaln, polygamma, stdtr
+from scipy.special import digamma, poch, polygamma, stdtr
 
 from .._data import Array
 from ._base import BaseEmission
@@ -58,9 +58,9 @@ class StudentT(BaseEmission):
     def log_densities(self, X: Array, parameters: dict[str, Array]) -> Array:
         (_, seen, squares), df = self._gaps(X, parameters), parameters["df"][:, None]
         sizes, n_seen = np.arange(X.shape[1] + 1), seen.sum(axis=1).astype(int)
-        heights = (
-            gammaln((df + sizes) / 2) - gammaln(df / 2) - sizes / 2 * np.log(np.pi * df)
-        )
+        # A difference of log gammas would lose its digits at large df.
+        steps = np.log(poch((df + sizes) / 2, 0.5) / np.sqrt(np.pi * df))
+        heights = steps.cumsum(axis=1) - steps
         logs = np.log1p(squares / df) * ((df + n_seen) / -2)
         logs += heights[:, n_seen] - np.log(parameters["scales"]) @ seen.T
         return logs.T

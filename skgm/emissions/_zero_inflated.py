@@ -115,7 +115,10 @@ class ZeroInflated(EmissionPart):
         assert summary is not None
         shares = np.average(summary.sample == 0, 0, summary.sample_weights)
         if not self.is_discrete:
-            summary = replace(summary, sample=_without_zeros(summary.sample))
+            sample = _without_zeros(summary.sample)
+            # A column of zeros says nothing of the base, so any start will do.
+            sample[:, np.isnan(sample).all(axis=0)] = 1.0
+            summary = replace(summary, sample=sample)
         base = self._base.build_flat(replace(constraints, summary=summary), given, rng)
         mass = np.tile(np.clip(shares / 2, 1e-3, 0.5), (self.n_states_, 1))
         return _Inflated(mass, base, self.is_discrete)

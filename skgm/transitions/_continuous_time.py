@@ -36,6 +36,7 @@ class ContinuousTime(TransitionsPart):
     ----------
     time : str or int
         The column of X that holds each frame's time, as a number. It never falls.
+        For dates, use ``(dates - dates.min()).dt.days``.
     inputs : str, int, slice, or list of str or int, default=None
         Columns on which the log of each intensity is linear. Those of a frame hold
         through the interval that ends at it.

@@ -1,6 +1,7 @@
 """Emissions and chains against plain likelihoods, written out here."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -163,3 +164,36 @@ def test_parts_hold_only_settings_and_a_fit_leaves_copies():
     model.emission_.means_ = model.emission_.means_ + 1
     assert model.score([x + 1]) == pytest.approx(before)
     assert_allclose(model.transitions_.transmat_.sum(axis=1), 1)
+
+
+def test_a_gamma_of_small_amounts_is_not_floored_by_one_of_large():
+    x = np.random.default_rng(0).gamma(3, np.where(REGIMES, 1e4, 0.1))
+    model = HMM(2, Gamma(), random_state=0).fit([x])
+    shape, _, scale = stats.gamma.fit(x[REGIMES == 0], floc=0)
+    assert model.stds_[0, 0] == pytest.approx(shape**0.5 * scale, rel=1e-3)
+
+
+def test_a_column_of_nothing_but_zeros_can_be_inflated():
+    x = np.column_stack([np.zeros(240), np.random.default_rng(0).gamma(3, size=240)])
+    model = HMM(1, ZeroInflated(Gamma())).fit([x])
+    assert_allclose(model.zero_mass_, [[1, 0]], atol=1e-9)
+    assert model.score([x]) == pytest.approx(
+        HMM(1, Gamma()).fit([x[:, 1]]).score([x[:, 1]])
+    )
+
+
+def test_a_student_t_keeps_its_digits_near_the_gaussian():
+    x, arrays = np.linspace(-2, 2, 9), {"means": [[0]], "scales": [[1]], "df": [1e12]}
+    model = HMM.from_params(
+        emission=StudentT(), startprob=[1], transmat=[[1]], **arrays
+    )
+    assert model.score([x]) == pytest.approx(stats.norm.logpdf(x).sum(), abs=1e-9)
+
+
+def test_errors_blame_only_the_columns_at_fault():
+    visits = pd.DataFrame({"who": "ann", "day": np.arange(240.0), "x": np.sin(REGIMES)})
+    model = HMM(1, {"x": Gaussian()}, transitions=ContinuousTime("day")).fit([visits])
+    with pytest.raises(ValueError, match="same order"):
+        model.score([visits[["x", "day", "who"]]])
+    with pytest.raises(ValueError, match="convert the columns 'day'"):
+        model.fit([visits.assign(day=pd.date_range("2020", periods=240))])
