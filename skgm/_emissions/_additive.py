@@ -93,7 +93,7 @@ class Additive(Emission):
         counts, total = statistics["counts"], self._n_frames(statistics)
         noise = self.around(self.means[:1]).own_statistics({"counts": total})
         return {
-            "pairs": self.layout.pairs(counts / total) * total,
+            "pairs": statistics.get("pairs", self.layout.pairs(counts / total) * total),
             "counts": counts,
             "first": np.zeros((1, *self.means.shape)),
             "second": noise["second"],

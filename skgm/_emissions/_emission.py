@@ -39,6 +39,8 @@ class Emission(Parametric, ABC):
 
     # Whether one M-step is final, once each frame's state is known.
     closed_form = False
+    # Whether its scores are those of a density.
+    is_normalized = True
     # The share of each labelled frame that a start spreads over all the states.
     doubt = 0.01
 
@@ -72,10 +74,19 @@ class Emission(Parametric, ABC):
         constraints: Constraints,
         step: ExtendedStep,
     ) -> Self:
-        """Return the result of one extended Baum-Welch step."""
-        raise ValueError(
-            f"criterion='mmi' cannot train {type(self).__name__} emissions."
-        )
+        """Return the result of one extended Baum-Welch step.
+
+        By default, add frames like the rivals', but its own, to the difference.
+        """
+        boost = step.boost(numerator["counts"].mean())
+        shares = (step.caution - 1) * boost, step.caution * max(step.smoothing, 1)
+        pairs = {name: (own, denominator[name]) for name, own in numerator.items()}
+        like = {name: shares[0] * a + shares[1] * b for name, (a, b) in pairs.items()}
+        total = {
+            name: added + boost * pairs[name][0] - pairs[name][1]
+            for name, added in self.own_statistics(like).items()
+        }
+        return self.update(total, constraints)
 
     def moments(self) -> tuple[Array, Array]:
         """Return each state's means and variances, both (n_states, n_features)."""
@@ -115,7 +126,7 @@ class Emission(Parametric, ABC):
 
         Any other entries are a batch's, as `recounted` leaves them.
         """
-        raise ValueError(f"partial_fit cannot train {type(self).__name__} emissions.")
+        raise NotImplementedError
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         """Return the frames with each missing entry at its expectation."""

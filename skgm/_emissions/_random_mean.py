@@ -9,7 +9,7 @@ from .._jit import segments as kernels
 from .._training import Constraints, Statistics, segment_sums
 from ._gaussians import Gaussians
 from ._scoring import LOG_2PI
-from ._segments import SegmentEmission
+from ._segments import SegmentEmission, growth
 from ._structures import Diagonal
 
 _INNER_STEPS = 5
@@ -55,6 +55,15 @@ class RandomMeans(SegmentEmission):
         seen = np.minimum(np.arange(1.0, memo.shape[2] + 1), room[:, None])
         counts = segment_sums(np.einsum("ksd,sd->ks", memo, seen), segments)
         return {"counts": counts, "averages": moments, "scatter": scatter}
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        counts = statistics["averages"][0, 0] * growth(statistics)[0, :, None, None]
+        n = np.maximum(np.arange(counts.shape[1]), 1)[:, None]
+        second = counts * (self.between[:, None] + self.within[:, None] / n)
+        return {
+            "averages": np.array([[counts, 0 * counts, second]]),
+            "scatter": ((n - 1) * counts).sum(axis=1)[None] * self.within,
+        }
 
     def update(self, statistics: Statistics, constraints: Constraints) -> RandomMeans:
         """Alternate generalised least squares for the means and EM for variances."""

@@ -17,7 +17,6 @@ from .._data import Array, Sequences
 from .._jit import segments as kernels
 from .._training import (
     Constraints,
-    ExtendedStep,
     Parameter,
     Statistics,
 )
@@ -36,6 +35,12 @@ def region_bounds(n_regions: int, longest: int) -> Array:
 def places(ages: Array, lengths: Array) -> Array:
     """Return how far through its segment each frame is. A tail is at the very end."""
     return np.minimum((ages + 0.5) / lengths, 1.0)
+
+
+def growth(statistics: Statistics) -> Array:
+    """Return what scales each state's frames in a batch up to its "counts"."""
+    counts = statistics["counts"]
+    return counts / np.maximum(statistics.get("observed", counts), 1e-200)
 
 
 class SegmentEmission(Emission):
@@ -133,17 +138,12 @@ class Regions(SegmentEmission):
     def update(self, statistics: Statistics, constraints: Constraints) -> Regions:
         return Regions(self.gaussians.update(statistics, constraints), self.n_regions)
 
-    def discriminate(
-        self,
-        numerator: Statistics,
-        denominator: Statistics,
-        constraints: Constraints,
-        step: ExtendedStep,
-    ) -> Regions:
-        gaussians = self.gaussians.discriminate(
-            numerator, denominator, constraints, step
-        )
-        return Regions(gaussians, self.n_regions)
+    def discriminate(self, *step: Any) -> Regions:
+        return Regions(self.gaussians.discriminate(*step), self.n_regions)
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        counts = statistics["counts"].repeat(self.n_regions, axis=1) / self.n_regions
+        return self.gaussians.own_statistics({"counts": counts})
 
     def log_prior(self, constraints: Constraints) -> float:
         return self.gaussians.log_prior(constraints)
@@ -245,6 +245,14 @@ class Trends(SegmentEmission):
         first = statistics["first"] - np.einsum("nkpqf,kqf->nkpf", gram, self.centred)
         explained = ((statistics["first"] + first) * self.centred).sum(axis=2)
         return gram, first, statistics["second"] - explained
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        powers = statistics["powers"] * growth(statistics)[..., None, None]
+        terms = np.arange(self.n_terms)
+        gram = powers[:, :, terms[:, None] + terms]
+        first = np.einsum("nkpqf,kqf->nkpf", gram, self.centred)
+        second = powers[:, :, 0] * self.variances + (first * self.centred).sum(axis=2)
+        return {"powers": powers, "first": first, "second": second}
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Trends:
         gram, first, second = (m[0] for m in self._residuals(statistics))

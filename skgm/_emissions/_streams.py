@@ -107,6 +107,7 @@ class Streams(Emission):
         self.parts, self.members = parts, members
         self.digits: Any = [slice(None)] * len(parts) if digits is None else digits
         self.closed_form = all(part.emission.closed_form for part in parts)
+        self.is_normalized = all(part.weight == 1 for part in parts)
 
     def with_emissions(self, emissions: Iterable[Emission]) -> Self:
         streams = copy(self)

@@ -139,7 +139,8 @@ class Regimes(Emission):
         for k, system in enumerate(self.systems):
             moves[:, k] = system.about_noise("transition", moves[:, k])
         seen = self._observation_moments(block, smoothed, weights, pooled)
-        return {"initial": initial, "transition": moves, "observation": seen}
+        found = {"initial": initial, "transition": moves, "observation": seen}
+        return found | {"counts": seen[..., -1, -1].copy()}
 
     def _observation_moments(
         self, block: Sequences, smoothed: Smoothed, weights: Array, pooled: bool

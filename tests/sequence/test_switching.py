@@ -266,8 +266,6 @@ def test_classifier_and_score_spaces():
         scores = space.fit(X, y).transform(X)
         assert scores.shape == (20, len(space.get_feature_names_out()))
         assert np.isfinite(scores).all() and scores.std(axis=0).all()
-    with pytest.raises(ValueError, match="mmi"):
-        GenerativeClassifier(base, criterion="mmi").fit(X, y)
 
 
 def test_stream_equals_the_filter_and_survives_pickling():

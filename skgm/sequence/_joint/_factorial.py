@@ -98,8 +98,8 @@ class FactorialHMM(GaussianFamily, BaseStates, auto_wrap_output_keys=None):  # t
     on the best bound, and keeps the model that had it.
 
     Local maxima are common beyond two states in a chain. Larger models get fewer
-    starting runs, and may need `n_init`. There are no exits, MMI training or
-    derivatives above the first order.
+    starting runs, and may need `n_init`. There are no exits, and no derivatives
+    above the first order.
 
     Examples
     --------

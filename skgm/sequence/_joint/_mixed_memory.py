@@ -16,7 +16,7 @@ from ..._data import Array, Sequences, check_integer, check_parameter
 from ..._emissions import Streams
 from ..._models import check_chain_states
 from ..._models._coupled_model import CoupledModel, chain_labels, join_labels
-from ..._training import Constraints, Tolerance, quiet
+from ..._training import Constraints, Tolerance, quiet, subsample
 from ...transitions._part import TransitionsPart
 from .._base import rarely_visited
 from .._hmm._estimator import HMM
@@ -26,6 +26,7 @@ from .._presets._multi_stream import MultiStreamHMM
 
 # Every pair of joint states is an edge, which is held in several forms.
 _MAX_JOINT_STATES = 1024
+_START_FRAMES = 30_000
 _STEPS_ALONE = 10
 _OWN_SHARE = 0.5
 
@@ -111,9 +112,8 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
     to another parent. A large coupling means influence only if the rows of its table
     differ.
 
-    With M chains of K states a frame costs K^(2M). The model can be trained by MMI. Its
-    score spaces are of the first order, with `wrt` among "transmat", "coupling" and the
-    streams' kinds.
+    With M chains of K states a frame costs K^(2M). Score spaces are of the first
+    order, with `wrt` among "transmat", "coupling" and the streams' kinds.
 
     Examples
     --------
@@ -250,6 +250,9 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         even = layout.transitions.build_flat(data, {})
         start = layout.transitions.build_flat(data, given).arrays()
         start["transmat"] = start["transmat"].copy()
+        if data.states is None:
+            assert constraints.summary is not None
+            data = subsample(data, constraints.summary, _START_FRAMES)
         for index, member in enumerate(layout.members):
             if len(own := member.own(given)) == len(member.part.array_names()):
                 continue
@@ -311,6 +314,5 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
 
 
 def _columns_of(data: Sequences, columns: Array) -> Sequences:
-    whole = None if data.whole is None else _columns_of(data.whole, columns)
     values = np.concatenate([b.frames[:, columns] for b in data.blocks(len(columns))])
-    return replace(data, values=values, whole=whole)
+    return replace(data, values=values, whole=None)

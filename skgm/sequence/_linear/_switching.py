@@ -26,11 +26,14 @@ from ..._models._dynamics import SQUARE
 from ..._models._dynamics_start import noise_scale, start_dynamics
 from ..._models._regimes import REGIME_NAMES, Regimes, stacked
 from ..._models._switching_model import Sampler, SwitchingModel
-from ..._training import Constraints, Tolerance, floor_share, summarize
+from ..._training import Constraints, Tolerance, floor_share, subsample, summarize
 from .._base import BaseHMM
 from .._forecast import check_output
 from .._presets._gaussian import GaussianHMM
 from ._switching_start import separate_regimes
+
+# The start labels each frame of this many, which are fetched from any workers.
+_START_FRAMES = 30_000
 
 
 class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
@@ -257,10 +260,6 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
             parts.chain, parts.emission, int(self.n_hypotheses), sampler
         )
 
-    def _load(self, X: Any, *, reset: bool) -> Sequences:
-        # The start labels every frame, so the frames must be local.
-        return self._pack(X, reset=reset)
-
     def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
         summary = summarize(data)
         floor = floor_share(self.variance_floor) * noise_scale(data, summary) ** 2
@@ -297,6 +296,9 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         restart: int,
         rng: np.random.Generator,
     ) -> dict[str, Any]:
+        if data.states is None:
+            assert constraints.summary is not None
+            data = subsample(data, constraints.summary, _START_FRAMES, whole=True)
         blind = replace(data, states=None)
         flat = self._build(super()._start(blind, constraints, given, restart, rng))
         flat.beam, flat.sampler, known = 1, None, stacked(given, self._shape())

@@ -27,8 +27,8 @@ def _has_frames(model: Any) -> bool:
 class SegmentModel(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """A chain of states that each emit a whole segment, of explicit duration.
 
-    `predict` and `decode` give the states of the best segmentation. `partial_fit`,
-    `decode_nbest` and `sample_paths` need segment="frames".
+    `predict` and `decode` give the states of the best segmentation. `decode_nbest`
+    and `sample_paths` need segment="frames".
 
     Parameters
     ----------
@@ -132,8 +132,7 @@ default="negative-binomial"
     States that differ only in slope or duration may need `init`, `states=` or `n_init`.
 
     Score spaces are of the first order. In their `wrt`, "durations" stands for the
-    logits of a free table, or else log(mean - 1). MMI trains "frames" and "regions"
-    only.
+    logits of a free table, or else log(mean - 1).
 
     Examples
     --------
@@ -260,7 +259,6 @@ default="negative-binomial"
         settings = self.segment, self.covariance_type, self.n_regions, self.degree
         return Segments(*settings), chain
 
-    partial_fit = available_if(_has_frames)(HMM.partial_fit)
     decode_nbest = available_if(_has_frames)(HMM.decode_nbest)
     sample_paths = available_if(_has_frames)(HMM.sample_paths)
 
