@@ -180,6 +180,7 @@ class MeanFieldModel(FactorialModel):
 
     # Each E-step starts afresh and may find a worse posterior, so the bound can fall.
     patience = 5
+    is_normalized = False
 
     def __init__(
         self, product: ProductChain, emission: Additive, n_sweeps: int

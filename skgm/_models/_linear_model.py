@@ -60,6 +60,10 @@ class LinearModel(Model):
         )
 
     @property
+    def is_normalized(self) -> bool:
+        return not self.dynamics.diffuse
+
+    @property
     def width(self) -> int:
         n_states = self.dynamics.n_states
         return n_states * (n_states + 4) + 2 * len(self.outputs) + len(self.inputs)

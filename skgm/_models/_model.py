@@ -32,6 +32,11 @@ class Model(Trainable, Parametric):
     def width(self) -> int:
         return self.emission.width
 
+    @property
+    def is_normalized(self) -> bool:
+        """Whether `log_likelihoods` are exactly those of a density."""
+        return self.emission.is_normalized
+
     def with_emission(self, emission: Emission) -> Self:
         model = copy(self)
         model.emission = emission

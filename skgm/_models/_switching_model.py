@@ -35,6 +35,7 @@ class SwitchingModel(ChainModel):
     rough_tol = 1e-3
 
     emission: Regimes
+    is_normalized = False
 
     def __init__(
         self,

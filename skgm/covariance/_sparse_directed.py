@@ -34,7 +34,7 @@ from .._emissions._graphs import (
     topological_order,
 )
 from .._models import IndependentModel
-from .._training import Constraints, Fit
+from .._training import Constraints, Fit, ParameterMap
 from ._graph_search import (
     Search,
     discriminative_graph,
@@ -42,6 +42,10 @@ from ._graph_search import (
     residual_floor,
     unfitted,
 )
+
+
+def _by_public_names(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    return {"location" if k == "means" else k: v for k, v in arrays.items()}
 
 
 class SparseDirectedGaussian(
@@ -306,13 +310,15 @@ class SparseDirectedGaussian(
         assert isinstance(gaussian, Gaussians)
         assert isinstance(gaussian.covariance, DirectedCovariance)
         super()._store(fit)
-        self.location_ = self.__dict__.pop("means_")
         self.adjacency_, self.order_ = gaussian.covariance.edges[0], order
 
-    def _step(self, data: Sequences, decay: float) -> Self:
-        super()._step(data, decay)
-        self.location_ = self.__dict__.pop("means_")
-        return self
+    def _set_arrays(self, arrays: Mapping[str, Any]) -> None:
+        super()._set_arrays(_by_public_names(arrays))
+
+    def _parameter_map(self) -> ParameterMap:
+        found, graph = super()._parameter_map(), {"adjacency": self.adjacency_}
+        found.build = lambda arrays: self._build(_by_public_names(arrays) | graph)
+        return found
 
     def _gaussian(self) -> Gaussians:
         gaussian = self._model().emission

@@ -33,7 +33,7 @@ from ._boundaries import Joint, Pairwise, Problem, Trained, before_metric
 from ._derivative_maps import to_plain_units
 from ._least_squares import UNTESTED_SCALE, fit_least_squares
 from ._log_posteriors import log_posteriors_of
-from ._max_margin import check_movable, maximise_margin
+from ._max_margin import maximise_margin
 from ._ridge import Training
 from ._score_space import GenerativeScoreSpace
 from ._settings import choose_space
@@ -72,7 +72,9 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         For the class models, as in `GenerativeScoreSpace`, with the same defaults.
     criterion : {"ml", "mmi", "max-margin"} or MMI, default="ml"
         How the class models are trained. "max-margin" starts from "ml", and then
-        moves their means to lower the SVM's objective.
+        moves the parameters in `wrt` to lower the SVM's objective. A step on the means
+        of Gaussians costs about three passes over the data. Any other parameter costs
+        a pass over the support vectors, and a model may have up to 2,000 of them.
     margin_steps : int, default=5
         The most steps that "max-margin" takes.
     log_posteriors : column name or list of them, default=None
@@ -315,7 +317,6 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             side=None if problem.side is None else problem.side[used],
         )
         if self.criterion == "max-margin":
-            check_movable(space)
             return maximise_margin(
                 space, self._boundaries(), X, rows, problem, used, self.margin_steps
             )
@@ -481,7 +482,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             pairs, own = np.flatnonzero(signs), slice(*bounds[k : k + 2])
             part = before_metric(space, weights[pairs].toarray())[:, own]
             if scores.natural and sizes[k]:
-                part = to_plain_units(scores.models[k], scores.kinds, part)
+                part = to_plain_units(space.estimators_[k], scores.kinds, part)
             sides = (signs[pairs] > 0).astype(int)
             alpha[pairs, sides, : sizes[k]] = signs[pairs, None] * part
         return alpha

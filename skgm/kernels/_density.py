@@ -25,6 +25,7 @@ from .._data import (
     check_weights,
     make_rng,
 )
+from .._emissions import Categorical
 from .._training import threads, warn
 from ._base_space import own_base
 from ._integration import Augmentation, Nodes
@@ -48,7 +49,8 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
     Parameters
     ----------
     estimator : skgm density estimator
-        A mixture or an HMM. Wrap it in `FrozenEstimator` if it is already fitted.
+        A mixture or a sequence model with no inputs and an exact likelihood. Wrap it
+        in `FrozenEstimator` if it is already fitted.
     alpha : array-like of shape (n_derivatives,), default=None
         None finds it by maximum likelihood. That gives 0 for a base that is itself at
         a maximum of the likelihood of the same data.
@@ -71,6 +73,12 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
+
+    Notes
+    -----
+    An alpha can cancel the base's decay, such as a Gaussian's or a Gamma's. The density
+    is probed far out along each axis, and alpha is refused if it does not fall there.
+    That is no proof where frames depend on earlier ones, as in an autoregression.
 
     Examples
     --------
@@ -146,11 +154,13 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
         self
         """
         base, frozen = self._new_base()
-        data = _complete(base._pack(X, reset=not frozen))
+        data = base._pack(X, reset=not frozen)
         weights = check_weights(sample_weight, len(data))
         self._adopt(base if frozen else base._fit(replace(data, weights=weights)))
+        model = self._augmentation()
+        _check_complete(base, data)
         if self.alpha is None:
-            self.alpha_ = self._likeliest_alpha(data, weights)
+            self.alpha_ = self._likeliest_alpha(model, data, weights)
         else:
             self._set_alpha(np.unique(data.lengths)[[0, -1]])
         return self
@@ -182,9 +192,9 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
     def _check_valid(self, model: Augmentation, n_frames: int) -> None:
         if model.diverges(self.alpha_, n_frames):
             raise ValueError(
-                "alpha gives no valid density: its weights on the covariance "
-                "derivatives cancel a Gaussian's decay, so tau is infinite. For a "
-                "diagonal Gaussian, keep each weight below its variance."
+                "alpha gives no valid density: it cancels the base's decay, so tau is "
+                "infinite. For a diagonal Gaussian, keep the weight of each variance's "
+                "derivative below that variance."
             )
 
     def _uses_grid(self, model: Augmentation, n_frames: int) -> bool:
@@ -203,9 +213,10 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
         rng = np.random.default_rng([self.seed_, n_frames])
         return model.draws(alpha, n_frames, n_draws, rng)
 
-    def _likeliest_alpha(self, data: Sequences, weights: Array) -> Array:
+    def _likeliest_alpha(
+        self, model: Augmentation, data: Sequences, weights: Array
+    ) -> Array:
         """Match the model's mean derivatives to the data's, by Newton's method."""
-        model = self._augmentation()
         if model.size > _MAX_FITTED:
             raise ValueError(
                 f"alpha would have {model.size} entries, but at most {_MAX_FITTED} can "
@@ -233,7 +244,7 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
                 fisher += share * scores.T @ scores
                 if nodes.samples is not None:
                     noise += model.size * share**2 * (masses @ masses)
-            if model.gaussians is None:
+            if isinstance(model.model.emission, Categorical):
                 # A rare symbol has almost no curvature; this keeps its step near 1.
                 fisher += np.diag(abs(gap))
             # A derivative that is always 0 has no weight to find.
@@ -320,7 +331,7 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n_samples,)
         """
         model = self._augmentation()
-        data = _complete(self.estimator_._pack(X, reset=False))
+        _check_complete(self.estimator_, data := self.estimator_._pack(X, reset=False))
         scores = model.log_likelihoods(data) + model.derivatives(data, self.alpha_)
         if normalize:
             for n_frames in np.unique(data.lengths[np.isfinite(scores)]):
@@ -355,21 +366,25 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
         n_samples = check_integer(n_samples, "n_samples")
         rng = make_rng(self.random_state if random_state is None else random_state)
         if model.is_chain:
-            paths = self.estimator_.sample(n_samples, n_frames, random_state=rng)[1]
-            lengths = np.array([len(path) for path in paths])
+            length = () if n_frames is None else (n_frames,)
+            drawn = self.estimator_.sample(n_samples, *length, random_state=rng)[0]
+            lengths = np.array([len(frames) for frames in drawn])
         else:
             lengths = np.full(n_samples, _one_frame(n_frames))
-        X = np.empty(n_samples, object)
+        X, paths = np.empty((2, n_samples), object)
         for length, count in zip(*np.unique(lengths, return_counts=True)):
             self._check_valid(model, length)
             n_draws = max(self.n_draws, _DRAWS_A_SAMPLE * count)
             nodes = model.draws(self.alpha_, length, n_draws, rng)
             masses = self._weigh(model, nodes)[1]
-            X[lengths == length] = model.resample(nodes, masses, count, rng)
+            own = lengths == length
+            X[own], paths[own] = model.resample(nodes, masses, count, rng)
+        if hasattr(model.model, "viterbi"):
+            return X, paths
         X = X if model.is_chain else np.concatenate(X)
         base = deepcopy(self.estimator_)
         vars(base).pop("feature_names_in_", None)
-        return X, base.predict(X)
+        return X, base.predict(X) if hasattr(base, "predict") else np.zeros(len(X), int)
 
 
 def _one_frame(n_frames: Any) -> int:
@@ -378,10 +393,9 @@ def _one_frame(n_frames: Any) -> int:
     return 1
 
 
-def _complete(data: Sequences) -> Sequences:
-    if data.has_missing:
+def _check_complete(base: Any, data: Sequences) -> None:
+    if data.has_missing and np.isnan(data.frames[:, base._observed_columns()]).any():
         raise ValueError(
             "X contains NaN, but an AugmentedDensity has no marginals in closed form. "
             "Impute the missing values first."
         )
-    return data

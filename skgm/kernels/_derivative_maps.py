@@ -9,18 +9,42 @@ from scipy.sparse import csr_array, diags_array, hstack, vstack
 from scipy.sparse.linalg import lsqr
 
 from .._data import Array, Sequences
-from .._training import Statistics
+from .._emissions import Gaussians, Mixture
+from .._training import ParameterMap, Statistics
 
 
-def one_frame_statistics(model: Any) -> Statistics:
+def gaussians_of(model: Any) -> Gaussians | None:
+    """Return the model's Gaussians, if they or their mixtures are all that it emits."""
+    emission = model.emission
+    inner = emission.components if isinstance(emission, Mixture) else emission
+    return inner if type(inner) is Gaussians else None
+
+
+def map_of_kinds(estimator: Any, kinds: list[str]) -> ParameterMap:
+    """Return coordinates for the free parameters that a score space's kinds name."""
+    whole = estimator._parameter_map()
+    others = {p.name for p in whole.parameters if p.offered_as not in kinds}
+    frozen = whole.frozen | others
+    return ParameterMap(whole.origin, whole.build, frozen, whole.restrictions)
+
+
+def with_lags(estimator: Any, data: Sequences) -> Sequences:
+    """Complete frames that have the columns of X, or refuse them as `fit` would."""
+    form = getattr(estimator, "_frame_format", None)
+    return form().extend(data) if form else data
+
+
+def one_frame_statistics(estimator: Any) -> Statistics:
     """Return statistics that show the shapes of the model's own."""
-    frame = model.emission.sample(np.zeros(1, int), np.random.default_rng(0))
-    return model.statistics(Sequences.from_rows(frame.reshape(1, -1)), pooled=False)
+    frame = Sequences.from_rows(np.ones((1, estimator.n_features_in_)))
+    with np.errstate(over="ignore", invalid="ignore"):
+        return estimator._model().statistics(with_lags(estimator, frame), pooled=False)
 
 
-def derivative_maps(model: Any, kinds: list[str], natural: bool) -> dict[str, Any]:
+def derivative_maps(estimator: Any, kinds: list[str], natural: bool) -> dict[str, Any]:
     """Return a matrix (size of the statistic, n_derivatives) for each statistic."""
-    shapes = {name: s.shape[1:] for name, s in one_frame_statistics(model).items()}
+    model, example = estimator._model(), one_frame_statistics(estimator)
+    shapes = {name: value.shape[1:] for name, value in example.items()}
 
     def gradient(kind: str, name: str, values: Array) -> Array:
         statistics = {k: np.zeros((len(values), *shape)) for k, shape in shapes.items()}
@@ -41,10 +65,10 @@ def derivative_maps(model: Any, kinds: list[str], natural: bool) -> dict[str, An
     return {name: hstack([matrix(k, name) for k in kinds], "csr") for name in shapes}
 
 
-def to_plain_units(model: Any, kinds: list[str], weights: Array) -> Array:
+def to_plain_units(estimator: Any, kinds: list[str], weights: Array) -> Array:
     """Turn rows of weights on natural derivatives into equal ones on plain ones."""
     plain, natural = (
-        vstack(list(derivative_maps(model, kinds, flag).values()), "csr")
+        vstack(list(derivative_maps(estimator, kinds, flag).values()), "csr")
         for flag in (False, True)
     )
     # Rows and columns come in the units of the features, which must not matter.

@@ -2,24 +2,36 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+from copy import copy
 from functools import cached_property
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
+from sklearn.utils import get_tags
 
+from .._base import best_paths
 from .._chains import safe_log
 from .._data import Array, Sequences, ragged
 from .._emissions import Categorical, Gaussians, Mixture, covariance_structure
 from .._training import parallel_map
-from ._derivative_maps import derivative_maps, one_frame_statistics
-from ._max_margin import gaussians_of
+from ._derivative_maps import (
+    derivative_maps,
+    gaussians_of,
+    map_of_kinds,
+    one_frame_statistics,
+    with_lags,
+)
 
 _MAX_NODES = 2_000_000
 # The most numbers in the frames, or in the derivatives, of a set of draws: 2 GB.
 _MAX_CELLS = 250_000_000
 # Draws come from the base and from copies that are tilted these shares of the way.
 _SHARES = (0.5, 1.0)
+# Pairs of factors that take a value far out, or close to 0.
+_RAYS = (1e4, 1e8), (-1e4, -1e8), (1e-20, 1e-40)
 
 
 class Nodes(NamedTuple):
@@ -32,7 +44,8 @@ class Nodes(NamedTuple):
 
 def _equal_lengths(frames: Array, n_frames: int) -> Sequences:
     offsets = np.arange(0, len(frames) + 1, n_frames)
-    return Sequences(frames, offsets, np.ones(len(offsets) - 1))
+    weights = np.ones(len(offsets) - 1)
+    return Sequences(frames, offsets, weights, bool(np.isnan(frames).any()))
 
 
 class Augmentation:
@@ -40,10 +53,25 @@ class Augmentation:
 
     def __init__(self, estimator: Any, kinds: list[str]) -> None:
         self.estimator, self.model, self.kinds = estimator, estimator._model(), kinds
-        self.is_chain = hasattr(self.model, "chain")
-        inner = gaussians_of(self.model)
-        self.gaussians: Any = inner if isinstance(inner, Gaussians) else None
-        self._statistics = one_frame_statistics(self.model)
+        self.is_chain = not get_tags(estimator).input_tags.two_d_array
+        form = getattr(estimator, "_frame_format", None)
+        if estimator._takes_inputs() or (form and form().n_hidden):
+            raise ValueError(
+                f"This {type(estimator).__name__} is conditional on inputs or first "
+                "frames, so no one tau normalises an AugmentedDensity of it."
+            )
+        if not self.model.is_normalized:
+            raise ValueError(
+                f"This {type(estimator).__name__}'s scores are approximate, weighted "
+                "or improper, so an AugmentedDensity has no density to build on."
+            )
+        self.gaussians: Any = gaussians_of(self.model)
+        # The tokens of each stream that has them, by its column.
+        self._tokens = {
+            estimator.columns_[name][0]: alphabet.tolist()
+            for name, alphabet in getattr(estimator, "alphabets_", {}).items()
+        }
+        self._statistics = one_frame_statistics(estimator)
         self.size = self._gradients(self._statistics).shape[1]
 
     def _gradients(self, statistics: Any) -> Array:
@@ -72,7 +100,7 @@ class Augmentation:
 
     @cached_property
     def _maps(self) -> dict[str, Any]:
-        return derivative_maps(self.model, self.kinds, False)
+        return derivative_maps(self.estimator, self.kinds, False)
 
     def _tilts(self, alpha: Array) -> tuple[Array, Array, Array]:
         """Return what alpha does to each Gaussian where it has all the posterior.
@@ -113,7 +141,9 @@ class Augmentation:
         By Jensen's inequality the integral is finite if every Gaussian keeps some
         curvature. If one does not, that matters only where it has the posterior.
         """
-        if self.gaussians is None or "covariances" not in self.kinds:
+        if self.gaussians is None:
+            return self._rises_far_out(alpha, n_frames)
+        if "covariances" not in self.kinds:
             return False
         axes, _, losses = self._tilts(alpha)
         owners, worst = np.nonzero(losses >= 1 - 1e-9)
@@ -133,6 +163,30 @@ class Augmentation:
             if (np.isfinite(heights[0]) & (heights[1] > heights[0] - 1e-2)).any():
                 return True
         return False
+
+    def _rises_far_out(self, alpha: Array, n_frames: int) -> bool:
+        """Scale a draw's column, or its largest entry, and see if the mass falls."""
+        if isinstance(self.model.emission, Categorical):
+            return False
+        draws = self._sample(self.model, 20, n_frames, np.random.default_rng(0))[0]
+        draws = draws.reshape(20, n_frames, -1)
+        for column in set(range(draws.shape[2])) - self._tokens.keys():
+            sizes = np.nan_to_num(abs(draws[..., column]))
+            index, time = np.unravel_index(sizes.argmax(), sizes.shape)
+            for moved, (near, far) in product(([time], sizes[index] > 0), _RAYS):
+                pair = np.array([draws[index]] * 2)
+                pair[:, moved, column] *= [[near], [far]]
+                volume = np.count_nonzero(sizes[index, moved]) * np.log(far / near)
+                # A ray may leave the support. The base then refuses it, or rises.
+                with suppress(ValueError), np.errstate(all="ignore"):
+                    data = self._packed(np.vstack(pair), n_frames)
+                    rise = np.diff(self.log_likelihoods(data)) + volume
+                    if rise < -1e-2 < rise + np.diff(self.derivatives(data, alpha)):
+                        return True
+        return False
+
+    def _packed(self, frames: Array, n_frames: int) -> Sequences:
+        return with_lags(self.estimator, _equal_lengths(frames, n_frames))
 
     def _breaks(self, alpha: Array) -> list[Array]:
         """Return, for each feature, the ends of panels that resolve every Gaussian."""
@@ -186,38 +240,86 @@ class Augmentation:
         # With no tokens named, the column for unseen ones is drawn like any other.
         return [Categorical(each) for each in (table, *tables)]
 
+    def _moved(self, alpha: Array, n_frames: int, rng: np.random.Generator) -> Any:
+        """Return the base, and copies whose parameters move as alpha tilts it."""
+        kinds, model = self.kinds, self.model
+        # Moving a chain with exits would change how likely the length is.
+        if hasattr(model, "chain") and model.chain.has_exits:
+            kinds = [k for k in model.emission.gradient_labels([]) if k in kinds]
+        own = map_of_kinds(self.estimator, kinds)
+        count = min(2 * len(own.vector), 1000) + 50
+        frames = self._sample(self.model, count, n_frames, rng)[0]
+        data = self._packed(frames, n_frames)
+        rows = own.scores(own.vector, data)[1]
+        units = np.linalg.norm(rows, axis=0) + 1e-300
+        move = np.linalg.lstsq(rows / units, self.derivatives(data, alpha), 1e-8)[0]
+        # A tilt is a move only to first order, so go at most a deviation a frame.
+        move = move.clip(-(most := np.sqrt(data.n_frames)), most) / units
+        models = [model]
+        for share in _SHARES:
+            with suppress(ValueError), np.errstate(over="ignore"):
+                models.append(own.model(own.vector + share * move))
+        return models
+
+    def _sample(
+        self, model: Any, count: int, n_frames: int, rng: np.random.Generator
+    ) -> tuple[Array, Array]:
+        """Draw frames with the columns of X: with tokens as codes, and as users do."""
+        if self.gaussians or isinstance(model.emission, Categorical):
+            states = np.zeros(count, int)
+            if self.is_chain:
+                paths = [model.chain.sample(n_frames, rng) for _ in range(count)]
+                states = np.concatenate(paths)
+            frames = model.emission.sample(states, rng).reshape(len(states), -1)
+            return frames.astype(float), frames
+        base, length = copy(self.estimator), [n_frames] * self.is_chain
+        base._set_arrays(model.arrays())
+        frames = np.vstack(base.sample(count, *length, random_state=rng)[0])
+        coded = frames.copy()
+        for column, tokens in self._tokens.items():
+            codes = {token: code for code, token in enumerate(tokens)}
+            coded[:, column] = [codes[token] for token in frames[:, column].tolist()]
+        return coded.astype(float), frames
+
     def resample(
         self, nodes: Nodes, masses: Array, count: int, rng: np.random.Generator
-    ) -> Array:
-        """Choose among draws by their masses; like the base, never an unseen token."""
-        samples = nodes.samples
-        if not isinstance(self.model.emission, Categorical):
-            return ragged(list(samples[rng.choice(len(masses), count, p=masses)]))
-        codes, alphabet = samples[..., 0].astype(int), self.estimator.alphabet_
-        masses = masses * (codes < len(alphabet)).all(axis=1)
+    ) -> tuple[Array, Any]:
+        """Choose among draws by their masses; like the base, never an unseen token.
+
+        Return them, and a chain's best path through each.
+        """
+        samples, is_text = nodes.samples, isinstance(self.model.emission, Categorical)
+        if is_text:
+            samples, alphabet = samples[..., 0].astype(int), self.estimator.alphabet_
+            masses = masses * (samples < len(alphabet)).all(axis=1)
         if not masses.any():
             raise ValueError("Every draw of any weight holds an unseen token.")
-        chosen = rng.choice(len(masses), count, p=masses / masses.sum())
-        return ragged(list(alphabet[codes[chosen]]))
+        chosen, paths = rng.choice(len(masses), count, p=masses / masses.sum()), None
+        if hasattr(self.model, "viterbi"):
+            distinct, places = np.unique(chosen, return_inverse=True)
+            data = nodes.data.take(np.isin(np.arange(len(masses)), distinct))
+            found = best_paths(self.model, data)[1][places]
+            paths = ragged(list(map(self.model.report_path, found)))
+        samples = alphabet[samples[chosen]] if is_text else samples[chosen]
+        return ragged(list(samples)), paths
 
     def draws(
         self, alpha: Array, n_frames: int, n_draws: int, rng: np.random.Generator
     ) -> Nodes:
         """Return importance samples, whose masses sum to about 1."""
         _check_cells(n_draws * n_frames * getattr(self.estimator, "n_features_in_", 1))
-        models = list(map(self.model.with_emission, self._proposals(alpha, n_frames)))
+        if self.gaussians or isinstance(self.model.emission, Categorical):
+            emissions = self._proposals(alpha, n_frames)
+            models = list(map(self.model.with_emission, emissions))
+        else:
+            models = self._moved(alpha, n_frames, rng)
         each = -(-n_draws // len(models))
-        parts = []
-        for model in models:
-            states = np.zeros(each, int)
-            if self.is_chain:
-                paths = [model.chain.sample(n_frames, rng) for _ in range(each)]
-                states = np.concatenate(paths)
-            parts.append(model.emission.sample(states, rng))
-        data = _equal_lengths(np.concatenate(parts, dtype=float), n_frames)
-        # All share one chain, so the probability of the length cancels.
+        parts = (self._sample(model, each, n_frames, rng) for model in models)
+        frames, samples = map(np.concatenate, zip(*parts))
+        data = self._packed(frames, n_frames)
+        # All give the length the same probability, so it cancels.
         logs = np.array([self.log_likelihoods(data, model) for model in models])
-        samples = data.values.reshape(len(data), n_frames, -1)
+        samples = samples.reshape(len(data), n_frames, -1)
         return Nodes(data, logs[0] - logsumexp(logs, axis=0) - np.log(each), samples)
 
 

@@ -1,42 +1,55 @@
-"""Maximum-margin training of the class models' means, alternating with the SVM.
+"""Maximum-margin training of the class models, alternating with the SVM.
 
-The SVM's objective is a minimum over its weights, so its gradient by the means is that
-of the support vectors' margins with the weights held. The metric stays as it was.
+The SVM's objective is a minimum over its weights, so its gradient by the parameters is
+that of the support vectors' margins with the weights held. The metric stays as it was.
 """
 
 from __future__ import annotations
 
+from copy import copy
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._data import Array, Sequences
 from .._emissions import Gaussians, Mixture
-from .._emissions._segments import SegmentEmission
-from .._models._dynamics import Dynamics
-from .._models._regimes import Regimes
-from .._training import parallel_map, threads
+from .._training import ParameterMap, parallel_map, threads
 from ._boundaries import Joint, Pairwise, Problem, Trained, before_metric
+from ._derivative_maps import gaussians_of, map_of_kinds
+from ._scores import Scores
 
-# The first move of the Gaussian that moves most, in its own standard deviations.
+# The first move of the parameter that moves most, in its own standard deviations.
 _FIRST_STEP = 0.2
 _MAX_HALVINGS = 6
 # The signed square root has no slope at 0, so it is rounded off within this.
 _ROUNDING = 1e-4
 _TILT = 1e-5
+# Each parameter that is not a Gaussian's mean costs a pass over the support vectors.
+_MAX_PASSES = 2000
 
 
-def check_movable(space: Any) -> None:
-    """Refuse the spaces whose objective cannot be differentiated here."""
-    model = space.estimators_[0]
-    if not hasattr(model, "means_") or "means" in model._frozen():
+class Slope(NamedTuple):
+    """By one model's coordinates: the gradient, and the steepest move in their units.
+
+    `length` is the most standard deviations by which that moves anything.
+    """
+
+    gradient: Array
+    move: Array
+    length: float
+
+
+def maps_of(space: Any) -> list[ParameterMap]:
+    """Return each class model's coordinates: what `wrt` names, and is not frozen."""
+    kinds = space._scores().kinds
+    maps = [map_of_kinds(estimator, kinds) for estimator in space._base_models()]
+    if not any(len(own.vector) for own in maps):
         raise ValueError(
-            "criterion='max-margin' moves Gaussian means, but this "
-            f"{type(model).__name__} has none that are free."
+            f"criterion='max-margin' moves the parameters in wrt, {kinds}, but none of "
+            "them is free."
         )
-    if space._scores().kinds != ["means"] or space.order != 1:
-        raise ValueError("criterion='max-margin' needs wrt='means' and order=1.")
+    return maps
 
 
 @threads()
@@ -49,84 +62,92 @@ def maximise_margin(
     used: Array,
     n_steps: int,
 ) -> tuple[Trained, list[float]]:
-    """Move the means. Return the last SVMs, and the objective at each step."""
-    data = space._pack(X).take(used)
+    """Move the models. Return the last SVMs, and the objective at each step."""
+    data, estimators = space._pack(X).take(used), space._base_models()
     best = boundaries.train(rows, problem)
     history, step = [best.solution.objective], _FIRST_STEP
     for _ in range(n_steps):
-        starts = [model.means_ for model in space.estimators_]
-        moves = _descent(space, mean_gradients(space, boundaries, data, best))
+        maps = maps_of(space)
+        slopes = margin_slopes(space, maps, boundaries, data, best)
+        if not (longest := max((slope.length for slope in slopes), default=0)):
+            break
         for _ in range(_MAX_HALVINGS):
-            for model, start, move in zip(space.estimators_, starts, moves):
-                model.means_ = start + step * move.reshape(start.shape)
+            for estimator, own, slope in zip(estimators, maps, slopes):
+                vector = own.vector + step / longest * slope.move
+                estimator._set_arrays(own.model(vector).arrays())
             moved = space._map(X, lambda vectors: vectors)[used]
             trial = boundaries.train(moved, problem, best.units)
             if trial.solution.objective < history[-1]:
                 break
             step /= 2
         else:
-            for model, start in zip(space.estimators_, starts):
-                model.means_ = start
+            for estimator, own in zip(estimators, maps):
+                estimator._set_arrays(own.origin.arrays())
             break
         best, step = trial, 1.5 * step
         history.append(best.solution.objective)
     return best, history
 
 
-# Their frames depend on each other even when the states are known.
-_UNFIT_BASES = {
-    SegmentEmission: "SegmentModel",
-    Dynamics: "LinearDynamicalSystem",
-    Regimes: "SwitchingLDS",
-}
-
-
-def gaussians_of(model: Any) -> Gaussians:
-    emission = model.emission
-    for kind, name in _UNFIT_BASES.items():
-        if isinstance(emission, kind):
-            raise ValueError(
-                f"A {name} cannot be the base of AugmentedDensity, or be trained by "
-                "criterion='max-margin'."
-            )
-    return emission.components if isinstance(emission, Mixture) else emission
-
-
-def _descent(space: Any, gradients: list[Array]) -> list[Array]:
-    """Return the steepest moves in each Gaussian's own units; the longest is 1."""
-    moves = [
-        -(gaussians_of(model._model()).covariance.dense() @ gradient[..., None])[..., 0]
-        for model, gradient in zip(space.estimators_, gradients)
-    ]
-    longest = np.sqrt(max(-(m * g).sum(1).min() for m, g in zip(moves, gradients)))
-    return [move / (longest or 1.0) for move in moves]
-
-
-def mean_gradients(
-    space: Any, boundaries: Joint | Pairwise, data: Sequences, trained: Trained
-) -> list[Array]:
-    """Differentiate the SVM's objective by each model's (n_gaussians, n_features)."""
-    support = abs(trained.solution.duals).max(axis=0) > 1e-9
-    models = [estimator._model() for estimator in space.estimators_]
+def margin_slopes(
+    space: Any,
+    maps: list[ParameterMap],
+    boundaries: Joint | Pairwise,
+    data: Sequences,
+    trained: Trained,
+) -> list[Slope]:
+    """Differentiate the SVM's objective by each model, if it has support vectors."""
+    support, scores = abs(trained.solution.duals).max(axis=0) > 1e-9, space._scores()
     if not support.any():
-        return [np.zeros_like(gaussians_of(model).means) for model in models]
+        return []
     data = data.take(support)
     data = replace(data, weights=np.ones(len(data)))
     weights = boundaries.weights(trained.solution.coef)
     slopes = -trained.solution.duals[:, support].T @ weights
-    slopes = _through_metric(space, space._scores().compute(data), slopes)
-    slopes /= data.lengths[:, None]
-    parts = np.split(slopes, space._scores().layout(data)[0], axis=1)[1:]
-    natural = space.metric != "identity"
-    return [
-        _through_model(model, data, slopes[:, k], parts[k], natural)
-        for k, model in enumerate(models)
-    ]
+    slopes = _through_metric(space, scores.compute(data), slopes)
+    parts, found = np.split(slopes, scores.layout(data)[0], axis=1)[1:], []
+    for k, (estimator, own) in enumerate(zip(space._base_models(), maps)):
+        mine = np.column_stack([slopes[:, k], parts[k]])
+        plain = scores.kinds == ["means"] and gaussians_of(own.origin)
+        if plain and space.order == 1 and len(own.vector) == plain.means.size:
+            found.append(_by_tilting(own.origin, data, mine, scores.natural))
+        else:
+            found.append(_by_differences(space, copy(estimator), own, data, mine))
+    return found
+
+
+def _by_differences(
+    space: Any, estimator: Any, own: ParameterMap, data: Sequences, slopes: Array
+) -> Slope:
+    """Move each coordinate in turn. `slopes` are by the estimator's `Scores`."""
+    if len(own.vector) > _MAX_PASSES:
+        raise ValueError(
+            f"criterion='max-margin' would move {len(own.vector)} parameters of a "
+            f"{type(estimator).__name__}, over the limit of {_MAX_PASSES} for any but "
+            "the means of Gaussians and their mixtures."
+        )
+
+    def height(vector: Array) -> float:
+        estimator._set_arrays(own.model(vector).arrays())
+        natural = space.metric != "identity"
+        scores = Scores([estimator], space.wrt, natural, space.order, space.entries)
+        return float(np.vdot(slopes, scores.compute(data)))
+
+    information = (own.scores(own.vector, data)[1] ** 2).sum(axis=0) / data.n_frames
+    units = np.where(information > 0, np.maximum(information, 1e-200) ** -0.5, 0.0)
+    # The log or the logit of something rare must not leap.
+    units = np.where(own.bounded, units.clip(0, 3), units)
+    gradient, origin = np.zeros(len(units)), height(own.vector)
+    for k in np.flatnonzero(units):
+        vector = own.vector.copy()
+        vector[k] += _TILT * units[k]
+        gradient[k] = (height(vector) - origin) / (_TILT * units[k])
+    return Slope(gradient, -gradient * units**2, abs(gradient * units).max(initial=0))
 
 
 def _through_metric(space: Any, scores: Array, slopes: Array) -> Array:
     """Turn slopes by the SVM's vectors into slopes by the scores."""
-    n_classes = len(space.classes_)
+    n_classes = len(space._owners())
     best = scores[:, :n_classes].argmax(axis=1)
     roots = space._relative(scores).compress(space.support_, axis=1)
     space._apply_metric(roots, space.scale_)
@@ -161,15 +182,14 @@ class _Tilted(Gaussians):
         return table, None
 
 
-def _through_model(
-    model: Any, data: Sequences, by_likelihood: Array, by_scores: Array, natural: bool
-) -> Array:
+def _by_tilting(model: Any, data: Sequences, slopes: Array, natural: bool) -> Slope:
     """Sum each sequence's gradient and Hessian-vector product, in two E-steps.
 
     A score is linear in the posteriors' sum of x - mean. It is thus the slope of the
     log likelihood as the Gaussians are tilted, and the two derivatives commute.
     """
-    plain = gaussians_of(model)
+    plain: Any = gaussians_of(model)
+    by_likelihood, by_scores = np.hsplit(slopes / data.lengths[:, None], [1])
     covariance, (n_gaussians, n_features) = plain.covariance, plain.means.shape
     basis = np.repeat(np.eye(n_features)[:, None], n_gaussians, axis=1)
     maps = covariance.mean_gradient(basis, natural).swapaxes(0, 1)
@@ -187,11 +207,14 @@ def _through_model(
                 emission = Mixture(model.emission.weights, emission)
             statistics = model.with_emission(emission).statistics(block, pooled=False)
             gradients = covariance.mean_gradient(statistics["first"], False)
-            terms = gradients * (by_likelihood[own, None, None] + 1 / step)
+            terms = gradients * (by_likelihood[own, None] + 1 / step)
             total += (terms - statistics["counts"][..., None] * tilts[own]).sum(0) / 2
         return total
 
     cells = plain.means.size * (1 if covariance.moments == "diag" else n_features)
     blocks = list(data.blocks(model.width, max(1_000_000 // cells, 1)))
     starts = np.cumsum([0, *map(len, blocks)])
-    return np.sum(parallel_map(sum_block, list(zip(blocks, starts))), axis=0)
+    gradient = np.sum(parallel_map(sum_block, list(zip(blocks, starts))), axis=0)
+    move = -(covariance.dense() @ gradient[..., None])[..., 0]
+    length = np.sqrt(-(move * gradient).sum(axis=1).min())
+    return Slope(gradient.ravel(), move.ravel(), length)

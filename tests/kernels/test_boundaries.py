@@ -8,14 +8,23 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.optimize import minimize
 from scipy.special import log_softmax
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV, cross_val_predict
 
 from skgm._data import check_labels
 from skgm.datasets import load_japanese_vowels
-from skgm.kernels import AugmentedClassifier, AugmentedDensity, _max_margin, _svm
+from skgm.emissions import Gamma, Gaussian, GaussianPool, Regression
+from skgm.kernels import (
+    AugmentedClassifier,
+    AugmentedDensity,
+    FisherScoreSpace,
+    _max_margin,
+    _svm,
+)
 from skgm.kernels._boundaries import Problem
 from skgm.mixture import GaussianMixture
-from skgm.sequence import GMMHMM, GaussianHMM
+from skgm.sequence import HMM, GaussianHMM
 
 BASE = GaussianHMM(2, topology="left-right")
 PAIRWISE = {"multi_class": "pairwise"}
@@ -144,25 +153,26 @@ def test_noise_that_the_svm_has_memorised_earns_no_confidence(base):
         VARIABLE | {"metric": "diagonal"},
     ],
 )
-@pytest.mark.parametrize("structure", ["diag", "full"])
+@pytest.mark.parametrize("structure", ["diag", "full", "pool"])
 def test_margin_gradient_equals_finite_differences(monkeypatch, mode, structure):
     monkeypatch.setattr(_max_margin, "_ROUNDING", 1e-300)
     X, y = overlapping(45, 3)
-    base = GMMHMM(
-        2, 2, topology="left-right", covariance_type=structure, random_state=0
-    )
-    model = AugmentedClassifier(base, **mode).fit(X, y)
+    part = GaussianPool(4) if structure == "pool" else Gaussian(structure, 2)
+    base = HMM(2, part, topology="left-right", max_iter=5, random_state=0)
+    model = AugmentedClassifier(base, wrt="means", **mode).fit(X, y)
     space, boundaries = model.score_space_, model._boundaries()
     problem = Problem(check_labels(y, None, 45), 10.0, None, "margin" in mode)
     trained = boundaries.train(space.transform(X), problem)
     data = space.estimators_[0]._pack(X, reset=False)
-    gradients = _max_margin.mean_gradients(space, boundaries, data, trained)
+    maps = _max_margin.maps_of(space)
+    slopes = _max_margin.margin_slopes(space, maps, boundaries, data, trained)
+    gradients = [slope.gradient for slope in slopes]
     directions = np.random.default_rng(0).normal(size=(3, 2, 2, 2))
 
     def lagrangian(step):
         moved = deepcopy(space)
         for estimator, direction in zip(moved.estimators_, directions):
-            estimator.means_ += step * direction
+            estimator.means_ += step * direction.reshape(estimator.means_.shape)
         margins = boundaries.weights(trained.solution.coef) @ moved.transform(X).T
         return -(trained.solution.duals * margins).sum()
 
@@ -185,12 +195,21 @@ def test_max_margin_lowers_the_objective(mode):
         assert moved.history_[-1] == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    "options", [{"wrt": "variances"}, {"estimator": GaussianHMM(1, frozen="means")}]
-)
-def test_max_margin_refuses_what_it_cannot_move(options):
-    with pytest.raises(ValueError, match="max-margin"):
-        AugmentedClassifier(criterion="max-margin", **options).fit(*overlapping(20, 2))
+@pytest.mark.parametrize("options", [{"wrt": ["variances", "transmat"]}, {"order": 2}])
+def test_max_margin_moves_the_free_parameters_in_wrt(options):
+    (X, y), base = overlapping(30, 2), GaussianHMM(2, topology="left-right")
+    plain = AugmentedClassifier(base, **options).fit(X, y)
+    moved = clone(plain).set_params(criterion="max-margin", margin_steps=2).fit(X, y)
+    assert moved.history_[-1] < moved.history_[0]
+    before, after = (model.score_space_.estimators_[0] for model in (plain, moved))
+    assert np.array_equal(before.means_, after.means_) == ("wrt" in options)
+    assert np.array_equal(before.transmat_, after.transmat_) != ("wrt" in options)
+
+
+def test_max_margin_refuses_what_it_cannot_move():
+    model = AugmentedClassifier(GaussianHMM(1, frozen="means"), criterion="max-margin")
+    with pytest.raises(ValueError, match="none of them is free"):
+        model.fit(*overlapping(20, 2))
 
 
 def with_posteriors(n_classes):
@@ -257,3 +276,21 @@ def test_strings_take_posteriors_too():
     y = np.arange(20) % 2
     X = pd.DataFrame({"frames": ["abab"] * 20, "ratio": 4.0 * y - 2})
     assert AugmentedClassifier(log_posteriors="ratio").fit(X, y).score(X, y) == 1
+
+
+@pytest.mark.parametrize("part", [Gamma(), Regression(lags=1)])
+def test_alpha_weighs_the_plain_derivatives_of_any_emission(part):
+    X, y = overlapping(30, 2)
+    X, base = (
+        [np.exp(x / 3) for x in X],
+        HMM(2, part, max_iter=2, init="kmeans", random_state=0),
+    )
+    model = AugmentedClassifier(base, multi_class="pairwise").fit(X, y)
+    plain = {"metric": "identity", "signed_sqrt": False, "normalize": False}
+    rest = model.log_posterior_ratio(X) / [len(x) for x in X]
+    for sign, own, alpha in zip(
+        [-1, 1], model.score_space_.estimators_, model.alpha_[0]
+    ):
+        rows = FisherScoreSpace(FrozenEstimator(own), **plain).fit_transform(X)
+        rest -= sign * (rows @ alpha + own.score_samples(X) / [len(x) for x in X])
+    assert np.ptp(rest) < 1e-6

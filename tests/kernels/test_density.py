@@ -4,16 +4,26 @@ from itertools import product
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import quad
-from scipy.stats import kstest, norm
+from scipy.stats import gamma, kstest, norm
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.frozen import FrozenEstimator
 
+from skgm.emissions import Categorical, Gamma, Poisson
 from skgm.kernels import AugmentedDensity
 from skgm.mixture import GaussianMixture
-from skgm.sequence import CategoricalHMM, GaussianHMM
+from skgm.sequence import (
+    HMM,
+    AutoregressiveHMM,
+    CategoricalHMM,
+    FactorialHMM,
+    GaussianHMM,
+    LinearDynamicalSystem,
+    Stream,
+)
 
 MEANS = np.array([-2.0, 2.0])
 
@@ -160,7 +170,7 @@ def test_bad_input_is_named():
     with pytest.raises(ValueError, match="single frames"):
         density.log_normalizer(3)
     with pytest.raises(ValueError, match="NaN"):
-        density.score_samples([np.array([1, np.nan])])
+        density.score_samples([np.array([np.nan, 1])])
 
 
 def test_example_draws_three_densities(tmp_path, monkeypatch, capsys):
@@ -180,3 +190,69 @@ def test_tau_counts_the_unseen_tokens(alpha):
     X = ["".join(word) for word in product("abcz", repeat=3)]
     assert np.exp(density.score_samples(X)).sum() == pytest.approx(1, abs=0.05)
     assert set(np.concatenate(density.sample(50, 3)[0])) <= set("abc")
+
+
+def one_state(emission, **arrays):
+    return HMM.from_params(emission=emission, startprob=[1], transmat=[[1]], **arrays)
+
+
+def test_counts_have_a_closed_form_even_far_from_the_base():
+    base, alpha = one_state(Poisson(), lambdas=[[3.0]]), 0.5
+    density = AugmentedDensity.from_params(base, [alpha], n_draws=3000, random_state=0)
+    log_tau, error = density.log_normalizer(20)
+    assert abs(log_tau - 20 * 3 * (np.exp(alpha) - 1 - alpha)) < 4 * error < 0.2
+    assert np.mean([*density.sample(50, 20)[0]]) == pytest.approx(
+        3 * np.exp(alpha), 0.1
+    )
+
+
+# A Gamma with a mean and a deviation of 1 gains the factor x ** (2 a) exp(-a x).
+@pytest.mark.parametrize("alpha", [-0.6, -0.2, 0.5])
+def test_a_gamma_is_valid_while_its_shape_and_rate_stay_positive(alpha):
+    base = one_state(Gamma(), means=[[1.0]], stds=[[1.0]])
+    if alpha < -0.5:
+        with pytest.raises(ValueError, match="no valid density"):
+            AugmentedDensity.from_params(base, [alpha])
+        return
+    density = AugmentedDensity.from_params(base, [alpha], n_draws=3000, random_state=0)
+    x = np.array([0.3, 1, 4])
+    expected = gamma.logpdf(x, 1 + 2 * alpha, scale=1 / (1 + alpha))
+    assert_allclose(density.score_samples(x[:, None, None]), expected, atol=0.03)
+
+
+def test_streams_of_tokens_and_counts_fit_and_draw():
+    rng = np.random.default_rng(0)
+    X = [
+        pd.DataFrame(
+            {"n": rng.poisson(k, 4), "word": rng.choice(["a", "b"], 4), "id": "x"}
+        )
+        for k in [2] * 40 + [3] * 40
+    ]
+    base = HMM(1, {"n": Poisson(), "word": Categorical()}).fit(X[:40])
+    density = AugmentedDensity(FrozenEstimator(base), n_draws=2000, random_state=0)
+    ratio = pd.concat(X[40:])["n"].mean() / base.n_lambdas_.item()
+    assert_allclose(density.fit(X[40:]).alpha_, [np.log(ratio)], atol=0.03)
+    assert set(np.vstack(density.sample(9, 4)[0])[:, 1]) == {"a", "b"}
+
+
+@pytest.mark.parametrize(
+    ("base", "reason"),
+    [
+        (HMM(1, {"a": Stream([0, 1], weight=0.5)}), "weighted"),
+        (FactorialHMM(inference="variational", max_iter=1), "approximate"),
+        (AutoregressiveHMM(1, first_frames="condition"), "first frames"),
+    ],
+)
+def test_a_base_must_be_a_density_of_whole_sequences(base, reason):
+    with pytest.raises(ValueError, match=reason):
+        AugmentedDensity(base).fit([np.random.default_rng(0).normal(size=(30, 2))])
+
+
+def test_a_linear_system_integrates_to_one():
+    x = np.random.default_rng(0).normal(size=(10, 6, 1)).cumsum(axis=1)
+    base = LinearDynamicalSystem(1, max_iter=2).fit(x)
+    density = AugmentedDensity.from_params(base, [0.2], n_draws=600, random_state=0)
+    axis = np.linspace(-12, 12, 49)
+    X = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2, 1)
+    total = np.exp(density.score_samples(X)).sum() * 0.5**2
+    assert abs(total - 1) < 4 * density.log_normalizer(2)[1] < 0.1

@@ -84,6 +84,10 @@ class DynamicModel(ChainModel):
             for p in self.emission.parts
         )
 
+    @property
+    def is_normalized(self) -> bool:
+        return not any(node.conditional for node in self.template.nodes.values())
+
     def with_tables(self, tables: Locals) -> Self:
         """Return the model with other probabilities, which have the same zeros."""
         model = copy(self)
