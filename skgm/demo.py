@@ -35,7 +35,7 @@ def compare(data: Bunch) -> None:
     few = np.concatenate(
         [train[y[train] == label][:2] for label in np.unique(y[train])]
     )
-    AugmentedClassifier().fit(X[few], y[few])
+    AugmentedClassifier().fit(X[few], y[few]).predict(X[few])
 
     def run(name: str, model: AugmentedClassifier) -> None:
         start = perf_counter()

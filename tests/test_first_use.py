@@ -5,6 +5,7 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_equal
 from sklearn.exceptions import NotFittedError
@@ -13,6 +14,7 @@ from sklearn.pipeline import make_pipeline
 from skgm.discriminant import GenerativeClassifier
 from skgm.kernels import AugmentedClassifier, GenerativeScoreSpace
 from skgm.mixture import GaussianMixture
+from skgm.plot import StateDisplay
 from skgm.preprocessing import DeltaFeatures, LongTable
 from skgm.sequence import GaussianHMM
 from tests.estimators import for_rows
@@ -43,6 +45,20 @@ def test_long_table_leads_to_its_reader(X):
 def test_column_of_text_is_named(table, named):
     with pytest.raises(ValueError, match=named):
         AugmentedClassifier().fit(read(table.to_csv(), ["x", "y"]), LABELS)
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame])
+def test_table_model_names_a_column_of_text(make):
+    with pytest.raises(ValueError, match=r"column 'school' .*'north'"):
+        GaussianMixture().fit(make({"x": [1.0, 2.0], "school": ["north", "south"]}))
+    assert GaussianMixture().fit(make({"x": ["1", "2"]})).means_.tolist() == [[1.5]]
+
+
+@pytest.mark.parametrize("X", [[TABLE["x"]], [FRAMES[:, 0]], [FRAMES[:9, :1]] * 2])
+def test_display_asks_for_one_sequence(X):
+    model = GaussianHMM(1).fit(X)
+    with pytest.raises(ValueError, match=r"pass X\[0\]"):
+        StateDisplay.from_estimator(model, X)
 
 
 def test_column_of_dates_is_named():

@@ -121,15 +121,24 @@ def numeric_table(X: Any) -> Any:
         return unmasked(X)
     if is_pandas(X):
         names = [name for name, dtype in X.dtypes.items() if dtype.kind in "mM"]
+        others = [k for k, dtype in enumerate(X.dtypes) if dtype.kind == "O"]
     else:
-        names = [
-            n for n, kind in nw.from_native(X).schema.items() if kind.is_temporal()
-        ]
+        schema = nw.from_native(X).schema
+        names = [name for name, kind in schema.items() if kind.is_temporal()]
+        others = [k for k, kind in enumerate(schema.values()) if not kind.is_numeric()]
     if names:
         raise NotNumbersError(
             f"X holds dates or durations, which are not numbers. Leave out or convert "
             f"the columns {names}."
         )
+    columns = read_columns(X) if others else []
+    for k in others:
+        try:
+            np.array([value for value in columns[k] if isinstance(value, str)], float)
+        except ValueError as error:
+            raise NotNumbersError(
+                f"Leave out or encode the column {column_names(X)[k]!r} of X: {error}."
+            ) from None
     return X
 
 

@@ -188,6 +188,10 @@ class PosteriorDisplay(Display):
 
 def alone(sequence: Any) -> list[Any]:
     """Make X of one sequence, which here cannot be mistaken for many."""
+    if isinstance(sequence, list | tuple) or getattr(sequence, "dtype", "") == "O":
+        n_axes = getattr(next(iter(sequence), None), "ndim", 0)
+        if n_axes > 1 or n_axes == len(sequence) == 1:
+            raise ValueError("A display draws one sequence, so pass X[0], and not X.")
     if isinstance(sequence, list | tuple) and _numbers(sequence) is not None:
         sequence = np.asarray(sequence)
     return [sequence]
