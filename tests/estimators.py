@@ -242,7 +242,7 @@ TABLE = [
     Row(FisherScoreSpace(CategoricalHMM(2), order=2), "symbols"),
     Row(WindowScoreSpace(2, n_taps=5)),
     Row(AugmentedClassifier()),
-    Row(AugmentedRegressor(windows=WindowScoreSpace(2, dilations=[1], extremes=True))),
+    Row(AugmentedRegressor(windows=WindowScoreSpace(2, dilations=[1]))),
     Row(
         AugmentedClassifier(
             GaussianMixture(), multi_class="pairwise", margin="variable"

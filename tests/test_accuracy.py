@@ -31,7 +31,7 @@ def test_japanese_vowels(model, most):
     ("model", "most"),
     [
         (GenerativeClassifier(GMMHMM(8, 2, topology="left-right")), 0.045),
-        (AugmentedClassifier(), 0.007),
+        (AugmentedClassifier(), 0.004),
     ],
 )
 @pytest.mark.slow

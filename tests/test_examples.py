@@ -86,3 +86,13 @@ def test_elk_far_from_water_settle(run):
 def test_disease_stages_reach_the_published_likelihood(run):
     summary = run("disease_stages.py", "statistics/cav.csv")["summary"]
     assert summary.aic == pytest.approx(3968.798 + 2 * 7, abs=0.02)
+
+
+def test_speakers_are_found_without_labels(run):
+    found = run("unlabelled.py")
+    assert found["agreement"] > 0.6
+    assert found["area"] > 0.9
+
+
+def test_contributions_point_to_the_motif(run):
+    assert run("motif.py")["inside"] > 0.9

@@ -57,8 +57,9 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     n_states, n_mix : "auto" or int, default="auto"
         The states of the default `estimator`, and its Gaussians a state.
     windows : "auto", bool or WindowScoreSpace, default="auto"
-        "auto" is True for sequences of numbers, unless there is an `estimator`,
-        "pairwise" or "max-margin". A grid can reach settings such as `windows__n_taps`.
+        True is `WindowScoreSpace(extremes=False)`. "auto" is True for sequences of
+        numbers, unless there is an `estimator`, "pairwise" or "max-margin". A grid can
+        reach settings such as `windows__n_taps`.
     C : float, default=10.0
         The SVM's penalty on margin errors. Its vectors have a length near 1.
     multi_class : {"joint", "pairwise"}, default="joint"
@@ -218,7 +219,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
                         "pass windows=True and an order for deltas."
                     )
                 params[name.removeprefix("estimator__")] = params.pop(name)
-        return super().set_params(**own_windows(self, params))
+        return super().set_params(**own_windows(self, params, extremes=False))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -69,8 +69,7 @@ def _of_windows(space: WindowScoreSpace, sequence: Sequences, weights: Array) ->
         slopes = weights[:, own] * _gains(roots[own], scores.ravel())
         amounts = _by_window(model, windows, terms, shares, slopes)
         for own in ends:
-            z = terms[1 : 1 + len(own) // 2, : len(amounts)]
-            peaks = np.append(z.argmax(axis=1), z.argmin(axis=1))
+            peaks = model.heights(terms, windows).argmax(axis=1)
             np.add.at(amounts, peaks, (weights[:, own] * (roots - space.mean_)[own]).T)
         first = (len(result) - 1) % windows.stride // 2
         span = windows.n_taps * windows.step * windows.stride

@@ -31,8 +31,7 @@ class AugmentedRegressor(RegressorMixin, SequenceInputMixin, BaseEstimator):
     C : "auto" or float, default="auto"
         The penalty on squared errors, beside half the squared length of `coef_`.
     windows : "auto" or WindowScoreSpace, default="auto"
-        "auto" is `WindowScoreSpace(extremes=True)`. A grid can reach its settings,
-        such as `windows__n_taps`.
+        "auto" is the default one. A grid can reach settings such as `windows__n_taps`.
 
     Attributes
     ----------
@@ -77,7 +76,7 @@ class AugmentedRegressor(RegressorMixin, SequenceInputMixin, BaseEstimator):
         -------
         self
         """
-        return super().set_params(**own_windows(self, params, extremes=True))
+        return super().set_params(**own_windows(self, params))
 
     @atomic
     @threads()
@@ -97,7 +96,7 @@ class AugmentedRegressor(RegressorMixin, SequenceInputMixin, BaseEstimator):
         automatic = isinstance(self.C, str) and self.C == "auto"
         name = "C, unless 'auto',"
         choices = _PENALTIES if automatic else [check_real(self.C, name, positive=True)]
-        space = WindowScoreSpace._from(self.windows, extremes=True)
+        space = WindowScoreSpace._from(self.windows)
         data = self._pack(X, reset=True)
         copy_input_attributes(self, space)
         weights = check_weights(sample_weight, len(data))

@@ -1,13 +1,13 @@
 """Ridge regression on wide vectors, in time and memory linear in the samples.
 
-Many samples are dealt into shards. Each is solved exactly on its Gram matrix, and the
-solutions are averaged (Zhang, Duchi and Wainwright, 2015).
+Many samples are dealt into shards, and each is solved exactly on its Gram matrix. The
+solutions are combined in two ways, and held-out errors choose. Their average suits
+noisy targets. Clean ones gain more if each shard fits the residuals of those before it.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import reduce
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -111,33 +111,38 @@ def fit_ridge(
     C: float,
     sample_gram: Array | None = None,
 ) -> Ridge:
-    """Average the shards' solutions. The functions take indices into `training`."""
+    """Combine the shards' solutions. The functions take indices into `training`."""
     sample, n_shards = training.sample, len(training.shards)
-
-    def of_shard(shard: Array) -> Ridge:
-        known = len(training.indices) == len(sample)
+    known, weights = len(training.indices) == len(sample), training.weights
+    # The first axis of each is the way of combining: by averages, or by residuals.
+    n_ways, own = min(n_shards, 2), targets_of(sample)
+    coef = np.zeros((n_ways, own.shape[1], sample_vectors.shape[1]))
+    intercept, objective = np.zeros(coef.shape[:2]), 0.0
+    held_out = np.zeros((len(sample), *intercept.shape))
+    for count, shard in enumerate(training.shards, 1):
         vectors = sample_vectors if known else vectors_of(shard)
-        gram = sample_gram if known and sample_gram is not None else _gram(vectors)
-        targets, weights = targets_of(shard), training.weights[shard]
-        mean, inside = weights @ targets / weights.sum(), np.isin(sample, shard)
+        targets, inside = targets_of(shard), np.isin(sample, shard)
+        if n_ways > 1:
+            residuals = targets - vectors @ single(coef[1]).T - intercept[1]
+            targets = np.hstack([targets / n_shards, residuals / np.sqrt(count)])
+        mean = weights[shard] @ targets / weights[shard].sum()
         duals, left_out = solve(
-            gram,
+            sample_gram if known and sample_gram is not None else _gram(vectors),
             targets - mean,
-            C * n_shards * weights,
+            C * n_shards * weights[shard],
             np.searchsorted(shard, sample[inside]),
         )
-        coef, intercept = duals.T.astype(vectors.dtype) @ vectors, duals.sum(0) + mean
-        held_out = np.empty((len(sample), len(mean)))
-        if not inside.all():
-            held_out[:] = sample_vectors @ coef.T + intercept
-        held_out[inside] = left_out + mean
-        objective = float(np.vdot(duals, targets - mean) / 2)
-        return Ridge(coef.astype(float), intercept, held_out, objective)
-
-    totals = reduce(
-        lambda a, b: Ridge(*map(np.add, a, b)), map(of_shard, training.shards)
-    )
-    return Ridge(*(np.divide(total, n_shards) for total in totals))
+        step, shift = single(duals.T) @ vectors, duals.sum(axis=0) + mean
+        del vectors  # Or two shards would be in memory at once.
+        outputs = np.empty((len(sample), len(mean)))
+        outputs[~inside] = sample_vectors[~inside] @ step.T + shift
+        outputs[inside] = left_out + mean
+        coef += step.reshape(coef.shape)
+        intercept += shift.reshape(intercept.shape)
+        held_out += outputs.reshape(held_out.shape)
+        objective += n_shards * (duals * (targets - mean))[:, : own.shape[1]].sum() / 2
+    best = np.argmin(weights[sample] @ ((held_out - own[:, None]) ** 2).sum(axis=2))
+    return Ridge(coef[best].copy(), intercept[best], held_out[:, best], objective)
 
 
 def _gram(vectors: Array) -> Array:

@@ -71,10 +71,10 @@ def choose_space(
 def _choose_windows(owner: Any, by_default: bool) -> WindowScoreSpace | None:
     possible = owner.multi_class == "joint" and owner.criterion != "max-margin"
     if isinstance(owner.windows, str) and owner.windows == "auto":
-        return WindowScoreSpace() if by_default and possible else None
+        return WindowScoreSpace(extremes=False) if by_default and possible else None
     if owner.windows is None or owner.windows is False:
         return None
-    space = WindowScoreSpace._from(owner.windows)
+    space = WindowScoreSpace._from(owner.windows, extremes=False)
     if not possible or get_tags(owner).input_tags.two_d_array:
         raise ValueError(
             "windows needs sequences, multi_class='joint', and a criterion other "

@@ -128,11 +128,16 @@ class WindowModel:
         kernels.pool_scores(terms, shares, bounds, self._columns, pooled)
         return pooled
 
-    def extremes(self, terms: Array, bounds: Array) -> Array:
-        """Return each sequence's highest z on each axis, and then its lowest."""
-        z = terms[1 : 1 + len(self.projection), : bounds[-1]]
-        ends = [f.reduceat(z, bounds[:-1], axis=1) for f in (np.maximum, np.minimum)]
-        return np.concatenate(ends).T
+    def heights(self, terms: Array, windows: Windows) -> Array:
+        """Return z and then -z, but -inf for the windows that gaps have spoiled most."""
+        z = terms[1 : 1 + len(self.projection), : len(windows.starts)]
+        heights, bounds = np.concatenate([z, -z]), windows.bounds
+        if windows.presence is not None:
+            best = np.maximum.reduceat(windows.presence, bounds[:-1])
+            heights[
+                :, windows.presence < np.repeat(best, np.diff(bounds)) / 2
+            ] = -np.inf
+        return heights
 
 
 def _scatter(count: int, most: int) -> Array:

@@ -66,9 +66,10 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
         to length 1, with the log of that length. "change" is the signed square roots
         of its differences. "frame" is a single frame, at no other scale. "auto" is the
         first two, with "change" for one feature and "frame" for several.
-    extremes : bool, default=False
+    extremes : bool, default=True
         Whether to add the highest and lowest value of each axis of the windows. They
-        keep the size of a lone peak, which scores lose.
+        keep what scores lose: the size of a peak, and how far a sequence lies from all
+        the Gaussians. Regression and novelty detection need them.
 
     Attributes
     ----------
@@ -128,7 +129,7 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
         n_taps: int = 9,
         dilations: Any = "auto",
         views: Any = "auto",
-        extremes: bool = False,
+        extremes: bool = True,
     ) -> None:
         self.n_components = n_components
         self.n_taps = n_taps
@@ -284,8 +285,9 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
                 scores = model.pool(terms, shares, windows.bounds)
                 kernels.equalise(scores, rows, plain, timed)
                 for start in ends:
-                    extremes = model.extremes(terms, windows.bounds)
-                    rows[:, start : start + extremes.shape[1]] = extremes
+                    heights = model.heights(terms, windows)
+                    peaks = np.maximum.reduceat(heights, windows.bounds[:-1], axis=1)
+                    rows[:, start : start + len(peaks)] = peaks.T
             return use(rows, block)
 
         blocks = data.blocks(_BLOCK_WIDTH, max(_BLOCK_SCORES // bounds[-1], 1))
@@ -352,7 +354,7 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
                     for g in range(len(means))
                 ]
         for view, dilation, means in zip(self.views_, self.dilations_, self.means_):
-            ends = product(("highest", "lowest"), range(means.shape[1]))
+            ends = product(("height", "depth"), range(means.shape[1]))
             names += [f"{view}{dilation}_{end}{j}" for end, j in ends]
         return np.array(names[: self.bounds_[-1]], object)
 

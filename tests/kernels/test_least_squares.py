@@ -20,7 +20,7 @@ from skgm.preprocessing import DeltaFeatures
 from skgm.sequence import GaussianHMM
 from tests.kernels.test_windows import tones, walks
 
-SMALL = WindowScoreSpace(4, dilations=[1, 2])
+SMALL = WindowScoreSpace(4, dilations=[1, 2], extremes=False)
 RATES, CLASSES = np.resize([0.3, 0.36, 0.45], 36), np.arange(36) % 3
 
 
@@ -162,3 +162,13 @@ def test_few_samples_give_sensible_probabilities(n, limit):
     first = np.arange(len(y)) % 30 < n
     model = AugmentedClassifier().fit(X[first], y[first])
     assert log_loss(y[~first], model.predict_proba(X[~first])) < limit  # A guess: 2.2.
+
+
+def test_many_shards_of_clean_targets_stay_near_the_exact_fit(monkeypatch):
+    rates = np.random.default_rng(0).uniform(0.3, 0.9, 500)
+    X, model = tones(rates, lengths=(40, 41)), AugmentedRegressor(windows=SMALL)
+    exact = 1 - model.fit(X[:400], rates[:400]).score(X[400:], rates[400:])
+    monkeypatch.setattr(_ridge, "_SHARD", 25)
+    monkeypatch.setattr(_ridge, "MOST_SEQUENCES", 100)
+    sharded = 1 - model.fit(X[:400], rates[:400]).score(X[400:], rates[400:])
+    assert sharded < 2 * exact

@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 from scipy.special import softmax
 from scipy.stats import norm, spearmanr
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
+from sklearn.neighbors import LocalOutlierFactor
 from sklearn.pipeline import make_pipeline
 from sklearn.svm import OneClassSVM
 
+from skgm.datasets import load_japanese_vowels
 from skgm.kernels import WindowScoreSpace
 
 ALL_VIEWS = ["level", "shape", "change", "frame"]
@@ -50,7 +53,7 @@ def plain_vector(space, x):
         place = dilation, space.strides_[k], n_taps
         windows = list(plain_windows(x, view, *place, space.floors_[k]))
         z = np.array(windows) @ space.projections_[k].T
-        ends += [z.max(axis=0), z.min(axis=0)] * space.extremes
+        ends += [z.max(axis=0), -z.min(axis=0)] * space.extremes
         weights, deviations = space.weights_[k], np.sqrt(space.covariances_[k])
         logs = norm(space.means_[k], deviations).logpdf(z[:, None]).sum(axis=2)
         shares = softmax((logs + np.log(weights)) / 2, axis=1)
@@ -119,7 +122,7 @@ def test_sequences_with_gaps_stay_nearest_their_own_kind():
     gappy, rng = tones(rates, seed=1), np.random.default_rng(2)
     for x in gappy:
         x[rng.random(len(x)) < 0.15] = x[len(x) // 3 : 2 * len(x) // 3] = np.nan
-    nearest = (space.transform(gappy) @ space.transform(X).T).argmax(axis=1)
+    nearest = cdist(space.transform(gappy), space.transform(X)).argmin(axis=1)
     assert (rates[nearest] == rates).mean() > 0.9
 
 
@@ -128,7 +131,7 @@ def test_one_glitch_in_training_does_not_flatten_the_rest():
     X = tones(rates)
     X[0][5] = 1e9
     vectors = WindowScoreSpace().fit_transform(X)[1:]
-    nearest = (vectors @ vectors.T - 2 * np.eye(29)).argmax(axis=1)
+    nearest = cdist(vectors, vectors).argsort(axis=1)[:, 1]
     assert_array_equal(rates[1:][nearest], rates[1:])
 
 
@@ -161,3 +164,10 @@ def test_novelty_does_not_merely_follow_length():
 def test_bad_parameter_is_named(params):
     with pytest.raises(ValueError, match=next(iter(params))):
         WindowScoreSpace(**params).fit(walks([5, 6]))
+
+
+@pytest.mark.parametrize("detector", [LocalOutlierFactor(novelty=True), OneClassSVM()])
+def test_other_speakers_are_novel(detector):
+    X, y = load_japanese_vowels("train", return_X_y=True)
+    model = make_pipeline(WindowScoreSpace(), detector).fit(X[:22])
+    assert roc_auc_score(y[22::2] == 1, model.score_samples(X[22::2])) > 0.85
