@@ -129,7 +129,7 @@ class WindowModel:
         return pooled
 
     def heights(self, terms: Array, windows: Windows) -> Array:
-        """Return z and then -z, but -inf for the windows that gaps have spoiled most."""
+        """Return z and then -z, but -inf for windows that gaps have spoiled most."""
         z = terms[1 : 1 + len(self.projection), : len(windows.starts)]
         heights, bounds = np.concatenate([z, -z]), windows.bounds
         if windows.presence is not None:
