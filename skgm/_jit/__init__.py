@@ -5,6 +5,7 @@ and its helpers share a file, because numba's cache misses changes in other file
 `_compile` and `_vectors` serve them all.
 """
 
+from . import _notice as _notice
 from ._vectors import aligned, padded
 
 __all__ = ["aligned", "padded"]

@@ -21,11 +21,11 @@ def _transpose(frames: Array, start: int, centre: Array, tile: Array, row: int) 
 
 
 @kernel
-def _expand(frames: Array, start: int, centre: Array, full: bool, tile: Array) -> None:
+def _expand(frames: Array, centre: Array, full: bool, tile: Array) -> None:
     """Fill a tile with the rows 1, x, and x_j * x_j or all x_i * x_j for i <= j."""
     wide_vectors()
     n_features = frames.shape[1]
-    _transpose(frames, start, centre, tile, 1)
+    _transpose(frames, 0, centre, tile, 1)
     for t in range(_TILE):
         tile[0, t] = 1.0
     row = 1 + n_features
@@ -43,7 +43,7 @@ def expanded_scores(frames: Array, centre: Array, full: bool, weights: Array) ->
     table = np.empty((len(weights), len(frames)))
     tile, rest = aligned(weights.shape[1], _TILE), aligned(len(weights), _TILE)
     for start in range(0, len(frames), _TILE):
-        _expand(frames, start, centre, full, tile)
+        _expand(frames[start : start + _TILE], centre, full, tile)
         count = len(frames) - start
         multiply(
             weights, tile, rest[:, 0:] if count < _TILE else table[:, start:], False
@@ -91,7 +91,7 @@ def _sums_by_column(
         first, stop = segments[segment], segments[segment + 1]
         for start in range(first, stop, _TILE):
             part = frames[start : min(start + _TILE, stop)]
-            _expand(part, 0, centre, full, tile)
+            _expand(part, centre, full, tile)
             for g in range(n_gaussians):
                 source = posteriors[g, start:]
                 for t in range(len(part)):
@@ -102,7 +102,6 @@ def _sums_by_column(
                 sums[segment, g, j] = product[j, g]
 
 
-@kernel
 def expanded_moments(
     frames: Array,
     centre: Array,
@@ -117,14 +116,22 @@ def expanded_moments(
     """
     n_segments, (n_gaussians, size) = len(segments) - 1, shifts.shape
     n_terms = 1 + size + (size * (size + 1) // 2 if full else size)
+    # Chosen outside the kernels, so that only the one in use is compiled.
     if size >= LANES and not full:
-        all_sums = aligned(n_segments * n_gaussians, n_terms).reshape(
-            n_segments, n_gaussians, -1
-        )
-        _sums_by_row(frames, centre, posteriors, segments, all_sums)
+        sums = aligned(n_segments * n_gaussians, n_terms)
+        sums = sums.reshape(n_segments, n_gaussians, sums.shape[1])
+        _sums_by_row(frames, centre, posteriors, segments, sums)
     else:
-        all_sums = np.zeros((n_segments, n_gaussians, n_terms))
-        _sums_by_column(frames, centre, full, posteriors, segments, all_sums)
+        sums = np.zeros((n_segments, n_gaussians, n_terms))
+        _sums_by_column(frames, centre, full, posteriors, segments, sums)
+    return _about_means(sums, shifts, full)
+
+
+@kernel
+def _about_means(
+    all_sums: Array, shifts: Array, full: bool
+) -> tuple[Array, Array, Array]:
+    n_segments, (n_gaussians, size) = len(all_sums), shifts.shape
     counts = np.empty((n_segments, n_gaussians))
     firsts = np.empty((n_segments, n_gaussians, size))
     seconds = np.empty((n_segments, n_gaussians, size * size if full else size))

@@ -28,6 +28,8 @@ _RACE_FLOOR = 1e-3
 _DELIBERATE_FLOOR = 0.99e-4
 # Random starts are added while they cost no more than this many values in all.
 _RANDOM_VALUES, _MOST_RANDOM = 6000, 12
+# The mean posterior of the likeliest state, above which those are not needed.
+_CLEAR_SHARE = 0.975
 # In ranges of the other values: an outlier this far out may need a state.
 _FAR_OUT = 5.0
 
@@ -177,19 +179,29 @@ class Search(Generic[M]):
         return self._start(self.subset, labels, *others)
 
     def best(self, rng: np.random.Generator) -> M:
-        """Race the clusterings, with as many random starts as the data can afford."""
+        """Race the clusterings and, if the winner leaves doubt, random starts too."""
         subset = self.subset
-        n_random = min(_RANDOM_VALUES // subset.frames.size, _MOST_RANDOM)
-        if self.flat.scattered(rng) is not self.flat:
-            n_random = max(n_random, 4)
         starts = [
             self._start(subset, *c) for c in self._clusterings(self.n_states, rng)
         ]
-        starts += [self.at_random(rng) for _ in range(n_random)]
+        n_random = min(_RANDOM_VALUES // subset.frames.size, _MOST_RANDOM)
+        if self.flat.scattered(rng) is not self.flat:
+            starts += [self.at_random(rng) for _ in range(max(n_random, 4))]
+            n_random = 0
         fit = race(starts, subset, self.constraints)
+        if n_random and not self._is_clear(fit):
+            starts = [fit.model, *(self.at_random(rng) for _ in range(n_random))]
+            fit = race(starts, subset, self.constraints)
         if self.n_states < 2 or self.distances.max() <= _FAR_OUT:
             return fit.model
         return self._with_spare_state(fit, rng)
+
+    def _is_clear(self, fit: Fit[Any]) -> bool:
+        """Tell whether the states are sound, and all but certain of their frames."""
+        blocks = self.subset.blocks(fit.model.width)
+        sure = sum(fit.model.posteriors(block).max(axis=1).sum() for block in blocks)
+        is_sure = sure > _CLEAR_SHARE * self.subset.total_weight
+        return is_sure and not collapses(fit, self.constraints)
 
     def _with_spare_state(self, rival: Fit[M], rng: np.random.Generator) -> M:
         """Give far outliers the last state, if the other frames can do without it."""

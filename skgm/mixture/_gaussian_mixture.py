@@ -16,11 +16,21 @@ from .._models import IndependentModel, Search, gaussians_by_clustering
 from .._training import Constraints, Tolerance, reestimate
 
 
+class _MixtureModel(IndependentModel):
+    """One state, whose components stand for the states of a chain."""
+
+    def shares(self, block: Sequences) -> Array:
+        return self.emission.score(block)[1][0].T
+
+    def posteriors(self, block: Sequences) -> Array:
+        return self.shares(block) * block.frame_weights[:, None]
+
+
 class GaussianMixture(
     GaussianFamily,
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
-    BaseDensity[IndependentModel],
+    BaseDensity[_MixtureModel],
 ):
     """Gaussian mixture model of the rows of a table.
 
@@ -152,8 +162,8 @@ class GaussianMixture(
     def _parameter_names(self) -> tuple[str, ...]:
         return self._emission_names()
 
-    def _build(self, arrays: Mapping[str, Any]) -> IndependentModel:
-        return IndependentModel(self._build_emission(arrays))
+    def _build(self, arrays: Mapping[str, Any]) -> _MixtureModel:
+        return _MixtureModel(self._build_emission(arrays))
 
     def _start(
         self,
@@ -165,9 +175,9 @@ class GaussianMixture(
     ) -> dict[str, Any]:
         method = "random" if self.init == "random" else "kmeans"
 
-        def build(gaussians: Any, counts: Array, _: bool) -> IndependentModel:
+        def build(gaussians: Any, counts: Array, _: bool) -> _MixtureModel:
             weights = reestimate(counts[None], np.ones((1, len(counts))))
-            return IndependentModel(Mixture(weights, gaussians))
+            return _MixtureModel(Mixture(weights, gaussians))
 
         def find(constraints: Constraints) -> tuple[Gaussians, Array]:
             named = self.init in ("kmeans", "random")
@@ -208,9 +218,7 @@ class GaussianMixture(
         -------
         ndarray of shape (n_samples, n_components)
         """
-        return np.concatenate(
-            self._map(X, lambda model, block: _shares(model, block).T)
-        )
+        return np.concatenate(self._map(X, _MixtureModel.shares))
 
     def transform(self, X: ArrayLike) -> Array:
         """Give the posteriors of `predict_proba` as features.
@@ -296,7 +304,3 @@ class GaussianMixture(
             np.zeros(check_integer(n_samples, "n_samples"), int), rng
         )
         return mixture.components.sample(components, rng), components
-
-
-def _shares(model: IndependentModel, block: Sequences) -> Array:
-    return model.emission.score(block)[1][0]

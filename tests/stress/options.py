@@ -6,6 +6,7 @@ from skgm import adaptation as ad
 from skgm import covariance as cov
 from skgm import decomposition as de
 from skgm import discriminant as di
+from skgm import emissions as em
 from skgm import graphical as gr
 from skgm import kernels as ke
 from skgm import language as la
@@ -13,6 +14,7 @@ from skgm import mixture as mi
 from skgm import preprocessing as pre
 from skgm import recognition as re
 from skgm import sequence as se
+from skgm import transitions as tr
 from skgm.graphical import Node
 from skgm.sequence import Stream
 from tests.custom_emission import Normal
@@ -35,6 +37,7 @@ CHAIN = EM | {
     "topology": ["ergodic", "left-right", "bakis"],
     "init": ["auto", "segments", "random"],
     "frozen": [(), "transmat", "startprob"],
+    "start": ["free", "stationary"],
 }
 END = {"end": ["any", "last"]}
 CHAIN_PRIORS = {"transmat_prior": [0.0, 2.0], "stickiness": [0.0, 5.0]}
@@ -139,6 +142,17 @@ OPTIONS = {
     | {"n_components": [None, 1, 3, 0.9], "whiten": FLAG, "ddof": [0, 1]},
     de.IndependentFactorAnalysis: FACTORS | {"n_mix": [1, 3]},
     de.MultilevelFactorAnalysis: FACTORS | {"n_mix": [1, 2], "n_hidden": [None, 3]},
+    se.HMM: (HMM | FLOOR)
+    | {
+        "emission": [
+            None,
+            em.StudentT(),
+            em.ZeroInflated(em.Gaussian()),
+            em.Regression(lags=1),
+            {1: em.StudentT(), 2: em.Gaussian(n_mix=2)},
+        ],
+        "transitions": [None, tr.SemiMarkov("poisson", max_duration=4)],
+    },
     se.GaussianHMM: GAUSSIAN_HMM,
     se.GMMHMM: GAUSSIAN_HMM | {"n_mix": [1, 3]},
     se.SemiContinuousHMM: HMM | GAUSSIAN | {"n_components": [1, 4]},
@@ -405,6 +419,10 @@ _SPACES = [
 
 # Options that exclude each other. Each branch narrows some, and the rest vary freely.
 BRANCHES = {
+    se.HMM: [
+        {"transitions": [None]},
+        {"transmat_prior": [0.0], "stickiness": [0.0]},
+    ],
     cov.SparseDirectedGaussian: [
         {"parents": [None]},
         {"parents": [{2: [0, 1]}], "selection": ["bic"], "order": ["search"]},
@@ -484,4 +502,11 @@ BRANCHES = {
 
 def branches(estimator_class):
     options = OPTIONS[estimator_class]
-    return [options | narrowed for narrowed in BRANCHES.get(estimator_class, [{}])]
+    found = [options | narrowed for narrowed in BRANCHES.get(estimator_class, [{}])]
+    if "start" not in options:
+        return found
+    # Only a chain that can reach every state for ever has a long run.
+    needs = {"topology": ["ergodic"], "end": ["any"], "frozen": [(), "transmat"]}
+    needs = {name: values for name, values in needs.items() if name in options}
+    stationary = found[0] | needs | {"start": ["stationary"]}
+    return [*(each | {"start": ["free"]} for each in found), stationary]
