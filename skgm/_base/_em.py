@@ -127,8 +127,8 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
         self._report(fit, data, constraints)
         if self.max_iter and not fit.converged:
             warn_not_converged(self, "frame")
-        if found := collapses(fit, constraints):
-            _, n_frames, mean = max(found, key=lambda collapse: collapse.gain)
+        if found := [c for c in collapses(fit, constraints) if c.is_at_floor]:
+            _, n_frames, mean, _ = max(found, key=lambda collapse: collapse.gain)
             warn_user(
                 f"This {type(self).__name__} has {len(found)} component(s) at the "
                 f"variance floor, such as one on {n_frames:.0f} frame(s) at "

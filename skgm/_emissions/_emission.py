@@ -12,11 +12,12 @@ from .._training import Constraints, ExtendedStep, Outlook, Parametric, Statisti
 
 
 class Collapse(NamedTuple):
-    """A component at its variance floor, and the log likelihood gained by that."""
+    """A component on a few values, and the log likelihood gained by that."""
 
     gain: float
     n_frames: float
     mean: Array
+    is_at_floor: bool = True
 
 
 def mixed_moments(states: Array, means: Array, variances: Array) -> tuple[Array, Array]:

@@ -200,15 +200,15 @@ class Gaussians(Emission):
                 1 / np.einsum("gii->gi", covariance.precisions),
                 size * floor,
             )
-        narrow = (spreads <= floor) & summary.varies[:size]
-        gains = (
-            narrow * np.log(np.maximum(summary.scale[:size] ** 2 / spreads, 1))
-        ).sum(1)
+        floored = (spreads <= floor) & summary.varies[:size]
+        floored = np.broadcast_to(floored, self.means.shape)
+        # Among many frames, some two or three always lie close together.
+        few = (counts < 3.5 * constraints.one_frame)[:, None] & summary.varies[:size]
+        logs = np.log(np.maximum(summary.scale[:size] ** 2 / spreads, 1))
+        gains = ((floored | few) * logs).sum(axis=1)
         return [
-            Collapse(count * gain / 2, count, mean)
-            for count, gain, mean in zip(
-                counts, np.resize(gains, len(counts)), self.means
-            )
+            Collapse(count * gain / 2, count, mean, own.any())
+            for count, gain, mean, own in zip(counts, gains, self.means, floored)
             if gain and count > 0.5 * constraints.one_frame
         ]
 

@@ -315,7 +315,7 @@ class Regressions(Gaussians):
         second[:, targets, targets] += _ROUNDING * sizes
         left = {"counts": counts[None], "first": first[None], "second": second[None]}
         means = self.means + step @ design.centre if held else self.means
-        frames = np.maximum(counts, 1e-300)[:, None]
+        frames = np.where(counts > 1e-10 * counts.max(), counts, np.inf)[:, None]
         squares = np.einsum("gii->gi", second)[:, :size] / frames
         spreads = squares - (first[:, :size] / frames) ** 2 * (not held)
         constraints = replace(
@@ -336,8 +336,13 @@ class Regressions(Gaussians):
         own = _of_columns(constraints, self.design.targets)
         if own.summary is None or not counts.any():
             return own.floor
-        left = np.average(variances, 0, np.maximum(counts, 0)) / own.summary.scale**2
-        lowered = np.maximum(own.floor * left, _EXACT_FIT * own.summary.scale**2)
+        left, whole = (
+            np.average(variances, 0, np.maximum(counts, 0)),
+            own.summary.scale**2,
+        )
+        lowered = np.maximum(
+            own.floor * (np.minimum(left, whole) / whole), _EXACT_FIT * whole
+        )
         return np.where(own.summary.varies, np.minimum(own.floor, lowered), own.floor)
 
     def log_prior(self, constraints: Constraints) -> float:

@@ -84,8 +84,12 @@ def race(models: Iterable[M], subset: Sequences, constraints: Constraints) -> Fi
         fit = run_em(best.model, subset, constraints, max_iter=_FINAL_STEPS, tol=1e-5)
         n_sound += not collapses(fit, constraints)
         finals.append(fit)
+    return _winner(finals, subset, constraints)
+
+
+def _winner(fits: list[Fit[M]], subset: Sequences, constraints: Constraints) -> Fit[M]:
     return likeliest(
-        finals, subset, lambda f: merit(max(f.history), f, constraints), _CLEAR_LEAD
+        fits, subset, lambda f: merit(max(f.history), f, constraints), _CLEAR_LEAD
     )
 
 
@@ -190,18 +194,28 @@ class Search(Generic[M]):
             n_random = 0
         fit = race(starts, subset, self.constraints)
         if n_random and not self._is_clear(fit):
-            starts = [fit.model, *(self.at_random(rng) for _ in range(n_random))]
-            fit = race(starts, subset, self.constraints)
+            starts = [self.at_random(rng) for _ in range(n_random)]
+            rival = race(starts, subset, self.constraints)
+            if not self._has_sliver(rival):
+                fit = _winner([fit, rival], subset, self.constraints)
         if self.n_states < 2 or self.distances.max() <= _FAR_OUT:
             return fit.model
         return self._with_spare_state(fit, rng)
 
-    def _is_clear(self, fit: Fit[Any]) -> bool:
-        """Tell whether the states are sound, and all but certain of their frames."""
+    def _posteriors(self, fit: Fit[Any]) -> Array:
         blocks = self.subset.blocks(fit.model.width)
-        sure = sum(fit.model.posteriors(block).max(axis=1).sum() for block in blocks)
-        is_sure = sure > _CLEAR_SHARE * self.subset.total_weight
-        return is_sure and not collapses(fit, self.constraints)
+        return np.concatenate(list(map(fit.model.posteriors, blocks)))
+
+    def _is_clear(self, fit: Fit[M]) -> bool:
+        """Tell whether the states are sound, and all but certain of their frames."""
+        share = self._posteriors(fit).max(axis=1).sum() / self.subset.total_weight
+        return share > _CLEAR_SHARE and not collapses(fit, self.constraints)
+
+    def _has_sliver(self, fit: Fit[M]) -> bool:
+        """Tell whether a state has so few frames that chance explains its gain."""
+        needed = fit.model.emission.n_parameters(frozenset()) / self.n_states + 3
+        least = self._posteriors(fit).sum(axis=0).min()
+        return least < needed * self.constraints.one_frame
 
     def _with_spare_state(self, rival: Fit[M], rng: np.random.Generator) -> M:
         """Give far outliers the last state, if the other frames can do without it."""

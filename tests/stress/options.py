@@ -149,7 +149,7 @@ OPTIONS = {
             em.StudentT(),
             em.ZeroInflated(em.Gaussian()),
             em.Regression(lags=1),
-            {1: em.StudentT(), 2: em.Gaussian(n_mix=2)},
+            {0: em.StudentT(), 1: em.Gaussian(n_mix=2), 2: em.Gaussian()},
         ],
         "transitions": [None, tr.SemiMarkov("poisson", max_duration=4)],
     },
