@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.sparse import coo_array, csr_array, eye_array
+from scipy.sparse import csr_array
 
 from .._data import Array, Sequences
 from .._jit import autoregression as kernels
@@ -110,12 +110,12 @@ class LaggedRegressions(Regressions):
             )
         places = (1 + (lags[:, None] - 1) * size + np.arange(size)).ravel()
         used = np.append(0, places[places < depth])
-        shares = eye_array(n_hidden) if outlook.shares is None else outlook.shares
-        pairs = coo_array(shares)
-        hidden, units = pairs.coords
-        gather = csr_array(
-            (pairs.data, (hidden, np.arange(pairs.nnz))), (n_hidden, pairs.nnz)
-        )
+        hidden = units = np.arange(n_hidden)
+        gather = None
+        if outlook.shares is not None:
+            shares = csr_array(outlook.shares)
+            hidden, units = hidden.repeat(np.diff(shares.indptr)), shares.indices
+            gather = csr_array((shares.data, np.arange(shares.nnz), shares.indptr))
         # Products of the past with all of itself, or only with its 1.
         moments = np.zeros((n_hidden, depth, depth if spread else 1))
         moments[:, 0, 0] = outlook.hidden[0]
@@ -147,7 +147,9 @@ class LaggedRegressions(Regressions):
 
 
 def _mix(matrix: Any, stack: Array) -> Array:
-    """Multiply the first axis of a stack by a matrix, which may be sparse."""
+    """Multiply the first axis of a stack by a matrix, which may be sparse or None."""
+    if matrix is None:
+        return stack
     return (matrix @ stack.reshape(len(stack), -1)).reshape(-1, *stack.shape[1:])
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -117,9 +118,14 @@ class Mixture(Emission):
     def forecast(
         self, future: Sequences, outlook: Outlook, spread: bool
     ) -> tuple[Array, Array]:
+        if self.weights.shape[1] > 1:
+            outlook = outlook.through(self._by_state)
+        return self.components.forecast(future, outlook, spread)
+
+    @cached_property
+    def _by_state(self) -> Any:
         units, n_mix = np.arange(self.weights.size), self.weights.shape[1]
-        shares = csr_array((self.weights.ravel(), (units // n_mix, units)))
-        return self.components.forecast(future, outlook.through(shares), spread)
+        return csr_array((self.weights.ravel(), (units // n_mix, units)))
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         shares = self.score(block)[1][0]

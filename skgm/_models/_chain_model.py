@@ -14,12 +14,13 @@ from .._data import Array, Sequences
 from .._emissions import Emission
 from .._training import (
     Constraints,
+    Outlook,
     Parameter,
     Statistics,
     parallel_map,
     sum_statistics,
 )
-from ._causal import CausalFilter, ChainFilter
+from ._causal import CausalFilter, ChainFilter, Forecast
 from ._model import Model
 
 # A sequence whose tables would hold more numbers than this is taken in pieces.
@@ -61,6 +62,26 @@ class ChainModel(Model):
 
     def causal(self, lag: int = 0) -> CausalFilter:
         return ChainFilter(self, lag)
+
+    def forecasts(
+        self, block: Sequences, futures: list[Sequences], spread: bool
+    ) -> list[Forecast]:
+        chain = self.chain
+        is_plain = type(chain) is MarkovChain and not chain.has_exits
+        if not (is_plain and isinstance(self.causal(), ChainFilter)):
+            return super().forecasts(block, futures, spread)
+        # All sequences move by one matrix, so they can go ahead together.
+        ending = self._read_tables(block, lambda t: chain.likelihood(t, block))
+        if not np.isfinite(ending.log_likelihoods).all():
+            return super().forecasts(block, futures, spread)
+        steps = [chain.transmat] * futures[0].n_frames
+        hidden = np.stack([*accumulate(steps, np.matmul, initial=ending.final)][1:], 1)
+        found = []
+        for own, future in zip(hidden, futures):
+            outlook = Outlook(own, steps.__getitem__)
+            means, variances = self.emission.forecast(future, outlook, spread)
+            found.append(Forecast(means, variances, own))
+        return found
 
     def reader(self, one: Sequences) -> Callable[[int, int], Array]:
         """Return the function that scores a run of the frames of one sequence."""

@@ -40,18 +40,8 @@ class KalmanFilter(DelayedFilter):
         return self._model.smooth(chunk, self._after).means[0]
 
     def forecast(self, future: Sequences, spread: bool) -> Forecast:
-        model, system = self._model, self._model.dynamics
-        run, loadings = (
-            model.filter(future, spread, self._after),
-            system.observation_matrix,
-        )
-        means = run.means @ loadings.T
-        means += model.shift("observation", future.frames[:, model.inputs])
-        variances = system.observation_covariance.diagonal()
-        if spread:
-            seen = loadings @ model.filtered_covariances(run)
-            variances = variances + (seen * loadings).sum(axis=2)
-        return Forecast(means, variances, None)
+        found = self._model.expected(future, slice(None), spread, self._after)
+        return Forecast(found[0], found[1], None)
 
 
 class SwitchingFilter(DelayedFilter):

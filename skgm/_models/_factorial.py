@@ -256,13 +256,19 @@ class MeanFieldModel(FactorialModel):
     def unit_posteriors(self, block: Sequences) -> tuple[Array, Any]:
         return self._sweep(block)[0], None
 
-    def forecast_after(
-        self, one: Sequences, future: Sequences, spread: bool
-    ) -> Forecast:
+    def forecasts(
+        self, block: Sequences, futures: list[Sequences], spread: bool
+    ) -> list[Forecast]:
         """Start from the variational posterior, which needs no joint states."""
-        last, product = self._sweep(one)[0][:, -1], self.product
-        ahead = [last[u] @ c.transmat for u, c in zip(product.units, product.chains)]
-        return self.forecast(product.pairs(np.concatenate(ahead)), future.n_frames)
+        product, found = self.product, []
+        for one, future in zip(block.blocks(self.width, 1), futures):
+            last = self._sweep(one)[0][:, -1]
+            ahead = [
+                last[u] @ c.transmat for u, c in zip(product.units, product.chains)
+            ]
+            pairs = product.pairs(np.concatenate(ahead))
+            found.append(self.forecast(pairs, future.n_frames))
+        return found
 
     def viterbi(self, block: Sequences) -> tuple[Array, Array]:
         """Decode each chain in turn, given the best paths of those before it."""

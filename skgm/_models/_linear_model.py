@@ -16,6 +16,7 @@ from .._jit.kalman_covariances import smooth_covariances
 from .._jit.kalman_diffuse import add_diffuse_terms
 from .._jit.regression import add_residual_moments
 from .._training import Constraints, ExtendedStep, Parameter, Statistics
+from ._causal import Forecast
 from ._dynamics import COEFFICIENTS, Dynamics, square_root
 from ._dynamics_coordinates import DynamicsCoordinates
 from ._dynamics_filters import KalmanFilter
@@ -147,10 +148,38 @@ class LinearModel(Model):
             unseen = add_diffuse_terms(targets, block.offsets, *start, run.scores)
         return run._replace(unseen=unseen)
 
-    def filtered_covariances(self, run: Filtered, frames: slice = slice(None)) -> Array:
+    def filtered_covariances(self, run: Filtered, frames: Any = slice(None)) -> Array:
         self._allocate(len(steps := run.steps[frames]))
         roots = run.table[steps, kernels.FILTERED]
         return roots @ roots.mT
+
+    def expected(
+        self, block: Sequences, frames: Any, spread: bool, after: Any = None
+    ) -> tuple[Array, Array]:
+        """Return the outputs' means and variances in some frames that lack them."""
+        run, system = self.filter(block, spread, after), self.dynamics
+        loadings, noise = system.observation_matrix, system.observation_covariance
+        means = run.means[frames] @ loadings.T
+        means += self.shift("observation", block.frames[frames][:, self.inputs])
+        variances = np.broadcast_to(noise.diagonal(), means.shape)
+        if spread:
+            seen = loadings @ self.filtered_covariances(run, frames)
+            variances = variances + (seen * loadings).sum(axis=2)
+        return means, variances
+
+    def forecasts(
+        self, block: Sequences, futures: list[Sequences], spread: bool
+    ) -> list[Forecast]:
+        if len(block) == 1:
+            # A long sequence then needs no table of all its covariances.
+            return super().forecasts(block, futures, spread)
+        n_steps, pairs = futures[0].n_frames, zip(block.split(block.frames), futures)
+        values = np.concatenate([x for own, new in pairs for x in (own, new.values)])
+        offsets = block.offsets + n_steps * np.arange(len(block) + 1)
+        joined = Sequences(values, offsets, block.weights, True)
+        found = self.expected(joined, joined.room <= n_steps, spread)
+        means, variances = (np.reshape(x, (len(block), n_steps, -1)) for x in found)
+        return list(map(Forecast, means, variances, [None] * len(block)))
 
     def smooth(self, block: Sequences, after: Any = None) -> Filtered:
         """Run both passes, so that `means` are given whole sequences."""

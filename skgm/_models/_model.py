@@ -68,14 +68,17 @@ class Model(Trainable, Parametric):
         """Return the running state of a new sequence."""
         raise NotImplementedError
 
-    def forecast_after(
-        self, one: Sequences, future: Sequences, spread: bool
-    ) -> Forecast:
-        """Predict the frames that follow a whole sequence."""
-        running = self.causal()
-        for window in one.windows(self.width):
-            running.advance(window)
-        return running.forecast(future, spread)
+    def forecasts(
+        self, block: Sequences, futures: list[Sequences], spread: bool
+    ) -> list[Forecast]:
+        """Predict the frames that follow each whole sequence."""
+        found = []
+        for one, future in zip(block.blocks(self.width, 1), futures):
+            running = self.causal()
+            for window in one.windows(self.width):
+                running.advance(window)
+            found.append(running.forecast(future, spread))
+        return found
 
     def occupancy(self, statistics: Statistics) -> Array:
         """Return the expected number of frames in each state."""

@@ -122,14 +122,11 @@ class CausalMixin:
         request = check_request(model, len(plain), n_steps, return_std, return_proba)
         futures = read_inputs(frames, inputs, len(plain), n_steps)
 
-        def ahead(item: tuple[Sequences, Array]) -> Any:
-            one, future = item[0], frames.after(item[0].values, item[1])
-            return model.forecast_after(frames.extend(one), future, request[0])
-
         def of_block(item: tuple[Sequences, int]) -> list[Any]:
             block, start = item
-            own = futures[start : start + len(block)]
-            return list(map(ahead, zip(block.blocks(model.width, 1), own)))
+            own = zip(block.split(block.frames), futures[start : start + len(block)])
+            ahead = [frames.after(past, future) for past, future in own]
+            return model.forecasts(frames.extend(block), ahead, request[0])
 
         blocks = list(plain.blocks(model.width))
         parts = parallel_map(of_block, zip(blocks, np.cumsum([0, *map(len, blocks)])))
