@@ -323,10 +323,7 @@ class BaseFactorModel(
     def _covariance(self) -> LowRank:
         check_is_fitted(self)
         model = self._model()
-        log_priors, means, variances = model.prior
-        shares = np.exp(log_priors)
-        stds = np.sqrt(shares @ (variances + (means - shares @ means) ** 2))
-        loadings = stds[:, None] * model.loadings
+        loadings = np.sqrt(model.prior[1])[:, None] * model.loadings
         return LowRank(loadings[None], model.noise[None], model.spherical)
 
     def get_covariance(self) -> Array:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._base import cached
 from .._data import Array, Sequences, check_integer, check_parameter, make_rng
 from .._training import Constraints, Fit, Tolerance
 from ._base import BaseFactorModel, blank_model
@@ -88,7 +89,11 @@ class BaseSourceModel(BaseFactorModel):
         self.source_means_ = model.means
         self.source_variances_ = model.variances
 
+    @cached
     def _model(self) -> SourceModel:
+        return self._source_model()
+
+    def _source_model(self) -> SourceModel:
         return SourceModel(
             self.mean_,
             self.components_,
@@ -318,9 +323,10 @@ class MultilevelFactorAnalysis(BaseSourceModel):
         self.hidden_components_ = model.upper
         self.hidden_noise_variance_ = model.upper_noise
 
+    @cached
     def _model(self) -> MultilevelModel:
         return MultilevelModel(
-            **vars(super()._model()),
+            **vars(self._source_model()),
             upper=self.hidden_components_,
             upper_noise=self.hidden_noise_variance_,
         )

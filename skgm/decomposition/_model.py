@@ -13,37 +13,34 @@ from .._data import Array, Sequences
 from .._emissions import LOG_2PI
 from .._training import Constraints, Parameter, Statistics, Trainable, sum_statistics
 
-_CHUNK_CELLS = 60_000
+_CHUNK_CELLS = 500_000
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """For some rows of a block, a Gaussian over the factors in each joint state."""
+    """For some rows of a block, the distribution of the factors."""
 
     rows: Array
     centred: Array  # Zero where missing.
     observed: Array  # (n_rows, n_features), or one row for all.
     log_likelihoods: Array
-    shares: Array  # (n_states, n_rows)
-    state_means: Array  # (n_states, n_rows, n_factors)
-    state_covariances: Array  # (n_states, n_rows or 1, n_factors, n_factors)
+    means: Array
+    spreads: Array  # (n_rows or 1, n_factors, n_factors), under a Gaussian prior.
 
-    @cached_property
-    def means(self) -> Array:
-        return np.einsum("qn,qnk->nk", self.shares, self.state_means)
-
-    @cached_property
+    @property
     def covariances(self) -> Array:
-        gaps = (self.state_means - self.means).swapaxes(0, 1)
-        within = np.einsum("qn,qnij->nij", self.shares, self.state_covariances)
-        return within + gaps.mT @ (self.shares.T[..., None] * gaps)
+        return np.broadcast_to(self.spreads, (len(self.rows), *self.spreads.shape[1:]))
+
+    def sums(self, weights: Array) -> Statistics:
+        """Return weighted sums; "covariances" has one for each row of `observed`."""
+        totals = weights.reshape(len(self.spreads), -1).sum(axis=1)
+        return {"covariances": totals[:, None, None] * self.spreads}
 
 
 @dataclass(frozen=True, eq=False)
 class FactorModel(Trainable):
     """x = mean + factors @ components + noise, with standard normal factors.
 
-    Inference is written for any prior that is a mixture of diagonal Gaussians.
     Missing entries are integrated out.
     """
 
@@ -73,14 +70,17 @@ class FactorModel(Trainable):
         return self.components
 
     @cached_property
-    def prior(self) -> tuple[Array, Array, Array]:
-        """The joint states' log probabilities, means and variances."""
-        shape = (1, len(self.components))
-        return np.zeros(1), np.zeros(shape), np.ones(shape)
+    def prior(self) -> tuple[Array, Array]:
+        """The means and variances of the hidden variables, which are independent."""
+        return np.zeros(len(self.components)), np.ones(len(self.components))
 
     @property
     def width(self) -> int:
-        return 2 * len(self.mean) + self.prior[1].size
+        return 2 * len(self.mean) + len(self.loadings)
+
+    def _row_cells(self, has_gaps: bool) -> int:
+        """Count the numbers that inference holds for a row."""
+        return 8 * len(self.loadings) ** (1 + has_gaps)
 
     @cached_property
     def _pulls(self) -> Array:
@@ -90,20 +90,15 @@ class FactorModel(Trainable):
     def _feature_information(self) -> Array:
         return self._pulls.T[:, :, None] * self.loadings.T[:, None]
 
-    def _spreads(self, information: Array) -> tuple[Array, Array, Array]:
-        """Return covariances under a unit prior and by state, and log determinants."""
-        variances, eye = self.prior[2], np.eye(len(self.loadings))
-        precisions = information + eye / variances[:, None, None]
-        covariances = np.linalg.inv(precisions)
-        plain = len(variances) == 1 and (variances == 1).all()
-        return (
-            covariances[0] if plain else np.linalg.inv(information + eye),
-            covariances,
-            np.linalg.slogdet(precisions)[1] + np.log(variances).sum(1)[:, None],
-        )
+    def _spreads(self, information: Array) -> tuple[Array, Array]:
+        """Return posterior covariances, and log determinants relative to the prior."""
+        variances = self.prior[1]
+        precisions = information + np.diag(1 / variances)
+        shrinking = np.linalg.slogdet(precisions)[1] + np.log(variances).sum()
+        return np.linalg.inv(precisions), shrinking
 
     @cached_property
-    def _complete_spreads(self) -> tuple[Array, Array, Array]:
+    def _complete_spreads(self) -> tuple[Array, Array]:
         return self._spreads((self._pulls @ self.loadings.T)[None])
 
     def infer(self, block: Sequences) -> Iterator[Posterior]:
@@ -112,8 +107,7 @@ class FactorModel(Trainable):
         incomplete = missing.any(axis=1)
         for gaps in (False, True):
             rows = np.flatnonzero(incomplete == gaps)
-            cells = self.prior[1].size * (len(self.loadings) if gaps else 1)
-            step = max(_CHUNK_CELLS // max(cells, 1), 1)
+            step = max(_CHUNK_CELLS // max(self._row_cells(gaps), 1), 1)
             for start in range(0, len(rows), step):
                 chunk = rows[start : start + step]
                 centred = block.frames[chunk] - self.mean
@@ -123,33 +117,27 @@ class FactorModel(Trainable):
                 yield self._posterior(chunk, centred, observed)
 
     def _posterior(self, rows: Array, centred: Array, observed: Array) -> Posterior:
-        log_priors, means, variances = self.prior
-        subset, covariances, log_determinants = (
+        """Infer the factors as if they were Gaussian, with the moments of `prior`."""
+        means, variances = self.prior
+        spreads, log_determinants = (
             self._complete_spreads
             if observed.all()
             else self._spreads(np.tensordot(observed, self._feature_information, 1))
         )
         # Squares are expanded about a good guess, or small noise would cancel them.
-        guess = _apply(subset, centred @ self._pulls.T)
+        guess = _apply(spreads, centred @ self._pulls.T + means / variances)
         residuals = (centred - guess @ self.loadings) * observed
-        gaps = guess - means[:, None]
-        pushes = gaps / variances[:, None]
+        pushes = (guess - means) / variances
         slopes = residuals @ self._pulls.T - pushes
-        steps = _apply(covariances, slopes)
-        table = log_priors[:, None] - 0.5 * (
-            np.einsum("qnk,qnk->qn", gaps, pushes)
-            - np.einsum("qnk,qnk->qn", slopes, steps)
+        steps = _apply(spreads, slopes)
+        scores = -0.5 * (
+            np.einsum("nk,nk->n", guess - means, pushes)
+            - np.einsum("nk,nk->n", slopes, steps)
             + log_determinants
+            + residuals**2 @ (1 / self.noise)
+            + observed @ (np.log(self.noise) + LOG_2PI)
         )
-        best = table.max(axis=0)
-        shares = np.exp(np.maximum(table - best, -300))
-        totals = shares.sum(axis=0)
-        scores = (best + np.log(totals)) - 0.5 * (
-            residuals**2 @ (1 / self.noise) + observed @ (np.log(self.noise) + LOG_2PI)
-        )
-        return Posterior(
-            rows, centred, observed, scores, shares / totals, guess + steps, covariances
-        )
+        return Posterior(rows, centred, observed, scores, guess + steps, spreads)
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
         if not pooled:
@@ -168,19 +156,11 @@ class FactorModel(Trainable):
         size = len(self.loadings) + 1
         first = np.column_stack([np.ones(len(weights)), part.means])
         weighted = weights[:, None] * first
-        if len(part.observed) == 1:
-            shares = part.shares * weights
-            gaps = (part.state_means - part.means) * np.sqrt(shares)[..., None]
-            gram = first.T @ weighted
-            gram[1:, 1:] += (gaps.mT @ gaps).sum(axis=0) + np.tensordot(
-                shares.sum(axis=1), part.state_covariances[:, 0], 1
-            )
-            grams = gram[None]
-        else:
-            grams = first[:, :, None] * weighted[:, None]
-            grams[:, 1:, 1:] += weights[:, None, None] * part.covariances
+        shape, sums = (len(part.observed), -1, size), part.sums(weights)
+        grams = first.reshape(shape).mT @ weighted.reshape(shape)
+        grams[:, 1:, 1:] += sums.pop("covariances")
         seen = part.observed if has_missing else np.ones((1, 1))
-        return {
+        return sums | {
             "log_likelihood": weights @ part.log_likelihoods,
             "gram": grams.sum(axis=0),
             "gram_by_feature": (seen.T @ grams.reshape(-1, size**2)).reshape(
@@ -240,10 +220,8 @@ class FactorModel(Trainable):
         )
 
     def draw_factors(self, n_samples: int, rng: np.random.Generator) -> Array:
-        log_priors, means, variances = self.prior
-        priors = np.exp(log_priors)
-        states = rng.choice(len(priors), n_samples, p=priors / priors.sum())
-        return rng.normal(means[states], np.sqrt(variances[states]))
+        means, variances = self.prior
+        return rng.normal(means, np.sqrt(variances), (n_samples, len(means)))
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from scipy.linalg import polar
 
 from .._data import Array, Sequences
 from .._training import Constraints, Statistics, reestimate, run_em
+from ._joint_states import JointStates, Tilts
 from ._model import FactorModel, Posterior
 from ._solvers import fit_factors, in_standard_form, signs_of, summary_of
 
@@ -34,14 +35,8 @@ class SourceModel(FactorModel):
     variances: Array
 
     @cached_property
-    def _states(self) -> Array:
-        """The Gaussian that each source uses, of shape (n_states, n_sources)."""
-        n_sources, n_mix = self.weights.shape
-        return (
-            np.arange(n_mix**n_sources)[:, None]
-            // n_mix ** np.arange(n_sources)
-            % n_mix
-        )
+    def _joint(self) -> JointStates:
+        return JointStates(self.weights, self.means, self.variances)
 
     @property
     def _further_variances(self) -> Array:
@@ -49,25 +44,36 @@ class SourceModel(FactorModel):
         return np.zeros(0)
 
     @cached_property
-    def prior(self) -> tuple[Array, Array, Array]:
-        chosen = np.arange(len(self.weights)), self._states
-        further = np.tile(self._further_variances, (len(self._states), 1))
-        return (
-            np.log(self.weights)[chosen].sum(axis=1),
-            np.hstack([self.means[chosen], 0 * further]),
-            np.hstack([self.variances[chosen], further]),
-        )
+    def prior(self) -> tuple[Array, Array]:
+        (means, variances), further = self._joint.moments, self._further_variances
+        return np.append(means, 0 * further), np.append(variances, further)
 
-    def _sums(self, part: Posterior, weights: Array, has_missing: bool) -> Statistics:
-        n_sources, n_mix = self.weights.shape
-        shares = (part.shares * weights)[:, None]
-        gaps = (part.state_means - self.prior[1][:, None])[..., :n_sources]
-        spreads = np.einsum("qnii->qni", part.state_covariances)[..., :n_sources]
-        terms = np.ones_like(gaps), gaps, gaps**2 + spreads
-        by_state = np.array([(shares @ term)[:, 0] for term in terms])
-        uses = self._states[..., None] == np.arange(n_mix)
-        sums = {"sources": np.einsum("tqk,qkm->tkm", by_state, uses)}
-        return super()._sums(part, weights, has_missing) | sums
+    @property
+    def width(self) -> int:
+        return super().width + len(self._joint.choices) // 4
+
+    def _row_cells(self, has_gaps: bool) -> int:
+        each = 4 * len(self.loadings) * (len(self.weights) + 1) if has_gaps else 1
+        return super()._row_cells(has_gaps) + each * len(self._joint.choices)
+
+    @cached_property
+    def _complete_tilts(self) -> Tilts:
+        return Tilts(self._joint, self._complete_spreads[0])
+
+    def _posterior(self, rows: Array, centred: Array, observed: Array) -> Posterior:
+        gaussian = super()._posterior(rows, centred, observed)
+        if observed.all():
+            return self._complete_tilts.apply(gaussian)
+        return Tilts(self._joint, gaussian.spreads).apply(gaussian)
+
+    def draw_factors(self, n_samples: int, rng: np.random.Generator) -> Array:
+        priors, (means, variances) = np.exp(self._joint.log_priors), self.prior
+        states = rng.choice(len(priors), n_samples, p=priors / priors.sum())
+        chosen = np.arange(len(self.weights)), self._joint.choices[states]
+        means, variances = np.tile([[means], [variances]], (1, n_samples, 1))
+        means[:, : len(self.weights)] = self.means[chosen]
+        variances[:, : len(self.weights)] = self.variances[chosen]
+        return rng.normal(means, np.sqrt(variances))
 
     def invariances(self, frozen: frozenset[str]) -> tuple[bool, bool]:
         """Tell whether other arrays can undo a shift of a source, and a scaling."""
