@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from math import isqrt
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.sparse import csr_array
 from sklearn.base import BaseEstimator, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
@@ -113,6 +115,21 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
     def _distributions(self, histories: Array) -> Array:
         return np.exp(self._table(histories, np.arange(len(self.vocabulary_))))
 
+    def _block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
+        """Give a function from histories to the probability of each block of words.
+
+        `blocks` numbers the block of each code, and `n_draws` says about how many
+        histories will come, and so what is worth preparing.
+        """
+        members = csr_array((np.ones(len(blocks)), (blocks, np.arange(len(blocks)))))
+        step = max(8 * _BLOCK // len(blocks), 1)
+
+        def masses(histories: Array) -> Array:
+            parts = np.split(histories, range(step, len(histories), step))
+            return np.hstack([members @ self._distributions(p).T for p in parts]).T
+
+        return masses
+
     def score_samples(self, X: Any) -> Array:
         """Compute the natural log probability of each sentence, with its end.
 
@@ -185,13 +202,20 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
         check_integer(max_length, "max_length")
         rng, size = make_rng(random_state), len(self.vocabulary_)
         sentences: list[list[Any]] = [[] for _ in range(n_samples)]
-        step = max(8 * _BLOCK // size, 1)
+        # A draw picks a block of the vocabulary, and then a word of the block.
+        width = isqrt(size)
+        masses = self._block_masses(np.arange(size) // width, 10 * n_samples)
+        step = max(8 * _BLOCK // width, 1)
         for active in np.split(np.arange(n_samples), range(step, n_samples, step)):
             histories = np.full((len(active), self._history_length()), size)
             for _ in range(max_length):
-                sums = self._distributions(histories).cumsum(axis=1)
-                draws = rng.random((len(active), 1)) * sums[:, -1:]
-                words = (sums <= draws).sum(axis=1)
+                blocks, draws = _pick(masses(histories), rng.random(len(active)))
+                codes = blocks[:, None] * width + np.arange(width)
+                scores = self._log_probabilities(
+                    histories.repeat(width, axis=0), np.minimum(codes, size - 1).ravel()
+                )
+                shares = np.exp(scores).reshape(codes.shape) * (codes < size)
+                words = blocks * width + _pick(shares, draws)[0]
                 going = words < size - 1
                 active, words = active[going], words[going]
                 if not len(active):
@@ -237,3 +261,11 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
             backoff_scores=np.zeros(n_states),
             final_scores=table[:, -1].copy(),
         )
+
+
+def _pick(masses: Array, draws: Array) -> tuple[Array, Array]:
+    """Invert each row's distribution, and say how far into its cell each draw fell."""
+    sums, rows = masses.cumsum(axis=1), np.arange(len(masses))
+    draws = np.clip(draws, 0, 1 - 1e-15) * sums[:, -1]
+    cells = (sums[:, :-1] <= draws[:, None]).sum(axis=1)
+    return cells, 1 - (sums[rows, cells] - draws) / masses[rows, cells]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -187,6 +187,16 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
             ]
             scores[unseen] = np.log(np.concatenate(sums))[inverse.ravel()]
         return scores
+
+    def _block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
+        n_classes, unseen = len(self.unseenprob_), self.emissionprob_ == 0
+        emitted = np.zeros((n_classes, blocks.max() + 1))
+        np.add.at(emitted, (self.word_classes_, blocks), self.emissionprob_)
+        shares = np.bincount(blocks, unseen) / max(unseen.sum(), 1)
+        emitted += np.outer(self.unseenprob_, shares)
+        classes, chain = np.append(self.word_classes_, n_classes), self.class_model_
+        every = np.arange(n_classes)
+        return lambda rows: np.exp(chain._table(classes[rows], every)) @ emitted
 
     def _automaton(self, words: Sequence[Any]) -> Automaton:
         """Expand the histories of one word a class, and copy its arcs to the others."""

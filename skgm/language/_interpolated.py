@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -149,6 +149,19 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
     def _log_probabilities(self, histories: Array, words: Array) -> Array:
         scores = self._member_scores(histories, words)
         return logsumexp(scores, axis=0, b=self.weights_[:, None])
+
+    def _block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
+        members = []
+        for model, codes in zip(self.estimators_, self.member_codes_):
+            own = model._block_masses(blocks[np.argsort(codes[:-1])], n_draws)
+            members.append((own, codes, model._history_length()))
+
+        def masses(histories: Array) -> Array:
+            end = histories.shape[1]
+            each = [own(codes[histories[:, end - n :]]) for own, codes, n in members]
+            return np.tensordot(self.weights_, each, 1)
+
+        return masses
 
 
 def _held_out_shares(corpus: Corpus, fraction: float) -> Array:

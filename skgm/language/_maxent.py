@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -132,6 +132,9 @@ class MaxEntLanguageModel(BaseLanguageModel):
 
     def _log_probabilities(self, histories: Array, words: Array) -> Array:
         return self.ngram_model_._log_probabilities(histories, words)
+
+    def _block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
+        return self.ngram_model_._block_masses(blocks, n_draws)
 
     def _automaton(self, words: Sequence[Any]) -> Automaton:
         check_is_fitted(self)

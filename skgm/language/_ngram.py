@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -149,6 +149,11 @@ class NGramModel(BaseLanguageModel):
 
     def _log_probabilities(self, histories: Array, words: Array) -> Array:
         return self._backoff_table().log_probabilities(histories, words)
+
+    def _block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
+        if n_draws * len(blocks) < sum(map(len, self.ngram_keys_[1:])):
+            return super()._block_masses(blocks, n_draws)
+        return self._backoff_table().block_masses(blocks)
 
     def _automaton(self, words: Sequence[Any]) -> Automaton:
         return self._backoff_table().automaton(code_words(self.vocabulary_, words))

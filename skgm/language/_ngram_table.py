@@ -8,11 +8,12 @@ every n-gram are present too.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from .._data import Array
 from ._automaton import Automaton
@@ -91,6 +92,31 @@ class BackoffTable(NamedTuple):
             for level, rows, places in contexts:
                 scores[rows] += self.backoffs[level][places] * (reached[rows] <= level)
         return scores
+
+    def block_masses(self, blocks: Array) -> Callable[[Array], Array]:
+        """Give a function from histories to the probability of each block of words."""
+        n_blocks, lasts = blocks.max() + 1, np.append(blocks, -1)
+        unigram = np.bincount(blocks, np.exp(self.scores[0][:-1]))
+        # What each history's own n-grams add to each block, beyond backing off.
+        extras = []
+        for level, (prefixes, suffixes) in enumerate(link_ngrams(self.keys)):
+            lower = self.backoffs[level][prefixes] + self.scores[level][suffixes]
+            extra, lasts = np.exp(self.scores[level + 1]) - np.exp(lower), lasts[suffixes]
+            used = lasts >= 0
+            cells = extra[used], (prefixes[used], lasts[used])
+            extras.append(csr_array(cells, (len(self.keys[level]), n_blocks)))
+
+        def masses(histories: Array) -> Array:
+            table = np.tile(unigram, (len(histories), 1))
+            if histories.shape[1]:
+                contexts = self._matches(histories[:, :-1], histories[:, -1])
+                for level, rows, places in contexts:
+                    table[rows] *= np.exp(self.backoffs[level][places, None])
+                    table[rows] += extras[level][places].toarray()
+            # What is left where the terms cancel is only rounding.
+            return np.where(table > 1e-14, table, 0.0)
+
+        return masses
 
     def automaton(self, codes: Array) -> Automaton:
         """Give an acceptor of the words with these codes, which may repeat.
