@@ -91,6 +91,8 @@ def kmeans(
     _, distinct, labels = np.unique(keys, return_index=True, return_inverse=True)
     if len(distinct) <= n_clusters:
         return points[np.resize(distinct, n_clusters)], labels
+    if n_clusters == 1:
+        return np.average(points, 0, weights)[None], np.zeros_like(labels)
     # More clusters cost more, and gain less, from each further trial.
     n_trials = int(np.clip(64 // n_clusters, 1, n_trials))
     model = KMeans(n_clusters, n_init=n_trials, max_iter=30, random_state=seed)

@@ -123,14 +123,16 @@ def _sample(data: Sequences, mean: Array, std: Array, size: int) -> tuple[Array,
 
 def _local_spread(sample: Array) -> Array:
     """Estimate each feature's deviation from the typical gap between its quantiles."""
-    spread = np.full(sample.shape[1], np.inf)
-    for feature, column in enumerate(np.sort(sample.T)):
-        values = column[np.diff(column, prepend=-np.inf) > 0]
-        n_gaps = min(len(values) // 4, 32)
-        if n_gaps >= 3:
-            knots = values[np.arange(n_gaps + 1) * (len(values) - 1) // n_gaps]
-            # For a Gaussian, the median gap is about 3 deviations / n_gaps.
-            typical = np.sort(np.diff(knots))[n_gaps // 2] * n_gaps / 3
-            # Anything finer than this is noise around a few distinct values.
-            spread[feature] = max(typical, 1e-10 * (values[-1] - values[0]))
+    values = np.sort(np.ascontiguousarray(sample.T))
+    is_new = np.diff(values, prepend=-np.inf) > 0
+    counts, distinct = is_new.sum(axis=1), values[is_new]
+    spread, chosen = np.full(len(values), np.inf), counts >= 12
+    starts, counts = (counts.cumsum() - counts)[chosen, None], counts[chosen, None]
+    n_gaps, steps = np.minimum(counts // 4, 32), np.arange(33)
+    knots = distinct[starts + np.minimum(steps, n_gaps) * (counts - 1) // n_gaps]
+    gaps = np.sort(np.where(steps[:-1] < n_gaps, np.diff(knots), np.inf))
+    # For a Gaussian, the median gap is about 3 deviations / n_gaps.
+    typical = (np.take_along_axis(gaps, n_gaps // 2, 1) * n_gaps / 3)[:, 0]
+    # Anything finer than this is noise around a few distinct values.
+    spread[chosen] = np.maximum(typical, 1e-10 * (knots[:, -1] - knots[:, 0]))
     return spread

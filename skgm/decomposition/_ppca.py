@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from numbers import Integral
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -171,7 +172,9 @@ class ProbabilisticPCA(BaseGaussianFactors):
         if count <= check_real(self.ddof, "ddof"):
             raise ValueError(f"n_samples={count:g} must be more than ddof={self.ddof}.")
         summary, size = summary_of(constraints), data.n_features
-        spectrum, axes = principal_axes(scaled_rows(data, summary.mean, 1.0))
+        wanted: Any = self.n_components
+        wanted = wanted if isinstance(wanted, Integral) else None
+        spectrum, axes = principal_axes(scaled_rows(data, summary.mean, 1.0), wanted)
         rank = self._rank(data, spectrum)
         floors = (
             constraints.floor[summary.varies]

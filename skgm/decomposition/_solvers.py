@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.linalg import eigh
 from scipy.optimize import Bounds, minimize
 
 from .._data import Array, Sequences
@@ -24,15 +25,26 @@ def scaled_rows(data: Sequences, mean: Array, units: Array | float) -> Array:
     rows = np.subtract(data.values, mean, dtype=np.float64)
     if data.has_missing:
         np.nan_to_num(rows, copy=False)
-    rows /= units
+    if np.any(units != 1):
+        rows /= units
     rows *= np.sqrt(data.weights / data.total_weight)[:, None]
     return rows
 
 
-def principal_axes(rows: Array) -> tuple[Array, Array]:
-    """Return the leading eigenvalues of rows.T @ rows, and its eigenvectors as rows."""
-    if len(rows) >= rows.shape[1]:
-        values, vectors = np.linalg.eigh(rows.T @ rows)
+def principal_axes(rows: Array, rank: int | None = None) -> tuple[Array, Array]:
+    """Return the leading eigenvalues of rows.T @ rows, and its eigenvectors as rows.
+
+    Past `rank`, the vectors may be left out and the values averaged.
+    """
+    size = rows.shape[1]
+    if len(rows) >= size:
+        matrix = rows.T @ rows
+        if rank is not None and 0 < 4 * rank < size:
+            values, vectors = eigh(matrix, subset_by_index=(size - rank, size - 1))
+            rest = (matrix.trace() - values.sum()) / (size - rank)
+            values = np.append(np.full(size - rank, rest), values)
+        else:
+            values, vectors = np.linalg.eigh(matrix)
         # Otherwise the product has rounded the small eigenvalues away.
         if values[0] > 1e-9 * values[-1]:
             return values[::-1], vectors.T[::-1]

@@ -30,12 +30,19 @@ _GAP_TOL, _GAP_STEPS = 1e-4, 200
 
 
 class ClassMoments(NamedTuple):
-    """Of the centred features over `scale`; `offsets` are the class means."""
+    """Of the centred features over `scale`; `offsets` are the class means.
+
+    A covariance is its `shrinkage` times `target`, plus root.T @ root. `roots` holds
+    those of the classes with few rows, for which that form is cheaper.
+    """
 
     totals: Array
     scale: Array
     offsets: Array
     covariances: Array
+    shrinkage: Array
+    target: Array
+    roots: dict[int, Array]
 
     @property
     def shares(self) -> Array:
@@ -57,15 +64,26 @@ class ClassMoments(NamedTuple):
         span = vectors[:, ~null]
         values, vectors, null = _spectrum(span.T @ within @ span)
         basis = span @ vectors / np.sqrt(np.where(null, _UNSEEN_VARIANCE, values))
-        matrices = basis.T @ self.covariances @ basis
-        matrices += np.diag(null + SMALLEST_VARIANCE)
+        matrices = np.empty((len(self.totals), len(values), len(values)))
+        target = basis.T @ self.target @ basis
+        for k, matrix in enumerate(matrices):
+            if k in self.roots:
+                root = self.roots[k] @ basis
+                np.matmul(root.T, root, out=matrix)
+                matrix += self.shrinkage[k] * target
+            else:
+                np.matmul(basis.T @ self.covariances[k], basis, out=matrix)
+            matrix.flat[:: len(matrix) + 1] += null + SMALLEST_VARIANCE
         return basis, matrices
 
-    def invertible(self) -> Array:
-        """Return the covariances, with some variance in every direction."""
+    def fill(self) -> Array:
+        """Return what gives the covariances some variance in every direction."""
         _, vectors, null = _spectrum(self.pooled)
-        fill = vectors * (_UNSEEN_VARIANCE * null + SMALLEST_VARIANCE) @ vectors.T
-        return self.covariances + fill
+        unseen = _UNSEEN_VARIANCE * vectors[:, null] @ vectors[:, null].T
+        return unseen + SMALLEST_VARIANCE * np.eye(len(null))
+
+    def invertible(self) -> Array:
+        return self.covariances + self.fill()
 
 
 def _spectrum(matrix: Array) -> tuple[Array, Array, Array]:
@@ -74,8 +92,10 @@ def _spectrum(matrix: Array) -> tuple[Array, Array, Array]:
     return values, vectors, values < 1e-11 * values.max(initial=1)
 
 
-def _class_moments(table: Array, labels: Labels) -> tuple[Array, Array]:
-    size = table.shape[1]
+def _class_moments(
+    table: Array, labels: Labels
+) -> tuple[Array, Array, dict[int, Array]]:
+    size, roots = table.shape[1], {}
     means = np.empty((len(labels.classes), size))
     covariances = np.empty((len(means), size, size))
     for k, total in enumerate(labels.totals):
@@ -85,8 +105,10 @@ def _class_moments(table: Array, labels: Labels) -> tuple[Array, Array]:
         )
         means[k] = rows[0] + weights @ (rows - rows[0])
         rows = (rows - means[k]) * np.sqrt(weights)[:, None]
-        covariances[k] = rows.T @ rows
-    return means, covariances
+        np.matmul(rows.T, rows, out=covariances[k])
+        if len(rows) < size:
+            roots[k] = rows
+    return means, covariances, roots
 
 
 def _expected_moments(
@@ -152,8 +174,9 @@ class BaseClassTransform(
         origin = np.nan_to_num(table[first, np.arange(size)])
         if gaps[labels.codes >= 0].any():
             offsets, covariances = self._expected(table - origin, labels, one_case)
+            roots: dict[int, Array] = {}
         else:
-            offsets, covariances = _class_moments(table - origin, labels)
+            offsets, covariances, roots = _class_moments(table - origin, labels)
         shares = totals / totals.sum()
         centre, pooled = shares @ offsets, np.tensordot(shares, covariances, 1)
         offsets -= centre
@@ -170,7 +193,10 @@ class BaseClassTransform(
         self.classes_, self.shrinkage_ = labels.classes, amounts
         self.mean_ = origin + centre
         self.means_ = self.mean_ + offsets
-        return ClassMoments(totals, scale, offsets / scale, covariances)
+        roots = {k: np.sqrt(1 - amounts[k]) / scale * own for k, own in roots.items()}
+        return ClassMoments(
+            totals, scale, offsets / scale, covariances, amounts, pooled, roots
+        )
 
     def _expected(
         self, table: Array, labels: Labels, one_case: float
@@ -184,7 +210,7 @@ class BaseClassTransform(
         varies, shares = unit > 0, labels.totals / labels.totals.sum()
         unit[~varies] = 1
         rows /= unit
-        means, covariances = _class_moments(rows, labels)
+        means, covariances, _ = _class_moments(rows, labels)
         rows[(seen == 0) & varies] = np.nan
         cases = labels.totals / one_case / max(varies.sum(), 1)
         for _ in range(_GAP_STEPS):

@@ -145,19 +145,20 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         problem = _Problem(
             moments.shares, moments.offsets @ basis, matrices, kind == "diag"
         )
-        columns, history, self.converged_ = problem.solve(size, max_iter, tol)
+        columns, covariances, history, self.converged_ = problem.solve(
+            size, max_iter, tol
+        )
         self.history_, self.n_iter_ = np.array(history), len(history)
 
         components = (basis @ columns).T
         signs = np.sign(components @ np.cos(np.arange(len(basis))))
-        columns = columns * signs
         self.components_ = components * signs[:, None] / moments.scale
-        covariances = columns.T @ matrices @ columns
+        covariances *= signs * signs[:, None]
         if kind == "diag":
             covariances = np.einsum("kii->ki", covariances).copy()
         self.covariances_ = covariances
         total = moments.offsets.T * moments.shares @ moments.offsets
-        total += np.tensordot(moments.shares, moments.invertible(), 1)
+        total += moments.pooled + moments.fill()
         self.total_covariance_ = total * moments.scale * moments.scale[:, None]
         if not self.converged_:
             warn_not_converged(self, "sample")
@@ -213,11 +214,14 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
     def _projected_log_likelihoods(self, rows: Array) -> Array:
         points = (rows - self.mean_) @ self.components_.T
         centres = (self.means_ - self.mean_) @ self.components_.T
-        table = np.empty((len(points), len(centres)))
-        for k, (centre, matrix) in enumerate(zip(centres, self.covariances_)):
-            root = np.linalg.cholesky(matrix if matrix.ndim == 2 else np.diag(matrix))
-            white = (points - centre) @ np.linalg.inv(root).T
-            table[:, k] = -0.5 * (white**2).sum(axis=1) - np.log(root.diagonal()).sum()
+        table, own = np.empty((len(points), len(centres))), self.covariances_
+        roots = np.linalg.cholesky(
+            own if own.ndim == 3 else own[..., None] * np.eye(own.shape[1])
+        )
+        for k, whitening in enumerate(np.linalg.inv(roots)):
+            white = (points - centres[k]) @ whitening.T
+            table[:, k] = -0.5 * np.einsum("ij,ij->i", white, white)
+        table -= np.log(np.einsum("kii->ki", roots)).sum(axis=1)
         return table
 
 
@@ -236,10 +240,16 @@ class _Problem:
 
     def solve(
         self, size: int, max_iter: int, tol: float
-    ) -> tuple[Array, list[float], bool]:
-        """Return the columns, each iteration's objective, and whether it settled."""
+    ) -> tuple[Array, Array, list[float], bool]:
+        """Return the columns, their covariances, the objectives, and if it settled."""
         start = self._start(size)
-        history = [-self._loss(start)[0]]
+        history: list[float] = []
+
+        def loss(flat: Array) -> tuple[float, Array]:
+            value, gradient = self._loss(flat)
+            if not history:
+                history.append(-value)
+            return value, gradient
 
         def record(intermediate_result: Any) -> None:
             history.append(-intermediate_result.fun)
@@ -247,7 +257,7 @@ class _Problem:
                 raise StopIteration
 
         result = minimize(
-            self._loss,
+            loss,
             start.ravel(),
             jac=True,
             method="L-BFGS-B",
@@ -255,8 +265,11 @@ class _Problem:
             options={"maxiter": max_iter, "maxfun": np.inf, "ftol": 0, "gtol": 1e-7},
         )
         settled = len(history) <= max_iter or history[-1] - history[-2] < tol
-        columns = self._standardized(result.x.reshape(start.shape))
-        return columns, history[1:] or history, bool(settled)
+        columns = result.x.reshape(start.shape)
+        small = self._restricted(columns)
+        turn = small._standard_basis()
+        covariances = small._restricted(turn).matrices
+        return columns @ turn, covariances, history[1:] or history, bool(settled)
 
     def _restricted(self, columns: Array) -> _Problem:
         matrices = columns.T @ self._times(columns)
@@ -297,12 +310,12 @@ class _Problem:
         )
         return columns @ best.transform.T / np.sqrt(self.shares @ best.variances)
 
-    def _standardized(self, columns: Array) -> Array:
+    def _standard_basis(self) -> Array:
         """Pick one basis of the many that are equally likely."""
-        pooled = self._restricted(columns)._pooled()
+        pooled = self._pooled()
         if self.diagonal:
-            return self._ranked(columns / np.sqrt(pooled.diagonal()))
-        columns = columns @ np.linalg.inv(np.linalg.cholesky(pooled)).T
+            return self._ranked(np.diag(pooled.diagonal() ** -0.5))
+        columns = np.linalg.inv(np.linalg.cholesky(pooled)).T
         return self._ranked(columns @ self._restricted(columns)._axes())
 
     def _loss(self, flat: Array) -> tuple[float, Array]:
