@@ -19,6 +19,7 @@ from ._tables import (
     column_names,
     is_table,
     read_columns,
+    read_together,
     side_by_side,
     unmasked,
 )
@@ -51,10 +52,11 @@ def pack_mixed(
     is_named = not reset and hasattr(estimator, "feature_names_in_")
     if is_named and not is_bag(X) and is_table(first := as_sequence_list(X)[0]):
         validate_data(estimator, first, reset=False, skip_check_array=True)
+    together = None if is_bag(X) else read_together(as_sequence_list(X))
 
     def read(item: Any, index: int) -> Array:
         """Set the tokens aside, and return the frames with zeros in their place."""
-        columns = _columns(item)
+        columns = together[index] if together else _columns(item)
         if len(columns) <= max([*places.values(), *ignored]):
             return read_frames(item, index)
         tokens.append([columns[place] for place in places.values()])

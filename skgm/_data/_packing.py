@@ -287,9 +287,12 @@ def _check_widths(arrays: list[Array], fitted: int | None, owner: str) -> None:
 
 def _check_columns(items: list[Any]) -> Any:
     """Return the first table, once all are known to have its columns."""
-    first, expected = None, None
+    first: Any = None
+    expected = None
     for index, item in enumerate(items):
         if not is_table(item):
+            continue
+        if is_pandas(item) and is_pandas(first) and item.columns.equals(first.columns):
             continue
         names = column_names(item)
         if first is None:

@@ -6,6 +6,9 @@ thousands of small frames, each of which would take longer to wrap than to read.
 
 from __future__ import annotations
 
+import sys
+from functools import lru_cache
+from itertools import accumulate, pairwise
 from typing import Any
 
 import narwhals as nw
@@ -35,9 +38,14 @@ def is_column(X: Any) -> bool:
 
 def is_pandas(X: Any) -> bool:
     """Tell whether X is a pandas DataFrame or Series, and so has an index."""
-    if isinstance(X, _PLAIN):
-        return False
-    return dependencies.is_pandas_dataframe(X) or dependencies.is_pandas_series(X)
+    kind: type = type(X)
+    return _is_pandas_type(kind)
+
+
+@lru_cache(256)
+def _is_pandas_type(kind: type) -> bool:
+    pd = sys.modules.get("pandas")
+    return pd is not None and issubclass(kind, (pd.DataFrame, pd.Series))
 
 
 def column_names(table: Any) -> list[Any]:
@@ -80,6 +88,21 @@ def read_columns(table: Any) -> list[Array]:
     return [read_column(c.to_native()) for c in nw.from_native(table).iter_columns()]
 
 
+def read_together(tables: list[Any]) -> list[list[Array]] | None:
+    """Return each table's `read_columns`, or None unless they are alike and of pandas.
+
+    Joining small tables takes less time than reading their columns one by one.
+    """
+    if len(tables) < 2 or not all(is_pandas(x) and x.ndim == 2 for x in tables):
+        return None
+    names, dtypes = tables[0].columns, tables[0].dtypes.tolist()
+    if not all(x.columns.equals(names) and x.dtypes.tolist() == dtypes for x in tables):
+        return None
+    columns = read_columns(sys.modules["pandas"].concat(tables, ignore_index=True))
+    bounds = pairwise(accumulate(map(len, tables), initial=0))
+    return [[column[start:stop] for column in columns] for start, stop in bounds]
+
+
 def side_by_side(columns: list[Array]) -> Array:
     """Join columns as numbers if all are, and otherwise as objects."""
     if all(column.dtype.kind in "fiub" for column in columns):
@@ -89,14 +112,14 @@ def side_by_side(columns: list[Array]) -> Array:
 
 def as_array(values: Any) -> Array:
     """Convert as `numpy.asarray` does, with missing entries as in `read_column`."""
-    if is_column(values):
-        return read_column(values)
     if is_table(values):
         is_wide = is_pandas(values) and values.shape[1] > 1
         if is_wide and (cells := values.to_numpy()).dtype.kind in "fiub":
             return cells
         columns = read_columns(values)
         return side_by_side(columns) if columns else np.empty((len(values), 0))
+    if is_column(values):
+        return read_column(values)
     return np.asarray(unmasked(values))
 
 

@@ -11,6 +11,7 @@ from .._data import (
     Array,
     as_array,
     as_sequence_list,
+    check_flag,
     column_names,
     frames_of,
     is_pandas,
@@ -91,12 +92,15 @@ class LongTable:
                 "order of the rows."
             )
 
-    def sequences(self, columns: Any) -> Array:
+    def sequences(self, columns: Any, *, as_frame: bool = True) -> Array:
         """Give columns as sequences, for `X` or `states`.
 
         Parameters
         ----------
         columns : column name or list of them
+        as_frame : bool, default=True
+            False gives arrays, which have no names or times. Thousands of short
+            sequences are then cut and read some ten times sooner.
 
         Returns
         -------
@@ -104,6 +108,8 @@ class LongTable:
             Series for one name and DataFrames for a list, indexed by time.
         """
         rows = self._table[columns].iloc[self._order]
+        if not check_flag(as_frame, "as_frame"):
+            return split_sequences(as_array(rows), self.lengths)
         if self._times is None:
             return split_sequences(
                 rows.set_axis(_positions(self.lengths)), self.lengths

@@ -9,9 +9,11 @@ import polars as pl
 import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import GridSearchCV, TimeSeriesSplit
 from sklearn.preprocessing import StandardScaler
 
+from skgm._data import pack_mixed
 from skgm.discriminant import HeteroscedasticDiscriminantAnalysis
 from skgm.graphical import DynamicBayesianNetwork, Node
 from skgm.metrics import frame_accuracy, word_error_rate
@@ -238,3 +240,18 @@ def test_one_long_series_in_a_grid_search():
         GaussianHMM(random_state=0), {"n_states": [1, 2, 3]}, cv=TimeSeriesSplit(3)
     )
     assert search.fit(pieces).best_params_ == {"n_states": 3}
+
+
+@pytest.mark.parametrize("alike", [True, False])
+def test_small_tables_keep_their_own_tokens_whatever_their_types(alike):
+    big = 2**60
+    second = [big + 1, big, big] if alike else [0.5, 0.5, 2.0]
+    X = [
+        pd.DataFrame({"x": [1.0, 2.0], "token": [big, big + 1]}),
+        pd.DataFrame({"x": [3.0, 4.0, 5.0], "token": second}),
+    ]
+    data, found = pack_mixed(BaseEstimator(), X, {"t": 1}, {}, closed=(), reset=True)
+    assert data.lengths.tolist() == [2, 3]
+    assert data.frames[:, 0].tolist() == [1, 2, 3, 4, 5]
+    tokens = found["t"][data.frames[:, 1].astype(int)]
+    assert tokens.tolist() == [big, big + 1, *second]

@@ -115,3 +115,12 @@ def test_channels_first():
     assert_array_equal(to_channels_first(from_channels_first(uneven))[1], uneven[1])
     with pytest.raises(ValueError, match="Case 1 of X has 2 channels"):
         from_channels_first([case.T for case in uneven])
+
+
+def test_a_long_table_gives_arrays_on_request():
+    table = pd.DataFrame({"who": [*"bab"], "day": [2, 1, 1], "x": [30, 10, 20]})
+    long = LongTable(table, id="who", time="day")
+    pairs = long.sequences(["day", "x"], as_frame=False)
+    assert [type(each) for each in pairs] == [np.ndarray] * 2
+    assert [each.tolist() for each in pairs] == [[[1, 10]], [[1, 20], [2, 30]]]
+    assert long.sequences("x", as_frame=False)[1].tolist() == [20, 30]
