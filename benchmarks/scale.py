@@ -1,4 +1,4 @@
-"""One long sequence, memory maps under a cap, and a projection to 400 hours (Linux)."""
+"""A long sequence, a stream, memory maps, and a projection to 400 hours (Linux)."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import os
 import resource
 import tempfile
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,26 @@ def long_sequence(n_frames: int) -> str:
         f"default start and one iteration in {seconds:.1f} s. Peak beyond the data "
         f"{(peak - X.nbytes) / 1e6:.0f} MB, of which {(loaded - X.nbytes) / 1e6:.0f} "
         "MB is Python and the imports."
+    )
+
+
+def streamed(n_frames: int) -> str:
+    """Give `partial_fit` batches that are made as they are needed."""
+    rng = np.random.default_rng(0)
+    means, size, seconds = 2 * rng.normal(size=(8, 13)), 200_000, 0.0
+    model = GaussianHMM(8, random_state=0)
+    for _ in range(n_frames // size):
+        states = rng.integers(8, size=size // 20).repeat(20)
+        batch = means[states] + rng.standard_normal((size, 13))
+        began = process_time()
+        model.partial_fit(batch.reshape(-1, 500, 13))
+        seconds += process_time() - began
+    error = abs(model.means_[:, None] - means).max(axis=2).min(axis=0).max()
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    return (
+        f"A stream of {n_frames:,} frames of 13 features ({n_frames * 104e-9:.1f} GB), "
+        f"8 states: one pass in {seconds:.1f} CPU seconds, with a peak of "
+        f"{peak / 1e6:.0f} MB in all. The means are within {error:.4f} of the truth."
     )
 
 
@@ -143,6 +163,7 @@ def main() -> None:
     parser.add_argument("--quick", action="store_true", help="run on small data")
     quick = parser.parse_args().quick
     print(isolated(long_sequence, 200_000 if quick else 10_000_000), flush=True)
+    print(isolated(streamed, 400_000 if quick else 100_000_000), flush=True)
     with tempfile.TemporaryDirectory() as folder:
         print(isolated(under_a_cap, folder, 0.1 if quick else 1.0), flush=True)
     costs = isolated(gaussian_costs, 4 if quick else 40)

@@ -9,6 +9,8 @@ from ._estimator import (
     by_partition,
     copy_input_attributes,
     copy_input_tags,
+    decodes_bags,
+    forecasts_bags,
     warn_not_converged,
 )
 from ._gaussian import GaussianFamily, refuse_covars, shape_of, shape_of_means
@@ -35,8 +37,10 @@ __all__ = [
     "cached",
     "copy_input_attributes",
     "copy_input_tags",
+    "decodes_bags",
     "fit_router",
     "for_rows",
+    "forecasts_bags",
     "is_native",
     "map_blocks",
     "mean_score",

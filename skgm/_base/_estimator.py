@@ -7,11 +7,20 @@ from copy import deepcopy
 from functools import wraps
 from typing import Any, TypeVar, cast
 
+import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._data import FrameOutputMixin, Sequences, is_bag, map_bag, pack_sequences
+from .._data import (
+    FrameOutputMixin,
+    Sequences,
+    is_bag,
+    map_bag,
+    map_partitions,
+    map_rows,
+    pack_sequences,
+)
 from .._training import warn_user
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -45,6 +54,44 @@ def by_partition(method: F) -> F:
         check_is_fitted(self)
         name = method.__name__
         return map_bag(X, lambda part: getattr(self, name)(part, *args, **kwargs))
+
+    return cast(F, mapped)
+
+
+def decodes_bags(method: F) -> F:
+    """Make `decode` map a Dask bag to an array of scores and a lazy bag of paths."""
+
+    @wraps(method)
+    def mapped(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_bag(X):
+            return method(self, X, *args, **kwargs)
+        check_is_fitted(self)
+        return (
+            map_rows(X, lambda part: self.decode(part, *args, **kwargs)[0]),
+            map_bag(X, lambda part: self.decode(part, *args, **kwargs)[1]),
+        )
+
+    return cast(F, mapped)
+
+
+def forecasts_bags(method: F) -> F:
+    """Make `forecast` run on the partitions of a Dask bag, and fetch the results."""
+
+    @wraps(method)
+    def mapped(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
+        if not is_bag(X):
+            return method(self, X, *args, **kwargs)
+        check_is_fitted(self)
+        inputs = kwargs.pop("inputs", None)
+
+        def forecast(part: Any, own: Any) -> Any:
+            extra = {} if own is None else {"inputs": own}
+            return self.forecast(part, *args, **kwargs, **extra)
+
+        parts = map_partitions(X, forecast, inputs)
+        if isinstance(parts[0], tuple):
+            return tuple(map(np.concatenate, zip(*parts)))
+        return np.concatenate(parts)
 
     return cast(F, mapped)
 

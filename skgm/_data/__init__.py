@@ -2,7 +2,7 @@
 
 from ._arrays import Array, ragged
 from ._bag_packing import pack_bag
-from ._bags import gathered, is_bag, map_bag, map_rows, refuse_bag
+from ._bags import gathered, is_bag, map_bag, map_partitions, map_rows, refuse_bag
 from ._checks import (
     check_choice,
     check_distribution,
@@ -100,6 +100,7 @@ __all__ = [
     "labelled",
     "make_rng",
     "map_bag",
+    "map_partitions",
     "map_rows",
     "numeric_table",
     "pack_bag",

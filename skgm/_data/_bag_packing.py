@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -24,13 +25,18 @@ def pack_bag(estimator: Any, bag: Any, *, reset: bool) -> Sequences:
     if reset:
         _learn_input(estimator, raw, numbers)
     packed = raw.map(partial(_pack, estimator, False), DaskParts(numbers))
-    lengths, missing, widths = zip(
-        *packed.fetch(lambda part: (part.lengths, part.has_missing, part.n_features))
-    )
+    lengths, missing, widths, paddings = zip(*packed.fetch(_describe))
+    padding = np.concatenate(paddings)
     owner = type(estimator).__name__
     values: Any = RemoteFrames(packed.items, list(lengths), widths[0], owner)
     offsets = np.append(0, np.cumsum(np.concatenate(lengths)))
-    return Sequences(values, offsets, np.ones(len(offsets) - 1), any(missing))
+    data = Sequences(values, offsets, np.ones(len(offsets) - 1), any(missing))
+    return replace(data, padding=padding) if padding.any() else data
+
+
+def _describe(part: Sequences) -> tuple[Array, bool, int, Array]:
+    padding = np.zeros(len(part), int) if part.padding is None else part.padding
+    return part.lengths, part.has_missing, part.n_features, padding
 
 
 def _pack(estimator: Any, reset: bool, items: list[Any], number: int) -> Sequences:

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from copy import copy
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from ._arrays import Array
 from ._parts import Parts
 from ._sequences import Sequences
 from ._stored import StoredFrames
+from ._tables import is_table
 
 R = TypeVar("R")
 
@@ -57,6 +59,36 @@ def map_rows(X: Any, function: Callable[[Any], Array]) -> Array:
     if not rows:
         raise ValueError("X is empty: it holds 0 sequences.")
     return np.array(rows)
+
+
+def map_partitions(bag: Any, function: Callable[..., R], beside: Any = None) -> list[R]:
+    """Fetch function(sequences, their items of `beside`) for each partition."""
+    parts, beside = DaskParts(bag.to_delayed()), gathered(beside)
+    shares = DaskParts([None] * len(parts.items))
+    if beside is not None:
+        stops = np.cumsum(parts.fetch(lambda items: sum(1 for _ in items))).tolist()
+        if is_table(beside) or len(beside) != stops[-1]:
+            raise ValueError(
+                f"inputs must be a list or array of {stops[-1]} sequences."
+            )
+        items = list(beside)
+        shares = DaskParts(_Held(items[a:b]) for a, b in pairwise([0, *stops]))
+
+    def apply(partition: Any, share: Any) -> list[R]:
+        items = list(partition)
+        return [function(items, share and share.value)] if items else []
+
+    results = [result for part in parts.fetch(apply, shares) for result in part]
+    if not results:
+        raise ValueError("X is empty: it holds 0 sequences.")
+    return results
+
+
+class _Held:
+    """Keeps Dask from searching a value for tasks."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
 class _Frozen:
@@ -141,13 +173,15 @@ class RemoteFrames(StoredFrames):
         return DaskParts.keep([_task(np.array, each) for each in shares if len(each)])
 
     def parts(self, data: Sequences) -> DaskParts:
-        if data.states is not None:
-            refuse_bag(f"{self.owner}, given states,")
         weights = _cut(data.weights, [mask.sum() for mask in self.chosen])
+        states: list[Any] = [None] * len(weights)
+        if data.states is not None:
+            sizes = [own[mask].sum() for own, mask in zip(self.lengths, self.chosen)]
+            states = _cut(data.states, sizes)
         return DaskParts.keep(
             [
                 _task(_choose, *each)
-                for each in zip(self.packed, self.chosen, weights)
+                for each in zip(self.packed, self.chosen, weights, states)
                 if len(each[2])
             ]
         )
@@ -157,5 +191,7 @@ def _cut(rows: Array, sizes: list[int]) -> list[Array]:
     return np.split(rows, np.cumsum(sizes[:-1], dtype=int))
 
 
-def _choose(part: Sequences, chosen: Array, weights: Array) -> Sequences:
-    return replace(part.take(chosen), weights=np.array(weights), whole=None)
+def _choose(part: Sequences, chosen: Array, weights: Array, states: Any) -> Sequences:
+    states = None if states is None else np.array(states)
+    part = part.take(chosen)
+    return replace(part, weights=np.array(weights), states=states, whole=None)

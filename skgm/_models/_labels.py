@@ -70,9 +70,10 @@ def check_paths_exist(chain: Chain, data: Sequences) -> None:
         return chain.likelihood(tables, block).log_likelihoods > -np.inf
 
     width = chain.n_states + chain.width
-    agree = np.concatenate(parallel_map(possible, data.blocks(width))) | (
-        data.weights == 0
-    )
+    agree = data.parts.reduce(
+        lambda part: np.concatenate(parallel_map(possible, part.blocks(width))),
+        np.concatenate,
+    ) | (data.weights == 0)
     if not agree.all():
         raise ValueError(
             f"states of sequence {np.argmin(agree)} start or move in a way that "

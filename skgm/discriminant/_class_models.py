@@ -24,8 +24,6 @@ from .._data import (
     as_samples,
     check_labels,
     check_n_jobs,
-    is_bag,
-    refuse_bag,
 )
 from .._training import CollapseWarning, quiet, run_jobs, threads
 from ._mmi import MMI, check_criterion, train_mmi
@@ -61,8 +59,6 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
     criterion: Any
     n_jobs: int | None
 
-    _fits_bags = False
-
     def __sklearn_tags__(self) -> Tags:
         tags = copy_input_tags(self.estimator, super().__sklearn_tags__())
         tags.target_tags.required = True
@@ -73,8 +69,6 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Sequences, Labels]:
         """Pack X once, so that errors give a sequence's place in all of it."""
-        if is_bag(X) and not self._fits_bags:
-            refuse_bag(type(self).__name__)
         template = clone(self.estimator)
         data = template._load(X, reset=True)
         labels = check_labels(y, sample_weight, len(data))

@@ -201,7 +201,6 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
     ['down']
     """
 
-    _fits_bags = True
     # For models that were stored without them.
     class_weight: Any = None
     likelihood_knee_: float | None = None

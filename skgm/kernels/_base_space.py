@@ -72,7 +72,7 @@ class BaseScoreSpace(TransformerMixin):
         return []
 
     def _pack(self, X: Any) -> Sequences:
-        return self._base_models()[0]._pack(X, reset=False)
+        return self._base_models()[0]._load(X, reset=False)
 
     @atomic
     def fit(
@@ -83,6 +83,8 @@ class BaseScoreSpace(TransformerMixin):
         Parameters
         ----------
         X : n_samples sequences or rows, as `estimator` takes them
+            Sequences may be in a Dask bag, unless the space has `stride`, `deltas` or
+            `windows`. Their frames stay on the workers, and their vectors come here.
         y : array-like of shape (n_samples,)
             The classes. `FisherScoreSpace` reads them only for `selection`.
         sample_weight : array-like of shape (n_samples,), default=None

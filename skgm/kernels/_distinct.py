@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from .._data import Array, Sequences
@@ -20,11 +22,17 @@ def distinct(
     They are sorted by target, and then by a hash of the standardised frames.
     """
     used = np.flatnonzero(weights > 0)
-    data = select(data, used, weights[used])
+    data = replace(data.take(weights > 0), weights=weights[used], whole=None)
     summary = summarize(data, 1)
     units = summary.mean, 1 / summary.std
-    blocks = data.blocks(data.n_features)
-    keys = np.concatenate([sequence_keys(b.frames, b.offsets, *units) for b in blocks])
+
+    def of_part(part: Sequences) -> Array:
+        blocks = part.blocks(part.n_features)
+        return np.concatenate(
+            [sequence_keys(b.frames, b.offsets, *units) for b in blocks]
+        )
+
+    keys = data.parts.reduce(of_part, np.concatenate)
     if side is not None:
         keys += (side[used] * hash_direction(side.shape[1])).sum(axis=1)
     table = np.stack([keys, np.zeros(len(used)) if targets is None else targets[used]])
@@ -37,6 +45,14 @@ def evenly(count: int, most: int) -> Array:
     """Return at most `most` of the indices below `count`, at even steps."""
     kept = min(count, most)
     return (2 * np.arange(kept) + 1) * count // (2 * kept)
+
+
+def fetch(data: Sequences, indices: Array, weights: Array) -> Sequences:
+    """As `select`, for a few sequences of data that may lie on other machines."""
+    data = data.take(np.isin(np.arange(len(data)), indices))
+    values = data.parts.reduce(lambda part: np.asarray(part.values), np.concatenate)
+    places = np.searchsorted(np.unique(indices), indices)
+    return select(replace(data, values=values), places, weights)
 
 
 def select(data: Sequences, indices: Array, weights: Array) -> Sequences:

@@ -119,7 +119,7 @@ default="model"
     def _pack(self, X: Any, reset: bool = False) -> Sequences:
         if self._are_bags(X):
             return pack_sequences(self.estimator_, X, reset=reset)
-        return self.estimator_._pack(X, reset=reset)
+        return self.estimator_._load(X, reset=reset)
 
     def _are_bags(self, X: Any) -> bool:
         """Tell whether X gives sequences to a model of rows."""

@@ -15,7 +15,9 @@ from .._data import (
     Sequences,
     as_sequence_list,
     check_integer,
+    is_bag,
     pack_sequences,
+    refuse_bag,
 )
 from ..discriminant._class_models import BaseClassModels
 from ..preprocessing import DeltaFeatures
@@ -171,6 +173,8 @@ default="model"
             self.windows_ = WindowScoreSpace._from(self.windows)
         if not self._reads_frames:
             return self._fit_native(X, y, sample_weight)
+        if is_bag(X):
+            refuse_bag(f"{type(self).__name__}, with stride, deltas or windows,")
         reader = self.windows_ or DeltaFeatures()
         frames = self._model_frames(pack_sequences(reader, X, reset=True))
         fitted = self._fit_native(frames, y, sample_weight)

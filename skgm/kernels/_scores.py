@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -128,6 +129,9 @@ class Scores:
 
     def layout(self, data: Sequences) -> tuple[Array, int]:
         """Return where each model's derivatives start, and its statistics' size."""
+        return data.parts.reduce(self._layout, itemgetter(0))
+
+    def _layout(self, data: Sequences) -> tuple[Array, int]:
         frame = replace(
             data, values=data.values[:1], offsets=np.arange(2), weights=np.ones(1)
         )
@@ -144,7 +148,13 @@ class Scores:
         self, data: Sequences, finish: Callable[[Array], Array] = lambda rows: rows
     ) -> Array:
         """Return the scores, with `finish` applied to the rows of each block."""
-        bounds, size = self.layout(data)
+        return data.parts.reduce(
+            lambda part: self._compute(part, finish),
+            lambda parts: stack_rows(iter(parts), sum(map(len, parts))),
+        )
+
+    def _compute(self, data: Sequences, finish: Callable[[Array], Array]) -> Array:
+        bounds, size = self._layout(data)
         with np.errstate(over="ignore", invalid="ignore"):  # See `_check_size`.
             higher = {
                 k: HigherDerivatives(self.parameters[k], entries, self.natural)

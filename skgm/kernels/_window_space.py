@@ -22,10 +22,12 @@ from .._data import (
     check_integer,
     check_names,
     check_weights,
+    is_bag,
+    pack_bag,
 )
 from .._jit import windows as kernels
 from .._training import parallel_map, summarize, threads
-from ._distinct import distinct, evenly, select
+from ._distinct import distinct, evenly, fetch
 from ._scores import feature_names, stack_rows
 from ._window_models import VIEWS, WindowModel, Windows
 
@@ -155,6 +157,7 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
         Parameters
         ----------
         X : n_samples sequences of shape (n_frames, n_features)
+            They may be in a Dask bag, from which only those 600 are fetched.
         y : ignored
         sample_weight : array-like of shape (n_samples,), default=None
 
@@ -162,10 +165,10 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
         -------
         self
         """
-        data = self._pack(X, reset=True)
+        data = pack_bag(self, X, reset=True) if is_bag(X) else self._pack(X, reset=True)
         chosen, weights = distinct(data, check_weights(sample_weight, len(data)))
         kept = evenly(len(chosen), MOST_SEQUENCES)
-        self._fit(select(data, chosen[kept], weights[kept]))
+        self._fit(fetch(data, chosen[kept], weights[kept]))
         return self
 
     @threads()

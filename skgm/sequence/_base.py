@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._base import BaseDensity, SequenceInputMixin, atomic, best_paths, by_partition
+from .._base import (
+    BaseDensity,
+    SequenceInputMixin,
+    atomic,
+    best_paths,
+    by_partition,
+    decodes_bags,
+)
 from .._chains import MarkovChain
 from .._data import (
     Array,
@@ -19,6 +26,7 @@ from .._data import (
     check_integer,
     check_parameter,
     check_real,
+    gathered,
     labelled,
     ragged,
     refuse_lengths,
@@ -70,7 +78,8 @@ class BaseStates(  # type: ignore[call-arg]
             A weight of 2 counts a sequence twice.
         states : n_samples integer arrays, each of shape (n_frames,), default=None
             Known states. -1 marks an unknown frame, and None a whole sequence. A model
-            of several chains takes shape (n_frames, n_chains).
+            of several chains takes shape (n_frames, n_chains). If they are in a Dask
+            bag, they are fetched: this process holds four bytes for each frame.
 
         Returns
         -------
@@ -80,7 +89,7 @@ class BaseStates(  # type: ignore[call-arg]
         data = self._weighted(X, sample_weight, reset=not self._is_warm())
         if states is not None:
             self._parameter_names()
-            data = replace(data, states=self._known_states(states, data))
+            data = replace(data, states=self._known_states(gathered(states), data))
         return self._fit(data)
 
     def _given(self, names: tuple[str, ...]) -> dict[str, Any]:
@@ -116,6 +125,7 @@ class BaseStates(  # type: ignore[call-arg]
         return self.startprob_.size
 
     @labelled("state")
+    @decodes_bags
     def decode(self, X: Any) -> tuple[Array, Array]:
         """Find the likeliest state path of each sequence, by the Viterbi algorithm.
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._base import by_partition
+from .._base import by_partition, forecasts_bags
 from .._data import Array, Sequences, extrapolate, labelled, repad
 from .._training import parallel_map
 from ._forecast import check_request, read_inputs, requested
@@ -85,6 +85,7 @@ class CausalMixin:
         return self._run_filter(X, scores=True)
 
     @labelled("forecast")
+    @forecasts_bags
     def forecast(
         self,
         X: Any,

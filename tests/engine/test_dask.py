@@ -13,15 +13,20 @@ from sklearn.mixture import GaussianMixture as ForeignMixture
 
 from skgm._data import _bags
 from skgm.discriminant import MMI, GenerativeClassifier
-from skgm.kernels import GenerativeScoreSpace
+from skgm.emissions import Regression
+from skgm.kernels import FisherScoreSpace, GenerativeScoreSpace, WindowScoreSpace
 from skgm.mixture import GaussianMixture
 from skgm.preprocessing import DeltaFeatures
 from skgm.sequence import (
     GMMHMM,
+    HMM,
+    AutoregressiveHMM,
     CategoricalHMM,
     GaussianHMM,
+    LinearDynamicalSystem,
     MultiStreamHMM,
     PoissonHMM,
+    SegmentModel,
     SemiContinuousHMM,
     Stream,
 )
@@ -133,6 +138,75 @@ def test_scores_and_transforms(client):
         assert_allclose(np.concatenate(result.compute()), np.concatenate(method(X)))
 
 
+@pytest.mark.parametrize("share", [1, 0.2])
+@pytest.mark.parametrize(
+    "model",
+    [
+        GaussianHMM(3, init="kmeans", **SHORT),
+        AutoregressiveHMM(3, topology="left-right", **SHORT),
+        SegmentModel(3, topology="left-right", **SHORT),
+    ],
+)
+def test_known_states(model, share):
+    X, _ = make(12)
+    rng = np.random.default_rng(0)
+    states = [np.arange(len(x)) * 3 // len(x) for x in X]
+    states = [np.where(rng.random(len(own)) < share, own, -1) for own in states]
+    X[5][-2:] = np.nan
+    weights = np.tile([1.0, 2.0, 0.0], 4)
+    local = clone(model).fit(X, sample_weight=weights, states=states)
+    with dask.config.set(scheduler="sync"):
+        remote = clone(model).fit(bag(X), sample_weight=weights, states=bag(states, 2))
+    assert_same(remote, local)
+
+
+def test_impossible_states_name_their_sequence(client):
+    X, _ = make()
+    states = [np.zeros(len(x), int) for x in X]
+    states[30][3] = 1
+    with pytest.raises(ValueError, match="sequence 30 start or move"):
+        clone(STEPS).fit(bag(X), states=states)
+
+
+@pytest.mark.parametrize("model", [STEPS, LinearDynamicalSystem(1, **SHORT)])
+def test_decode_and_forecast(client, model):
+    X, _ = make()
+    model = clone(model).fit(X)
+    (scores, paths), expected = model.decode(bag(X)), model.decode(X)
+    assert_allclose(scores, expected[0], **CLOSE)
+    assert_allclose(np.concatenate(paths.compute()), np.concatenate(expected[1]))
+    assert_allclose(model.forecast(bag(X), 3), model.forecast(X, 3), **CLOSE)
+    remote, local = (model.forecast(each, 2, return_std=True) for each in (bag(X), X))
+    assert_allclose(remote, local, **CLOSE)
+
+
+def test_each_partition_forecasts_with_its_own_inputs(client):
+    X, _ = make()
+    model = HMM(2, Regression(inputs=[0]), topology="left-right", **SHORT).fit(X)
+    inputs = np.random.default_rng(0).normal(size=(len(X), 2, 1))
+    expected = model.forecast(X, 2, inputs=inputs)
+    for given in inputs, bag(inputs, 2):
+        assert_allclose(model.forecast(bag(X), 2, inputs=given), expected, **CLOSE)
+    with pytest.raises(ValueError, match="36 sequences"):
+        model.forecast(bag(X), 2, inputs=inputs[1:])
+
+
+@pytest.mark.parametrize(
+    "space",
+    [
+        GenerativeScoreSpace(STEPS, selection=0.5),
+        FisherScoreSpace(STEPS, order=2),
+        WindowScoreSpace(2, n_taps=3, dilations=[1]),
+    ],
+)
+def test_a_score_space_fits_as_the_local_one(client, space):
+    X, y = make()
+    weights = np.tile([1.0, 2.0, 0.0], 12)
+    local = clone(space).fit(X, y, weights)
+    remote = clone(space).fit(bag(X), bag(y, 2), weights)
+    assert_allclose(remote.transform(X), local.transform(X), atol=1e-6)
+
+
 def test_classifier_with_mmi(client):
     X, y = make()
     base = clone(STEPS).set_params(max_iter=1)
@@ -185,12 +259,11 @@ def test_bytes_an_iteration_do_not_grow_with_the_data(client, monkeypatch):
 def test_what_is_not_supported_is_refused_by_name(client):
     X, y = make()
     for name, call in [
-        ("GaussianHMM", clone(STEPS).fit(X).decode),
+        ("GaussianHMM", clone(STEPS).fit(X).decode_nbest),
         ("GaussianMixture", GaussianMixture().fit),
         ("DeltaFeatures", DeltaFeatures().fit),
-        ("GenerativeScoreSpace", lambda X: GenerativeScoreSpace(STEPS).fit(X, y)),
+        ("deltas", lambda X: GenerativeScoreSpace(STEPS, deltas=1).fit(X, y)),
         ("outside skgm", lambda X: GenerativeClassifier(ForeignMixture()).fit(X, y)),
-        ("states", lambda b: clone(STEPS).fit(b, states=[[0] * len(x) for x in X])),
     ]:
         with pytest.raises(TypeError, match=f"{name}.* a Dask bag"):
             call(bag(X))

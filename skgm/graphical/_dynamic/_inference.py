@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..._base import by_partition
+from ..._base import by_partition, decodes_bags, forecasts_bags
 from ..._data import Array, Sequences, check_alphabet, labelled, ragged, repad
 from ..._training import parallel_map
 from ...sequence import StateStream
@@ -135,6 +135,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         return logs + n_unseen * np.log(UNSEEN)
 
     @labelled("node")
+    @decodes_bags
     def decode(self, X: Any, node: Any = None) -> tuple[Array, Array]:
         """Find the likeliest assignment of all hidden nodes, by the Viterbi algorithm.
 
@@ -220,6 +221,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         return self._by_node(X, node, _filtered)
 
     @labelled("forecast")
+    @forecasts_bags
     def forecast(  # type: ignore[override]
         self,
         X: Any,

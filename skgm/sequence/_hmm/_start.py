@@ -99,8 +99,12 @@ def _relabelled(
     model: ChainModel, order: Array, data: Sequences, constraints: Constraints
 ) -> Emission:
     """Fit each state to the frames of the one that `order` puts in its place."""
-    paths = [model.viterbi(block)[1] for block in data.blocks(model.width)]
-    labelled = replace(data, states=order.argsort()[np.concatenate(paths)])
+
+    def paths(part: Sequences) -> Array:
+        return np.concatenate([model.viterbi(b)[1] for b in part.blocks(model.width)])
+
+    states = order.argsort()[data.parts.reduce(paths, np.concatenate)]
+    labelled = replace(data, states=states)
     return fit_to_labels(model.emission, len(order), labelled, constraints)[0]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._base import by_partition
+from ..._base import by_partition, decodes_bags
 from ..._data import (
     Array,
     Sequences,
@@ -126,6 +126,7 @@ class LinearInferenceMixin(CausalMixin):
         return self._states(X, return_cov, causal=True)
 
     @labelled("state")
+    @decodes_bags
     def decode(self, X: Any) -> tuple[Array, Array]:
         """Find the likeliest state path of each sequence.
 
