@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from skgm._data import make_rng
 from skgm.language import ClassNGramModel, InterpolatedLanguageModel, NGramModel
 
 CLASSES = ClassNGramModel(2, n_classes=4)
@@ -19,7 +20,7 @@ CLASSES = ClassNGramModel(2, n_classes=4)
 )
 def test_each_word_inverts_the_distribution_of_the_next(model, n_samples):
     model.fit(list(np.random.default_rng(0).zipf(1.5, (100, 6)) % 31))
-    rng, expected = np.random.default_rng(1), [[] for _ in range(n_samples)]
+    rng, expected = make_rng(1), [[] for _ in range(n_samples)]
     going = list(expected)
     while going:
         sums = model.next_word_proba(going).cumsum(axis=1)
@@ -28,5 +29,5 @@ def test_each_word_inverts_the_distribution_of_the_next(model, n_samples):
         for sentence, word in pairs:
             sentence.append(word)
         going = [sentence for sentence, _ in pairs]
-    drawn = model.sample(n_samples, random_state=np.random.default_rng(1))
+    drawn = model.sample(n_samples, random_state=1)
     assert list(drawn) == expected
