@@ -44,6 +44,22 @@ def _noise_deviations(classes: list[Summary], std: Array) -> Array:
     return std / np.sqrt(np.linalg.inv(within).diagonal())
 
 
+def _subclasses(
+    data: Sequences, std: Array, n_mix: int, n_trials: int, rng: np.random.Generator
+) -> Array:
+    """Label each row by its cluster within its class, numbered class by class."""
+    classes, labels = np.asarray(data.states), np.empty(len(data), int)
+    members = [data.take(classes == k) for k in range(classes.max() + 1)]
+    summaries = [summarize(part) for part in members]
+    unit = _noise_deviations(summaries, std)
+    for k, (part, own) in enumerate(zip(members, summaries)):
+        sample = np.nan_to_num(own.sample - own.mean) / unit
+        centres = kmeans(sample, own.sample_weights, n_mix, n_trials, rng)[0]
+        points = np.nan_to_num(part.frames - own.mean) / unit
+        labels[classes == k] = k * n_mix + pairwise_distances_argmin(points, centres)
+    return labels
+
+
 class MixtureDiscriminantAnalysis(
     GaussianFamily,
     BayesRuleMixin,
@@ -218,16 +234,10 @@ class MixtureDiscriminantAnalysis(
     ) -> dict[str, Any]:
         n_classes, n_mix = self._gaussian_shape()
         assert constraints.summary is not None
-        members = [data.take(np.asarray(data.states) == k) for k in range(n_classes)]
-        summaries = [summarize(part) for part in members]
-        unit = _noise_deviations(summaries, constraints.summary.std)
-        labels, trials = np.empty(len(data), int), 1 if restart else 8
-        for k, (part, own) in enumerate(zip(members, summaries)):
-            sample = np.nan_to_num(own.sample - own.mean) / unit
-            centres = kmeans(sample, own.sample_weights, n_mix, trials, rng)[0]
-            points = np.nan_to_num(part.frames - own.mean) / unit
-            nearest = pairwise_distances_argmin(points, centres)
-            labels[data.states == k] = k * n_mix + nearest
+        labels = np.asarray(data.states)
+        if n_mix > 1:
+            trials = 1 if restart else 8
+            labels = _subclasses(data, constraints.summary.std, n_mix, trials, rng)
 
         def find(free: Constraints) -> tuple[Gaussians, Array]:
             size = n_classes * n_mix
