@@ -82,7 +82,9 @@ class Custom(Emission):
         groups = list(_groups(self.recipe, block.frames, block.has_missing))
         for group, (X, seen) in enumerate(groups):
             if len(X):
-                table[:, seen] += self._logs(X, self._own(group))
+                # A row at a time is several times faster, if some frames are missing.
+                for row, logs in zip(table, self._logs(X, self._own(group))):
+                    row[seen] += logs
         return table, groups
 
     def statistics(
@@ -90,8 +92,8 @@ class Custom(Emission):
     ) -> Statistics:
         segments, each = block.segments(pooled), []
         for group, (X, seen) in enumerate(memo):
-            weights, parameters = posteriors[:, seen], self._own(group)
-            is_whole = isinstance(seen, slice)
+            is_whole, parameters = isinstance(seen, slice), self._own(group)
+            weights = posteriors if is_whole else posteriors.take(seen, axis=1)
             bounds = segments if is_whole else np.searchsorted(seen, segments)
             runs = [(X[a:b], weights[:, a:b]) for a, b in pairwise(bounds)]
             found = {
