@@ -29,6 +29,8 @@ def stationary_distribution(
     """Return long-run shares from the start, to which an exit leads back."""
     _check_size(len(rates))
     exits = np.zeros(len(rates)) if exits is None else exits
+    if not exits.any() and (rates + np.eye(len(rates))).all():
+        return np.exp(log_balance(rates))
     # Node 0 stands for the start.
     rows = np.block([[np.zeros(1), startprob], [exits[:, None], rates]])
     nodes = breadth_first_order(csr_array(rows > 0), 0, return_predecessors=False)
