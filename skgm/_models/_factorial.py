@@ -180,6 +180,7 @@ class MeanFieldModel(FactorialModel):
 
     # Each E-step starts afresh and may find a worse posterior, so the bound can fall.
     patience = 5
+    is_approximate = True
     is_normalized = False
 
     def __init__(

@@ -33,6 +33,7 @@ class SwitchingModel(ChainModel):
     """
 
     rough_tol = 1e-3
+    is_approximate = True
 
     emission: Regimes
     is_normalized = False

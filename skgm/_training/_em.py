@@ -25,6 +25,8 @@ class Trainable:
 
     # Above 1 if the objective can fall: how many iterations may pass with no new best.
     patience = 1
+    # Whether its scores and statistics only come near those of the true likelihood.
+    is_approximate = False
     # What tol="auto" means, a frame, where the last nats cost much and change nothing.
     rough_tol = 1e-4
 

@@ -77,7 +77,7 @@ def log_likelihood(estimator: Any, data: Sequences) -> float:
 def matched_model(original: Any, twin: Any, data: Sequences) -> Any:
     """Return the twin's model, with each state where the original has its frames."""
     model, first = twin._parameter_map().origin, original._parameter_map().origin
-    mixture = getattr(model, "emission", None)
+    mixture: Any = getattr(model, "emission", None)
     if hasattr(twin, "_reorder") and twin._transitions().is_symmetric():
         # A state that holds given values is named by them.
         if not (twin._frozen() - set(twin._restrictions().shared)):

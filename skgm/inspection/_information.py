@@ -48,7 +48,7 @@ class Information:
         if (abs(pulls) > 0.05).any():
             self.to_bounds -= 5 * (surface.floored() & (pulls < -0.05))
         for k in np.flatnonzero([bend.skew > 0.5 for bend in bends]):
-            self._probe(k, units[k])
+            self._probe(int(k), units[k])
         regular = np.flatnonzero((self.to_bounds == 0) & (self.idle == 0))
         if not np.isfinite(units[regular]).all():
             raise NotAtOptimum(regular[units[regular].argmax()])

@@ -94,7 +94,7 @@ class Quantities:
             )
 
 
-def _columns(estimator: Any, parameter: Parameter) -> dict[int, str]:
+def _columns(estimator: Any, parameter: Parameter) -> dict[Any, str]:
     """Find the names of X's columns, or its token, in the label of each entry."""
     names = getattr(estimator, "feature_names_in_", ())
     if not len(names):

@@ -16,7 +16,7 @@ from ._information import Information, NotAtOptimum
 from ._quantities import Quantities
 from ._tables import Tabular
 
-# Each takes three passes over the data, or up to nine.
+# Each takes three passes over the data, or more if it is poorly identified.
 _MAX_PARAMETERS = 2000
 _METHODS = {
     "information": "the observed information",
@@ -202,7 +202,8 @@ def summarize(
         np.array(quantities.columns, object)[kept],
         estimates[kept],
         np.sqrt(covariance.diagonal())[kept],
-        *ends[:, kept],
+        lower=ends[0, kept],
+        upper=ends[1, kept],
         notes=notes[kept],
         covariance=covariance[np.ix_(kept, kept)],
         log_likelihood=total,
@@ -216,6 +217,11 @@ def summarize(
 
 def _surface(model: Any, X: Any, states: Any, method: str) -> Surface:
     data, parameters = model._pack(X, reset=False), model._parameter_map()
+    if getattr(parameters.origin, "is_approximate", False):
+        raise ValueError(
+            f"This {type(model).__name__} has only an approximate likelihood, whose "
+            "curvature gives no standard errors."
+        )
     if states is not None:
         if method == "bootstrap" or not hasattr(model, "_known_states"):
             raise ValueError("states needs a hidden chain, and no bootstrap.")

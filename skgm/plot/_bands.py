@@ -101,7 +101,8 @@ class CovariateDisplay(Display):
         size = max(size, 0 if self.state_names is None else len(self.state_names))
         names = names_for(self.state_names, size, "state_names", "state ")
         ax, colors = self._use(ax), state_colors(size)
-        self.lines_, self.bands_ = {}, {}
+        self.lines_: dict[Any, Any] = {}
+        self.bands_ = {}
         for (i, j), (middle, lower, upper) in self.curves.items():
             # The colour is that of the state left, as elsewhere.
             rank = sum(i == source for source, _ in self.lines_)

@@ -11,6 +11,7 @@ from scipy.linalg import expm
 from scipy.special import expit
 from sklearn.pipeline import make_pipeline
 
+from skgm.covariance import SparseDirectedGaussian
 from skgm.decomposition import FactorAnalysis
 from skgm.emissions import Gaussian, Regression, StudentT, VonMises
 from skgm.inspection import summarize
@@ -276,6 +277,18 @@ def test_a_saddle_is_refused():
     model = GaussianHMM(2, init=start, tol=1e-3).fit(regimes())
     with pytest.raises(ValueError, match="not at an optimum"):
         summarize(model, regimes())
+
+
+def test_an_approximate_likelihood_is_refused():
+    model = FactorialHMM(2, inference="variational", tol=1.0, random_state=0)
+    with pytest.raises(ValueError, match="approximate likelihood"):
+        table_of(model, regimes())
+
+
+def test_a_directed_gaussian_has_the_errors_of_plain_means():
+    X = normal(200, 3)
+    errors = table_of(SparseDirectedGaussian(), X).standard_error[:3]
+    assert_allclose(errors, X.std(axis=0) / 200**0.5, 0.02)
 
 
 def test_names_stay_text():
