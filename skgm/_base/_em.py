@@ -129,9 +129,10 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
             warn_not_converged(self, "frame")
         if found := [c for c in collapses(fit, constraints) if c.is_at_floor]:
             _, n_frames, mean, _ = max(found, key=lambda collapse: collapse.gain)
+            unit = "row" if self.__sklearn_tags__().input_tags.two_d_array else "frame"
             warn_user(
                 f"This {type(self).__name__} has {len(found)} component(s) at the "
-                f"variance floor, such as one on {n_frames:.0f} frame(s) at "
+                f"variance floor, such as one on {n_frames:.0f} {unit}(s) at "
                 f"{np.round(mean[:5], 4).tolist()}. Those values may be a real point "
                 "mass, but the likelihood, aic and bic then depend on variance_floor. "
                 "If they are rounded or coded, raise it or use fewer components.",

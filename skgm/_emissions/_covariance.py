@@ -18,7 +18,7 @@ from ._scoring import Scorer, upper_triangle
 
 
 class Covariance(ABC):
-    """The immutable covariances of a bank of Gaussians.
+    """The immutable covariances of a set of Gaussians.
 
     A structure gives its dense matrices, its scorer and its M-step. Missing values,
     sampling and the derivatives by the means follow from the matrices.

@@ -1,4 +1,4 @@
-"""A bank of Gaussians, under any covariance structure."""
+"""A set of Gaussians, under any covariance structure."""
 
 from __future__ import annotations
 

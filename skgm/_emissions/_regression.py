@@ -101,7 +101,7 @@ class Design:
 
 
 class Regressions(Gaussians):
-    """targets = means + coefs @ (regressors - centre) + noise, for each of a bank.
+    """targets = means + coefs @ (regressors - centre) + noise, for each Gaussian.
 
     `coefs` and `mask` have shape (n_gaussians, n_targets, n_regressors). The public
     arrays are "intercepts", "coefs" and the covariance's; `from_intercepts` takes them.

@@ -16,7 +16,16 @@ from .._base import BaseEM, GaussianFamily, atomic
 from .._data import Array, Sequences, check_integer, check_labels, check_real
 from .._emissions import Gaussians, Mixture
 from .._models import Model, gaussians_by_labels, kmeans
-from .._training import Constraints, Fit, Statistics, Summary, collect, summarize
+from .._training import (
+    CollapseWarning,
+    Constraints,
+    Fit,
+    Statistics,
+    Summary,
+    collect,
+    quiet,
+    summarize,
+)
 from ._generative import BayesRuleMixin, class_priors
 
 
@@ -187,7 +196,9 @@ class MixtureDiscriminantAnalysis(
         labels = check_labels(y, sample_weight, len(data))
         self.classes_ = labels.classes
         priors, n_components = class_priors(self.priors, labels.totals), self._rank()
-        self._fit(replace(data, weights=labels.weights, states=labels.codes))
+        # A classifier has no likelihood to report, and is judged by its errors.
+        with quiet(CollapseWarning):
+            self._fit(replace(data, weights=labels.weights, states=labels.codes))
         self.priors_ = priors
         self._find_directions(n_components)
         return self
