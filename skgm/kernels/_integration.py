@@ -179,7 +179,7 @@ class Augmentation:
                 volume = np.count_nonzero(sizes[index, moved]) * np.log(far / near)
                 # A ray may leave the support. The base then refuses it, or rises.
                 with suppress(ValueError), np.errstate(all="ignore"):
-                    data = self._packed(np.vstack(pair), n_frames)
+                    data = self._packed(np.concatenate(pair), n_frames)
                     rise = np.diff(self.log_likelihoods(data)) + volume
                     if rise < -1e-2 < rise + np.diff(self.derivatives(data, alpha)):
                         return True
