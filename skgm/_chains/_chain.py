@@ -12,12 +12,12 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._training import Constraints, Parameter, Parametric, Statistics
-from ._long_run import log_balance
+from ._long_run import log_balance, mean_stays
 
 # Gives the table of scores of a run of one sequence's frames, by its start and stop.
 Reader: TypeAlias = Callable[[int, int], Array]
 
-_DAMPINGS = 1.5 * 4.0 ** np.arange(6)
+_DAMPINGS = 1.5 * 4.0 ** np.arange(12)
 
 
 class Ending(NamedTuple):
@@ -194,6 +194,13 @@ class Chain(Parametric, ABC):
         rates, starts = self.rates(), statistics["starts"]
         pull, allowed = self._pull(starts)[0], rates > 0
         least = (abs(pull) / np.where(allowed, rates, 1.0)).max(axis=1)
+        # The start's term is curved even where it has no slope.
+        least += (
+            starts.sum()
+            / 4
+            * self.startprob
+            * np.nan_to_num(mean_stays(rates), posinf=0)
+        )
         for exposure in np.outer(_DAMPINGS, least):
             counts = pull + exposure[:, None] * rates
             imagined = self._with_moves(statistics, counts[None], exposure[None])

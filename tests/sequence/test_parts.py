@@ -18,8 +18,8 @@ from skgm.emissions import (
     VonMises,
     ZeroInflated,
 )
-from skgm.sequence import HMM
-from skgm.transitions import ContinuousTime, InputDriven
+from skgm.sequence import HMM, Stream
+from skgm.transitions import ContinuousTime, InputDriven, Markov
 
 REGIMES = np.arange(240) // 30 % 2
 
@@ -197,3 +197,19 @@ def test_errors_blame_only_the_columns_at_fault():
         model.score([visits[["x", "day", "who"]]])
     with pytest.raises(ValueError, match="convert the columns 'day'"):
         model.fit([visits.assign(day=pd.date_range("2020", periods=240))])
+
+
+@pytest.mark.parametrize("chain", [Markov(), InputDriven(0), ContinuousTime(1)])
+def test_a_stationary_chain_moves_when_its_starts_already_balance(chain):
+    # Half start in each state, as under the first guess, so that they pull nowhere.
+    paths = [[0] * 6 + [1] * 2, [1] + [0] * 7] * 10
+    X = [np.column_stack([np.ones(8), np.arange(8), path]) for path in paths]
+    model = HMM(2, {"n": Stream(2, "bernoulli")}, transitions=chain, start="stationary")
+    model.fit(X, states=paths)
+
+    def loss(p):
+        leaving = expit(p)
+        return -sum(stationary_likelihood(leaving, np.eye(2)[path]) for path in paths)
+
+    best = minimize(loss, [-2, -1])
+    assert model.score_samples(X).sum() == pytest.approx(-best.fun, abs=0.005)
