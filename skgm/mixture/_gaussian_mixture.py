@@ -47,8 +47,9 @@ class GaussianMixture(
         rows. "auto" clusters them in several ways, trains each start briefly on part
         of the data, and keeps the likeliest. A dict gives starting values for any of
         "weights", "means" and "covariances"; the others are estimated to suit them.
-    frozen : collection of str, default=()
+    frozen : collection of str, or dict, default=()
         Names, as in `init`, of parameters that keep their starting values.
+        A dict gives each name True, or a boolean mask of the entries to keep.
     variance_floor : float, default=1e-6
         The least variance, as a share of each feature's variance in the training
         data. 0 gives plain maximum likelihood.

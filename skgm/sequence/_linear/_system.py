@@ -65,8 +65,9 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         "auto" takes as states the combinations of recent frames that best predict the
         coming ones. A dict gives some or all arrays, by their names in `from_params`.
         A state whose variance is given as 0 in `transition_covariance` gets no noise.
-    frozen : str or collection of str, default=()
+    frozen : str or collection of str, or dict, default=()
         The arrays that training leaves at their starting values.
+        A dict gives each name True, or a boolean mask of the entries to keep.
     variance_floor : float, default=1e-10
         The least observation noise, as a share of each output's variance or, under a
         trend, of its local roughness. 0 gives plain maximum likelihood, which also

@@ -40,8 +40,9 @@ class GaussianHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         briefly on part of the data, and keeps the likeliest. A dict gives starting
         values for any of "startprob", "transmat", "endprob", "means" and
         "covariances"; the others are estimated to suit them.
-    frozen : collection of str, default=()
+    frozen : collection of str, or dict, default=()
         Names, as in `init`, of parameters that keep their starting values.
+        A dict gives each name True, or a boolean mask of the entries to keep.
     transmat_prior : float, default=0.0
         A count added to each allowed transition: a Dirichlet prior's parameter less 1.
     stickiness : float, default=0.0
@@ -197,8 +198,9 @@ class GMMHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         Whether a sequence must end by leaving the last state.
     init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
         As in `GaussianHMM`. A dict may also hold "weights".
-    frozen : collection of str, default=()
+    frozen : collection of str, or dict, default=()
         Names, as in `init`, of parameters that keep their starting values.
+        A dict gives each name True, or a boolean mask of the entries to keep.
     transmat_prior, stickiness, emission_prior : float, default=0.0
         Conjugate priors, as in `GaussianHMM`.
     variance_floor : float, default=1e-6
