@@ -84,7 +84,10 @@ def finish_restricted(
     tol: Tolerance,
 ) -> Fit[Any]:
     """Go on from EM, which left the restricted arrays alone, with all that is free."""
+    before = fit.model.log_prior(constraints)
     constraints = replace(constraints, frozen=constraints.frozen - restrictions.names)
+    # EM left out the priors of those arrays, which were constant.
+    shift = fit.model.log_prior(constraints) - before
 
     def evaluate(model: Any) -> tuple[float, Statistics]:
         statistics = collect(model, data)
@@ -99,7 +102,8 @@ def finish_restricted(
         Stopping(tol, data, 1, fit.model.rough_tol),
         max_iter - len(fit.history),
     )
-    fit = replace(fit, converged=fit.converged and room > 0)
+    history = [value + shift for value in fit.history]
+    fit = replace(fit, history=history, converged=fit.converged and room > 0)
     for end in climb(fit.model, coordinates, evaluate, stop, room):
         values, model, (_, statistics), converged = end
         fit = Fit(model, fit.history + values, converged, statistics)

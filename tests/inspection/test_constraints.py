@@ -60,7 +60,7 @@ def test_a_held_probability_leaves_the_others_their_proportions():
         frozen={"emissionprob": [True, False, False]},
     ).fit(tokens)
     assert_allclose(model.emissionprob_, [[0.6, 0.4 * 5 / 7, 0.4 * 2 / 7]], 5e-3)
-    assert count(model, tokens) == 1
+    assert count(model, tokens) == 1 and np.diff(model.history_).min() > -1e-9
 
 
 def test_a_zero_covariance_splits_a_gaussian():

@@ -152,6 +152,7 @@ OPTIONS = {
             {0: em.StudentT(), 1: em.Gaussian(n_mix=2), 2: em.Gaussian()},
         ],
         "transitions": [None, tr.SemiMarkov("poisson", max_duration=4)],
+        "shared": [(), "df"],
     },
     se.GaussianHMM: GAUSSIAN_HMM,
     se.GMMHMM: GAUSSIAN_HMM | {"n_mix": [1, 3]},
@@ -420,8 +421,9 @@ _SPACES = [
 # Options that exclude each other. Each branch narrows some, and the rest vary freely.
 BRANCHES = {
     se.HMM: [
-        {"transitions": [None]},
-        {"transmat_prior": [0.0], "stickiness": [0.0]},
+        {"transitions": [None], "shared": [()]},
+        {"transmat_prior": [0.0], "stickiness": [0.0], "shared": [()]},
+        {"transitions": [None], "emission": [em.StudentT()]},
     ],
     cov.SparseDirectedGaussian: [
         {"parents": [None]},
