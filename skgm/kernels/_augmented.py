@@ -123,6 +123,17 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    Notes
+    -----
+    The default HMM has `end="last"`, `variance_floor=0.01`, and 1.3 sqrt(median length)
+    states: at most 10, and at most the 5th percentile of the lengths. Beside windows
+    it has one Gaussian a state, and sees runs of frames averaged down to about three a
+    state. Alone, it has one for each 20 + 2 n_features frames of a state, up to 4.
+
+    Without windows, up to 5,000 samples are solved by `SVC` on a Gram matrix, and more
+    by `LinearSVC`. `alpha_` needs `order=1`, and a positive weight on each likelihood
+    ratio. An infinite value in `log_posteriors` counts as log odds of 36.
+
     See Also
     --------
     AugmentedRegressor : The same for numbers.
@@ -137,6 +148,8 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     >>> model.score(X[1::2], y[1::2]) > 0.9
     True
     """
+
+    intercept_: Array
 
     # For models that were stored without them.
     class_weight: Any = None
@@ -290,7 +303,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             history = [trained.solution.objective]
         boundaries = self._boundaries()
         self.coef_: Array = trained.solution.coef
-        self.intercept_: Array = trained.solution.intercept
+        self.intercept_ = trained.solution.intercept
         self.margin_: Array = trained.reach
         self.history_, self.beta_ = np.array(history), trained.beta
         if self.beta != "learn":

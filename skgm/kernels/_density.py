@@ -80,6 +80,10 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
     is probed far out along each axis, and alpha is refused if it does not fall there.
     That is no proof where frames depend on earlier ones, as in an autoregression.
 
+    Importance sampling fails as alpha and the length grow, and warns under 30 effective
+    draws. Up to 5,000 alphas can be fitted. NaN is refused, because the marginals have
+    no closed form.
+
     Examples
     --------
     >>> from skgm.kernels import AugmentedDensity

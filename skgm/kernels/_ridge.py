@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.linalg import cho_solve, cholesky, solve_triangular
@@ -50,7 +50,7 @@ class Training:
         self.indices, self.weights = distinct(data, weights, targets, side)
         self.targets, count = targets[self.indices], len(self.indices)
         classes = targets.dtype.kind == "i"
-        cuts = np.flatnonzero(np.diff(self.targets)) + 1 if classes else []
+        cuts: Any = np.flatnonzero(np.diff(self.targets)) + 1 if classes else []
         groups = np.split(np.arange(count), cuts)
         self.sample = np.arange(count)
         if count > MOST_SEQUENCES:
@@ -179,4 +179,4 @@ def weigh_parts(
     space.shares_ = (shares / np.bincount(parts))[parts]
     for part, share in zip(columns, shares.tolist()):
         part *= (share * len(columns)) ** 0.5
-    return sum(share * gram for share, gram in zip(shares.tolist(), grams))
+    return np.asarray(sum(share * gram for share, gram in zip(shares.tolist(), grams)))

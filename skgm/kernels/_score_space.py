@@ -102,6 +102,12 @@ default="model"
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    Notes
+    -----
+    "block" and "full" shrink the correlations by the oracle approximation of Chen et
+    al. (2010). They decompose a matrix of the samples or of the columns, whichever are
+    fewer, up to 10,000. A covariance off the diagonal moves with its mirror image.
+
     Examples
     --------
     >>> import numpy as np
