@@ -76,12 +76,12 @@ def results(base, systems, X, y, new):
     # The later stages share one set of transformed training frames.
     known = adaptive.map_frames(front.transform(X), y)
     if "mmi" in systems:
-        criterion = MMI(boost=0.1, i_smoothing=50, max_iter=2)
+        criterion = MMI(boost=0.5, i_smoothing=50, max_iter=2)
         better = deepcopy(final).set_params(criterion=criterion, warm_start=True)
         better, seconds = timed(better.fit, known, y)
         yield "MMI", better.predict(mapped), seconds
     if "rescoring" in systems:
-        rescorer = ConfusionPairRescorer(clone(final), cv=3, lattice_beam=100)
+        rescorer = ConfusionPairRescorer(clone(final), cv=2, lattice_beam=100)
         rescorer, seconds = timed(rescorer.fit, known, y, X["speaker"])
         yield "rescorer's first pass", rescorer.recognizer_.predict(mapped), None
         networks = rescorer.predict_networks(mapped)

@@ -42,13 +42,16 @@ def _map_speakers(
 ) -> Array:
     """Transform each speaker's samples to suit `target`, whose states they are in."""
     bank = bank_of(_simplified(target))
+    # Silence says nothing of a voice, and would bend the map its own way.
+    silent = [] if target.silence_ is None else target.states_[target.silence_]
     shape = settings["transform_type"], settings["n_blocks"], settings["prior"]
 
     def run(rows: Array) -> Array:
         frames, lengths = np.concatenate(samples[rows]), list(map(len, samples[rows]))
         missing, states = np.isnan(frames), frame_states(alignments[rows], lengths)
         data = Sequences(frames, np.cumsum([0, *lengths]), weights[rows], missing.any())
-        matrix, bias, _ = aligned_transform(bank, replace(data, states=states), *shape)
+        spoken = replace(data, states=np.where(np.isin(states, silent), -1, states))
+        matrix, bias, _ = aligned_transform(bank, spoken, *shape)
         # The matrix would spread one gap over its whole frame.
         gaps = missing & ~missing.all(axis=1, keepdims=True)
         return data.split(np.where(gaps, bank.means[states], frames) @ matrix.T + bias)

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import by_partition
 from .._data import Array, Sequences, check_real, ragged
 from .._emissions import Mixture
-from .._training import parallel_map, warn
+from .._training import parallel_map, warn_user
 from ..language._automaton import Automaton
 from ..language._vocabulary import code_words
 from ._lattice import Lattice
@@ -64,10 +64,9 @@ def _warn_of_failures(failed: list[bool]) -> None:
     indices = np.flatnonzero(failed)
     if len(indices):
         named = ", ".join(map(str, indices[:10])) + ", ..." * (len(indices) > 10)
-        warn(
+        warn_user(
             f"No allowed word sequence fits {len(indices)} of {len(failed)} utterances "
             f"(index {named}), as happens when they are too short. They get no words.",
-            stacklevel=3,
         )
 
 

@@ -29,7 +29,7 @@ from .._data import (
     side_names,
 )
 from .._emissions import covariance_structure
-from .._training import Constraints, Fit, quiet, threads, warn
+from .._training import Constraints, Fit, quiet, threads, warn_user
 from ..discriminant._mmi import check_criterion
 from . import _inputs as inputs
 from ._alignment import Alignment
@@ -234,7 +234,7 @@ def _too_short(plan: Transcripts, indices: Array, lengths: Array) -> Array:
     if len(short) == len(indices):
         raise ValueError(f"{message} Lower n_states.")
     if short:
-        warn(f"{message} They are skipped; see skipped_.", stacklevel=4)
+        warn_user(f"{message} They are skipped; see skipped_.")
     return np.array(list(short), int)
 
 

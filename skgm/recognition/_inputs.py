@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from .._data import check_choice, check_integer, gathered
-from .._training import warn
+from .._training import warn_user
 from ..language._edit import token_lists
 from ..language._pronunciation import variants_of
 
@@ -141,10 +141,9 @@ def keep_trained(entries: dict[Any, Any], units: Collection[Any]) -> dict[Any, A
         if total := sum(usable.values()):
             kept[word] = {variant: p / total for variant, p in usable.items()}
     if lacking:
-        warn(
+        warn_user(
             f"Pronunciations of {len(lacking)} word(s) need units that no training "
             f"utterance has, and will not be recognised: {listed(lacking)}.",
-            stacklevel=5,
         )
     return kept
 

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import AnyKeysMixin, GaussianFamily, SequenceInputMixin
 from .._data import Array, check_real, check_weights, gathered, ragged
 from .._emissions import Mixture
-from .._training import warn
+from .._training import warn_user
 from ..language._edit import align
 from ..language._pronunciation_lexicon import ShortReprMixin
 from . import _inputs as inputs
@@ -353,10 +353,9 @@ class Recognizer(
         words = inputs.words_of(transcripts)
         units = with_garbage(trained, self.lexicon, words, len(emission.weights))
         if unknown := [repr(w) for w in words if (GARBAGE,) in units.lexicon[w]]:
-            warn(
+            warn_user(
                 f"{len(unknown)} word(s) are not in the lexicon, and are aligned as "
                 f"{GARBAGE!r}: {inputs.listed(unknown)}.",
-                stacklevel=2,
             )
         aligner = Aligner(units, emission, transcripts)
         found = for_each(aligner, with_graphs(data, aligner.plan.graphs))
@@ -366,10 +365,9 @@ class Recognizer(
             if each.score == -np.inf
         ]
         if failed:
-            warn(
+            warn_user(
                 f"{len(failed)} of {len(data)} utterances do not fit their "
                 f"transcripts, and get empty alignments: {inputs.listed(failed)}.",
-                stacklevel=2,
             )
         return ragged(found)
 
