@@ -9,16 +9,12 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from sklearn.utils import get_tags
 from tqdm.auto import tqdm
 
 from .._base import map_blocks
 from .._data import Array, Sequences, check_integer, check_n_jobs, make_rng
 from .._training import quiet, run_jobs, threads
-
-
-def is_tabular(estimator: Any) -> bool:
-    return get_tags(estimator).input_tags.two_d_array
+from ._fitted import is_tabular
 
 
 def plain_frames(estimator: Any, X: Any) -> Sequences:

@@ -6,9 +6,14 @@ from typing import Any
 
 import numpy as np
 from sklearn.pipeline import Pipeline
+from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from .._data import Array
+
+
+def is_tabular(estimator: Any) -> bool:
+    return get_tags(estimator).input_tags.two_d_array
 
 
 def unwrapped(model: Any, X: Any) -> tuple[Any, Any]:

@@ -10,8 +10,7 @@ from scipy.special import ndtri, softmax
 from .._data import Array, Sequences, label_features, make_rng, repad
 from .._models import ChainFilter
 from .._training import threads
-from ._bootstrap import is_tabular
-from ._fitted import density, modelled_columns
+from ._fitted import density, is_tabular, modelled_columns
 
 # A distribution function cannot be told from 1 beyond this, about 8.2 deviations.
 _TAIL = 2.0**-53

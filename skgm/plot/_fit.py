@@ -11,7 +11,7 @@ from scipy.special import ndtri
 from .._base import map_blocks
 from .._data import Array, Sequences, check_integer
 from ..inspection import pseudo_residuals
-from ..inspection._fitted import density, modelled_columns
+from ..inspection._fitted import density, is_tabular, modelled_columns
 from ._common import (
     PLAIN,
     Display,
@@ -178,11 +178,13 @@ class DensityDisplay(Display):
                 f"{type(estimator).__name__} has no density for each state."
             )
         emission = model.emission
-        if hasattr(model, "posteriors"):
+        if not is_tabular(estimator):
             counts = map_blocks(model, data, lambda m, b: m.posteriors(b).sum(axis=0))
             shares = sum(counts) / data.n_frames
-        else:
+        elif hasattr(emission, "components"):
             emission, shares = emission.components, emission.weights[0]
+        else:
+            shares = np.ones(1)
         values = data.frames[:, columns[place]]
         values = values[~np.isnan(values)]
         if not len(values) or values.min() == values.max():
