@@ -124,6 +124,33 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    Notes
+    -----
+    With "merge", the filter follows a beam of paths, each with its own Kalman filter.
+    Paths that reach much the same state in one regime are merged into a Gaussian with
+    the same moments. Kim's smoother then runs back over that lattice. `n_hypotheses=1`
+    is second-order generalised pseudo-Bayes.
+
+    With "gibbs", A sweep proposes whole stretches of the path from the lattice, keeps
+    each by its exact probability, and then redraws single frames. A backward
+    information filter makes that linear in the length. Scores, filters and forecasts
+    are still the merging filter's estimates. `sample_paths` gives successive sweeps,
+    and there is no `decode_nbest`.
+
+    Merging is exact for one regime, and for zero transition matrices, which give an
+    HMM. The E-step is approximate, so `history_` can fall. EM stops if it does, unless
+    `tol=0`. Where a noise tends to 0, it can run out of iterations first. Regimes share
+    only frozen parameters.
+
+    With `n = n_components`, `d` features and `K` regimes, a frame costs `O(n^3)` for
+    each allowed transition of each hypothesis, and `O(K d^2)` to whiten. A Gibbs sweep
+    adds `O(K n^3)` a frame. A sequence holds `O(n^2)` numbers a hypothesis and `O(K d)`
+    a frame, and one that needs over 8 GB is refused. Each pattern of missing features
+    costs `O(K d^3)`.
+
+    Score spaces are of the first order. Their `wrt` names any of the arrays, and
+    defaults to "observation_offset".
+
     Examples
     --------
     >>> import numpy as np

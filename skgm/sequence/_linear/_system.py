@@ -107,6 +107,32 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
     --------
     SwitchingLDS : Several systems, of which a Markov chain picks one at each frame.
 
+    Notes
+    -----
+    Plain EM crawls on many such likelihoods, so after four iterations L-BFGS on the
+    exact gradient takes over. With `diffuse`, `initial_covariance_` holds a very large
+    stand-in. With `observation_matrix` frozen, training keeps the state's origin. An
+    offset that a shift of the state could replace, such as `d` under a level or a
+    position, is neither learned nor counted.
+
+    The filter works on square roots of the covariances, and takes the outputs one at a
+    time. So covariances stay symmetric and positive, even with a vague start and an
+    exact sensor. With n states and p outputs, new covariances cost O(n^3 + p n^2), and
+    a new pattern of gaps O(p^3). Complete sequences share their filtered covariances,
+    and both passes reuse theirs once they change by less than 1e-13. A frame then costs
+    O((n + p)^2), mostly in matrix products over runs of complete frames. Scattered gaps
+    prevent that reuse. Smoothing keeps 4 n^2 numbers for each frame with new
+    covariances, and refuses a sequence that needs over 8 GB. One sequence runs on one
+    thread.
+
+    The observation covariance must be positive definite. The other two may be singular,
+    except for `decode`. Derivatives allow variances of 0, but no other singular
+    transition covariance. EM does not force `A` to be stable. A state that overflows
+    raises an error.
+
+    There is no MMI training. Score spaces are of the first order. Their `wrt` names any
+    of the arrays, and "auto" is "observation_matrix".
+
     References
     ----------
     .. [1] J. Durbin and S. J. Koopman, "Time Series Analysis by State Space Methods",
