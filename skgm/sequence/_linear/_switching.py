@@ -131,7 +131,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     the same moments. Kim's smoother then runs back over that lattice. `n_hypotheses=1`
     is second-order generalised pseudo-Bayes.
 
-    With "gibbs", A sweep proposes whole stretches of the path from the lattice, keeps
+    With "gibbs", a sweep proposes whole stretches of the path from the lattice, keeps
     each by its exact probability, and then redraws single frames. A backward
     information filter makes that linear in the length. Scores, filters and forecasts
     are still the merging filter's estimates. `sample_paths` gives successive sweeps,

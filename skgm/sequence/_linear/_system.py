@@ -109,7 +109,7 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
 
     Notes
     -----
-    Plain EM crawls on many such likelihoods, so after four iterations L-BFGS on the
+    Plain EM often crawls near the optimum, so after four iterations L-BFGS on the
     exact gradient takes over. With `diffuse`, `initial_covariance_` holds a very large
     stand-in. With `observation_matrix` frozen, training keeps the state's origin. An
     offset that a shift of the state could replace, such as `d` under a level or a
