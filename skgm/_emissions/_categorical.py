@@ -82,18 +82,21 @@ class Categorical(Emission):
         }
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Categorical:
-        shares = self._table.update(statistics, constraints)
-        return Categorical(shares, self.smoothing, self.tokens)
+        probabilities = self._table.update(statistics, constraints)
+        return Categorical(probabilities, self.smoothing, self.tokens)
 
     def discriminate(self, *step: Any) -> Categorical:
         return Categorical(self._table.discriminate(*step), self.smoothing, self.tokens)
 
     def scattered(self, rng: np.random.Generator) -> Categorical:
-        shares = self.emissionprob * rng.exponential(size=self.emissionprob.shape) ** 2
-        shares = (
-            0.9 * shares / shares.sum(axis=1, keepdims=True) + 0.1 * self.emissionprob
+        probabilities = (
+            self.emissionprob * rng.exponential(size=self.emissionprob.shape) ** 2
         )
-        return Categorical(shares, self.smoothing, self.tokens)
+        probabilities = (
+            0.9 * probabilities / probabilities.sum(axis=1, keepdims=True)
+            + 0.1 * self.emissionprob
+        )
+        return Categorical(probabilities, self.smoothing, self.tokens)
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
         counts = statistics["counts"]
@@ -101,17 +104,20 @@ class Categorical(Emission):
 
     def moments(self) -> tuple[Array, Array]:
         """Return those of each symbol's indicator."""
-        shares = self.emissionprob
-        return shares, shares * np.maximum(1 - shares, 0)
+        probabilities = self.emissionprob
+        return probabilities, probabilities * np.maximum(1 - probabilities, 0)
 
     def cdf(self, block: Sequences) -> Array:
         return token_cdf(self.emissionprob[:, None], block.frames[:, 0])
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         """Fill each gap with the code of its likeliest known token."""
-        frames, shares = block.frames.copy(), self.emissionprob[:, : len(self.tokens)]
+        frames, probabilities = (
+            block.frames.copy(),
+            self.emissionprob[:, : len(self.tokens)],
+        )
         for gap in np.flatnonzero(np.isnan(frames)):
-            frames[gap] = (posteriors[:, gap] @ shares).argmax()
+            frames[gap] = (posteriors[:, gap] @ probabilities).argmax()
         return frames
 
     def log_prior(self, constraints: Constraints) -> float:

@@ -59,17 +59,20 @@ class Mixture(Emission):
 
     def score(self, block: Sequences) -> tuple[Array, Any]:
         """The memo starts with each component's share of its state, frame by frame."""
-        shares, memo = self.components.score(block)
+        responsibilities, memo = self.components.score(block)
         if self.weights.shape[1] == 1:
-            return shares, (np.ones_like(shares), memo)
-        return softmax.mixture_shares(shares, self._log_weights), (shares, memo)
+            return responsibilities, (np.ones_like(responsibilities), memo)
+        return softmax.responsibilities_of(responsibilities, self._log_weights), (
+            responsibilities,
+            memo,
+        )
 
     def statistics(
         self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
     ) -> Statistics:
-        shares, inner_memo = memo
-        softmax.weigh_shares(shares, posteriors)
-        return self.components.statistics(block, shares, inner_memo, pooled)
+        responsibilities, inner_memo = memo
+        softmax.weigh_responsibilities(responsibilities, posteriors)
+        return self.components.statistics(block, responsibilities, inner_memo, pooled)
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Mixture:
         weights = self._table.update(statistics, constraints)
@@ -128,9 +131,9 @@ class Mixture(Emission):
         return csr_array((self.weights.ravel(), (units // n_mix, units)))
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
-        shares = self.score(block)[1][0]
-        softmax.weigh_shares(shares, posteriors)
-        return self.components.impute(block, shares)
+        responsibilities = self.score(block)[1][0]
+        softmax.weigh_responsibilities(responsibilities, posteriors)
+        return self.components.impute(block, responsibilities)
 
     def revive(
         self, statistics: Statistics, constraints: Constraints
@@ -174,20 +177,24 @@ class Mixture(Emission):
             return None
         donors, heirs = np.array(pairs).T
         sample = constraints.summary.sample
-        shares = self.components.score(Sequences.from_rows(sample, has_missing=True))[0]
-        softmax.mixture_shares(
-            shares, np.log(counts.reshape(1, -1) + SMALLEST_PROBABILITY)
+        responsibilities = self.components.score(
+            Sequences.from_rows(sample, has_missing=True)
+        )[0]
+        softmax.responsibilities_of(
+            responsibilities, np.log(counts.reshape(1, -1) + SMALLEST_PROBABILITY)
         )
-        shares *= constraints.summary.sample_weights
+        responsibilities *= constraints.summary.sample_weights
         weights = self.weights.ravel().copy()
         weights[donors] = weights[heirs] = (weights[donors] + weights[heirs]) / 2
-        components = self.components.split(donors, heirs, sample, shares)
+        components = self.components.split(donors, heirs, sample, responsibilities)
         # A donor's own variances hide groups along a feature from its main axis.
         for donor, heir in pairs:
-            near = shares[donor] > 1e-3 * shares[donor].max()
+            near = responsibilities[donor] > 1e-3 * responsibilities[donor].max()
             mean = self.components.means[donor]
             gaps = np.nan_to_num(self.components.gaps(sample[near], donor))
-            if near.any() and (groups := two_groups(gaps, shares[donor, near])):
+            if near.any() and (
+                groups := two_groups(gaps, responsibilities[donor, near])
+            ):
                 components.means[[donor, heir]] = mean + groups
         return Mixture(weights.reshape(counts.shape), components)
 

@@ -66,21 +66,23 @@ class SharedPool(Emission):
         """Return the pool's posteriors, and each segment's counts of its uses."""
         logs, densities, sums = memo
         ratios = posteriors / np.where(sums < _UNDERFLOW, np.inf, sums)
-        shares = densities * (self.weights.T @ ratios)
+        responsibilities = densities * (self.weights.T @ ratios)
         uses = self.weights * segment_products(ratios, densities.T, segments)
         for state, frames, terms in self._lost(logs, sums):
             exact = np.exp(terms - logsumexp(terms, axis=0)) * posteriors[state, frames]
-            shares[:, frames] += exact
+            responsibilities[:, frames] += exact
             owners = np.searchsorted(segments, frames, "right") - 1
             np.add.at(uses[:, state], owners, exact.T)
-        return shares, uses
+        return responsibilities, uses
 
     def statistics(
         self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
     ) -> Statistics:
         segments = block.segments(pooled)
-        shares, uses = self._share_out(posteriors, memo, segments)
-        inner = prefixed("pool", self.pool.statistics(block, shares, None, pooled))
+        responsibilities, uses = self._share_out(posteriors, memo, segments)
+        inner = prefixed(
+            "pool", self.pool.statistics(block, responsibilities, None, pooled)
+        )
         return {"counts": segment_sums(posteriors, segments), "uses": uses, **inner}
 
     def own_statistics(self, statistics: Statistics) -> Statistics:
@@ -120,8 +122,8 @@ class SharedPool(Emission):
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         memo = self.score(block)[1]
-        shares = self._share_out(posteriors, memo, block.segments(True))[0]
-        return self.pool.impute(block, shares)
+        responsibilities = self._share_out(posteriors, memo, block.segments(True))[0]
+        return self.pool.impute(block, responsibilities)
 
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         own = partial(unprefixed, "pool")

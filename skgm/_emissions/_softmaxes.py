@@ -90,16 +90,16 @@ class Softmaxes(Emission):
 
     def moments(self) -> tuple[Array, Array]:
         """Return those of each known token's indicator, at the mean inputs."""
-        shares = self.gate.at_centre()[:, : self.n_tokens]
-        return shares, shares * (1 - shares)
+        probabilities = self.gate.at_centre()[:, : self.n_tokens]
+        return probabilities, probabilities * (1 - probabilities)
 
     def expected(self, block: Sequences, states: Array) -> tuple[Array, Array]:
-        shares = self.probabilities(block)
-        return mixed_moments(states, shares, shares * (1 - shares))
+        probabilities = self.probabilities(block)
+        return mixed_moments(states, probabilities, probabilities * (1 - probabilities))
 
     def cdf(self, block: Sequences) -> Array:
-        shares = np.exp(self.gate.logs(block)).mT
-        return token_cdf(shares, block.frames[:, self.column])
+        probabilities = np.exp(self.gate.logs(block)).mT
+        return token_cdf(probabilities, block.frames[:, self.column])
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         """Fill each gap with the code of its likeliest known token."""

@@ -27,9 +27,9 @@ def _predict(
     edges: Edges,
     probabilities: Array,
     predicted: Array,
-    shares: Array,
+    conditionals: Array,
 ) -> None:
-    """Step the filter, and fill in `shares`, if any, with P(edge | its target)."""
+    """Step the filter, and fill any `conditionals` with P(edge | its target)."""
     pointers, sources, edge_logs = edges
     for j in range(len(logs)):
         first, stop = pointers[j], pointers[j + 1]
@@ -43,9 +43,11 @@ def _predict(
                 total += linear[sources[edge]] * probabilities[edge]
         if total > _SAFE:
             predicted[j] = np.log(total)
-            if len(shares):
+            if len(conditionals):
                 for edge in range(first, stop):
-                    shares[edge] = linear[sources[edge]] * probabilities[edge] / total
+                    conditionals[edge] = (
+                        linear[sources[edge]] * probabilities[edge] / total
+                    )
             continue
         peak, total = -np.inf, 0.0
         for edge in range(first, stop):
@@ -53,12 +55,12 @@ def _predict(
         for edge in range(first, stop):
             share = _exp((logs[sources[edge]] + edge_logs[edge]) - peak)
             total += share
-            if len(shares):
-                shares[edge] = share
+            if len(conditionals):
+                conditionals[edge] = share
         predicted[j] = peak + np.log(total)
-        if len(shares) and total > 0.0:
+        if len(conditionals) and total > 0.0:
             for edge in range(first, stop):
-                shares[edge] /= total
+                conditionals[edge] /= total
 
 
 @kernel
@@ -81,14 +83,14 @@ def _normalise(logs: Array, linear: Array) -> float:
 
 
 @kernel
-def step_back(later: Array, shares: Array, edges: Edges) -> Array:
+def step_back(later: Array, conditionals: Array, edges: Edges) -> Array:
     """Return the posterior of the frame before the one whose posterior is `later`."""
     pointers, sources, _ = edges
     earlier = np.zeros(len(later))
     for j in range(len(later)):
         if later[j] > 1e-100:
             for edge in range(pointers[j], pointers[j + 1]):
-                earlier[sources[edge]] += later[j] * shares[edge]
+                earlier[sources[edge]] += later[j] * conditionals[edge]
     return earlier
 
 
@@ -104,7 +106,7 @@ def advance(
     """Return log filters, lagged posteriors and predictive log likelihoods by frame.
 
     `predicted` holds log P(next state | past), and moves on. Row t % len(ring) of
-    `ring` gets the edges' shares from frame t to the next. The lag is len(ring) - 1; a
+    `ring` gets the conditionals from frame t to the next. The lag is len(ring) - 1; a
     ring of one row has no columns.
     """
     n_states, n_frames = table.shape

@@ -111,8 +111,8 @@ def finish(last: Array, log_end: Array) -> tuple[Array, Array, Array]:
 
 
 @inline
-def _edge_shares(
-    levels: Array, masses: Array, t: int, state: int, edges: Edges, shares: Array
+def _edge_conditionals(
+    levels: Array, masses: Array, t: int, state: int, edges: Edges, conditionals: Array
 ) -> float:
     """Fill in how much of `state` at t + 1 comes by each edge, and return the sum."""
     pointers, sources, logs = edges
@@ -121,8 +121,8 @@ def _edge_shares(
     for edge in range(pointers[state], pointers[state + 1]):
         i = sources[edge]
         gap = (levels[t, i] + logs[edge]) - best
-        shares[edge] = masses[t, i] * (1.0 if gap == 0.0 else _relative(gap))
-        total += shares[edge]
+        conditionals[edge] = masses[t, i] * (1.0 if gap == 0.0 else _relative(gap))
+        total += conditionals[edge]
     return total
 
 
@@ -141,7 +141,7 @@ def backward(
     n_frames, n_states = levels.shape
     posteriors = np.zeros((n_states, n_frames))
     counts = np.zeros((1 if pooled else len(weights), len(sources)))
-    shares = np.empty(len(sources))
+    conditionals = np.empty(len(sources))
     for sequence in range(len(weights)):
         start, stop = offsets[sequence], offsets[sequence + 1]
         segment = 0 if pooled else sequence
@@ -152,23 +152,23 @@ def backward(
                 if posteriors[j, t] <= _NEGLIGIBLE * weights[sequence]:
                     posteriors[j, t] = 0.0
                     continue
-                scale = posteriors[j, t] / _edge_shares(
-                    levels, masses, t - 1, j, edges, shares
+                scale = posteriors[j, t] / _edge_conditionals(
+                    levels, masses, t - 1, j, edges, conditionals
                 )
                 for edge in range(pointers[j], pointers[j + 1]):
-                    posteriors[sources[edge], t - 1] += shares[edge] * scale
-                    counts[segment, edge] += shares[edge] * scale
+                    posteriors[sources[edge], t - 1] += conditionals[edge] * scale
+                    counts[segment, edge] += conditionals[edge] * scale
     return posteriors, counts
 
 
 @inline
-def _draw(shares: Array, first: int, stop: int, target: float) -> int:
-    """Return the index at which the running sum of positive shares passes `target`."""
+def _draw(conditionals: Array, first: int, stop: int, target: float) -> int:
+    """Return where the running sum of positive conditionals passes `target`."""
     chosen = np.int64(first)
     for index in range(np.int64(first), np.int64(stop)):
-        if shares[index] > 0.0:
+        if conditionals[index] > 0.0:
             chosen = index  # type: ignore[assignment]
-            target -= shares[index]
+            target -= conditionals[index]
             if target < 0.0:
                 break
     return chosen  # type: ignore[return-value]
@@ -186,14 +186,16 @@ def sample_backward(
     """Draw one path a sequence from the posterior, with one uniform number a frame."""
     pointers, sources, _ = edges
     path = np.empty(len(levels), np.int64)
-    shares = np.empty(len(sources))
+    conditionals = np.empty(len(sources))
     for sequence in range(len(offsets) - 1):
         start, stop = offsets[sequence], offsets[sequence + 1]
         path[stop - 1] = _draw(final[sequence], 0, final.shape[1], noise[stop - 1])
         for t in range(stop - 2, start - 1, -1):
             j = path[t + 1]
-            target = noise[t] * _edge_shares(levels, masses, t, j, edges, shares)
-            path[t] = sources[_draw(shares, pointers[j], pointers[j + 1], target)]
+            target = noise[t] * _edge_conditionals(
+                levels, masses, t, j, edges, conditionals
+            )
+            path[t] = sources[_draw(conditionals, pointers[j], pointers[j + 1], target)]
     return path
 
 

@@ -85,7 +85,7 @@ def _sums_by_column(
 ) -> None:
     """Set each segment's sums to posteriors @ expansion.T."""
     _, n_gaussians, n_terms = sums.shape
-    tile, shares = aligned(n_terms, _TILE), aligned(_TILE, n_gaussians)
+    tile, transposed = aligned(n_terms, _TILE), aligned(_TILE, n_gaussians)
     product = aligned(n_terms, n_gaussians)
     for segment in range(len(segments) - 1):
         first, stop = segments[segment], segments[segment + 1]
@@ -95,8 +95,8 @@ def _sums_by_column(
             for g in range(n_gaussians):
                 source = posteriors[g, start:]
                 for t in range(len(part)):
-                    shares[t, g] = source[t]
-            multiply(tile[:, : len(part)], shares, product, start > first)
+                    transposed[t, g] = source[t]
+            multiply(tile[:, : len(part)], transposed, product, start > first)
         for g in range(n_gaussians if stop > first else 0):
             for j in range(n_terms):
                 sums[segment, g, j] = product[j, g]
@@ -259,13 +259,17 @@ def full_moments(
     width, used, roots = rows.shape[1], np.empty(_TILE, np.int64), np.empty(_TILE)
     for segment in range(len(segments) - 1):
         for g in range(n_gaussians):
-            shares, t, stop = posteriors[g], segments[segment], segments[segment + 1]
+            transposed, t, stop = (
+                posteriors[g],
+                segments[segment],
+                segments[segment + 1],
+            )
             started = False
             while t < stop:
                 n_used = 0
                 while t < stop and n_used < _TILE:
-                    used[n_used], roots[n_used] = t, shares[t]
-                    n_used += shares[t] != 0.0
+                    used[n_used], roots[n_used] = t, transposed[t]
+                    n_used += transposed[t] != 0.0
                     t += 1
                 for k in range(n_used):
                     roots[k] = np.sqrt(roots[k])

@@ -41,22 +41,22 @@ def _log(x: float) -> float:
 
 
 @kernel
-def weigh_shares(shares: Array, posteriors: Array) -> None:
-    """Multiply each component's shares by its state's posteriors."""
-    n_mix = len(shares) // len(posteriors)
+def weigh_responsibilities(responsibilities: Array, posteriors: Array) -> None:
+    """Multiply each component's responsibilities by its state's posteriors."""
+    n_mix = len(responsibilities) // len(posteriors)
     for state in range(len(posteriors)):
         factors, n_changes = posteriors[state], 0
         for t in range(len(factors)):
             n_changes += factors[t] != 1.0
         for g in range(state * n_mix, (state + 1) * n_mix if n_changes else 0):
-            row = shares[g]
+            row = responsibilities[g]
             for t in range(len(factors)):
                 row[t] *= factors[t]
 
 
 @kernel
-def mixture_shares(table: Array, log_weights: Array) -> Array:
-    """Overwrite components' log densities with their shares; return the states'."""
+def responsibilities_of(table: Array, log_weights: Array) -> Array:
+    """Turn components' log densities to responsibilities; return the states'."""
     wide_vectors()
     n_states, n_mix = log_weights.shape
     n_frames = table.shape[1]

@@ -84,11 +84,13 @@ class FactorialModel(Model):
         # About each chain's own centre, the spread cannot cancel against an offset.
         gaps = np.vstack([means[u] - means[u].mean(axis=0) for u in product.units])
         for _ in range(n_steps):
-            shares = pairs.diagonal()
-            spread = np.maximum((pairs @ gaps * gaps).sum(0) - (shares @ gaps) ** 2, 0)
-            spread += shares @ self.emission.variances
-            steps.append((shares @ means, spread, product.padded(shares)))
-            pairs = product.pairs(shares @ move, move.T @ pairs @ move)
+            marginals = pairs.diagonal()
+            spread = np.maximum(
+                (pairs @ gaps * gaps).sum(0) - (marginals @ gaps) ** 2, 0
+            )
+            spread += marginals @ self.emission.variances
+            steps.append((marginals @ means, spread, product.padded(marginals)))
+            pairs = product.pairs(marginals @ move, move.T @ pairs @ move)
         return Forecast(*map(np.array, zip(*steps)))
 
     def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
@@ -196,13 +198,13 @@ class MeanFieldModel(FactorialModel):
     def _sweep(self, block: Sequences) -> tuple[Array, Array, Array]:
         """Return the units' posteriors, edge counts, and -KL(posterior, prior)."""
         product, means = self.product, self.emission.means
-        shares = np.repeat(1 / product.sizes, product.sizes)[:, None]
-        shares = shares.repeat(block.n_frames, axis=1)
+        marginals = np.repeat(1 / product.sizes, product.sizes)[:, None]
+        marginals = marginals.repeat(block.n_frames, axis=1)
         gaps = [means[u] - means[u].mean(axis=0) for u in product.units]
         spreads = np.array([gap.T @ gap / len(gap) for gap in gaps])
         plain = replace(block, weights=np.ones(len(block)))
         each_chain = [self.emission.around(means[u]) for u in product.units]
-        residuals = block.frames - shares.T @ means
+        residuals = block.frames - marginals.T @ means
         edges, closeness = [], np.zeros(len(block))
         for left, heat in enumerate(
             (*_COOLING, *[0.0] * self.n_sweeps), -len(_COOLING)
@@ -216,20 +218,20 @@ class MeanFieldModel(FactorialModel):
                     gaussians = Gaussians(
                         gaussians.means, Tied(self.emission.noise.dense() + others)
                     )
-                own = _part(plain, residuals + shares[units].T @ gaussians.means, m)
+                own = _part(plain, residuals + marginals[units].T @ gaussians.means, m)
                 table = gaussians.score(own)[0]
                 last = left == self.n_sweeps - 1
                 clamped = clamp(table.copy(), own)
-                shares[units], found = chain.smooth(clamped, own, not last)
-                residuals = own.frames - shares[units].T @ gaussians.means
+                marginals[units], found = chain.smooth(clamped, own, not last)
+                residuals = own.frames - marginals[units].T @ gaussians.means
                 if last:
                     edges.append(found["transitions"])
                     closeness += found["log_likelihood"]
-                    closeness -= _expected(table, shares[units], block)
-        return shares, np.hstack(edges), closeness
+                    closeness -= _expected(table, marginals[units], block)
+        return marginals, np.hstack(edges), closeness
 
     def _terms(
-        self, block: Sequences, shares: Array
+        self, block: Sequences, marginals: Array
     ) -> Iterator[tuple[int, Gaussians, Sequences, Array]]:
         """Split the expectation of any quadratic in the residual into a weighted sum.
 
@@ -237,22 +239,22 @@ class MeanFieldModel(FactorialModel):
         at their means, less n_chains - 1 times its value with all at their means.
         """
         means = self.emission.means
-        residuals = block.frames - shares.T @ means
+        residuals = block.frames - marginals.T @ means
         for units in self.product.units:
-            own = _part(block, residuals + shares[units].T @ means[units])
-            yield 1, self.emission.around(means[units]), own, shares[units]
-        centre, ones = self.emission.around(0 * means[:1]), np.ones_like(shares[:1])
+            own = _part(block, residuals + marginals[units].T @ means[units])
+            yield 1, self.emission.around(means[units]), own, marginals[units]
+        centre, ones = self.emission.around(0 * means[:1]), np.ones_like(marginals[:1])
         yield 1 - len(self.product.units), centre, _part(block, residuals), ones
 
-    def _fit_of(self, block: Sequences, shares: Array) -> Array:
+    def _fit_of(self, block: Sequences, marginals: Array) -> Array:
         """Return each sequence's expected log density of its frames."""
-        terms = self._terms(block, shares)
+        terms = self._terms(block, marginals)
         each = [n * _expected(g.score(own)[0], q, block) for n, g, own, q in terms]
         return np.sum(each, axis=0)
 
     def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
-        shares, _, closeness = self._sweep(block)
-        return closeness + self._fit_of(block, shares), np.ones(len(block), bool)
+        marginals, _, closeness = self._sweep(block)
+        return closeness + self._fit_of(block, marginals), np.ones(len(block), bool)
 
     def unit_posteriors(self, block: Sequences) -> tuple[Array, Any]:
         return self._sweep(block)[0], None
@@ -273,38 +275,40 @@ class MeanFieldModel(FactorialModel):
 
     def viterbi(self, block: Sequences) -> tuple[Array, Array]:
         """Decode each chain in turn, given the best paths of those before it."""
-        shares, means = self._sweep(block)[0], self.emission.means
+        marginals, means = self._sweep(block)[0], self.emission.means
         paths, priors = [], np.zeros(len(block))
         for chain, units in zip(self.product.chains, self.product.units):
-            shares[units] = 0.0
-            own = _part(block, block.frames - shares.T @ means)
+            marginals[units] = 0.0
+            own = _part(block, block.frames - marginals.T @ means)
             table = self.emission.around(means[units]).score(own)[0]
             scores, path = chain.viterbi(iter([table]), block)
-            shares[units] = np.eye(chain.n_states)[:, path]
-            fit = _expected(table, shares[units], block)
+            marginals[units] = np.eye(chain.n_states)[:, path]
+            fit = _expected(table, marginals[units], block)
             priors += scores - fit
             paths.append(path)
         return priors + fit, np.column_stack(paths)
 
     def impute(self, block: Sequences) -> Array:
-        shares = self._sweep(block)[0]
-        _, centre, residuals, ones = list(self._terms(block, shares))[-1]
-        filled = centre.impute(residuals, ones) + shares.T @ self.emission.means
+        marginals = self._sweep(block)[0]
+        _, centre, residuals, ones = list(self._terms(block, marginals))[-1]
+        filled = centre.impute(residuals, ones) + marginals.T @ self.emission.means
         return np.where(np.isnan(block.frames), filled, block.frames)
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
-        shares, edges, closeness = self._sweep(block)
+        marginals, edges, closeness = self._sweep(block)
         weights, segments = block.frame_weights, block.segments(pooled)
         terms = [
             (n, gaussians.statistics(own, q * weights, None, pooled))
-            for n, gaussians, own, q in self._terms(block, shares)
+            for n, gaussians, own, q in self._terms(block, marginals)
         ]
-        weighted = shares * weights
+        weighted = marginals * weights
         counts = segment_sums(weighted, segments)
-        across = [weighted[:, a:b] @ shares[:, a:b].T for a, b in pairwise(segments)]
-        bounds = closeness + self._fit_of(block, shares)
+        across = [weighted[:, a:b] @ marginals[:, a:b].T for a, b in pairwise(segments)]
+        bounds = closeness + self._fit_of(block, marginals)
         seconds = [n * t["second"].sum(axis=1, keepdims=True) for n, t in terms]
-        return _weighted(block, pooled, shares.T[block.offsets[:-1]], edges, bounds) | {
+        return _weighted(
+            block, pooled, marginals.T[block.offsets[:-1]], edges, bounds
+        ) | {
             "pairs": self.product.pairs(counts, np.array(across)),
             "counts": counts,
             "first": np.concatenate([t["first"] for _, t in terms[:-1]], axis=1),
@@ -318,8 +322,8 @@ def _part(block: Sequences, frames: Array, chain: int | None = None) -> Sequence
     return replace(block, values=frames, states=states)
 
 
-def _expected(table: Array, shares: Array, block: Sequences) -> Array:
-    return np.add.reduceat(np.einsum("kt,kt->t", table, shares), block.offsets[:-1])
+def _expected(table: Array, marginals: Array, block: Sequences) -> Array:
+    return np.add.reduceat(np.einsum("kt,kt->t", table, marginals), block.offsets[:-1])
 
 
 def _weighted(

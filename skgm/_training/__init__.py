@@ -6,6 +6,7 @@ from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
 from ._folds import deal_folds, fingerprints
 from ._gate import DEFAULT_ALPHA, Gate, Inputs
+from ._mixing_weights import fit_mixing_weights
 from ._online import blend, recounted
 from ._outlook import Outlook
 from ._parameter_map import ParameterMap
@@ -13,7 +14,6 @@ from ._parameters import Parameter, Parametric, index_labels
 from ._reservoir import Reservoir, as_sequences, with_batch
 from ._restricted import finish_restricted, with_shared
 from ._restrictions import Restrictions, split_masks
-from ._shares import fit_shares
 from ._statistics import Statistics, merge_statistics, segment_sums, sum_statistics
 from ._stopping import Tolerance, check_tol
 from ._subsample import subsample
@@ -52,7 +52,7 @@ __all__ = [
     "draw_rows",
     "fingerprints",
     "finish_restricted",
-    "fit_shares",
+    "fit_mixing_weights",
     "floor_share",
     "hash_direction",
     "hash_rank",

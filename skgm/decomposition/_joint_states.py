@@ -17,7 +17,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from .._data import Array
-from .._jit.softmax import mixture_shares
+from .._jit.softmax import responsibilities_of
 from .._training import Statistics
 from ._model import Posterior
 
@@ -99,7 +99,7 @@ class Tilts:
         table = np.empty((n_states, len(gaussian.rows)))
         shares = table.reshape(n_states, n_groups, -1).swapaxes(0, 1)
         np.matmul(self.scores, squares, out=shares)
-        ratios = mixture_shares(table, states.log_priors[None])[0]
+        ratios = responsibilities_of(table, states.log_priors[None])[0]
         gradients = self.gradients.reshape(n_groups, n_states, -1).mT @ shares
         gradients = gradients.reshape(n_groups, size, size + 1, -1)
         shifts = self.reach @ np.einsum("gicn,gcn->gin", gradients, cues)

@@ -22,7 +22,7 @@ from .._base import (
     routed,
 )
 from .._data import Array, Labels, as_samples, check_choice, check_labels, check_n_jobs
-from .._training import fit_shares, run_jobs
+from .._training import fit_mixing_weights, run_jobs
 from ._generative import BayesRuleMixin
 
 # A member's probability of zero counts as this, so that no one member has a veto.
@@ -30,7 +30,7 @@ _LEAST_LOG = float(np.log(1e-15))
 
 
 def _fit_shares(logs: Array, weights: Array) -> Array:
-    return fit_shares(logs, weights, weights.min(initial=1.0))
+    return fit_mixing_weights(logs, weights, weights.min(initial=1.0))
 
 
 class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):

@@ -10,7 +10,7 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit import padded
 from .._jit import windows as kernels
-from .._jit.softmax import mixture_shares
+from .._jit.softmax import responsibilities_of
 
 VIEWS = {
     "level": kernels.LEVEL,
@@ -117,7 +117,7 @@ class WindowModel:
             self.projection,
             self._scorer,
         )
-        mixture_shares(shares, np.zeros((1, len(shares))))
+        responsibilities_of(shares, np.zeros((1, len(shares))))
         if windows.presence is not None:
             shares[:, : len(windows.starts)] *= windows.presence
         return terms, shares
@@ -187,7 +187,7 @@ def _train(points: Array, shares: Array, n_components: int) -> tuple[Array, ...]
     variances, flat = np.full(means.shape, 0.5), np.zeros((1, n_components))
     for _ in range(_N_ITERATIONS):
         table = kernels.thin_product(_log_density(weights, means, variances), terms)
-        mixture_shares(table, flat)
+        responsibilities_of(table, flat)
         sums = kernels.thin_product(table[:, :count], weighted)[:, : 1 + 2 * size]
         weights = sums[:, 0] + 1e-9
         sums /= weights[:, None]

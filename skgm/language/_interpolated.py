@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import NamedMembers
 from .._data import Array, check_distribution, check_real
-from .._training import fit_shares
+from .._training import fit_mixing_weights
 from ._base import BaseLanguageModel
 from ._vocabulary import Corpus, code_words
 
@@ -119,7 +119,7 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
             at = np.flatnonzero(held.weights)
             histories = held.histories(self._history_length(), at)
             scores = self._member_scores(histories, held.words[at])
-            self.weights_ = fit_shares(scores.T, held.weights[at])
+            self.weights_ = fit_mixing_weights(scores.T, held.weights[at])
         self._fit_members(members, corpus)
 
     def _fit_members(self, members: list[Any], corpus: Corpus) -> None:

@@ -19,11 +19,11 @@ from .._training import Constraints, Tolerance, reestimate
 class _MixtureModel(IndependentModel):
     """One state, whose components stand for the states of a chain."""
 
-    def shares(self, block: Sequences) -> Array:
+    def responsibilities(self, block: Sequences) -> Array:
         return self.emission.score(block)[1][0].T
 
     def posteriors(self, block: Sequences) -> Array:
-        return self.shares(block) * block.frame_weights[:, None]
+        return self.responsibilities(block) * block.frame_weights[:, None]
 
 
 class GaussianMixture(
@@ -219,7 +219,7 @@ class GaussianMixture(
         -------
         ndarray of shape (n_samples, n_components)
         """
-        return np.concatenate(self._map(X, _MixtureModel.shares))
+        return np.concatenate(self._map(X, _MixtureModel.responsibilities))
 
     def transform(self, X: ArrayLike) -> Array:
         """Give the posteriors of `predict_proba` as features.
@@ -277,8 +277,10 @@ class GaussianMixture(
         """
 
         def best(model: IndependentModel, block: Sequences) -> tuple[Array, Array]:
-            table, (shares, _) = model.emission.score(block)
-            return table[0] + np.log(shares.max(axis=0)), shares.argmax(axis=0)
+            table, (responsibilities, _) = model.emission.score(block)
+            return table[0] + np.log(
+                responsibilities.max(axis=0)
+            ), responsibilities.argmax(axis=0)
 
         scores, components = zip(*self._map(X, best))
         return np.concatenate(scores), np.concatenate(components)
