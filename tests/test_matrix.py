@@ -362,12 +362,12 @@ ROWS = [
     *((name, None, "free") for name in OTHERS),
 ]
 
-# Every emission meets one chain, and so every use, in the quick suite.
+# The quick suite pairs each kind of emission with one chain, in every use.
 QUICK = {
     (name, chain, "free")
     for name, chain in zip(EMISSIONS, cycle(["Markov", *CHAINS]))
-    if name != "Gaussian(n_mix)"
-} | {("Poisson", "Markov", "stationary"), ("FactorialHMM", None, "free")}
+    if name not in ("Gaussian(n_mix)", "Bernoulli", "ZeroInflated(Poisson)")
+} | {("Poisson", "Markov", "stationary")}
 case_of = cache(Case)
 
 
