@@ -122,8 +122,8 @@ class Categorical(EmissionPart):
         assert summary is not None
         codes = np.fmin(summary.sample[:, 0], size).astype(np.intp)
         counts = np.bincount(codes, summary.sample_weights, size + 1)[:-1]
-        counts = counts + 1e-3 * constraints.one_frame
-        shares = np.tile(counts / counts.sum(), (self.n_states_, 1))
+        padded = counts + 1e-3 * constraints.one_frame
+        shares = np.tile(padded / padded.sum(), (self.n_states_, 1))
         if self.inputs is None:
             return self.build({"emissionprob": shares})
         logs = np.log(shares)

@@ -80,7 +80,9 @@ class Members:
 
     def name_groups(self) -> dict[str, tuple[str, ...]]:
         """An emission's name stands for all its arrays."""
-        groups = {name: (full,) for name, full in self.aliases().items()}
+        groups: dict[str, Any] = {
+            name: (full,) for name, full in self.aliases().items()
+        }
         for member in self.members:
             own = member.part.name_groups().items()
             groups |= {member.public(k): tuple(map(member.public, v)) for k, v in own}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -34,7 +34,7 @@ LAYOUT_ATTRIBUTES = ("alphabet_", "alphabets_", "columns_", "input_columns_")
 class BoundHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     """Its `Layout` follows from its settings, its columns and its alphabets."""
 
-    _kept: tuple[str, ...] = LAYOUT_ATTRIBUTES
+    _kept: ClassVar[tuple[str, ...]] = LAYOUT_ATTRIBUTES
     # Whether a column that no part names is an error.
     _needs_every_column = False
 
@@ -104,7 +104,7 @@ class BoundHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         """Pack X, with no lags yet. With `grow`, its new tokens join the alphabets."""
         emission, transitions = self._parts()
         lone = isinstance(emission, EmissionPart) and not (
-            np.size(emission.input_columns) or getattr(transitions, "input_columns", ())
+            np.size(emission.input_columns) or getattr(transitions, "input_columns", 0)
         )
         if not reset:
             layout = self._layout()
