@@ -362,7 +362,7 @@ ROWS = [
     *((name, None, "free") for name in OTHERS),
 ]
 
-# The quick suite pairs each kind of emission with one chain, in every use.
+# The quick suite pairs each kind of emission with one chain.
 QUICK = {
     (name, chain, "free")
     for name, chain in zip(EMISSIONS, cycle(["Markov", *CHAINS]))
@@ -380,12 +380,16 @@ def refusal(case, use):
     return None
 
 
-@pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize(
-    "row",
-    [pytest.param(r, marks=[] if r in QUICK else pytest.mark.slow) for r in ROWS],
-    ids=lambda row: "-".join(filter(None, row)),
-)
+def cell(row, use):
+    is_costly = use in ("Dask", "AugmentedDensity") and row[0] not in (
+        "Gamma",
+        "a dict",
+    )
+    marks = [] if row in QUICK and not is_costly else pytest.mark.slow
+    return pytest.param(row, use, marks=marks, id="-".join(filter(None, (*row, use))))
+
+
+@pytest.mark.parametrize(("row", "use"), [cell(*each) for each in product(ROWS, USES)])
 def test_cell(row, use):
     case = case_of(*row)
     if refused := refusal(case, use):
