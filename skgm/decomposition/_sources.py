@@ -73,7 +73,7 @@ class SourceModel(FactorModel):
         means, variances = np.tile([[means], [variances]], (1, n_samples, 1))
         means[:, : len(self.weights)] = self.means[chosen]
         variances[:, : len(self.weights)] = self.variances[chosen]
-        return rng.normal(means, np.sqrt(variances))
+        return rng.normal(means, np.sqrt(variances), means.shape)
 
     def invariances(self, frozen: frozenset[str]) -> tuple[bool, bool]:
         """Tell whether other arrays can undo a shift of a source, and a scaling."""

@@ -23,7 +23,9 @@ from .._data import (
     check_integer,
     check_real,
     frames_of,
+    is_bag,
     pack_sequences,
+    refuse_bag,
 )
 from .._training import fingerprints, threads
 from ..discriminant._calibration import Calibration, calibrate, class_weights
@@ -256,6 +258,8 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         -------
         self
         """
+        if is_bag(X):
+            refuse_bag(type(self).__name__)
         self._check_parameters()
         labels, keys, held_out = self._fit_boundaries(X, y, sample_weight)
         weights = class_weights(self.class_weight, labels)

@@ -14,7 +14,12 @@ from sklearn.mixture import GaussianMixture as ForeignMixture
 from skgm._data import _bags
 from skgm.discriminant import MMI, GenerativeClassifier
 from skgm.emissions import Regression
-from skgm.kernels import FisherScoreSpace, GenerativeScoreSpace, WindowScoreSpace
+from skgm.kernels import (
+    AugmentedClassifier,
+    FisherScoreSpace,
+    GenerativeScoreSpace,
+    WindowScoreSpace,
+)
 from skgm.mixture import GaussianMixture
 from skgm.preprocessing import DeltaFeatures
 from skgm.sequence import (
@@ -263,6 +268,7 @@ def test_what_is_not_supported_is_refused_by_name(client):
         ("GaussianMixture", GaussianMixture().fit),
         ("DeltaFeatures", DeltaFeatures().fit),
         ("deltas", lambda X: GenerativeScoreSpace(STEPS, deltas=1).fit(X, y)),
+        ("AugmentedClassifier", lambda X: AugmentedClassifier(STEPS).fit(X, y)),
         ("outside skgm", lambda X: GenerativeClassifier(ForeignMixture()).fit(X, y)),
     ]:
         with pytest.raises(TypeError, match=f"{name}.* a Dask bag"):
