@@ -211,6 +211,20 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         """Index the columns of the packed frames that the model is a density of."""
         return slice(None)
 
+    def _n_identified(self, X: Any) -> int:
+        if self.__sklearn_tags__().input_tags.two_d_array:
+            return self._n_parameters()
+        is_long = self._load(X, reset=False).lengths.max() > 1
+        if is_long or getattr(self, "end", "any") != "any":
+            return self._n_parameters()
+        free = self._parameter_map()
+        moves = sum(p.count(free.frozen) for p in free.parameters if p.is_transition)
+        if getattr(self, "start", "free") == "stationary":
+            # Single frames show the transitions only through such a start.
+            start = vars(self)["startprob_"]
+            moves = max(moves - start.size + start[..., 0].size, 0)
+        return self._n_parameters() - moves
+
     def _n_frames(self, X: Any) -> int:
         data, columns = self._load(X, reset=False), self._observed_columns()
 

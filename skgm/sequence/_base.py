@@ -106,20 +106,6 @@ class BaseStates(  # type: ignore[call-arg]
         self.state_occupancy_ = fit.model.occupancy(statistics)
         super()._report(fit, data, constraints)
 
-    def _n_identified(self, X: Any) -> int:
-        if (
-            self._load(X, reset=False).lengths.max() > 1
-            or getattr(self, "end", "any") != "any"
-        ):
-            return self._n_parameters()
-        free = self._parameter_map()
-        counts = [(p.is_transition, p.count(free.frozen)) for p in free.parameters]
-        moves = sum(count for is_transition, count in counts if is_transition)
-        # Single frames show the transitions only through a stationary start.
-        starts = self.startprob_.size - self.startprob_[..., 0].size
-        shown = min(moves, starts) if self.start == "stationary" else 0
-        return sum(count for _, count in counts) - moves + shown
-
     @property
     def _n_features_out(self) -> int:
         return self.startprob_.size

@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose
 from scipy.signal import lfilter
 
 from skgm.emissions import Regression
+from skgm.graphical import DynamicBayesianNetwork
 from skgm.mixture import GaussianMixture
 from skgm.sequence import (
     HMM,
@@ -69,12 +70,13 @@ def test_bic_counts_no_frame_that_is_wholly_missing():
     assert model.bic([x]) == pytest.approx(11 * np.log(40) - 2 * model.score([x]))
 
 
-def test_single_frames_count_as_their_mixture_does():
+@pytest.mark.parametrize("chain", [GaussianHMM(2), DynamicBayesianNetwork()], ids=repr)
+def test_single_frames_count_as_their_mixture_does(chain):
     x = (
         np.random.default_rng(0).normal(size=(200, 1))
         + 5 * (np.arange(200) % 2)[:, None]
     )
-    chain = GaussianHMM(2, random_state=0).fit(x[:, None])
+    chain.set_params(random_state=0).fit(x[:, None])
     mixture = GaussianMixture(2, random_state=0).fit(x)
     assert chain.bic(x[:, None]) == pytest.approx(mixture.bic(x), abs=0.01)
 
