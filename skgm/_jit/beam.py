@@ -94,14 +94,14 @@ def _bisect(values: Array, low: int, high: int, value: int) -> int:
 
 @inline
 def _slot(size: int, state: int, span: int) -> int:
-    return (np.int64(state) * 40_503 + span) & (size - 1)
+    return (int(np.int64(state)) * 40_503 + span) & (size - 1)
 
 
 @inline
 def _look_ahead(language: Language, cache: Array, state: int, span: int) -> float:
     """Bound the weight of any word in a span, from the bound after backing off."""
     backoffs, leaves = language.backoff_targets, language.leaves
-    known, best = np.int64(state), -np.inf
+    known, best = int(np.int64(state)), -np.inf
     while known >= 0:
         entry = cache[_slot(len(cache), known, span)]
         if entry["state"] == known and entry["span"] == span:
@@ -109,7 +109,7 @@ def _look_ahead(language: Language, cache: Array, state: int, span: int) -> floa
             break
         known = backoffs[known]
     while known != state:
-        above = np.int64(state)
+        above = int(np.int64(state))
         while backoffs[above] != known:
             above = backoffs[above]
         known, best = above, best + language.backoff_weights[above]
@@ -253,7 +253,7 @@ def _join(
     score: float,
 ) -> int:
     """Bring a path to its joint, which is made if new, and return its number."""
-    slot = np.int64(heads[state])
+    slot = int(np.int64(heads[state]))
     while slot >= 0 and (
         joints[slot]["junction"] != junction or joints[slot]["open"] != is_open
     ):

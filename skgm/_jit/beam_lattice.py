@@ -51,7 +51,7 @@ def _onsets(
         if back.exit_junctions[way] == joints[target]["junction"]:
             tails[node], live[n_live] = back.exit_scores[way], node
             n_live += 1
-    frame = np.int64(joints[target]["frame"])
+    frame = int(np.int64(joints[target]["frame"]))
     while True:
         frame, count = frame - 1, 0
         for node in live[:n_live]:

@@ -187,8 +187,8 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
             data = X, samples, y, check_weights(sample_weight, len(samples)), speakers
             fitted = fit_recognizers(self.estimator, *data, n_passes, settings)
             self.independent_, self.canonical_, self.estimator_ = fitted
-            self.deltas_ = None
-            vars(self).pop("classes_", None)
+            self.deltas_: DeltaFeatures | None = None
+            self.__dict__.pop("classes_", None)
             return self
         classes, codes, weights = check_labels(y, sample_weight, len(samples))
         y, used = np.asarray(column_or_1d(y)), codes >= 0

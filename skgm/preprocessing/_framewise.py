@@ -247,7 +247,7 @@ class Framewise(
 
     def _table(self, X: Any, data: Sequences, rows: Any = slice(None)) -> Any:
         """Return the frames with their context, as a table of X's own kind."""
-        first = next(filter(is_table, as_sequence_list(X)), None)
+        first: Any = next(filter(is_table, as_sequence_list(X)), None)
         names = None if first is None else column_names(first)
         if self.context != 0:
             splicer = SpliceFrames(self.context).fit(list(data.split(data.frames)))

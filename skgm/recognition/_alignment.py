@@ -200,7 +200,7 @@ class Aligner:
 
 def frame_states(alignments: Iterable[Alignment], lengths: Iterable[int]) -> Array:
     """Return the tied state of all the utterances' frames, or -1 if there is none."""
-    runs = []
+    runs: list[tuple[int, int]] = []
     for alignment, length in zip(alignments, lengths):
         own = [(span.name, span.end - span.start) for span in alignment.states]
         runs += own or [(-1, length)]

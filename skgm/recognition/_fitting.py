@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -55,7 +55,7 @@ class FittingMixin:
         sample_weight: ArrayLike | None = None,
         *,
         alignments: Any = None,
-    ) -> Self:
+    ) -> Any:
         """Train by embedded Baum-Welch, and then by MMI if that is the criterion.
 
         Parameters

@@ -69,7 +69,9 @@ def _language(
     states = runs(np.diff(automaton.offsets))[0][arcs]
     order = np.argsort(states * len(models.leaves) + leaves)
     return Language(
-        *map(_integers, automaton[1:4]),
+        _integers(automaton.offsets),
+        _integers(automaton.arc_words),
+        _integers(automaton.arc_targets),
         _reals(automaton.arc_scores),
         weights,
         _integers(automaton.backoff_targets),

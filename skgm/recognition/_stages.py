@@ -261,7 +261,7 @@ def _roots(alignment: Alignment, own: Any, length: int) -> Array:
     starts = np.array([span.start for span in alignment.states], np.int64)
     for name, start, end, _ in alignment.phones:
         if name in own:
-            cuts = starts[slice(*np.searchsorted(starts, [start, end]))]
+            cuts: Array = starts[slice(*np.searchsorted(starts, [start, end]))]
             if len(cuts) != len(own[name]):
                 cuts = np.linspace(start, end, len(own[name]), endpoint=False)
             positions = np.searchsorted(cuts, np.arange(start, end), "right") - 1

@@ -78,7 +78,8 @@ class Transcripts:
         self._contexts: dict[Context, int] = {}
         self._choices: dict[tuple[Any, tuple[Any, ...]], int] = {}
         self._joins = count()
-        arcs, firsts = [], []
+        arcs: list[_Arc] = []
+        firsts = []
         for words in transcripts:
             firsts.append(next(self._joins))
             arcs += self._arcs(words, firsts[-1])
