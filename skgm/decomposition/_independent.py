@@ -147,7 +147,7 @@ class IndependentFactorAnalysis(BaseSourceModel):
     frozen : str or list of str, default=None
         Which of those training leaves at their starting values.
     max_iter : int, default=1000
-    tol : "auto" or float, default="auto"
+    tol : "auto" or float, default=1e-4
         "auto" ends at the optimum. With a number, training stops when its objective
         gains less than that for each row.
     variance_floor : float, default=1e-6
@@ -197,7 +197,7 @@ class IndependentFactorAnalysis(BaseSourceModel):
         init: str | Mapping[str, ArrayLike] = "auto",
         frozen: str | Collection[str] | None = None,
         max_iter: int = 1000,
-        tol: Tolerance = "auto",
+        tol: Tolerance = 1e-4,
         variance_floor: float = 1e-6,
         random_state: Any = None,
         verbose: int = 0,
