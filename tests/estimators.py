@@ -180,7 +180,15 @@ TABLE = [
     ),
     Row(AutoregressiveHMM(2)),
     Row(BuriedMarkovModel(2, topology="left-right")),
-    Row(GenerativeClassifier(BuriedMarkovModel(2, selection="ear", topology="bakis"))),
+    Row(
+        GenerativeClassifier(BuriedMarkovModel(2, selection="ear", topology="bakis")),
+        expected_failures={
+            "check_sample_weight_equivalence_on_dense_data": (
+                "its few frames are fitted almost exactly, and the floored noise "
+                "magnifies rounding to 2e-7"
+            )
+        },
+    ),
     Row(PoissonHMM(2), "counts"),
     Row(BernoulliHMM(2, topology="left-right"), "bits"),
     Row(

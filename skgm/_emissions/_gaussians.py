@@ -203,9 +203,11 @@ class Gaussians(Emission):
         floored = (spreads <= floor) & summary.varies[:size]
         floored = np.broadcast_to(floored, self.means.shape)
         # Among many frames, some two or three always lie close together.
-        few = (counts < 3.5 * constraints.one_frame)[:, None] & summary.varies[:size]
-        logs = np.log(np.maximum(summary.scale[:size] ** 2 / spreads, 1))
-        gains = ((floored | few) * logs).sum(axis=1)
+        limit = min(3.5 * constraints.one_frame, 0.05 * counts.sum())
+        few = (counts < limit)[:, None] & summary.varies[:size]
+        usual = counts @ np.broadcast_to(spreads, floored.shape) / counts.sum()
+        widths = np.where(floored, summary.scale[:size] ** 2, few * usual)
+        gains = np.log(np.maximum(widths / spreads, 1)).sum(axis=1)
         return [
             Collapse(count * gain / 2, count, mean, own.any())
             for count, gain, mean, own in zip(counts, gains, self.means, floored)

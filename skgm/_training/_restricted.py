@@ -85,7 +85,8 @@ def finish_restricted(
 ) -> Fit[Any]:
     """Go on from EM, which left the restricted arrays alone, with all that is free."""
     before = fit.model.log_prior(constraints)
-    constraints = replace(constraints, frozen=constraints.frozen - restrictions.names)
+    held = constraints
+    constraints = replace(held, frozen=held.frozen - restrictions.names)
     # EM left out the priors of those arrays, which were constant.
     shift = fit.model.log_prior(constraints) - before
 
@@ -106,5 +107,8 @@ def finish_restricted(
     fit = replace(fit, history=history, converged=fit.converged and room > 0)
     for end in climb(fit.model, coordinates, evaluate, stop, room):
         values, model, (_, statistics), converged = end
-        fit = Fit(model, fit.history + values, converged, statistics)
+        # Those steps know nothing of the floors, which an M-step brings back.
+        fit = Fit(
+            model.update(statistics, held), fit.history + values, converged, statistics
+        )
     return fit

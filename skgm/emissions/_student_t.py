@@ -42,7 +42,7 @@ class StudentT(BaseEmission):
     """
 
     parameter_names = ("means", "scales", "df")
-    bounds = MappingProxyType({"scales": (0, np.inf), "df": (0, np.inf)})
+    bounds = MappingProxyType({"scales": (0, np.inf), "df": (0.1, np.inf)})
     scale_name = "scales"
     allow_nan = True
 
@@ -107,6 +107,7 @@ class StudentT(BaseEmission):
         ratios = np.divide(
             second - shift * first, seen, np.ones_like(seen), where=seen > 0
         )
+        df = np.clip(df, *_DF_RANGE)
         size, known = seen.sum(axis=1), np.minimum(df, 300)
         # Fisher's information on df, which falls as df ** -4 and then loses its digits.
         information = (polygamma(1, known / 2) - polygamma(1, (known + size) / 2)) / 4

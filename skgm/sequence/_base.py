@@ -242,6 +242,11 @@ class BaseHMM(PathsMixin, BaseStates, auto_wrap_output_keys=None):  # type: igno
                 f"{type(chain).__name__} has no table of transitions, to which "
                 "transmat_prior and stickiness could add counts."
             )
+        if stays and not chain.takes_stickiness:
+            raise ValueError(
+                f"In a {type(chain).__name__} no state moves to itself, so stickiness "
+                "can have no effect."
+            )
         if self.end == "last" and not chain.has_exits:
             raise ValueError(
                 f"{type(chain).__name__} has no exits, so it needs end='any'."

@@ -28,6 +28,7 @@ class TransitionsPart(BasePart):
     has_exits: ClassVar[bool] = False
     # Whether it has one table of transitions, to which priors add counts.
     takes_priors: ClassVar[bool] = False
+    takes_stickiness: ClassVar[bool] = True
 
     @property
     def input_columns(self) -> dict[str, Any]:

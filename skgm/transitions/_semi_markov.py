@@ -94,6 +94,8 @@ default="negative-binomial"
     array([4., 9.])
     """
 
+    takes_stickiness = False
+
     def __init__(
         self,
         duration: str = "negative-binomial",

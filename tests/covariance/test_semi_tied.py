@@ -97,6 +97,8 @@ def test_units_change_only_the_jacobian(n_transforms, floor):
     model = GaussianMixture(
         4, covariance_type=SemiTied(n_transforms), variance_floor=floor, random_state=0
     )
+    # Extrapolated steps would magnify the rounding that the offset brings.
+    model.set_params(tol=1e-4)
     expected, moved = model.fit(X).score_samples(X), (X + 100) * scales
     assert_allclose(
         model.fit(moved).score_samples(moved) + np.log(scales).sum(), expected, 1e-6

@@ -216,10 +216,12 @@ def test_quasi_newton_steps_beat_plain_em_and_keep_constraints(diagonal):
     assert_allclose(stepwise.score(X), plain.score(X), 1e-9)
 
 
-@pytest.mark.parametrize("base", [LDS(1, tol=1), SwitchingLDS(2, 1, tol=1)])
-def test_augmented_density_refuses_dynamical_systems(base):
+@pytest.mark.parametrize(
+    "base", [LDS(1, diffuse=True, tol=1), SwitchingLDS(2, 1, tol=1)]
+)
+def test_augmented_density_refuses_improper_and_approximate_scores(base):
     X = np.random.default_rng(0).normal(size=(4, 20, 1))
-    with pytest.raises(ValueError, match=f"{type(base).__name__} cannot be the base"):
+    with pytest.raises(ValueError, match="no density to build on"):
         AugmentedDensity(base).fit(X)
 
 

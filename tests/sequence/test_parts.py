@@ -19,7 +19,7 @@ from skgm.emissions import (
     ZeroInflated,
 )
 from skgm.sequence import HMM, Stream
-from skgm.transitions import ContinuousTime, InputDriven, Markov
+from skgm.transitions import ContinuousTime, InputDriven, Markov, SemiMarkov
 
 REGIMES = np.arange(240) // 30 % 2
 
@@ -213,3 +213,8 @@ def test_a_stationary_chain_moves_when_its_starts_already_balance(chain):
 
     best = minimize(loss, [-2, -1])
     assert model.score_samples(X).sum() == pytest.approx(-best.fun, abs=0.005)
+
+
+def test_stickiness_is_refused_where_no_state_stays():
+    with pytest.raises(ValueError, match="stickiness"):
+        HMM(2, transitions=SemiMarkov(), stickiness=1).fit([REGIMES * 1.0])

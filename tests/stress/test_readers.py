@@ -23,8 +23,10 @@ def test_every_reader_is_fuzzed():
     tests = Path(__file__).parents[1].rglob("test_*.py")
     text = "".join(file.read_text("utf-8") for file in tests)
     readers = {n for n in io.__all__ + datasets.__all__ if re.match("read_|load_", n)}
-    # The vowels are a file of the package, which `load_sequences` reads.
-    readers.remove("load_japanese_vowels")
+    # These read files of the package.
+    readers -= {"load_japanese_vowels", "load_nile"}
+    # This reads a folder; see `test_damaged_file_of_a_kaldi_folder`.
+    readers.remove("read_kaldi_data")
     # These are fuzzed through functions that also use their results.
     readers -= {"read_arpa", "read_slf"}
     assert readers <= set(re.findall(r"fuzz\((?:io\.)?(\w+)", text))
@@ -85,3 +87,28 @@ def test_damaged_sound(tmp_path, form):
         assert np.isfinite(MFCC(sample_rate=8000).fit_transform([path])[0]).all()
 
     fuzz(read, path, 150)
+
+
+KALDI = {
+    "wav.scp": "one one.wav\ntwo two.wav\n",
+    "segments": "a one 0.0 1.5\nb two 0.5 2.0\n",
+    "text": "a yes no\nb no\n",
+    "utt2spk": "a ann\nb bob\n",
+}
+
+
+@pytest.mark.parametrize("damaged", KALDI)
+def test_damaged_file_of_a_kaldi_folder(tmp_path, monkeypatch, damaged):
+    soundfile = pytest.importorskip("soundfile")
+    monkeypatch.chdir(tmp_path)
+    for name in ("one.wav", "two.wav"):
+        soundfile.write(name, np.resize(TONE, 2000), 1000)
+    (folder := tmp_path / "data").mkdir()
+    for name, text in KALDI.items():
+        (folder / name).write_text(text)
+
+    def read(path):
+        shutil.copy(path, folder / damaged)
+        return io.read_kaldi_data(folder)
+
+    fuzz(read, Path(shutil.copy(folder / damaged, tmp_path)), 150)

@@ -78,6 +78,7 @@ class Layout:
         self.lags = tuple(
             dict.fromkeys(k for p in (*parts, transitions) for k in p.frame_lags)
         )
+        self._places = {lag: place for place, lag in enumerate(self.lags, 1)}
         roles = {k: self._find(k, v) for k, v in transitions.input_columns.items()}
         given = [self._find("inputs", part.input_columns) for part in parts]
         named = {int(k) for own in (*roles.values(), *given) for k in own}
@@ -120,7 +121,7 @@ class Layout:
         return find_places(setting, columns, self.labels)
 
     def _at_lag(self, columns: Array, lag: int) -> Array:
-        return columns + len(self.labels) * (1 + self.lags.index(lag))
+        return columns + len(self.labels) * self._places[lag]
 
     def _check_uses(self) -> None:
         modelled = np.concatenate([member.outputs for member in self.members])
