@@ -13,7 +13,7 @@ from ._estimator import (
     forecasts_bags,
     warn_not_converged,
 )
-from ._gaussian import GaussianFamily, refuse_covars, shape_of, shape_of_means
+from ._gaussian import GaussianFamily, refuse_covars, shape_of
 from ._likelihood import LikelihoodMixin, MeanScoreMixin, mean_score
 from ._members import NamedMembers, NamedParts
 from ._part import BasePart
@@ -48,6 +48,5 @@ __all__ = [
     "refuse_covars",
     "routed",
     "shape_of",
-    "shape_of_means",
     "warn_not_converged",
 ]

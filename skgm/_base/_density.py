@@ -40,8 +40,8 @@ from ._likelihood import LikelihoodMixin
 class BaseDensity(LikelihoodMixin, BaseEM[M]):
     """The public methods of a density."""
 
-    # Whether `partial_fit` may find that its first batch was too small to start from.
     state_occupancy_: Array
+    # Whether `partial_fit` may find that its first batch was too small to start from.
     _searches_again: ClassVar[bool] = False
 
     reservoir_: Reservoir | None = None

@@ -311,10 +311,6 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
             return extrapolate(data, run)
         return repad(data, run(data), np.nan if fill is None else fill)
 
-    def _best_paths(self, X: Any) -> tuple[Array, Array]:
-        """Return the scores and the paths of a model that has `viterbi`."""
-        return best_paths(self._model(), self._pack(X, reset=False))
-
 
 def map_blocks(
     model: Any, data: Sequences, function: Callable[[Any, Sequences], Any]

@@ -105,7 +105,3 @@ def shape_of(array: Any, name: str, *axes: str) -> tuple[int, ...]:
         meaning = ", ".join(axes) + "," * (len(axes) == 1)
         raise ValueError(f"{name} must have shape ({meaning}), not {shape}.")
     return shape
-
-
-def shape_of_means(means: Any, n_dimensions: int, meaning: str) -> tuple[int, ...]:
-    return shape_of(means, "means", *meaning.strip("(),").split(", ")[:n_dimensions])

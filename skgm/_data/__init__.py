@@ -50,7 +50,6 @@ from ._tables import (
 from ._tokens import (
     check_alphabet,
     code_tokens,
-    pack_own_tokens,
     pack_tokens,
     widened,
 )
@@ -105,7 +104,6 @@ __all__ = [
     "numeric_table",
     "pack_bag",
     "pack_mixed",
-    "pack_own_tokens",
     "pack_sequences",
     "pack_table",
     "pack_tokens",

@@ -69,16 +69,6 @@ def code_tokens(
     ), alphabet
 
 
-def pack_own_tokens(estimator: Any, X: Any, *, reset: bool) -> Sequences:
-    """Code X by `estimator.alphabet_`, which `reset` takes from `alphabet` or X."""
-    closed = estimator.alphabet is not None
-    if not reset:
-        return pack_tokens(X, estimator.alphabet_, closed=closed)[0]
-    declared = check_alphabet(estimator.alphabet) if closed else None
-    data, estimator.alphabet_ = pack_tokens(X, declared, closed=closed)
-    return data
-
-
 def widened(probabilities: Array, old: Array, new: Array) -> Array:
     """Move probabilities, whose last axis is `old` and "unseen", to a grown alphabet.
 

@@ -14,7 +14,7 @@ from sklearn.covariance import EmpiricalCovariance
 from sklearn.utils import Tags, check_array, check_consistent_length, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from .._base import BaseDensity, GaussianFamily, atomic, shape_of_means
+from .._base import BaseDensity, GaussianFamily, atomic, shape_of
 from .._data import (
     Array,
     Sequences,
@@ -179,7 +179,7 @@ class SparseDirectedGaussian(
         -------
         SparseDirectedGaussian
         """
-        (size,) = shape_of_means(location, 1, "(n_features,)")
+        (size,) = shape_of(location, "means", "n_features")
         graph = check_parameter(coefficients, "coefficients", (size, size)) != 0
         model = cls()
         model.order_ = topological_order(graph, "coefficients")

@@ -6,14 +6,12 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
-from sklearn.utils.validation import check_is_fitted
 
 from .._data import Array, Sequences, check_flag, repad
 from .._training import threads
 from ..kernels import AugmentedClassifier, AugmentedRegressor
 from ..kernels._contributions import contributions
+from ._fitted import is_tabular, unwrapped
 
 
 @threads()
@@ -60,14 +58,9 @@ def frame_contributions(model: Any, X: Any, *, by_feature: bool = False) -> Arra
     True
     """
     check_flag(by_feature, "by_feature")
-    check_is_fitted(model)
-    if hasattr(model, "best_estimator_"):
-        return frame_contributions(model.best_estimator_, X, by_feature=by_feature)
-    if isinstance(model, Pipeline):
-        X = model[:-1].transform(X) if len(model) > 1 else X
-        return frame_contributions(model[-1], X, by_feature=by_feature)
+    model, X = unwrapped(model, X)
     known = isinstance(model, AugmentedClassifier | AugmentedRegressor)
-    if not known or get_tags(model).input_tags.two_d_array:
+    if not known or is_tabular(model):
         raise TypeError(
             "model must be an AugmentedClassifier or an AugmentedRegressor that takes "
             f"sequences, not {model!r}."

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from .._base import BaseDensity, GaussianFamily, shape_of_means
+from .._base import BaseDensity, GaussianFamily, shape_of
 from .._data import Array, Sequences, check_integer
 from .._emissions import Gaussians, Mixture, flat_gaussians
 from .._models import IndependentModel, Search, gaussians_by_clustering
@@ -151,8 +151,8 @@ class GaussianMixture(
         -------
         GaussianMixture
         """
-        n_components, n_features = shape_of_means(
-            means, 2, "(n_components, n_features)"
+        n_components, n_features = shape_of(
+            means, "means", "n_components", "n_features"
         )
         model = cls(n_components, covariance_type=covariance_type)
         return model._adopt({"means": means, **arrays}, n_features)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from ..._base import (
     GaussianFamily,
     by_partition,
-    shape_of_means,
+    shape_of,
 )
 from ..._chains import allowed_transitions, check_irreducible, uninformed_chain
 from ..._chains._product import ProductChain
@@ -176,7 +176,7 @@ class FactorialHMM(GaussianFamily, BaseStates, auto_wrap_output_keys=None):  # t
         -------
         FactorialHMM
         """
-        shape = shape_of_means(means, 3, "(n_chains, n_states, n_features)")
+        shape = shape_of(means, "means", "n_chains", "n_states", "n_features")
         model = cls(shape[1], shape[0], covariance_type=covariance_type)
         model.inference = inference
         return model._adopt({"means": means, **arrays}, shape[2])

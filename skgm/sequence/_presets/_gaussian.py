@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from numpy.typing import ArrayLike
 
-from ..._base import shape_of_means
+from ..._base import shape_of
 from ..._training import Tolerance
 from ...emissions._gaussian import Gaussian, GaussianMixtures
 from ...transitions import Markov
@@ -167,7 +167,7 @@ class GaussianHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         -------
         GaussianHMM
         """
-        n_states, n_features = shape_of_means(means, 2, "(n_states, n_features)")
+        n_states, n_features = shape_of(means, "means", "n_states", "n_features")
         model = cls(n_states, covariance_type=covariance_type, end=end)
         return model._adopt_chain({"means": means, **arrays}, n_features)
 
@@ -327,8 +327,8 @@ class GMMHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         -------
         GMMHMM
         """
-        n_states, n_mix, n_features = shape_of_means(
-            means, 3, "(n_states, n_mix, n_features)"
+        n_states, n_mix, n_features = shape_of(
+            means, "means", "n_states", "n_mix", "n_features"
         )
         model = cls(n_states, n_mix, covariance_type=covariance_type, end=end)
         return model._adopt_chain({"means": means, **arrays}, n_features)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._base import shape_of_means
+from ..._base import shape_of
 from ..._data import check_parameter
 from ..._training import Tolerance
 from ...emissions import GaussianPool
@@ -134,7 +134,7 @@ class SemiContinuousHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-a
         -------
         SemiContinuousHMM
         """
-        size, n_features = shape_of_means(means, 2, "(n_components, n_features)")
+        size, n_features = shape_of(means, "means", "n_components", "n_features")
         n_states = len(np.atleast_2d(check_parameter(weights, "weights")))
         model = cls(n_states, size, covariance_type=covariance_type, end=end)
         arrays |= {"weights": weights, "means": means}
