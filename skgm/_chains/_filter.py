@@ -25,7 +25,10 @@ def check_lag(lag: int, n_cells: int) -> int:
 
 
 class Filter:
-    """The running state of one sequence under a `MarkovChain`, as plain data."""
+    """The running state of one sequence under a `MarkovChain`, as plain data.
+
+    Without a lag it can follow a block's sequences side by side, with a row for each.
+    """
 
     def __init__(self, chain: Any, lag: int = 0) -> None:
         n_edges = len(chain.graph.sources)
@@ -42,13 +45,19 @@ class Filter:
         running.log_predicted = log_predicted.copy()
         return running
 
-    def advance(self, table: Array) -> tuple[Array, Array, Array]:
+    def advance(
+        self, table: Array, offsets: Array | None = None
+    ) -> tuple[Array, Array, Array]:
         """Return log filters, the posteriors now due, and each frame's score."""
         graph, waiting = self.chain.graph, max(len(self.ring) - 1 - self.n_seen, 0)
+        offsets = np.array([0, table.shape[1]]) if offsets is None else offsets
+        if len(offsets) > 2 and self.log_predicted.ndim == 1:
+            self.log_predicted = np.tile(self.log_predicted, (len(offsets) - 1, 1))
         filtered, lagged, scores = causal.advance(
             np.ascontiguousarray(table),
+            offsets,
             self.n_seen,
-            self.log_predicted,
+            self.log_predicted.reshape(-1, len(table)),
             graph.edges,
             graph.probabilities,
             self.ring,
@@ -59,7 +68,7 @@ class Filter:
 
     def step(self, table: Array, window: Sequences) -> tuple[Array, Array]:
         """Take a window's table. Return the posteriors now due, and its scores."""
-        return self.advance(table)[1:]
+        return self.advance(table, window.offsets)[1:]
 
     def restore(self, state: Mapping[str, Any]) -> None:
         vars(self).update(state)
@@ -73,19 +82,21 @@ class Filter:
         rows = np.empty((min(len(self.ring) - 1, self.n_seen), self.chain.n_states))
         rows[-1:] = self.final()
         for back in range(1, len(rows)):
-            shares = self.ring[(self.n_seen - 1 - back) % len(self.ring)]
+            conditionals = self.ring[(self.n_seen - 1 - back) % len(self.ring)]
             rows[-1 - back] = causal.step_back(
-                rows[-back], shares, self.chain.graph.edges
+                rows[-back], conditionals, self.chain.graph.edges
             )
         return rows
 
     def outlook(self, future: Sequences) -> Outlook:
         """Look at each next frame, given that the sequence gets there."""
         blank = np.zeros((self.chain.n_states, future.n_frames))
-        _, states, scores = Filter.resume(self.chain, self.log_predicted).advance(blank)
-        if scores[-1] == -np.inf:
+        states, scores = Filter.resume(self.chain, self.log_predicted).step(
+            blank, future
+        )
+        if scores.min() == -np.inf:
             raise ValueError(
-                f"The chain must exit within {np.isfinite(scores).sum()} more frames, "
-                f"so it has no forecast for n_steps={future.n_frames}."
+                f"The chain must exit within {future.times[scores.argmin()]} more "
+                f"frames, so it has no forecast for n_steps={future.lengths[0]}."
             )
         return Outlook(states, lambda _: self.chain.transmat)

@@ -52,21 +52,25 @@ class VaryingChain(Chain):
     def run(
         self, table: Array, window: Sequences, before: Array | None, best: bool = False
     ) -> _Run:
-        """Go forward, from the log filter `before` if a sequence is under way."""
+        """Go forward, from the log filter `before` if a sequence is under way.
+
+        If several are, `before` has a row for each.
+        """
         first, logs = window.times == 0, self.log_moves(window)
-        first[0] = before is None
-        starts = np.broadcast_to(self.log_starts(window), table.shape).T[first]
+        if before is not None and before.ndim == 2:
+            starts = np.logaddexp.reduce(before.T[:, None] + logs[..., first]).T.copy()
+            before = None
+        else:
+            first[0] = before is None
+            starts = np.broadcast_to(self.log_starts(window), table.shape).T[first]
         previous = np.zeros(self.n_states) if before is None else np.array(before)
         table = np.ascontiguousarray(table)
         found = driven_chain.advance(logs, table, first, starts, previous, best)
         return _Run(window, first, logs, *found)
 
-    def _windows(self, block: Sequences) -> list[Sequences]:
-        return [block] if len(block) > 1 else list(block.windows(self.width))
-
     def _runs(self, table: Array, block: Sequences, best: bool) -> Iterator[_Run]:
         before, done = None, 0
-        for window in self._windows(block):
+        for window in block.pieces(self.width):
             run = self.run(
                 table[:, done : done + window.n_frames], window, before, best
             )
@@ -94,7 +98,7 @@ class VaryingChain(Chain):
 
         A long sequence's pieces are redone on the way back, so as not to keep them.
         """
-        windows, filters = self._windows(block), []
+        windows, filters = block.pieces(self.width), []
         for last in self._runs(table, block, False):
             filters.append(last.filtered)
         filtered = np.concatenate(filters)
@@ -144,7 +148,7 @@ class VaryingChain(Chain):
         sources = np.tile(np.arange(size, dtype=np.uint64), size)
         levels = np.full((size, n_paths), -np.inf)
         levels[:, 0] = self.log_starts(one.window(0, 1))[:, 0] + table[:, 0]
-        moves = (logs for w in self._windows(one) for logs in self.log_moves(w).T)
+        moves = (logs for w in one.pieces(self.width) for logs in self.log_moves(w).T)
         next(moves)
         for logs, scores in zip(moves, table.T[1:]):
             edges = pointers, sources, logs.flatten()
@@ -181,7 +185,7 @@ class VaryingChain(Chain):
     ) -> tuple[Sequences, Array]:
         logs, path = self.log_starts(one.window(0, 1))[:, 0], []
         state = (logs + rng.gumbel(size=logs.shape)).argmax()
-        for index, window in enumerate(self._windows(one)):
+        for index, window in enumerate(one.pieces(self.width)):
             logs = self.log_moves(window)
             successors = (logs + rng.gumbel(size=logs.shape)).argmax(axis=1)
             if not index:
@@ -210,7 +214,8 @@ class VaryingFilter:
 
     def step(self, table: Array, window: Sequences) -> tuple[Array, Array]:
         run, lag = self.chain.run(table, window, self.log_filtered), self.lag
-        rows, self.log_filtered = np.exp(run.filtered), run.filtered[-1].copy()
+        rows, last = np.exp(run.filtered), run.filtered[window.offsets[1:] - 1]
+        self.log_filtered = last if len(window) > 1 else last[0]
         self.n_seen += window.n_frames
         if not lag:
             return rows, run.scores
@@ -218,8 +223,8 @@ class VaryingFilter:
         ring = np.concatenate([self.ring, np.exp(run.logs).transpose(2, 0, 1)])
         rows = rows[max(len(rows) - (self.n_seen - lag), 0) :]
         for back in range(lag if len(rows) else 0):
-            shares = ring[len(ring) - back - len(rows) : len(ring) - back]
-            rows = np.einsum("tij,tj->ti", shares, rows)
+            conditionals = ring[len(ring) - back - len(rows) : len(ring) - back]
+            rows = np.einsum("tij,tj->ti", conditionals, rows)
         self.ring = ring[-lag:].copy()
         return rows, run.scores
 
@@ -236,7 +241,8 @@ class VaryingFilter:
         blank = np.zeros((chain.n_states, future.n_frames))
         states = np.exp(chain.run(blank, future, self.log_filtered).filtered)
 
-        def move(t: int) -> Array:
-            return np.exp(chain.log_moves(future.window(t, t + 1))[..., 0])
+        def move(step: int) -> Array:
+            frames = future.frames[step :: future.n_frames // len(future)].copy()
+            return np.exp(chain.log_moves(Sequences.from_frames(frames)))
 
         return Outlook(states, move)

@@ -164,6 +164,26 @@ class Sequences:
             for start in range(0, block.n_frames, size):
                 yield block.window(start, start + size)
 
+    def pieces(self, width: int) -> list[Sequences]:
+        """Return a block whole or, if it is one long sequence, its windows."""
+        whole = len(self) > 1 or self.n_frames <= _block_frames(width)
+        return [self] if whole else list(self.windows(width))
+
+    def continued(self, frames: Array) -> Sequences:
+        """Append frames (n_sequences, n_steps, n_features) to the sequences."""
+        offsets = self.offsets + frames.shape[1] * np.arange(len(self) + 1)
+        values = np.empty((offsets[-1], self.n_features))
+        joined = Sequences(values, offsets, self.weights, True)
+        new = joined.room <= frames.shape[1]
+        values[~new], values[new] = self.frames, frames.reshape(-1, self.n_features)
+        return joined
+
+    def tails(self, n_frames: int) -> Sequences:
+        """Return the last frames of each sequence."""
+        offsets = np.append(0, np.minimum(self.lengths, n_frames).cumsum())
+        values = self.frames.compress(self.room <= n_frames, axis=0)
+        return Sequences(values, offsets, self.weights, self.has_missing)
+
     def window(self, start: int, stop: int) -> Sequences:
         """Return a run of the frames of a single sequence."""
         length = min(stop, self.n_frames) - start

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
+from sklearn.utils import gen_batches
 
 from .._data import Array, Sequences
 from .._jit import autoregression as kernels
@@ -15,6 +17,7 @@ from ._regression import Design, Regressions
 
 # The most numbers in the moments of a forecast: 400 MB.
 _MAX_MOMENTS = 50_000_000
+_BATCH_MOMENTS = 200_000
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -99,51 +102,78 @@ class LaggedRegressions(Regressions):
         """Sum over all paths. The chain does not depend on the frames, so the moments
         of the latest forecasts, jointly with each state, follow an exact recursion.
         """
-        design, size, n_hidden = self.design, self.shape[-1], outlook.hidden.shape[1]
-        lags, on_past = np.array(design.lags, int), self._on_past
+        design, size, n_steps = self.design, self.shape[-1], future.lengths[0]
         # The past is a 1, followed by the forecast frames from the latest back.
-        depth = 1 + size * min(lags.max(initial=1), future.n_frames)
-        if spread and (needed := n_hidden * depth**2) > _MAX_MOMENTS:
+        depth = 1 + size * min(max(design.lags, default=1), n_steps)
+        # Its moments are its products with all of itself, or only with its 1.
+        shape = outlook.hidden.shape[1], depth, depth if spread else 1
+        if (needed := math.prod(shape)) > _MAX_MOMENTS and spread:
             raise ValueError(
                 f"return_std needs {needed:,} moments for lags this long, over the "
                 f"limit of {_MAX_MOMENTS:,}."
             )
+        rows = future.frames[:, design.regressors] - design.centre
+        rows = rows.reshape(len(future), n_steps, -1).transpose(1, 2, 0)
+        results = np.zeros((2, n_steps, size, len(future)))
+        for own in gen_batches(len(future), max(_BATCH_MOMENTS // needed, 1)):
+            moments = np.zeros((*shape, own.stop - own.start))
+            moments[:, 0, 0] = outlook.hidden[::n_steps][own].T
+            self._carry(moments, rows[..., own], outlook, own, results[..., own])
+        means, squares = results.transpose(0, 3, 1, 2).reshape(2, -1, size)
+        return means + design.mean, np.maximum(squares - means**2, 0)
+
+    def _carry(
+        self, moments: Array, rows: Array, outlook: Outlook, own: slice, results: Array
+    ) -> None:
+        """Fill in each step's means and squares. Sequences are on all last axes."""
+        design, size, (n_hidden, depth, width, _) = (
+            self.design,
+            self.shape[-1],
+            moments.shape,
+        )
+        lags = np.array(design.lags, int)
         places = (1 + (lags[:, None] - 1) * size + np.arange(size)).ravel()
-        used = np.append(0, places[places < depth])
         hidden = units = np.arange(n_hidden)
         gather = None
-        if outlook.shares is not None:
-            shares = csr_array(outlook.shares)
-            hidden, units = hidden.repeat(np.diff(shares.indptr)), shares.indices
-            gather = csr_array((shares.data, np.arange(shares.nnz), shares.indptr))
-        # Products of the past with all of itself, or only with its 1.
-        moments = np.zeros((n_hidden, depth, depth if spread else 1))
-        moments[:, 0, 0] = outlook.hidden[0]
-        noise = np.broadcast_to(self.covariance.dense(), (len(self.means), size, size))
-        ages = np.append(
-            lags.repeat(size), np.full(len(design.centre) - len(places), np.inf)
+        if outlook.membership is not None:
+            links = csr_array(outlook.membership)
+            hidden, units = hidden.repeat(np.diff(links.indptr)), links.indices
+            gather = csr_array((links.data, np.arange(links.nnz), links.indptr))
+        used, on_past = (
+            places[places < depth],
+            self._on_past[units][..., places < depth],
         )
-        results = np.zeros((2, future.n_frames, size))
-        for step, row in enumerate(future.frames[:, design.regressors] - design.centre):
+        noise = np.broadcast_to(self.covariance.dense(), (len(self.means), size, size))
+        ages = np.full((len(design.centre), 1), np.inf)
+        ages[: len(places), 0] = lags.repeat(size)
+        for step, row in enumerate(rows):
             if step:
-                moments = _mix(outlook.move(step).T, moments)
-                moments /= moments[:, 0, 0].sum() or 1.0
-            levels = self.means - design.mean + self.coefs @ np.nan_to_num(row)
-            maps = np.dstack([levels, on_past[..., places < depth]])[units]
-            each = maps @ moments[hidden[:, None], used]
+                move = outlook.move(step)
+                if move.ndim == 3:
+                    moments = np.einsum("ijs,iabs->jabs", move[..., own], moments)
+                else:
+                    moments = _mix(move.T, moments)
+                moments /= np.maximum(moments[:, 0, 0].sum(axis=0), 1e-300)
+            missing = np.isnan(row)
+            levels = self.coefs @ np.where(missing, 0.0, row)
+            levels = (levels + (self.means - design.mean)[..., None])[units]
+            each = levels[:, :, None] * moments[hidden, :1]
+            past = moments[hidden[:, None], used].reshape(
+                len(units), -1, each[0, 0].size
+            )
+            each += (on_past @ past).reshape(each.shape)
             new = _mix(gather, each)
-            if spread:
-                unknown = design.spread * (np.isnan(row) & (ages > step))
-                scatter = (noise + self.coefs * unknown @ self.coefs.mT)[units]
-                squares = each[..., used] @ maps.mT + scatter * moments[hidden, :1, :1]
-                own = _mix(gather, squares)
-                moments = _push(_push(moments, new).mT, _push(new.mT, own).mT)
-                results[1, step] = np.einsum("kii->i", own)
-            else:
-                moments = _push(moments, new)
-            results[0, step] = new[..., 0].sum(axis=0)
-        means, squares = results
-        return means + design.mean, np.maximum(squares - means**2, 0)
+            results[0, step] = new[:, :, 0].sum(axis=0)
+            moments, weights = _push(moments, new), moments[hidden, :1, :1]
+            if width > 1:
+                unknown = design.spread[:, None] * (missing & (ages > step))
+                scatter = self.coefs[:, None] @ (self.coefs[..., None] * unknown)
+                squares = (scatter + noise[..., None])[units] * weights
+                squares += each[:, :, :1] * levels[:, None]
+                square = _mix(gather, squares + on_past[:, None] @ each[:, :, used])
+                results[1, step] = np.einsum("kiis->is", square)
+                side = _push(new.swapaxes(1, 2), square).swapaxes(1, 2)
+                moments = _push(moments.swapaxes(1, 2), side)
 
 
 def _mix(matrix: Any, stack: Array) -> Array:

@@ -97,25 +97,28 @@ def step_back(later: Array, conditionals: Array, edges: Edges) -> Array:
 @kernel
 def advance(
     table: Array,
+    offsets: Array,
     n_seen: int,
-    predicted: Array,
+    predictions: Array,
     edges: Edges,
     probabilities: Array,
     ring: Array,
 ) -> tuple[Array, Array, Array]:
     """Return log filters, lagged posteriors and predictive log likelihoods by frame.
 
-    `predicted` holds log P(next state | past), and moves on. Row t % len(ring) of
-    `ring` gets the conditionals from frame t to the next. The lag is len(ring) - 1; a
-    ring of one row has no columns.
+    `predictions` has each sequence's log P(next state | past), and moves on. Row
+    t % len(ring) of `ring` gets the conditionals from frame t to the next. The lag is
+    len(ring) - 1, and must be 0 for several sequences. Such a ring has no columns.
     """
     n_states, n_frames = table.shape
     lag = len(ring) - 1
     filtered = np.empty((n_frames, n_states))
     lagged = np.zeros((n_frames, n_states))
     scores, linear = np.empty(n_frames), np.empty(n_states)
+    sequence = 0
     for t in range(n_frames):
-        logs, now = filtered[t], n_seen + t
+        sequence += t == offsets[sequence + 1]
+        logs, predicted, now = filtered[t], predictions[sequence], n_seen + t
         for j in range(n_states):
             logs[j] = predicted[j] + table[j, t]
         scores[t] = _normalise(logs, linear)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,15 +16,25 @@ _TILE = 192
 
 
 class Forecast(NamedTuple):
-    """Each has a row for each step. `states` is None for a model that has none."""
+    """Each has a row a future frame. `states` is None for a model that has none."""
 
     means: Array
     variances: Array
     states: Array | None
 
+    @classmethod
+    def join(cls, parts: Iterable[Forecast]) -> Forecast:
+        means, variances, states = zip(*parts)
+        joined = None if states[0] is None else np.concatenate(states)
+        return cls(np.concatenate(means), np.concatenate(variances), joined)
+
 
 class CausalFilter(ABC):
     """What a model's `causal(lag)` returns. Its public attributes are plain data."""
+
+    # Whether a new one without a lag can take a block of whole sequences at once, and
+    # then forecast them all. Otherwise it takes one sequence.
+    side_by_side = False
 
     def __init__(self, model: Any, lag: int) -> None:
         self._model, self.lag, self.n_seen = model, lag, 0
@@ -62,6 +72,8 @@ def _public(owner: Any) -> dict[str, Any]:
 class ChainFilter(CausalFilter):
     """For any chain over any emission that scores each frame alone."""
 
+    side_by_side = True
+
     def __init__(self, model: Any, lag: int) -> None:
         self._model, self.running = model, model.chain.filter(lag)
 
@@ -77,8 +89,12 @@ class ChainFilter(CausalFilter):
 
     def advance(self, chunk: Sequences) -> tuple[Array, Array]:
         # Scoring comes first, since an emission may refuse a late frame.
-        tables = list(_tiled_tables(self._model.emission, chunk, self.n_seen))
-        rows, scores = zip(*(self.running.step(*each) for each in tables))
+        table = _tiled_table(self._model.emission, chunk.frames, self.n_seen)
+        found = []
+        for window in chunk.pieces(self._model.width):
+            found.append(self.running.step(table[:, : window.n_frames], window))
+            table = table[:, window.n_frames :]
+        rows, scores = zip(*found)
         return np.concatenate(rows), np.concatenate(scores)
 
     def pending(self) -> Array:
@@ -90,25 +106,23 @@ class ChainFilter(CausalFilter):
         return Forecast(means, variances, outlook.states)
 
 
-def _tiled_tables(
-    emission: Emission, chunk: Sequences, n_seen: int
-) -> Iterator[tuple[Array, Sequences]]:
-    """Yield the tables of windows of one sequence, which follow `n_seen` frames.
+def _tiled_table(emission: Emission, frames: Array, n_seen: int) -> Array:
+    """Score the frames that follow `n_seen` others.
 
     Rounding in BLAS and in vector loops depends on an array's size and on the place in
     it. So a frame is always scored at the same place in a padded tile, and as if values
-    might be missing. Its scores then depend on nothing but itself.
+    might be missing. Neither later frames nor chunking can then change its scores.
     """
-    offsets, weights, start = np.array([0, _TILE]), np.ones(1), 0
-    while start < chunk.n_frames:
-        first = (n_seen + start) % _TILE
-        window = chunk.window(start, start + _TILE - first)
-        place = slice(first, first + window.n_frames)
-        tile = window.frames[:1].repeat(_TILE, axis=0)
-        tile[place] = window.frames
-        table = emission.score(Sequences(tile, offsets, weights, True))[0]
-        yield table[:, place], window
-        start += window.n_frames
+    offsets, weights, tables = np.array([0, _TILE]), np.ones(1), []
+    for start in range(-(n_seen % _TILE), len(frames), _TILE):
+        own = frames[max(start, 0) : start + _TILE]
+        place = slice(max(-start, 0), max(-start, 0) + len(own))
+        tile = own[:1].repeat(_TILE, axis=0)
+        tile[place] = own
+        tables.append(
+            emission.score(Sequences(tile, offsets, weights, True))[0][:, place]
+        )
+    return np.concatenate(tables, axis=1)
 
 
 class DelayedFilter(CausalFilter):

@@ -9,18 +9,17 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from .._chains import Chain, Ending, LongPass, MarkovChain
+from .._chains import Chain, Ending, LongPass, MarkovChain, safe_log
 from .._data import Array, Sequences
 from .._emissions import Emission
 from .._training import (
     Constraints,
-    Outlook,
     Parameter,
     Statistics,
     parallel_map,
     sum_statistics,
 )
-from ._causal import CausalFilter, ChainFilter, Forecast
+from ._causal import CausalFilter, ChainFilter
 from ._model import Model
 
 # A sequence whose tables would hold more numbers than this is taken in pieces.
@@ -63,25 +62,18 @@ class ChainModel(Model):
     def causal(self, lag: int = 0) -> CausalFilter:
         return ChainFilter(self, lag)
 
-    def forecasts(
-        self, block: Sequences, futures: list[Sequences], spread: bool
-    ) -> list[Forecast]:
-        chain = self.chain
+    def caught_up(self, part: Sequences) -> CausalFilter:
+        chain, running = self.chain, self.causal()
         is_plain = type(chain) is MarkovChain and not chain.has_exits
-        if not (is_plain and isinstance(self.causal(), ChainFilter)):
-            return super().forecasts(block, futures, spread)
-        # All sequences move by one matrix, so they can go ahead together.
-        ending = self._read_tables(block, lambda t: chain.likelihood(t, block))
-        if not np.isfinite(ending.log_likelihoods).all():
-            return super().forecasts(block, futures, spread)
-        steps = [chain.transmat] * futures[0].n_frames
-        hidden = np.stack([*accumulate(steps, np.matmul, initial=ending.final)][1:], 1)
-        found = []
-        for own, future in zip(hidden, futures):
-            outlook = Outlook(own, steps.__getitem__)
-            means, variances = self.emission.forecast(future, outlook, spread)
-            found.append(Forecast(means, variances, own))
-        return found
+        if is_plain and isinstance(running, ChainFilter):
+            # Only the last filter is needed, which the likelihood finds sooner.
+            ending = self._read_tables(part, lambda t: chain.likelihood(t, part))
+            if ending.log_likelihoods.min() > -np.inf:
+                running.restore(
+                    {"log_predicted": safe_log(ending.final @ chain.transmat)}
+                )
+                return running
+        return super().caught_up(part)
 
     def reader(self, one: Sequences) -> Callable[[int, int], Array]:
         """Return the function that scores a run of the frames of one sequence."""

@@ -259,19 +259,17 @@ class MeanFieldModel(FactorialModel):
     def unit_posteriors(self, block: Sequences) -> tuple[Array, Any]:
         return self._sweep(block)[0], None
 
-    def forecasts(
-        self, block: Sequences, futures: list[Sequences], spread: bool
-    ) -> list[Forecast]:
+    def forecasts(self, block: Sequences, future: Sequences, spread: bool) -> Forecast:
         """Start from the variational posterior, which needs no joint states."""
         product, found = self.product, []
-        for one, future in zip(block.blocks(self.width, 1), futures):
+        for one in block.blocks(self.width, 1):
             last = self._sweep(one)[0][:, -1]
             ahead = [
                 last[u] @ c.transmat for u, c in zip(product.units, product.chains)
             ]
             pairs = product.pairs(np.concatenate(ahead))
-            found.append(self.forecast(pairs, future.n_frames))
-        return found
+            found.append(self.forecast(pairs, future.lengths[0]))
+        return Forecast.join(found)
 
     def viterbi(self, block: Sequences) -> tuple[Array, Array]:
         """Decode each chain in turn, given the best paths of those before it."""

@@ -167,19 +167,13 @@ class LinearModel(Model):
             variances = variances + (seen * loadings).sum(axis=2)
         return means, variances
 
-    def forecasts(
-        self, block: Sequences, futures: list[Sequences], spread: bool
-    ) -> list[Forecast]:
+    def forecasts(self, block: Sequences, future: Sequences, spread: bool) -> Forecast:
         if len(block) == 1:
             # A long sequence then needs no table of all its covariances.
-            return super().forecasts(block, futures, spread)
-        n_steps, pairs = futures[0].n_frames, zip(block.split(block.frames), futures)
-        values = np.concatenate([x for own, new in pairs for x in (own, new.values)])
-        offsets = block.offsets + n_steps * np.arange(len(block) + 1)
-        joined = Sequences(values, offsets, block.weights, True)
-        found = self.expected(joined, joined.room <= n_steps, spread)
-        means, variances = (np.reshape(x, (len(block), n_steps, -1)) for x in found)
-        return list(map(Forecast, means, variances, [None] * len(block)))
+            return super().forecasts(block, future, spread)
+        n_steps = future.lengths[0]
+        joined = block.continued(future.frames.reshape(len(block), n_steps, -1))
+        return Forecast(*self.expected(joined, joined.room <= n_steps, spread), None)
 
     def smooth(self, block: Sequences, after: Any = None) -> Filtered:
         """Run both passes, so that `means` are given whole sequences."""

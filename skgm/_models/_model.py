@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from copy import copy
 from typing import Self
 
@@ -68,17 +69,26 @@ class Model(Trainable, Parametric):
         """Return the running state of a new sequence."""
         raise NotImplementedError
 
-    def forecasts(
-        self, block: Sequences, futures: list[Sequences], spread: bool
-    ) -> list[Forecast]:
-        """Predict the frames that follow each whole sequence."""
-        found = []
-        for one, future in zip(block.blocks(self.width, 1), futures):
-            running = self.causal()
-            for window in one.windows(self.width):
-                running.advance(window)
-            found.append(running.forecast(future, spread))
-        return found
+    def _together(self, block: Sequences) -> Iterable[Sequences]:
+        """Cut a block into what one causal filter takes."""
+        return [block] if self.causal().side_by_side else block.blocks(self.width, 1)
+
+    def follow(self, block: Sequences) -> Iterator[tuple[Array, Array]]:
+        """Yield the filtered rows and the scores of whole sequences, in pieces."""
+        for part in self._together(block):
+            yield from map(self.causal().advance, part.pieces(self.width))
+
+    def caught_up(self, part: Sequences) -> CausalFilter:
+        """Return a filter that has taken the frames."""
+        running = self.causal()
+        for piece in part.pieces(self.width):
+            running.advance(piece)
+        return running
+
+    def forecasts(self, block: Sequences, future: Sequences, spread: bool) -> Forecast:
+        """Predict the frames that follow each whole sequence, as many for each."""
+        pairs = zip(self._together(block), self._together(future))
+        return Forecast.join(self.caught_up(a).forecast(b, spread) for a, b in pairs)
 
     def occupancy(self, statistics: Statistics) -> Array:
         """Return the expected number of frames in each state."""

@@ -13,23 +13,24 @@ class Outlook(NamedTuple):
 
     Attributes
     ----------
-    hidden : ndarray of shape (n_steps, n_hidden)
+    hidden : ndarray of shape (n_sequences * n_steps, n_hidden)
         The probability of each of the chain's own states.
     move : callable
-        From a step to the matrix of the transitions into it.
-    shares : sparse array of shape (n_hidden, n_states), or None for the identity
+        From a step to the matrix of the transitions into it. If sequences differ in
+        that, it has a third axis for them.
+    membership : sparse array of shape (n_hidden, n_states), or None for the identity
         The probability of each of the emission's states, given the chain's.
     """
 
     hidden: Array
     move: Callable[[int], Any]
-    shares: Any = None
+    membership: Any = None
 
     @property
     def states(self) -> Array:
-        return self.hidden if self.shares is None else self.hidden @ self.shares
+        return self.hidden if self.membership is None else self.hidden @ self.membership
 
-    def through(self, shares: Any) -> Outlook:
-        """Return it for the states that each of the present ones draws by `shares`."""
-        joined = shares if self.shares is None else self.shares @ shares
+    def through(self, membership: Any) -> Outlook:
+        """Return it for the states that the present ones draw by `membership`."""
+        joined = membership if self.membership is None else self.membership @ membership
         return Outlook(self.hidden, self.move, joined)

@@ -9,21 +9,26 @@ import numpy as np
 
 from .._base import by_partition, forecasts_bags
 from .._data import Array, Sequences, extrapolate, labelled, repad
+from .._models import Forecast
 from .._training import parallel_map
 from ._forecast import check_request, read_inputs, requested
 from ._frames import FrameFormat
 from ._stream import StateStream
 
+_FORECAST_CELLS = 500_000
 
-def map_sequences(
-    model: Any, data: Sequences, function: Callable[[Sequences], Any]
-) -> list[Any]:
-    """Apply a function to each sequence alone, a block to a thread."""
-    parts = parallel_map(
-        lambda block: [function(one) for one in block.blocks(model.width, 1)],
-        data.blocks(model.width),
-    )
-    return [result for part in parts for result in part]
+
+def run_filter(
+    model: Any, data: Sequences, report: Callable[[Array], Array] | None
+) -> Array:
+    """Return each sequence's reported filter or, with no `report`, its scores."""
+
+    def of_block(block: Sequences) -> list[Array]:
+        pieces = model.follow(block)
+        return [report(rows) if report else scores for rows, scores in pieces]
+
+    parts = parallel_map(of_block, data.blocks(model.width))
+    return data.split(np.concatenate([piece for part in parts for piece in part]))
 
 
 class CausalMixin:
@@ -37,13 +42,8 @@ class CausalMixin:
     def _run_filter(self, X: Any, *, scores: bool) -> Array:
         model, data = self._model(), self._pack(X, reset=False)
 
-        def run(one: Sequences) -> Array:
-            steps = map(model.causal().advance, one.windows(model.width))
-            parts = [values if scores else model.report(rows) for rows, values in steps]
-            return np.concatenate(parts)
-
-        def each(data: Sequences) -> list[Array]:
-            return map_sequences(model, data, run)
+        def each(data: Sequences) -> Array:
+            return run_filter(model, data, None if scores else model.report)
 
         if scores or self._takes_inputs():
             return repad(data, each(data), 0.0 if scores else np.nan)
@@ -123,17 +123,21 @@ class CausalMixin:
         request = check_request(model, len(plain), n_steps, return_std, return_proba)
         futures = read_inputs(frames, inputs, len(plain), n_steps)
 
-        def of_block(item: tuple[Sequences, int]) -> list[Any]:
-            block, start = item
-            own = zip(block.split(block.frames), futures[start : start + len(block)])
-            ahead = [frames.after(past, future) for past, future in own]
+        def of_block(block: Sequences, start: int) -> Forecast:
+            ahead = frames.following(
+                block, np.array(futures[start : start + len(block)])
+            )
             return model.forecasts(frames.extend(block), ahead, request[0])
 
-        blocks = list(plain.blocks(model.width))
-        parts = parallel_map(of_block, zip(blocks, np.cumsum([0, *map(len, blocks)])))
-        return requested(
-            model.report, [one for part in parts for one in part], *request
-        )
+        most = max(_FORECAST_CELLS // (n_steps * model.width), 1)
+        blocks = list(plain.blocks(model.width, most))
+        starts = np.cumsum([0, *map(len, blocks)])
+        found = parallel_map(lambda b: of_block(*b), zip(blocks, starts), Forecast.join)
+        results = [
+            own.reshape(len(plain), n_steps, *own.shape[1:])
+            for own in requested(model.report, found, *request)
+        ]
+        return tuple(results) if any(request) else results[0]
 
     def stream(self, lag: int = 0) -> StateStream:
         """Make an object that takes one sequence a frame or a chunk at a time.

@@ -16,6 +16,7 @@ from .._data import (
     get_column,
     is_table,
 )
+from .._models import Forecast
 from ._frames import FrameFormat
 
 _MAX_OUTPUT = 250_000_000
@@ -73,14 +74,15 @@ def read_inputs(
     return list(map(read, inputs))
 
 
-def requested(report: Any, forecasts: Any, return_std: bool, return_proba: bool) -> Any:
-    """Stack the means of each sequence's `Forecast`, and what else was asked for."""
-    means, variances, states = zip(*forecasts)
-    results = [np.array(means)]
+def requested(
+    report: Any, found: Forecast, return_std: bool, return_proba: bool
+) -> list[Array]:
+    """Return the means, and what else was asked for."""
+    results = [found.means]
     if return_std:
-        results.append(np.sqrt(variances))
+        results.append(np.sqrt(found.variances))
     if return_proba:
-        if states[0] is None:
+        if found.states is None:
             raise ValueError("return_proba needs a model with discrete states.")
-        results.append(np.array([report(own) for own in states]))
-    return tuple(results) if len(results) > 1 else results[0]
+        results.append(report(found.states))
+    return results

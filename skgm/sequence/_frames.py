@@ -42,6 +42,11 @@ class FrameFormat(NamedTuple):
         whole = self.extend(Sequences.from_frames(joined))
         return whole.window(len(joined) - len(frames), len(joined))
 
+    def following(self, block: Sequences, frames: Array) -> Sequences:
+        """Extend the frames (n_sequences, n_steps, width) that follow a block's."""
+        joined = block.tails(max(self.lags, default=0)).continued(frames)
+        return self.extend(joined).tails(frames.shape[1])
+
     def blank(self, inputs: Array) -> Array:
         """Return frames that hold the inputs (n_frames, n_inputs), and nothing else."""
         frames = np.full((len(inputs), self.width), np.nan)

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._data import Array, Sequences, ragged, repad
 from .._models import ChainModel
-from .._training import threads
-from ._causal import map_sequences
+from .._training import parallel_map, threads
 from ._forecast import check_output
 
 
@@ -54,7 +53,7 @@ class PathsMixin:
         def best(one: Sequences) -> tuple[Array, Array]:
             return model.chain.best_paths(model.reader(one), one, model.width, n_paths)
 
-        scores, paths = zip(*map_sequences(model, data, best))
+        scores, paths = zip(*parallel_map(best, data.blocks(model.width, 1)))
         return ragged(scores), held_paths(data, paths)
 
     def sample_paths(

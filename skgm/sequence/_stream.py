@@ -213,7 +213,6 @@ class StateStream:
         given = None if inputs is None else [inputs]
         (blank,) = read_inputs(self._format, given, 1, n_steps)
         future = self._format.after(self.recent_frames_, blank)
-        found = requested(
-            self._report, [self._filter.forecast(future, request[0])], *request
-        )
-        return tuple(own[0] for own in found) if any(request) else found[0]
+        found = self._filter.forecast(future, request[0])
+        results = requested(self._report, found, *request)
+        return tuple(results) if any(request) else results[0]

@@ -14,7 +14,7 @@ from ..._base import by_partition, decodes_bags, forecasts_bags
 from ..._data import Array, Sequences, check_alphabet, labelled, ragged, repad
 from ..._training import parallel_map
 from ...sequence import StateStream
-from ...sequence._causal import CausalMixin, map_sequences
+from ...sequence._causal import CausalMixin, run_filter
 from .._columns import UNSEEN
 from ._base import BaseDynamic, check_possible
 from ._model import DynamicModel
@@ -28,13 +28,7 @@ def _smoothed(model: DynamicModel, data: Sequences, names: list[Any]) -> Array:
 
 
 def _filtered(model: DynamicModel, data: Sequences, names: list[Any]) -> Array:
-    def run(sequence: Sequences) -> Array:
-        running, windows = model.causal(), sequence.windows(model.width)
-        return np.vstack(
-            [model.marginals(running.advance(w)[0], names) for w in windows]
-        )
-
-    return ragged(map_sequences(model, data, run))
+    return run_filter(model, data, lambda rows: model.marginals(rows, names))
 
 
 class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
