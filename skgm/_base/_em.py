@@ -28,7 +28,7 @@ from .._data import (
     pack_table,
     repad,
 )
-from .._models import Model, collapses, merit
+from .._models import Model, collapses, floor_for_gaps, merit
 from .._training import (
     CollapseWarning,
     Constraints,
@@ -173,11 +173,14 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
                     }
                 )
                 model = with_shared(model, self._build, data, restrictions.shared)
+                own = constraints
+                if data.has_missing and max_iter and getattr(self, "variance_floor", 0):
+                    model, own = floor_for_gaps(model, data, constraints)
                 label = type(self).__name__ if self.verbose else None
                 fit = run_em(
                     model,
                     data,
-                    constraints,
+                    own,
                     max_iter=max_iter // 2 if restrictions.names else max_iter,
                     tol=tol,
                     build=self._build,
@@ -185,7 +188,7 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
                 )
                 if restrictions.names:
                     fit = finish_restricted(
-                        fit, self._build, data, constraints, restrictions, max_iter, tol
+                        fit, self._build, data, own, restrictions, max_iter, tol
                     )
                 if n_init == 1:
                     return 0.0, fit
