@@ -180,7 +180,8 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         Returns
         -------
         ndarray
-            A table for a table, or an object array of sequences.
+            A table for a table, or an object array of sequences. `set_output` makes
+            them DataFrames.
         """
         if get_tags(self).input_tags.two_d_array:
             return np.concatenate(

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import inspect
-import sys
 from collections.abc import Callable, Mapping
 from functools import wraps
 from typing import Any, Self, TypeVar, cast
 
+import narwhals as nw
 import numpy as np
 from sklearn import get_config
 
@@ -15,7 +15,7 @@ from ._arrays import ragged
 from ._bags import is_bag
 from ._checks import check_choice
 from ._side import frames_of, has_frames, with_frames
-from ._tables import is_pandas
+from ._tables import column_names, is_pandas, is_table
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -54,7 +54,7 @@ def labelled(kind: str) -> Callable[[F], F]:
     some. `kind` says what the columns are: "transform" for `get_feature_names_out`,
     "feature" for those of X, or a word such as "state", which names a lone column and
     numbers several. "forecast" takes arrays (n_samples, n_steps, n_features), the last
-    being of states if `return_proba` is given.
+    being of states if `return_proba` is given. A table of features becomes a DataFrame.
 
     It goes above other decorators, but below `available_if`.
     """
@@ -65,10 +65,18 @@ def labelled(kind: str) -> Callable[[F], F]:
         @wraps(method)
         def wrapper(self: Any, X: Any, *args: Any, **kwargs: Any) -> Any:
             result = method(self, X, *args, **kwargs)
-            if not _wants_pandas(self) or is_bag(X):
+            container = _container(self)
+            if container == "default" or is_bag(X):
                 return result
             # skgm's own estimators call each other, and always compute with arrays.
-            if sys._getframe(1).f_globals.get("__name__", "").startswith("skgm."):
+            frame: Any = inspect.currentframe()
+            caller = frame.f_back.f_globals.get("__name__", "")
+            del frame
+            if caller.startswith("skgm."):
+                return result
+            if kind == "feature" and getattr(result, "ndim", 0) == 2:
+                return _as_table(self, X, result, container)
+            if container != "pandas":
                 return result
             arguments = signature.bind(self, X, *args, **kwargs).arguments
             if has_frames(result):
@@ -88,14 +96,28 @@ def labelled(kind: str) -> Callable[[F], F]:
     return decorate
 
 
-def _wants_pandas(estimator: Any) -> bool:
+def _container(estimator: Any) -> str:
     own = getattr(estimator, "_sklearn_output_config", {}).get("transform")
-    return (own or get_config()["transform_output"]) == "pandas"
+    return own or get_config()["transform_output"]
+
+
+def _as_table(estimator: Any, X: Any, cells: Any, container: str) -> Any:
+    """Give a table of features the columns of X, and its index."""
+    default = [f"x{k}" for k in range(cells.shape[1])]
+    names = list(getattr(estimator, "feature_names_in_", default))
+    if is_table(X) and not has_frames(X):
+        names = column_names(X)
+    if container != "pandas":
+        columns = dict(zip(map(str, names), cells.T))
+        return nw.from_dict(columns, backend=container).to_native()  # type: ignore[arg-type]
+    import pandas as pd
+
+    return pd.DataFrame(cells, X.index if is_pandas(X) else None, names)
 
 
 def label_features(estimator: Any, X: Any, results: Any, names: Any) -> Any:
     """Do as `labelled` does, for a function's results in some columns of X."""
-    if not _wants_pandas(estimator):
+    if _container(estimator) != "pandas":
         return results
     return _label(estimator, X, results, "feature", {}, names)
 

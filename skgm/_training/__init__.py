@@ -4,7 +4,7 @@ from ._constraints import SMALLEST_PROBABILITY, Constraints, floor_share, reesti
 from ._curvature import STEP, Surface
 from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
-from ._folds import deal_folds, fingerprints
+from ._folds import deal_folds, fingerprints, hold_out
 from ._gate import DEFAULT_ALPHA, Gate, Inputs
 from ._mixing_weights import fit_mixing_weights
 from ._online import blend, recounted
@@ -56,6 +56,7 @@ __all__ = [
     "floor_share",
     "hash_direction",
     "hash_rank",
+    "hold_out",
     "index_labels",
     "merge_statistics",
     "parallel_map",

@@ -58,3 +58,18 @@ def deal_folds(
     folds = np.empty(len(codes), int)
     folds[order] = np.where(dealt, turns % n_folds, -1)
     return folds
+
+
+def hold_out(keys: Array, weights: Array, fraction: float) -> Array:
+    """Return the part of each sample's weight that goes to a single validation set.
+
+    Samples are lined up by their keys, and taken at even steps. A weight equals
+    repetition. Unlike `deal_folds`, this parts the copies of a sample, which suits data
+    that repeat by nature, such as sentences.
+    """
+    owners = np.unique(keys, return_inverse=True)[1]
+    copies = np.ceil(np.bincount(owners, weights))
+    total = copies.sum()
+    n_held = min(max(round(fraction * total), 1), total - 1)
+    taken = np.diff(np.floor(copies.cumsum() * n_held / total), prepend=0)
+    return (taken / np.maximum(copies, 1))[owners]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from copy import copy
 from dataclasses import replace
 from typing import Any, Self
 
@@ -22,6 +21,7 @@ from .._data import (
     check_integer,
     check_parameter,
     check_weights,
+    labelled,
     make_rng,
     ragged,
 )
@@ -241,13 +241,13 @@ class SparseDirectedGaussian(
     def _train(self, data: Sequences) -> tuple[Fit[IndependentModel], Constraints]:
         fit, constraints = super()._train(data)
         floor = residual_floor(fit.model, data, constraints)
-        if self._floor is not None or np.array_equal(floor, constraints.floor):
+        if np.array_equal(floor, constraints.floor):
             return fit, constraints
-        finer = copy(self)
-        finer._floor = floor
-        result = finer._train(data)
-        self.order_ = finer.order_
-        return result
+        self._floor = floor
+        try:
+            return super()._train(data)
+        finally:
+            del self._floor
 
     def _start(
         self,
@@ -344,6 +344,7 @@ class SparseDirectedGaussian(
         """Return `precision_`."""
         return self.precision_
 
+    @labelled("feature")
     def impute(self, X: ArrayLike) -> Array:
         """Replace each NaN by its expectation, given the rest of its row.
 
@@ -354,6 +355,7 @@ class SparseDirectedGaussian(
         Returns
         -------
         ndarray of shape (n_samples, n_features)
+            After `set_output`, a DataFrame with the columns and index of X.
         """
         gaussian = self._gaussian()
         return gaussian.impute(data := self._pack(X, reset=False), data.weights[None])

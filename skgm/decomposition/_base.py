@@ -30,6 +30,7 @@ from .._data import (
     check_real,
     check_verbose,
     check_weights,
+    labelled,
     make_rng,
     pack_table,
 )
@@ -256,6 +257,7 @@ class BaseFactorModel(
         )
         return moments[:, 0] @ readout, moments[:, 1:] @ readout
 
+    @labelled("feature")
     def impute(self, X: ArrayLike) -> Array:
         """Replace each NaN by its expectation, given the rest of its row.
 
@@ -266,6 +268,7 @@ class BaseFactorModel(
         Returns
         -------
         ndarray of shape (n_samples, n_features)
+            After `set_output`, a DataFrame with the columns and index of X.
         """
         data = self._pack(X, reset=False)
         if not data.has_missing:

@@ -13,7 +13,7 @@ import numpy as np
 from .._data import Array
 from .._data._files import FilePath, file_error, read_text, write_lines
 from ..language import NGramModel
-from ..language._ngram import LOG_ZERO
+from ..language._ngram import LOG_ZERO, backoff_table, model_of_table
 from ..language._ngram_table import MAX_ORDER, BackoffTable, index_ngrams, link_ngrams
 from ..language._vocabulary import END, START, UNKNOWN, make_vocabulary
 
@@ -86,7 +86,7 @@ def read_arpa(path: FilePath, *, encoding: str = "utf-8") -> NGramModel:
     places = {name: code for code, name in enumerate([*vocabulary, START])}
     codes = np.array([places[name] for name in names])
     table = _tabulate(path, sections, codes, len(places))
-    return NGramModel._from_table(vocabulary, table)
+    return model_of_table(vocabulary, table)
 
 
 def _parse(path: FilePath, text: str) -> tuple[list[str], list[_Section]]:
@@ -241,9 +241,9 @@ def write_arpa(path: FilePath, model: NGramModel) -> None:
     ...     read_arpa(pathlib.Path(folder, "answers.arpa.gz")).vocabulary_.tolist()
     ['no', 'please', 'yes', '<unk>', '</s>']
     """
-    if not hasattr(model, "_backoff_table"):
+    if not isinstance(getattr(model, "estimator", model), NGramModel):
         raise TypeError(f"model must be an NGramModel, not {type(model).__name__}.")
-    table = model._backoff_table()
+    table = backoff_table(model)
     for word in model.vocabulary_:
         if not isinstance(word, str) or not _WORD.fullmatch(word):
             raise ValueError(

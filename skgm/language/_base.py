@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from math import isqrt
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +20,44 @@ from ._vocabulary import Corpus, code_sentences, code_words, make_vocabulary
 
 _BLOCK = 2**17
 MAX_ARCS = 2 * 10**7
+
+
+LogProbabilities = Callable[[Array, Array], Array]
+
+
+class Member(NamedTuple):
+    """What a language model does for another that is made of it."""
+
+    declared_vocabulary: Callable[[], Array | None]
+    fit: Callable[[Corpus], None]
+    history_length: Callable[[], int]
+    log_probabilities: LogProbabilities
+    block_masses: Callable[[Array, int], Callable[[Array], Array]]
+
+
+def tabulate(scores: LogProbabilities, histories: Array, words: Array) -> Array:
+    """Give the log probability of every one of `words` after every history."""
+    table = np.empty((len(histories), len(words)))
+    step = max(_BLOCK // len(words), 1)
+    for first in range(0, len(histories), step):
+        part = histories[first : first + step]
+        table[first : first + step] = scores(
+            part.repeat(len(words), axis=0), np.tile(words, len(part))
+        ).reshape(len(part), -1)
+    return table
+
+
+def summed_masses(scores: LogProbabilities, blocks: Array) -> Callable[[Array], Array]:
+    """Find the probability of each block of words by scoring every word."""
+    every, step = np.arange(len(blocks)), max(8 * _BLOCK // len(blocks), 1)
+    members = csr_array((np.ones(len(blocks)), (blocks, every)))
+
+    def masses(histories: Array) -> Array:
+        parts = np.split(histories, range(step, len(histories), step))
+        tables = (np.exp(tabulate(scores, part, every)) for part in parts)
+        return np.hstack([members @ table.T for table in tables]).T
+
+    return masses
 
 
 class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
@@ -101,34 +139,23 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
             scores[at] = self._log_probabilities(histories, corpus.words[at])
         return scores
 
-    def _table(self, histories: Array, words: Array) -> Array:
-        """Give the log probability of every one of `words` after every history."""
-        table = np.empty((len(histories), len(words)))
-        step = max(_BLOCK // len(words), 1)
-        for first in range(0, len(histories), step):
-            part = histories[first : first + step]
-            table[first : first + step] = self._log_probabilities(
-                part.repeat(len(words), axis=0), np.tile(words, len(part))
-            ).reshape(len(part), -1)
-        return table
-
-    def _distributions(self, histories: Array) -> Array:
-        return np.exp(self._table(histories, np.arange(len(self.vocabulary_))))
-
     def _block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
         """Give a function from histories to the probability of each block of words.
 
         `blocks` numbers the block of each code, and `n_draws` says about how many
         histories will come, and so what is worth preparing.
         """
-        members = csr_array((np.ones(len(blocks)), (blocks, np.arange(len(blocks)))))
-        step = max(8 * _BLOCK // len(blocks), 1)
+        return summed_masses(self._log_probabilities, blocks)
 
-        def masses(histories: Array) -> Array:
-            parts = np.split(histories, range(step, len(histories), step))
-            return np.hstack([members @ self._distributions(p).T for p in parts]).T
-
-        return masses
+    @staticmethod
+    def _as_member(model: BaseLanguageModel) -> Member:
+        return Member(
+            model._declared_vocabulary,
+            model._fit,
+            model._history_length,
+            model._log_probabilities,
+            model._block_masses,
+        )
 
     def score_samples(self, X: Any) -> Array:
         """Compute the natural log probability of each sentence, with its end.
@@ -178,7 +205,9 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
         check_is_fitted(self)
         corpus = code_sentences(X, self.vocabulary_, whole=False)
         ends = corpus.offsets[1:] - 1
-        return self._distributions(corpus.histories(self._history_length(), ends))
+        histories = corpus.histories(self._history_length(), ends)
+        every = np.arange(len(self.vocabulary_))
+        return np.exp(tabulate(self._log_probabilities, histories, every))
 
     def sample(
         self, n_samples: int = 1, *, max_length: int = 10_000, random_state: Any = None
@@ -203,9 +232,10 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
         rng, size = make_rng(random_state), len(self.vocabulary_)
         sentences: list[list[Any]] = [[] for _ in range(n_samples)]
         # A draw picks a block of the vocabulary, and then a word of the block.
-        width = isqrt(size)
-        masses = self._block_masses(np.arange(size) // width, 10 * n_samples)
-        step = max(8 * _BLOCK // width, 1)
+        # A word costs far more to score than a block, so the blocks are small.
+        width = max(isqrt(size) // 6, 2)
+        masses = self._block_masses(np.arange(size) // width, 20 * n_samples)
+        step = max(8 * _BLOCK * width // size, 1)
         for active in np.split(np.arange(n_samples), range(step, n_samples, step)):
             histories = np.full((len(active), self._history_length()), size)
             for _ in range(max_length):
@@ -214,8 +244,8 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
                 scores = self._log_probabilities(
                     histories.repeat(width, axis=0), np.minimum(codes, size - 1).ravel()
                 )
-                shares = np.exp(scores).reshape(codes.shape) * (codes < size)
-                words = blocks * width + _pick(shares, draws)[0]
+                within = np.exp(scores).reshape(codes.shape) * (codes < size)
+                words = blocks * width + _pick(within, draws)[0]
                 going = words < size - 1
                 active, words = active[going], words[going]
                 if not len(active):
@@ -250,7 +280,8 @@ class BaseLanguageModel(MeanScoreMixin, BaseEstimator):
             targets.append(first + following)
             older = levels[-1][:, 1:].repeat(base, axis=0)
             levels.append(np.column_stack([older, np.tile(distinct, base**depth)]))
-        table = self._table(np.concatenate(levels), np.append(codes, size - 1))
+        histories, ends = np.concatenate(levels), np.append(codes, size - 1)
+        table = tabulate(self._log_probabilities, histories, ends)
         return Automaton(
             start=0,
             offsets=np.arange(n_states + 1) * len(codes),

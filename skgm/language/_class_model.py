@@ -11,9 +11,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._base import AnyKeysMixin, warn_not_converged
 from .._data import Array, check_integer, check_real, ragged
 from ._automaton import Automaton
-from ._base import MAX_ARCS, BaseLanguageModel
+from ._base import MAX_ARCS, BaseLanguageModel, tabulate
 from ._class_exchange import find_classes
-from ._ngram import NGramModel
+from ._ngram import NGramModel, backoff_table, fit_ngrams
 from ._vocabulary import END, Corpus, code_words
 
 
@@ -134,11 +134,12 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         likeliest = np.argmax(np.append((unseen * totals).round(9), 0))
         self.word_classes_ = np.append(np.where(classes < 0, likeliest, classes), size)
 
+        coded = corpus._replace(
+            words=self.word_classes_[corpus.words],
+            vocabulary=ragged([*range(size), END]),
+        )
         model = NGramModel(self.order, smoothing=self.smoothing)
-        model.vocabulary_ = vocabulary = ragged([*range(size), END])
-        words = self.word_classes_[corpus.words]
-        model._fit(corpus._replace(words=words, vocabulary=vocabulary))
-        self.class_model_ = model
+        self.class_model_ = fit_ngrams(model, coded)
         if not converged and tol > 0:
             warn_not_converged(self, "token")
 
@@ -168,21 +169,22 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         return classes
 
     def _history_length(self) -> int:
-        return self.class_model_._history_length()
+        return backoff_table(self.class_model_).history_length
 
     def _log_probabilities(self, histories: Array, words: Array) -> Array:
         classes = np.append(self.word_classes_, len(self.unseenprob_))  # With START.
         histories, emissions = classes[histories], self.emissionprob_[words]
-        scores = self.class_model_._log_probabilities(histories, classes[words])
+        of_classes = backoff_table(self.class_model_).log_probabilities
+        scores = of_classes(histories, classes[words])
         unseen = emissions == 0
         scores[~unseen] += np.log(emissions[~unseen])
         if unseen.any():
             sources = np.flatnonzero(self.unseenprob_)
-            shares = self.unseenprob_[sources] / np.sum(self.emissionprob_ == 0)
+            each = self.unseenprob_[sources] / np.sum(self.emissionprob_ == 0)
             rows, inverse = np.unique(histories[unseen], axis=0, return_inverse=True)
             step = max(2**20 // len(sources), 1)
             sums = [
-                np.exp(self.class_model_._table(part, sources)) @ shares
+                np.exp(tabulate(of_classes, part, sources)) @ each
                 for part in np.split(rows, range(step, len(rows), step))
             ]
             scores[unseen] = np.log(np.concatenate(sums))[inverse.ravel()]
@@ -192,11 +194,12 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         n_classes, unseen = len(self.unseenprob_), self.emissionprob_ == 0
         emitted = np.zeros((n_classes, blocks.max() + 1))
         np.add.at(emitted, (self.word_classes_, blocks), self.emissionprob_)
-        shares = np.bincount(blocks, unseen) / max(unseen.sum(), 1)
-        emitted += np.outer(self.unseenprob_, shares)
-        classes, chain = np.append(self.word_classes_, n_classes), self.class_model_
-        every = np.arange(n_classes)
-        return lambda rows: np.exp(chain._table(classes[rows], every)) @ emitted
+        spread = np.bincount(blocks, unseen) / max(unseen.sum(), 1)
+        emitted += np.outer(self.unseenprob_, spread)
+        classes = np.append(self.word_classes_, n_classes)
+        chain = backoff_table(self.class_model_)
+        by_class = chain.block_masses(np.arange(n_classes), n_draws)
+        return lambda rows: by_class(classes[rows]) @ emitted
 
     def _automaton(self, words: Sequence[Any]) -> Automaton:
         """Expand the histories of one word a class, and copy its arcs to the others."""

@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._base import NamedMembers
 from .._data import Array, check_distribution, check_real
-from .._training import fit_mixing_weights
+from .._training import fit_mixing_weights, hold_out
 from ._base import BaseLanguageModel
 from ._vocabulary import Corpus, code_words
 
@@ -90,7 +90,9 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
             if frozen:
                 check_is_fitted(model)
             declared[name] = (
-                model.vocabulary_ if frozen else model._declared_vocabulary()
+                model.vocabulary_
+                if frozen
+                else self._as_member(model).declared_vocabulary()
             )
         given = [(name, words) for name, words in declared.items() if words is not None]
         for (name, words), (other, others) in pairwise(given):
@@ -112,9 +114,9 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
         else:
             held, kept = corpus, corpus
             if not all(isinstance(member, FrozenEstimator) for member in members):
-                shares = _held_out_shares(corpus, fraction)
-                held = corpus._replace(weights=corpus.weights * shares)
-                kept = corpus._replace(weights=corpus.weights * (1 - shares))
+                parts = _held_out_parts(corpus, fraction)
+                held = corpus._replace(weights=corpus.weights * parts)
+                kept = corpus._replace(weights=corpus.weights * (1 - parts))
             self._fit_members(members, kept)
             at = np.flatnonzero(held.weights)
             histories = held.histories(self._history_length(), at)
@@ -130,20 +132,22 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
             else:
                 model = clone(member)
                 model.vocabulary_ = self.vocabulary_
-                model._fit(corpus)
+                self._as_member(model).fit(corpus)
             self.estimators_.append(model)
         codes = [code_words(m.vocabulary_, self.vocabulary_) for m in self.estimators_]
         starts = np.full(len(codes), len(self.vocabulary_))
         self.member_codes_ = np.column_stack([codes, starts])
 
     def _history_length(self) -> int:
-        return max(model._history_length() for model in self.estimators_)
+        return max(self._as_member(m).history_length() for m in self.estimators_)
 
     def _member_scores(self, histories: Array, words: Array) -> Array:
         rows = []
-        for model, codes in zip(self.estimators_, self.member_codes_):
-            recent = histories[:, histories.shape[1] - model._history_length() :]
-            rows.append(model._log_probabilities(codes[recent], codes[words]))
+        for model, codes in zip(
+            map(self._as_member, self.estimators_), self.member_codes_
+        ):
+            recent = histories[:, histories.shape[1] - model.history_length() :]
+            rows.append(model.log_probabilities(codes[recent], codes[words]))
         return np.array(rows)
 
     def _log_probabilities(self, histories: Array, words: Array) -> Array:
@@ -152,9 +156,11 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
 
     def _block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
         members = []
-        for model, codes in zip(self.estimators_, self.member_codes_):
-            own = model._block_masses(blocks[np.argsort(codes[:-1])], n_draws)
-            members.append((own, codes, model._history_length()))
+        for model, codes in zip(
+            map(self._as_member, self.estimators_), self.member_codes_
+        ):
+            own = model.block_masses(blocks[np.argsort(codes[:-1])], n_draws)
+            members.append((own, codes, model.history_length()))
 
         def masses(histories: Array) -> Array:
             end = histories.shape[1]
@@ -164,19 +170,9 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
         return masses
 
 
-def _held_out_shares(corpus: Corpus, fraction: float) -> Array:
-    """Give the share of each token's weight that is held out.
-
-    The copies of each sentence are lined up in the order of a hash, and taken at even
-    steps. So the order of the data has no say, and a weight equals repetition.
-    """
+def _held_out_parts(corpus: Corpus, fraction: float) -> Array:
+    """Give the part of each token's weight that is held out."""
     marked = np.where(corpus.weights > 0, corpus.words, -1).astype("<i8")
-    texts = [marked[a:b].tobytes() for a, b in pairwise(corpus.offsets)]
-    distinct = sorted(set(texts), key=lambda text: (zlib.crc32(text), text))
-    places = {text: place for place, text in enumerate(distinct)}
-    owners = np.array([places[text] for text in texts])
-    copies = np.ceil(np.bincount(owners, corpus.weights[corpus.offsets[1:] - 1]))
-    total = copies.sum()
-    n_held = min(max(round(fraction * total), 1), total - 1)
-    taken = np.diff(np.floor(copies.cumsum() * n_held / total), prepend=0)
-    return (taken / np.maximum(copies, 1))[owners].repeat(np.diff(corpus.offsets))
+    keys = [zlib.crc32(marked[a:b].data) for a, b in pairwise(corpus.offsets)]
+    parts = hold_out(np.array(keys), corpus.weights[corpus.offsets[1:] - 1], fraction)
+    return parts.repeat(np.diff(corpus.offsets))

@@ -15,8 +15,8 @@ from .._training import threads
 from ._automaton import Automaton
 from ._base import BaseLanguageModel
 from ._maxent_features import NestedFeatures
-from ._ngram import LOG_ZERO, NGramModel, count_ngrams
-from ._vocabulary import Corpus
+from ._ngram import LOG_ZERO, backoff_table, count_ngrams, model_of_table
+from ._vocabulary import Corpus, code_words
 
 # One step of L-BFGS may gain little by chance, so the gain is taken over several.
 _SPAN = 5
@@ -118,7 +118,7 @@ class MaxEntLanguageModel(BaseLanguageModel):
         weights = result.x * scales
         table = features.table(weights)
         table.scores[0][-1] = LOG_ZERO
-        self.ngram_model_ = NGramModel._from_table(self.vocabulary_, table)
+        self.ngram_model_ = model_of_table(self.vocabulary_, table)
         self.coef_ = [weights[level] for level in features.levels]
         self.history_ = np.array(history or [-result.fun])
         self.n_iter_ = len(self.history_)
@@ -128,14 +128,16 @@ class MaxEntLanguageModel(BaseLanguageModel):
             warn_not_converged(self, "token")
 
     def _history_length(self) -> int:
-        return self.ngram_model_._history_length()
+        return backoff_table(self.ngram_model_).history_length
 
     def _log_probabilities(self, histories: Array, words: Array) -> Array:
-        return self.ngram_model_._log_probabilities(histories, words)
+        return backoff_table(self.ngram_model_).log_probabilities(histories, words)
 
     def _block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
-        return self.ngram_model_._block_masses(blocks, n_draws)
+        return backoff_table(self.ngram_model_).block_masses(blocks, n_draws)
 
     def _automaton(self, words: Sequence[Any]) -> Automaton:
         check_is_fitted(self)
-        return self.ngram_model_._automaton(words)
+        return backoff_table(self.ngram_model_).automaton(
+            code_words(self.vocabulary_, words)
+        )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
@@ -103,6 +103,11 @@ class NGramModel(BaseLanguageModel):
     True
     """
 
+    counts_: list[Array]
+    ngram_keys_: list[Array]
+    log_probabilities_: list[Array]
+    log_backoffs_: list[Array]
+
     def __init__(
         self,
         order: int = 3,
@@ -117,46 +122,52 @@ class NGramModel(BaseLanguageModel):
         self.singleton_share = singleton_share
 
     def _fit(self, corpus: Corpus) -> None:
-        smooth = _SMOOTHERS[check_choice(self.smoothing, "smoothing", _SMOOTHERS)]
-        share = check_real(self.singleton_share, "singleton_share")
-        if share >= 1:
-            raise ValueError(f"singleton_share must be below 1, not {share}.")
-        keys, self.counts_ = count_ngrams(corpus, self.order)
-        probabilities, backoffs, attributes = smooth(keys, self.counts_, share)
-        self._set_table(BackoffTable(keys, _logs(probabilities), _logs(backoffs)))
-        for name in ("discounts_", "interpolation_weights_", "history_"):
-            self.__dict__.pop(name, None)
-        self.__dict__.update(attributes)
-
-    @classmethod
-    def _from_table(cls, vocabulary: Array, table: BackoffTable) -> Self:
-        model = cls(len(table.keys))
-        model.vocabulary_ = vocabulary
-        model._set_table(table)
-        return model
-
-    def _set_table(self, table: BackoffTable) -> None:
-        self.ngram_keys_, self.log_probabilities_, self.log_backoffs_ = table
-
-    def _backoff_table(self) -> BackoffTable:
-        check_is_fitted(self)
-        return BackoffTable(
-            self.ngram_keys_, self.log_probabilities_, self.log_backoffs_
-        )
+        fit_ngrams(self, corpus)
 
     def _history_length(self) -> int:
-        return len(self.ngram_keys_) - 1
+        return backoff_table(self).history_length
 
     def _log_probabilities(self, histories: Array, words: Array) -> Array:
-        return self._backoff_table().log_probabilities(histories, words)
+        return backoff_table(self).log_probabilities(histories, words)
 
     def _block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
-        if n_draws * len(blocks) < sum(map(len, self.ngram_keys_[1:])):
-            return super()._block_masses(blocks, n_draws)
-        return self._backoff_table().block_masses(blocks)
+        return backoff_table(self).block_masses(blocks, n_draws)
 
     def _automaton(self, words: Sequence[Any]) -> Automaton:
-        return self._backoff_table().automaton(code_words(self.vocabulary_, words))
+        return backoff_table(self).automaton(code_words(self.vocabulary_, words))
+
+
+def fit_ngrams(model: NGramModel, corpus: Corpus) -> NGramModel:
+    """Fit a model to sentences that are already coded."""
+    smooth = _SMOOTHERS[check_choice(model.smoothing, "smoothing", _SMOOTHERS)]
+    share = check_real(model.singleton_share, "singleton_share")
+    if share >= 1:
+        raise ValueError(f"singleton_share must be below 1, not {share}.")
+    keys, model.counts_ = count_ngrams(corpus, model.order)
+    probabilities, backoffs, attributes = smooth(keys, model.counts_, share)
+    for name in ("discounts_", "interpolation_weights_", "history_"):
+        vars(model).pop(name, None)
+    vars(model).update(attributes)
+    table = BackoffTable(keys, _logs(probabilities), _logs(backoffs))
+    return _with_table(model, corpus.vocabulary, table)
+
+
+def model_of_table(vocabulary: Array, table: BackoffTable) -> NGramModel:
+    return _with_table(NGramModel(len(table.keys)), vocabulary, table)
+
+
+def _with_table(model: NGramModel, words: Array, table: BackoffTable) -> NGramModel:
+    model.vocabulary_ = words
+    model.ngram_keys_, model.log_probabilities_, model.log_backoffs_ = table
+    return model
+
+
+def backoff_table(model: NGramModel) -> BackoffTable:
+    if not hasattr(model, "ngram_keys_"):
+        check_is_fitted(model)
+    return BackoffTable(
+        model.ngram_keys_, model.log_probabilities_, model.log_backoffs_
+    )
 
 
 def count_ngrams(corpus: Corpus, order: int) -> tuple[list[Array], list[Array]]:

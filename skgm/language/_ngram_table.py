@@ -17,6 +17,7 @@ from scipy.sparse import csr_array
 
 from .._data import Array
 from ._automaton import Automaton
+from ._base import summed_masses
 
 MAX_ORDER = 32
 
@@ -48,12 +49,25 @@ def link_ngrams(keys: list[Array]) -> Iterator[tuple[Array, Array]]:
         yield prefixes, suffixes
 
 
+def _add_rows(matrix: csr_array, chosen: Array, out: Array, rows: Array) -> None:
+    """Add matrix[chosen] to out[rows], without the cost of SciPy's indexing."""
+    starts = matrix.indptr[chosen]
+    counts = matrix.indptr[chosen + 1] - starts
+    cells = np.arange(counts.sum()) + (starts + counts - counts.cumsum()).repeat(counts)
+    places = (rows * out.shape[1]).repeat(counts) + matrix.indices[cells]
+    out.ravel()[places] += matrix.data[cells]
+
+
 class BackoffTable(NamedTuple):
     """By level: keys, log p(last word | the rest), and log back-off weights."""
 
     keys: list[Array]
     scores: list[Array]
     backoffs: list[Array]
+
+    @property
+    def history_length(self) -> int:
+        return len(self.keys) - 1
 
     def spell(self, level: int, places: Array) -> Array:
         """Give the codes of n-grams, of shape (len(places), level + 1)."""
@@ -93,8 +107,10 @@ class BackoffTable(NamedTuple):
                 scores[rows] += self.backoffs[level][places] * (reached[rows] <= level)
         return scores
 
-    def block_masses(self, blocks: Array) -> Callable[[Array], Array]:
+    def block_masses(self, blocks: Array, n_draws: int) -> Callable[[Array], Array]:
         """Give a function from histories to the probability of each block of words."""
+        if n_draws * len(blocks) < sum(map(len, self.keys[1:])):
+            return summed_masses(self.log_probabilities, blocks)
         n_blocks, lasts = blocks.max() + 1, np.append(blocks, -1)
         unigram = np.bincount(blocks, np.exp(self.scores[0][:-1]))
         # What each history's own n-grams add to each block, beyond backing off.
@@ -115,7 +131,7 @@ class BackoffTable(NamedTuple):
                 contexts = self._matches(histories[:, :-1], histories[:, -1])
                 for level, rows, places in contexts:
                     table[rows] *= np.exp(self.backoffs[level][places, None])
-                    table[rows] += extras[level][places].toarray()
+                    _add_rows(extras[level], places, table, rows)
             # What is left where the terms cancel is only rounding.
             return np.where(table > 1e-14, table, 0.0)
 

@@ -21,7 +21,7 @@ from skgm.language import (
     NGramModel,
 )
 from skgm.language._maxent_features import NestedFeatures
-from skgm.language._ngram import count_ngrams
+from skgm.language._ngram import backoff_table, count_ngrams
 from skgm.language._vocabulary import code_sentences
 
 
@@ -175,7 +175,7 @@ def test_maxent_is_a_softmax_that_meets_its_constraints():
     model = MaxEntLanguageModel(tol=0).fit(X)
     names, table = (
         np.append(model.vocabulary_, "<s>"),
-        model.ngram_model_._backoff_table(),
+        backoff_table(model.ngram_model_),
     )
     weights = {
         tuple(names[codes]): weight
