@@ -3,6 +3,7 @@
 from ._cache import cached
 from ._density import BaseDensity, is_native
 from ._em import BaseEM, best_paths, map_blocks
+from ._engine import Engine
 from ._estimator import (
     SequenceInputMixin,
     atomic,
@@ -25,6 +26,7 @@ __all__ = [
     "BaseDensity",
     "BaseEM",
     "BasePart",
+    "Engine",
     "GaussianFamily",
     "LikelihoodMixin",
     "MeanScoreMixin",

@@ -33,6 +33,7 @@ from .._training import (
     with_batch,
 )
 from ._em import BaseEM, M
+from ._engine import Engine
 from ._estimator import atomic, by_partition
 from ._likelihood import LikelihoodMixin
 
@@ -126,11 +127,11 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
         fresh, constraints = copy(self), self._constraints_for(sample)
         fresh.warm_start = False
         with quiet(UserWarning):
-            fresh._fit(sample)
+            Engine(fresh).fit(sample)
         own = run_em(self._model(), sample, constraints, max_iter=3, tol=0).history[-1]
         lead = 0.01 * sample.total_weight + 2 * constraints.one_frame
         if fresh.n_iter_ and fresh.history_[-1] > own + lead:
-            self._set_arrays(fresh._arrays())
+            self._set_arrays(Engine(fresh).arrays())
             if hasattr(fresh, "state_occupancy_"):
                 growth = self.n_frames_seen_ / fresh.n_frames_seen_
                 self.state_occupancy_ = fresh.state_occupancy_ * growth

@@ -13,6 +13,7 @@ from scipy.special import logsumexp
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import Engine
 from .._chains import safe_log
 from .._data import (
     Array,
@@ -296,7 +297,7 @@ class _Passes:
 
     def __init__(self, model: Any, bank: Bank, X: Any, y: Any, weights: Any) -> None:
         self.model, self.bank = model, bank
-        data = bank.estimators[0]._pack(X, reset=False)
+        data = Engine(bank.estimators[0]).pack(X)
         self.data = replace(data, weights=check_weights(weights, len(data)))
         self.known: Array | None = None
         self.X, self.y = X, y
@@ -367,5 +368,5 @@ class _Passes:
             seen = np.array([own.sum() for own in self.bank.split(moments.counts)])
             expected = getattr(self.model, "priors_", np.ones(1))
             result = update(moments, plan.for_coverage(seen, expected))
-            models = [estimator._model() for estimator in result[0]]
+            models = [Engine(estimator).model() for estimator in result[0]]
         return best

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base import Engine
 from .._data import Array, Sequences
 from .._emissions import Diagonal, Full, Gaussians, Mixture, Tied
 from .._emissions._semi_tied import SemiTied, SharedTransforms
@@ -79,7 +80,7 @@ class Bank:
 
     def __init__(self, estimators: Sequence[Any]) -> None:
         self.estimators = estimators
-        self.models = [estimator._model() for estimator in estimators]
+        self.models = [Engine(estimator).model() for estimator in estimators]
         self.parts = [gaussians_of(model) for model in self.models]
         self.means = np.concatenate([part.means for part in self.parts])
         self.variances = np.concatenate([part.moments()[1] for part in self.parts])
@@ -206,4 +207,4 @@ def _warp_covariances(
     for name in old.names:
         delattr(estimator, f"{name}_")
     estimator.covariance_type = kind
-    estimator._set_arrays(new)
+    Engine(estimator).set_arrays(new)

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Engine
 from .._data import Array
 from .._training import Constraints
 from ._adapt_bank import Bank, Moments, Warps
@@ -227,5 +228,7 @@ def map_estimate(
         real = {"counts": counts, "first": first, "second": second}
         imagined = part.own_statistics({"counts": np.full((1, len(counts)), prior)})
         both = {name: imagined[name] + real[name] for name in real}
-        estimator._set_arrays(part.update(both, Constraints(floor=floor)).arrays())
+        Engine(estimator).set_arrays(
+            part.update(both, Constraints(floor=floor)).arrays()
+        )
     return estimators

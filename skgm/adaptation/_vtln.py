@@ -13,7 +13,7 @@ from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, mean_score
+from .._base import Engine, atomic, mean_score
 from .._data import (
     Array,
     FrameOutputMixin,
@@ -384,7 +384,10 @@ class VTLN(
             rows = Sequences.from_rows(np.concatenate(cepstra))
             rows = replace(rows, states=np.tile(states, len(cepstra)))
             scores = (
-                self.estimator_._model().score_frames(rows).reshape(len(cepstra), -1)
+                Engine(self.estimator_)
+                .model()
+                .score_frames(rows)
+                .reshape(len(cepstra), -1)
             )
             scores[:, states < 0] = -np.inf
             return np.add.reduceat(scores, bounds[:-1], 1)

@@ -11,7 +11,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from tqdm.auto import tqdm
 
-from .._base import map_blocks
+from .._base import Engine, map_blocks
 from .._data import Array, Sequences, check_integer, check_n_jobs, make_rng
 from .._training import quiet, run_jobs, threads
 from ._fitted import is_tabular
@@ -20,8 +20,8 @@ from ._fitted import is_tabular
 def plain_frames(estimator: Any, X: Any) -> Sequences:
     """Pack X with no lags."""
     if is_tabular(estimator):
-        return estimator._pack(X, reset=False)
-    return estimator._frame_format().pack(X)
+        return Engine(estimator).pack(X)
+    return Engine(estimator).frame_format().pack(X)
 
 
 def draw_like(estimator: Any, plain: Sequences, rng: np.random.Generator) -> Sequences:
@@ -29,11 +29,11 @@ def draw_like(estimator: Any, plain: Sequences, rng: np.random.Generator) -> Seq
     if is_tabular(estimator):
         rows = estimator.sample(len(plain), random_state=rng)[0]
         return replace(plain, values=np.where(np.isnan(plain.frames), np.nan, rows))
-    form, originals = estimator._frame_format(), plain.split(plain.frames)
+    form, originals = Engine(estimator).frame_format(), plain.split(plain.frames)
     inputs = [frames[:, list(form.inputs)] for frames in originals]
-    if hasattr(estimator, "_simulate"):
+    if Engine(estimator).simulates:
         blanks = list(map(form.blank, inputs))
-        data = estimator._simulate(estimator._model(), blanks, None, rng)[0]
+        data = Engine(estimator).simulate(blanks, rng)
         drawn = list(data.split(data.values))
     else:
         drawn = [
@@ -60,26 +60,29 @@ def refit(estimator: Any, plain: Sequences, **settings: Any) -> tuple[Any, Seque
     with quiet(UserWarning):
         if is_tabular(twin):
             return twin.fit(plain.frames), plain
-        data = twin._frame_format().extend(plain)
-        return twin._fit(data), data
+        data = Engine(twin).frame_format().extend(plain)
+        return Engine(twin).fit(data), data
 
 
 def log_likelihood(estimator: Any, data: Sequences) -> float:
-    model = estimator._parameter_map().origin
+    model = Engine(estimator).parameter_map().origin
     blocks = map_blocks(model, data, lambda own, block: own.statistics(block))
     return float(sum(block["log_likelihood"][0] for block in blocks))
 
 
 def matched_model(original: Any, twin: Any, data: Sequences) -> Any:
     """Return the twin's model, with each state where the original has its frames."""
-    model, first = twin._parameter_map().origin, original._parameter_map().origin
+    engine = Engine(twin)
+    parameters, first = engine.parameter_map(), Engine(original).parameter_map().origin
+    model, is_held = (
+        parameters.origin,
+        parameters.frozen | parameters.restrictions.names,
+    )
     mixture: Any = getattr(model, "emission", None)
-    if hasattr(twin, "_reorder") and twin._transitions().is_symmetric():
-        # A state that holds given values is named by them.
-        if not (twin._frozen() - set(twin._restrictions().shared)):
-            twin._reorder(_match(first, model, data, lambda m, b: m.posteriors(b)))
-        return twin._model()
-    if is_tabular(twin) and hasattr(mixture, "components") and not twin._frozen():
+    if engine.has_unnamed_states:
+        engine.reorder_states(_match(first, model, data, lambda m, b: m.posteriors(b)))
+        return engine.model()
+    if is_tabular(twin) and hasattr(mixture, "components") and not is_held:
         order = _match(first, model, data, lambda m, b: m.emission.score(b)[1][0].T)
         components = mixture.components.take(order, mixture.components.shape)
         return model.with_emission(type(mixture)(mixture.weights[:, order], components))

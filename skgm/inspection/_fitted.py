@@ -9,6 +9,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import Engine
 from .._data import Array
 
 
@@ -29,7 +30,7 @@ def unwrapped(model: Any, X: Any) -> tuple[Any, Any]:
 def density(model: Any, X: Any, purpose: str) -> tuple[Any, Any]:
     """As `unwrapped`, for a model that must have a map of its parameters."""
     model, X = unwrapped(model, X)
-    if not hasattr(model, "_parameter_map"):
+    if not Engine(model).has_parameter_map:
         raise TypeError(
             f"{purpose} takes an HMM, a Gaussian mixture, a factor analysis or a "
             f"dynamical system, not {type(model).__name__}."
@@ -40,4 +41,4 @@ def density(model: Any, X: Any, purpose: str) -> tuple[Any, Any]:
 def modelled_columns(model: Any) -> Array:
     """Return the positions of the columns of X that the model is a density of."""
     every = np.arange(model.n_features_in_)
-    return every[getattr(model, "_observed_columns", lambda: every)()]
+    return every[Engine(model).modelled_columns()]

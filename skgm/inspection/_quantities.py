@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base import Engine
 from .._data import Array, Sequences, check_parameter, column_names, get_column
 from .._training import Parameter, ParameterMap
 
@@ -113,11 +114,11 @@ def _columns(estimator: Any, parameter: Parameter) -> dict[Any, str]:
 
 def moves_at(estimator: Any, inputs: Any) -> Sequences:
     """Return a sequence for each row of inputs, whose second frame has them."""
-    if not hasattr(getattr(estimator._model(), "chain", None), "log_moves"):
+    if not hasattr(getattr(Engine(estimator).model(), "chain", None), "log_moves"):
         raise ValueError(
             "inputs needs a model whose transitions are InputDriven or ContinuousTime."
         )
-    form = estimator._frame_format()._replace(n_hidden=0)
+    form = Engine(estimator).frame_format()._replace(n_hidden=0)
     if not isinstance(inputs, Mapping):
         inputs = {name: get_column(inputs, name) for name in column_names(inputs)}
     if not inputs or (unknown := [k for k in inputs if k not in form.names]):

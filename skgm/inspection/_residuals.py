@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.special import ndtri, softmax
 
+from .._base import Engine
 from .._data import Array, Sequences, label_features, make_rng, repad
 from .._models import ChainFilter
 from .._training import threads
@@ -58,7 +59,7 @@ def pseudo_residuals(model: Any, X: Any, *, random_state: Any = None) -> Array:
     array([-1.,  1., -1.,  1.])
     """
     model, X = density(model, X, "pseudo_residuals")
-    data, fitted = model._pack(X, reset=False), model._model()
+    data, fitted = Engine(model).pack(X), Engine(model).model()
     seed = model.random_state if random_state is None else random_state
     # The same seed may have drawn X, whose numbers must not be used again.
     rng = make_rng(seed).spawn(1)[0]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit, logit, ndtri, stdtrit
 
+from .._base import Engine
 from .._data import Array, check_choice, check_level
 from .._training import STEP, ParameterMap, Surface, threads, warn_user
 from ._bootstrap import draw_like, matched_model, plain_frames, refit, run_draws
@@ -216,16 +217,16 @@ def summarize(
 
 
 def _surface(model: Any, X: Any, states: Any, method: str) -> Surface:
-    data, parameters = model._pack(X, reset=False), model._parameter_map()
+    data, parameters = Engine(model).pack(X), Engine(model).parameter_map()
     if getattr(parameters.origin, "is_approximate", False):
         raise ValueError(
             f"This {type(model).__name__} has only an approximate likelihood, whose "
             "curvature gives no standard errors."
         )
     if states is not None:
-        if method == "bootstrap" or not hasattr(model, "_known_states"):
+        if method == "bootstrap" or not Engine(model).takes_states:
             raise ValueError("states needs a hidden chain, and no bootstrap.")
-        data = replace(data, states=model._known_states(states, data))
+        data = replace(data, states=Engine(model).known_states(states, data))
     if not 0 < len(parameters.vector) <= _MAX_PARAMETERS:
         raise ValueError(
             f"summarize takes from 1 to {_MAX_PARAMETERS} free parameters, not "
@@ -233,10 +234,10 @@ def _surface(model: Any, X: Any, states: Any, method: str) -> Surface:
         )
     if method == "sandwich" and len(data) < 2:
         raise ValueError("method='sandwich' compares sequences, so it needs several.")
-    if not hasattr(model, "_constraints_for"):
+    if not Engine(model).has_constraints:
         return Surface(parameters, data)
     # The data may make a fit hold more than its settings do.
-    constraints, own = model._constraints_for(data), parameters.restrictions
+    constraints, own = Engine(model).constraints(data), parameters.restrictions
     if (frozen := constraints.frozen - own.names) != parameters.frozen:
         parameters = ParameterMap(parameters.origin, parameters.build, frozen, own)
     return Surface(parameters, data, replace(constraints, frozen=frozen))

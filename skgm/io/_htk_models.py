@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Engine
 from .._chains import allowed_transitions
 from .._data import Array, check_real
 from .._data._files import FilePath, quote, write_lines
@@ -176,7 +177,7 @@ def write_htk_models(
             raise ValueError(
                 f"{name!r} has no exit, which HTK needs. Fit it with end='last'."
             )
-        model._model()
+        Engine(model).model()
     sizes = {model.n_features_in_ for model in models.values()}
     if len(sizes) > 1:
         raise ValueError(f"The models differ in their features: {sorted(sizes)}.")
@@ -234,7 +235,7 @@ def _block(tag: str, rows: Any) -> str:
 
 
 def _states(model: Any, diagonal: bool) -> Iterator[str]:
-    gaussians = model._model().emission
+    gaussians = Engine(model).model().emission
     weights: Array = np.ones((model.n_states, 1))
     if isinstance(gaussians, Mixture):
         weights, gaussians = gaussians.weights, gaussians.components

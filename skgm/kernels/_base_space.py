@@ -12,7 +12,7 @@ from sklearn.base import TransformerMixin, clone
 from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, by_partition, is_native
+from .._base import Engine, atomic, by_partition, is_native
 from .._data import Array, Labels, Sequences, check_choice, check_flag
 from .._jit import scores as kernels
 from .._training import threads
@@ -72,7 +72,7 @@ class BaseScoreSpace(TransformerMixin):
         return []
 
     def _pack(self, X: Any) -> Sequences:
-        return self._base_models()[0]._load(X, reset=False)
+        return Engine(self._base_models()[0]).load(X)
 
     @atomic
     def fit(

@@ -14,7 +14,7 @@ from sklearn.utils import Tags, get_tags
 from sklearn.utils.extmath import safe_sparse_dot
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic
+from .._base import Engine, atomic
 from .._data import Array, Sequences, check_choice, check_flag, check_weights
 from .._emissions import Categorical
 from .._models import ChainModel
@@ -121,8 +121,8 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         if not isinstance(base, CategoricalHMM):
             raise TypeError(f"estimator must be a CategoricalHMM, not {base!r}.")
         self.estimator_ = base if frozen else base.fit(X, None, sample_weight)
-        emission = _emission(self.estimator_._model())
-        data = self.estimator_._pack(X, reset=False)
+        emission = _emission(Engine(self.estimator_).model())
+        data = Engine(self.estimator_).pack(X)
         weights = check_weights(sample_weight, len(data))
         data = data.take(weights > 0)
         size = emission.n_symbols
@@ -211,7 +211,7 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         object ndarray of shape (n_features_out,)
         """
         check_is_fitted(self)
-        model = self.estimator_._model()
+        model = Engine(self.estimator_).model()
         symbols = _emission(model).symbol_labels()
         names: list[str] = []
         if 1 in self._orders():
@@ -229,7 +229,7 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
 
     def _counts(self, X: Any) -> csr_array:
         check_is_fitted(self)
-        model, orders = self.estimator_._model(), self._orders()
+        model, orders = Engine(self.estimator_).model(), self._orders()
         emission, graph = _emission(model), model.chain.graph
         size, n_edges = emission.n_symbols, len(graph.sources)
         keys = self.pairs_ @ [size, 1]
@@ -258,7 +258,7 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
                 parts.append(total)
             return hstack(parts, format="csr")
 
-        data = self.estimator_._pack(X, reset=False)
+        data = Engine(self.estimator_).pack(X)
         return parallel_map(count, data.blocks(width), _stack)
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from .._base import Engine
 from .._data import Labels, Sequences, as_sequence_list, check_labels, pack_tokens
 from .._training import deal_folds, fingerprints, quiet
 from ..sequence import GMMHMM, CategoricalHMM
@@ -143,14 +144,14 @@ def _held_out_errors(
     if not held.any():
         return 0.0
     trial = clone(model).set_params(alphabet=range(n_symbols), max_iter=20)
-    trial._pack([[0]], reset=True)
+    Engine(trial).pack([[0]], reset=True)
     scores = np.full((len(labels.classes), held.sum()), -np.inf)
     for code, total in enumerate(labels.totals):
         chosen = (labels.codes == code) & (folds > 0)
         if not chosen.any():
             continue
         with quiet(UserWarning):
-            fitted = trial._fit(data.take(chosen))._model()
+            fitted = Engine(Engine(trial).fit(data.take(chosen))).model()
         blocks = data.take(held).blocks(fitted.width)
         scores[code] = np.concatenate([fitted.log_likelihoods(b)[0] for b in blocks])
         scores[code] += np.log(total)

@@ -15,7 +15,13 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import MeanScoreMixin, atomic, copy_input_attributes, copy_input_tags
+from .._base import (
+    Engine,
+    MeanScoreMixin,
+    atomic,
+    copy_input_attributes,
+    copy_input_tags,
+)
 from .._data import (
     Array,
     Sequences,
@@ -158,9 +164,11 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
         self
         """
         base, frozen = self._new_base()
-        data = base._pack(X, reset=not frozen)
+        data = Engine(base).pack(X, reset=not frozen)
         weights = check_weights(sample_weight, len(data))
-        self._adopt(base if frozen else base._fit(replace(data, weights=weights)))
+        self._adopt(
+            base if frozen else Engine(base).fit(replace(data, weights=weights))
+        )
         model = self._augmentation()
         _check_complete(base, data)
         if self.alpha is None:
@@ -335,7 +343,7 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
         ndarray of shape (n_samples,)
         """
         model = self._augmentation()
-        _check_complete(self.estimator_, data := self.estimator_._pack(X, reset=False))
+        _check_complete(self.estimator_, data := Engine(self.estimator_).pack(X))
         scores = model.log_likelihoods(data) + model.derivatives(data, self.alpha_)
         if normalize:
             for n_frames in np.unique(data.lengths[np.isfinite(scores)]):
@@ -398,7 +406,10 @@ def _one_frame(n_frames: Any) -> int:
 
 
 def _check_complete(base: Any, data: Sequences) -> None:
-    if data.has_missing and np.isnan(data.frames[:, base._observed_columns()]).any():
+    if (
+        data.has_missing
+        and np.isnan(data.frames[:, Engine(base).modelled_columns()]).any()
+    ):
         raise ValueError(
             "X contains NaN, but an AugmentedDensity has no marginals in closed form. "
             "Impute the missing values first."

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.sparse import csr_array, diags_array, hstack, vstack
 from scipy.sparse.linalg import lsqr
 
+from .._base import Engine
 from .._data import Array, Sequences
 from .._emissions import Gaussians, Mixture
 from .._training import ParameterMap, Statistics
@@ -22,7 +23,7 @@ def gaussians_of(model: Any) -> Gaussians | None:
 
 def map_of_kinds(estimator: Any, kinds: list[str]) -> ParameterMap:
     """Return coordinates for the free parameters that a score space's kinds name."""
-    whole = estimator._parameter_map()
+    whole = Engine(estimator).parameter_map()
     others = {p.name for p in whole.parameters if p.offered_as not in kinds}
     frozen = whole.frozen | others
     return ParameterMap(whole.origin, whole.build, frozen, whole.restrictions)
@@ -30,20 +31,24 @@ def map_of_kinds(estimator: Any, kinds: list[str]) -> ParameterMap:
 
 def with_lags(estimator: Any, data: Sequences) -> Sequences:
     """Complete frames that have the columns of X, or refuse them as `fit` would."""
-    form = getattr(estimator, "_frame_format", None)
-    return form().extend(data) if form else data
+    engine = Engine(estimator)
+    return engine.frame_format().extend(data) if engine.has_frame_format else data
 
 
 def one_frame_statistics(estimator: Any) -> Statistics:
     """Return statistics that show the shapes of the model's own."""
     frame = Sequences.from_rows(np.ones((1, estimator.n_features_in_)))
     with np.errstate(over="ignore", invalid="ignore"):
-        return estimator._model().statistics(with_lags(estimator, frame), pooled=False)
+        return (
+            Engine(estimator)
+            .model()
+            .statistics(with_lags(estimator, frame), pooled=False)
+        )
 
 
 def derivative_maps(estimator: Any, kinds: list[str], natural: bool) -> dict[str, Any]:
     """Return a matrix (size of the statistic, n_derivatives) for each statistic."""
-    model, example = estimator._model(), one_frame_statistics(estimator)
+    model, example = Engine(estimator).model(), one_frame_statistics(estimator)
     shapes = {name: value.shape[1:] for name, value in example.items()}
 
     def gradient(kind: str, name: str, values: Array) -> Array:

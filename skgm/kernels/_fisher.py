@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.utils import Tags, get_tags
 
-from .._base import copy_input_attributes
+from .._base import Engine, copy_input_attributes
 from .._data import Labels, Sequences, check_labels, check_weights, pack_sequences
 from ._base_space import BaseScoreSpace, own_base
 
@@ -107,7 +107,7 @@ default="model"
             if self._are_bags(X):
                 rows = Sequences.from_rows(data.values, data.has_missing)
                 training = replace(rows, weights=training.frame_weights)
-            self.estimator_._fit(training)
+            Engine(self.estimator_).fit(training)
             if not labels.weights.all():  # An alphabet may have lost symbols.
                 data = self._pack(X)
         copy_input_attributes(self.estimator_, self)
@@ -119,7 +119,7 @@ default="model"
     def _pack(self, X: Any, reset: bool = False) -> Sequences:
         if self._are_bags(X):
             return pack_sequences(self.estimator_, X, reset=reset)
-        return self.estimator_._load(X, reset=reset)
+        return Engine(self.estimator_).load(X, reset=reset)
 
     def _are_bags(self, X: Any) -> bool:
         """Tell whether X gives sequences to a model of rows."""

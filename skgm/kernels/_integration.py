@@ -12,7 +12,7 @@ import numpy as np
 from scipy.special import logsumexp, softmax
 from sklearn.utils import get_tags
 
-from .._base import best_paths
+from .._base import Engine, best_paths
 from .._chains import safe_log
 from .._data import Array, Sequences, ragged
 from .._emissions import Categorical, Gaussians, Mixture, covariance_structure
@@ -52,10 +52,11 @@ class Augmentation:
     """A fitted base estimator, and the kinds of derivative that augment it."""
 
     def __init__(self, estimator: Any, kinds: list[str]) -> None:
-        self.estimator, self.model, self.kinds = estimator, estimator._model(), kinds
+        engine = Engine(estimator)
+        self.estimator, self.model, self.kinds = estimator, engine.model(), kinds
         self.is_chain = not get_tags(estimator).input_tags.two_d_array
-        form = getattr(estimator, "_frame_format", None)
-        if estimator._takes_inputs() or (form and form().n_hidden):
+        has_lags = engine.has_frame_format and engine.frame_format().n_hidden
+        if engine.takes_inputs or has_lags:
             raise ValueError(
                 f"This {type(estimator).__name__} is conditional on inputs or first "
                 "frames, so no one tau normalises an AugmentedDensity of it."
@@ -273,7 +274,7 @@ class Augmentation:
             frames = model.emission.sample(states, rng).reshape(len(states), -1)
             return frames.astype(float), frames
         base, length = copy(self.estimator), [n_frames] * self.is_chain
-        base._set_arrays(model.arrays())
+        Engine(base).set_arrays(model.arrays())
         frames = np.vstack(base.sample(count, *length, random_state=rng)[0])
         coded = frames.copy()
         for column, tokens in self._tokens.items():

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._base import Engine
 from .._data import Array, Sequences
 from .._emissions import Gaussians, Mixture
 from .._training import ParameterMap, parallel_map, threads
@@ -74,7 +75,7 @@ def maximise_margin(
         for _ in range(_MAX_HALVINGS):
             for estimator, own, slope in zip(estimators, maps, slopes):
                 vector = own.vector + step / longest * slope.move
-                estimator._set_arrays(own.model(vector).arrays())
+                Engine(estimator).set_arrays(own.model(vector).arrays())
             moved = space._map(X, lambda vectors: vectors)[used]
             trial = boundaries.train(moved, problem, best.units)
             if trial.solution.objective < history[-1]:
@@ -82,7 +83,7 @@ def maximise_margin(
             step /= 2
         else:
             for estimator, own in zip(estimators, maps):
-                estimator._set_arrays(own.origin.arrays())
+                Engine(estimator).set_arrays(own.origin.arrays())
             break
         best, step = trial, 1.5 * step
         history.append(best.solution.objective)
@@ -128,7 +129,7 @@ def _by_differences(
         )
 
     def height(vector: Array) -> float:
-        estimator._set_arrays(own.model(vector).arrays())
+        Engine(estimator).set_arrays(own.model(vector).arrays())
         natural = space.metric != "identity"
         scores = Scores([estimator], space.wrt, natural, space.order, space.entries)
         return float(np.vdot(slopes, scores.compute(data)))

@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.base import OneToOneFeatureMixin
 from sklearn.utils import get_tags
 
+from .._base import Engine
 from .._data import Array, Sequences, check_names
 from .._training import parallel_map
 from ._higher import HigherDerivatives, Parameters
@@ -62,7 +63,7 @@ class Scores:
         likelihoods: bool = True,
     ) -> None:
         self.estimator = estimators[0]
-        self.models = [estimator._model() for estimator in estimators]
+        self.models = [Engine(estimator).model() for estimator in estimators]
         if not hasattr(self.models[0], "gradient_labels"):
             name = type(self.estimator).__name__
             raise TypeError(f"estimator must offer derivatives, and {name} does not.")

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import ndtri
 
+from .._base import Engine
 from .._data import Array, check_level, future_index, is_pandas
 from .._training import draw_rows
 from ..inspection import summarize
@@ -76,7 +77,7 @@ class CovariateDisplay(Display):
         if not len(columns):
             raise TypeError(f"This {type(model).__name__} has no input columns.")
         place, name = find_column(model, columns, column)
-        form = model._frame_format()
+        form = Engine(model).frame_format()
         seen, key = form.pack(X).frames[:, columns[place]], form.names[place]
         inputs = {key: np.linspace(seen.min(), seen.max(), 60), **(inputs or {})}
         found = summarize(model, X, level, inputs=inputs)
@@ -194,10 +195,15 @@ class ForecastDisplay(Display):
             raise TypeError("ForecastDisplay takes a model of numbers, with no tokens.")
         means = means[:, place]
         if drawn:
-            lower, upper = _quantiles(model._model().emission, other, place, ends)
+            lower, upper = _quantiles(
+                Engine(model).model().emission, other, place, ends
+            )
         else:
             lower, upper = means + np.outer(ndtri(ends), other[:, place])
-        series, times = model._frame_format().pack(X).frames[:, columns[place]], None
+        series, times = (
+            Engine(model).frame_format().pack(X).frames[:, columns[place]],
+            None,
+        )
         if is_pandas(X[0]) and (past := own_times(X[0])) is not None:
             future = future_index(X[0], n_steps)
             times = (

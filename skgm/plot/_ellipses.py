@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from .._base import Engine
 from .._data import Array, check_parameter, check_real
 from .._emissions import Gaussians
 from .._emissions._graphs import feature_index
@@ -85,7 +86,7 @@ class EllipseDisplay(Display):
         points = states = None
         if X is not None:
             X = _last_input(estimator, X)
-            points = model._pack(X, reset=False).values[:, pair]
+            points = Engine(model).pack(X).values[:, pair]
             if hasattr(model, "predict"):
                 states = model.predict(X)
                 states = np.concatenate(states) if states.dtype == object else states
@@ -137,7 +138,8 @@ class EllipseDisplay(Display):
 
 
 def _gaussians(model: Any) -> Gaussians:
-    emission = model._model().emission if hasattr(model, "_model") else None
+    engine = Engine(model)
+    emission = engine.model().emission if engine.has_model else None
     gaussians = getattr(emission, "components", emission)
     if not isinstance(gaussians, Gaussians):
         raise TypeError(f"{type(model).__name__} has no Gaussians to draw.")

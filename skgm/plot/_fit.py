@@ -8,7 +8,7 @@ import numpy as np
 from scipy.signal import correlate
 from scipy.special import ndtri
 
-from .._base import map_blocks
+from .._base import Engine, map_blocks
 from .._data import Array, Sequences, check_integer
 from ..inspection import pseudo_residuals
 from ..inspection._fitted import density, is_tabular, modelled_columns
@@ -170,7 +170,7 @@ class DensityDisplay(Display):
         the alphabet.
         """
         estimator, X = density(estimator, X, "DensityDisplay")
-        model, data = estimator._model(), estimator._pack(X, reset=False)
+        model, data = Engine(estimator).model(), Engine(estimator).pack(X)
         columns = modelled_columns(estimator)
         place, name = find_column(estimator, columns, column)
         if not hasattr(getattr(model, "emission", None), "cdf"):
@@ -180,11 +180,11 @@ class DensityDisplay(Display):
         emission = model.emission
         if not is_tabular(estimator):
             counts = map_blocks(model, data, lambda m, b: m.posteriors(b).sum(axis=0))
-            shares = sum(counts) / data.n_frames
+            weights = np.sum(counts, axis=0) / data.n_frames
         elif hasattr(emission, "components"):
-            emission, shares = emission.components, emission.weights[0]
+            emission, weights = emission.components, emission.weights[0]
         else:
-            shares = np.ones(1)
+            weights = np.ones(1)
         values = data.frames[:, columns[place]]
         values = values[~np.isnan(values)]
         if not len(values) or values.min() == values.max():
@@ -214,7 +214,7 @@ class DensityDisplay(Display):
             heights = (rises + (rises < -1e-9)) / (edges[1] - edges[0])
             bins = min(int(2 * len(values) ** (1 / 3)) + 10, 60)
         options = {"bins": bins, "name": name, "state_names": state_names}
-        return cls(values, points, shares[:, None] * heights, **options).plot(ax)
+        return cls(values, points, weights[:, None] * heights, **options).plot(ax)
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or on a new figure."""

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
+from .._base import Engine
 from .._data import Array, check_real
 from .._emissions import Mixture
 from ..sequence import GMMHMM, GaussianHMM
@@ -66,7 +67,7 @@ def _transitions(name: Any, model: Any) -> Array:
 
 
 def _mixture(model: Any) -> Mixture:
-    emission = model._model().emission
+    emission = Engine(model).model().emission
     if isinstance(emission, Mixture):
         return emission
     return Mixture(np.ones((model.n_states, 1)), emission)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Engine
 from .._data import Array, Sequences, is_table, with_padding
 from .._jit.beam import forget
 from .._training import threads
@@ -91,7 +92,7 @@ class WordStream:
         if not is_table(frames) and np.ndim(frames) < 2:
             frames = np.reshape(frames, (1, -1) if self._is_frame(frames) else (-1, 1))
         if len(frames):
-            data = with_padding(self.estimator._pack([frames], reset=False))
+            data = with_padding(Engine(self.estimator).pack([frames]))
             self._take(data.frames.copy())
         if not len(self._tokens):
             return []

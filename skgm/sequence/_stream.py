@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from .._base import Engine
 from .._data import Array, check_integer, ragged, with_padding
 from .._training import threads
 from ._forecast import check_request, read_inputs, requested
@@ -79,7 +80,7 @@ class StateStream:
         self._restart()
 
     def _build(self) -> Any:
-        return self.estimator._model()
+        return Engine(self.estimator).model()
 
     def _restart(self) -> None:
         self._filter = self._model.causal(self.lag)
@@ -88,7 +89,7 @@ class StateStream:
 
     @cached_property
     def _format(self) -> FrameFormat:
-        return self.estimator._frame_format()
+        return Engine(self.estimator).frame_format()
 
     @property
     def n_frames_(self) -> int:

@@ -438,6 +438,11 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
             variances = 0 * means
         self._reorder(_order(means, variances))
 
+    def _has_unnamed_states(self) -> bool:
+        # A state that holds given values is named by them.
+        held = self._frozen() - set(self._restrictions().shared)
+        return self._transitions().is_symmetric() and not held
+
     def _reorder(self, order: Array) -> None:
         layout = self._layout()
         axes = layout.emissions.state_axes() | layout.transitions.state_axes()
