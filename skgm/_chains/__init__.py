@@ -4,6 +4,7 @@ from ._chain import Chain, Ending
 from ._coupled import CoupledChains
 from ._driven import DrivenChain
 from ._durations import DURATION_NAMES, Durations, length_table
+from ._equilibrium import EquilibriumChain
 from ._filter import check_lag
 from ._long import LongPass
 from ._long_run import check_irreducible
@@ -21,6 +22,7 @@ __all__ = [
     "DrivenChain",
     "Durations",
     "Ending",
+    "EquilibriumChain",
     "LongPass",
     "MarkovChain",
     "ProductChain",

@@ -12,12 +12,12 @@ import numpy as np
 
 from .._data import Array, Sequences
 from .._training import Constraints, Parameter, Parametric, Statistics
-from ._long_run import log_balance, mean_stays
+from ._long_run import balance_gradient, log_balance, mean_stays
 
 # Gives the table of scores of a run of one sequence's frames, by its start and stop.
 Reader: TypeAlias = Callable[[int, int], Array]
 
-_DAMPINGS = 1.5 * 4.0 ** np.arange(12)
+DAMPINGS = 1.5 * 4.0 ** np.arange(12)
 
 
 class Ending(NamedTuple):
@@ -162,22 +162,13 @@ class Chain(Parametric, ABC):
     def _set_start(self, startprob: Array) -> None:
         self.startprob = np.maximum(startprob, 1e-300)
 
-    def _pull(self, starts: Array) -> Array:
-        """Differentiate starts @ log(startprob) by the log of each rate."""
-        rates, shares = self.rates(), self.startprob
-        moves = rates - np.diag(rates.diagonal())
-        moves /= moves.max() or 1.0
-        generator = moves - np.diag(moves.sum(axis=1))
-        ahead = starts / shares @ np.linalg.pinv(shares - generator).T
-        gaps = ahead[:, None, :] - ahead[:, :, None]
-        return shares[:, None] * moves * gaps
-
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         if not self.stationary:
             return self._parameters()
 
         def with_start(statistics: Statistics) -> Statistics:
-            return self._with_moves(statistics, self._pull(statistics["starts"]), None)
+            pull = balance_gradient(self.rates(), self.startprob, statistics["starts"])
+            return self._with_moves(statistics, pull, None)
 
         own = (p for p in self._parameters() if p.name != "startprob")
         return [parameter.reading(with_start) for parameter in own]
@@ -192,7 +183,7 @@ class Chain(Parametric, ABC):
             return self._update(statistics, constraints)
         held = replace(constraints, frozen=constraints.frozen | {"startprob"})
         rates, starts = self.rates(), statistics["starts"]
-        pull, allowed = self._pull(starts)[0], rates > 0
+        pull, allowed = balance_gradient(rates, self.startprob, starts)[0], rates > 0
         least = (abs(pull) / np.where(allowed, rates, 1.0)).max(axis=1)
         # The start's term is curved even where it has no slope.
         least += (
@@ -201,7 +192,7 @@ class Chain(Parametric, ABC):
             * self.startprob
             * np.nan_to_num(mean_stays(rates), posinf=0)
         )
-        for exposure in np.outer(_DAMPINGS, least):
+        for exposure in np.outer(DAMPINGS, least):
             counts = pull + exposure[:, None] * rates
             imagined = self._with_moves(statistics, counts[None], exposure[None])
             chain = self._update(imagined, held).settled()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,11 @@ class Durations:
                 raise ValueError(f"{name} must be {needs}.")
         return cls(family, values, shape[1], prior)
 
+    @cached_property
+    def survival(self) -> Array:
+        """The probability of no fewer than d + 1 frames."""
+        return np.maximum(self.table[:, ::-1].cumsum(axis=1)[:, ::-1], _TINY)
+
     def means(self) -> Array:
         tail = self.table[:, -1] * self.stay / (1 - self.stay)
         return self.table @ np.arange(1, self.longest + 1) + tail
@@ -202,7 +208,9 @@ class Durations:
             replace(each(*item), is_transition=True) for item in self.values.items()
         ]
 
-    def sample(self, states: Array, rng: np.random.Generator) -> Array:
-        lengths = 1 + draw_rows(self.table, states, rng)
+    def sample(
+        self, states: Array, rng: np.random.Generator, table: Array | None = None
+    ) -> Array:
+        lengths = 1 + draw_rows(self.table if table is None else table, states, rng)
         tails = rng.geometric(1 - self.stay[states]) - 1
         return lengths + tails * (lengths == self.longest)

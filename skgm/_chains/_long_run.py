@@ -26,7 +26,7 @@ def mean_stays(rates: Array, exits: Array | float = 0.0) -> Array:
 def stationary_distribution(
     startprob: Array, rates: Array, exits: Array | None = None
 ) -> Array:
-    """Return long-run shares from the start, to which an exit leads back."""
+    """Return long-run probabilities from the start, to which an exit leads back."""
     _check_size(len(rates))
     exits = np.zeros(len(rates)) if exits is None else exits
     if not exits.any() and (rates + np.eye(len(rates))).all():
@@ -80,7 +80,16 @@ def log_balance(rows: Array) -> Array:
         logs[:k, k] -= np.logaddexp.reduce(logs[k, :k])
         into = np.flatnonzero(logs[:k, k] > -np.inf)
         logs[into, :k] = np.logaddexp(logs[into, :k], logs[into, k, None] + logs[k, :k])
-    shares = np.zeros(len(rows))
+    balance = np.zeros(len(rows))
     for k in range(1, len(rows)):
-        shares[k] = np.logaddexp.reduce(shares[:k] + logs[:k, k])
-    return shares - np.logaddexp.reduce(shares)
+        balance[k] = np.logaddexp.reduce(balance[:k] + logs[:k, k])
+    return balance - np.logaddexp.reduce(balance)
+
+
+def balance_gradient(rates: Array, balance: Array, counts: Array) -> Array:
+    """Differentiate counts @ log(balance), for each row of counts, by each log rate."""
+    moves = rates - np.diag(rates.diagonal())
+    moves /= moves.max() or 1.0
+    generator = moves - np.diag(moves.sum(axis=1))
+    ahead = counts / balance @ np.linalg.pinv(balance - generator).T
+    return balance[:, None] * moves * (ahead[:, None, :] - ahead[:, :, None])

@@ -56,6 +56,9 @@ class SemiMarkovChain(Chain):
         self.n_states, self.startprob = steps.n_states, steps.startprob
         self.has_exits, self.longest = steps.has_exits, durations.longest
         self._bounds = np.outer([0, 1], np.arange(1, self.longest + 1))
+        # Of the first segment: how long it goes on, and how old it is at the start.
+        self.first_lengths = durations.table
+        self.first_ages = np.eye(1, self.longest)
 
     @property
     def width(self) -> int:
@@ -65,13 +68,15 @@ class SemiMarkovChain(Chain):
         own = self.steps.arrays() | self.durations.values
         return own | {"max_duration": self.longest}
 
-    def settled(self) -> SemiMarkovChain:
-        return SemiMarkovChain(self.steps.settled(), self.durations)
-
     # Inference on scores of whole segments
 
     def forward(
         self, cells: Array, tails: Array, block: Sequences, best: bool = False
+    ) -> SegmentPass:
+        return self._forward(cells, tails, block, self.durations.log_table, best)
+
+    def _forward(
+        self, cells: Array, tails: Array, block: Sequences, lengths: Array, best: bool
     ) -> SegmentPass:
         steps, durations = self.steps, self.durations
         passed = semi_markov.forward(
@@ -81,7 +86,7 @@ class SemiMarkovChain(Chain):
             steps.log_start,
             steps.graph.edges,
             steps.log_end if self.has_exits else np.full(self.n_states, -np.inf),
-            durations.log_table,
+            lengths,
             durations.log_tail,
             best,
         )
@@ -155,8 +160,7 @@ class SemiMarkovChain(Chain):
         """The same chain as a Markov one, over each state with its age so far."""
         table, longest, graph = self.durations.table, self.longest, self.steps.graph
         check_table(1, max(len(graph.sources), self.n_states), longest)
-        reached = np.maximum(table[:, ::-1].cumsum(axis=1)[:, ::-1], 1e-300)
-        stay = self.durations.stay
+        reached, stay = self.durations.survival, self.durations.stay
         leave = np.column_stack([table[:, :-1] / reached[:, :-1], 1 - stay])
         goes_on = np.column_stack([reached[:, 1:] / reached[:, :-1], stay])
         index = np.arange(table.size).reshape(table.shape)
@@ -168,8 +172,7 @@ class SemiMarkovChain(Chain):
             (np.append(goes_on, ends), (sources, targets)), (table.size,) * 2
         )
         moves.eliminate_zeros()
-        starts = np.zeros(table.shape)
-        starts[:, 0] = self.startprob
+        starts = self.startprob[:, None] * self.first_ages
         exits = leave * self.steps.endprob[:, None]
         return MarkovChain(starts.ravel(), moves, exits.ravel())
 
@@ -197,6 +200,8 @@ class SemiMarkovChain(Chain):
         """Return each frame's state, its age, and the length of its segment's head."""
         states = self.steps.sample(n_frames, rng)
         lengths = self.durations.sample(states, rng)
+        if self.stationary:
+            lengths[:1] = self.durations.sample(states[:1], rng, self.first_lengths)
         stops = lengths.cumsum()
         if n_frames is None and stops[-1] > _MAX_CELLS:
             raise ValueError(f"No exit came within {_MAX_CELLS} frames.")

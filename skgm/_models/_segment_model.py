@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from .._chains import SemiMarkovChain, check_table
+from .._chains import SemiMarkovChain, check_table, safe_log
 from .._data import Array, Sequences
 from .._emissions import SegmentEmission
 from .._training import Statistics
@@ -114,13 +114,17 @@ class SegmentFilter(DelayedFilter):
     def _step(self, frame: Array, state: int | None = None) -> float:
         chain = self._model.chain
         durations, longest = chain.durations, chain.longest
+        is_early = len(self.past) < longest
         self.past = np.vstack([self.past, frame])[-longest:]
         window = Sequences.from_frames(self.past)
         cells, tails = self._model.emission.cells(window, longest)
         # The segments that reach the last frame, by state, age and length.
         too_short = np.tri(len(self.past), longest, -1, bool)
         logs = np.where(too_short, -np.inf, cells[:, ::-1])
-        logs += durations.log_table[:, None] + self.entered[:, :, None]
+        lengths = durations.log_table[:, None].repeat(len(self.past), axis=1)
+        if is_early:
+            lengths[:, -1] = safe_log(chain.first_lengths)
+        logs += lengths + self.entered[:, :, None]
         held = self.held + durations.log_tail[:, 0] + tails[:, -1]
         if state is not None:
             others = np.arange(len(held)) != state
@@ -149,11 +153,13 @@ class SegmentFilter(DelayedFilter):
         for gap in range(future.n_frames):
             held = mass[:, -2:, -1].sum(axis=1)
             left = mass[:, lengths, lengths].sum(axis=1) + held * (1 - durations.stay)
-            entering = left @ steps.transmat if len(past) or gap else steps.startprob
+            entering = (left @ steps.transmat)[:, None] * durations.table
+            if not (len(past) or gap):
+                entering = steps.startprob[:, None] * self._model.chain.first_lengths
             mass[:, lengths, lengths] = 0.0
             mass[:, 1:] = mass[:, :-1].copy()
             mass[:, -1, -1] = held * durations.stay
-            mass[:, 0] = entering[:, None] * durations.table
+            mass[:, 0] = entering
             if not mass.any():
                 raise ValueError(
                     f"The chain must exit within {gap} more frames, so it has no "

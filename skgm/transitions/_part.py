@@ -62,9 +62,11 @@ class TransitionsPart(BasePart):
 
     def build(self, arrays: Mapping[str, Any]) -> Any:
         chain = self.build_free(arrays)
-        if self.start_ == "free":
-            return chain
-        check_irreducible(getattr(chain, "steps", chain).rates() > 0)
+        return chain if self.start_ == "free" else self.settle(chain)
+
+    def settle(self, chain: Any) -> Chain:
+        """Return the chain that starts in its stationary distribution."""
+        check_irreducible(chain.rates() > 0)
         return chain.settled()
 
     def build_flat(self, data: Sequences, given: Mapping[str, Any]) -> Any:

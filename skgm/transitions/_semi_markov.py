@@ -11,8 +11,10 @@ import numpy as np
 from .._chains import (
     DURATION_NAMES,
     Durations,
+    EquilibriumChain,
     MarkovChain,
     SemiMarkovChain,
+    check_irreducible,
     check_table,
     is_left_right,
     length_table,
@@ -74,9 +76,10 @@ default="negative-binomial"
 
     Notes
     -----
-    The first segment starts with the sequence. A `transmat` in `init` may let any state
-    follow itself. With geometric durations this is the Markov chain, whatever
-    `max_duration` is.
+    The first segment starts with the sequence. With start="stationary" it is already
+    under way, so that every frame has the long-run distribution. A `transmat` in `init`
+    may let any state follow itself. With geometric durations this is the Markov chain,
+    whatever `max_duration` is.
 
     A sequence needs a table of frames times states times `max_duration`. Over 100
     million entries it is refused, and a lower `max_duration` is then the approximation
@@ -124,6 +127,10 @@ default="negative-binomial"
             self.duration, arrays, shape, self.duration_prior
         )
         return SemiMarkovChain(super().build_free(arrays), durations)
+
+    def settle(self, chain: SemiMarkovChain) -> EquilibriumChain:
+        check_irreducible(chain.steps.transmat > 0)
+        return EquilibriumChain(chain.steps, chain.durations)
 
     def _longest(self, arrays: Mapping[str, Any], otherwise: Any) -> int:
         if not isinstance(self.max_duration, str):

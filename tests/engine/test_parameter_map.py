@@ -105,6 +105,9 @@ PARTS = [
             (3, SemiMarkov("poisson"), {}, None),
             (2, SemiMarkov("negative-binomial", max_duration=4), {}, None),
             (3, SemiMarkov("free", max_duration=4), {}, None),
+            (3, SemiMarkov("free", max_duration=4), STATIONARY, None),
+            (3, SemiMarkov("geometric", max_duration=4), STATIONARY, 3 + 3 + 3),
+            (2, SemiMarkov(max_duration=4), STATIONARY, 6 + 2),
         ]
     ),
 ]
