@@ -35,6 +35,7 @@ from ._side import (
     side_names,
     with_frames,
 )
+from ._slices import Slices, unlabelled
 from ._tables import (
     as_array,
     column_names,
@@ -61,6 +62,7 @@ __all__ = [
     "Labels",
     "Parts",
     "Sequences",
+    "Slices",
     "as_array",
     "as_samples",
     "as_sequence_list",
@@ -117,6 +119,7 @@ __all__ = [
     "refuse_unseen",
     "repad",
     "side_names",
+    "unlabelled",
     "unmasked",
     "unpadded",
     "widened",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sized
 from dataclasses import replace
 from numbers import Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import narwhals as nw
 import numpy as np
@@ -18,6 +18,7 @@ from ._index import check_time_order
 from ._padding import without_padding
 from ._sequences import Sequences
 from ._side import frames_of, stacked
+from ._slices import Slices, unlabelled
 from ._stored import MappedFrames, is_mapped
 from ._tables import (
     NotNumbersError,
@@ -55,6 +56,8 @@ def as_sequence_list(X: Any) -> list[Any]:
     """Return the sequences of X, refusing containers that could mean two things."""
     if is_bag(X):
         refuse_bag()
+    if isinstance(X, Slices) and len(X):
+        return cast(list[Any], X)
     X = frames_of(X)
     if issparse(X):
         raise TypeError("X is sparse, but sequences must be dense arrays.")
@@ -126,7 +129,7 @@ def pack_numbers(
     """Pack read(sequence, its number) for each sequence, and leave the padding on."""
     if is_bag(X):
         refuse_bag(type(estimator).__name__)
-    items = as_sequence_list(X)
+    items = unlabelled(as_sequence_list(X), numbers=True)
     if isinstance(X, list | tuple) and all(map(_is_flat_list, items)):
         raise ValueError(
             "X is a list of flat lists, which could be one sequence or many. " + _FIXES
@@ -140,12 +143,12 @@ def pack_numbers(
             "list(X)."
         )
     # Thousands of short arrays need not each be asked for an index and names.
-    are_plain = {*map(type, items)} == {np.ndarray}
-    for index, item in enumerate(() if are_plain else items):
+    others = {k: x for k, x in enumerate(items) if type(x) is not np.ndarray}
+    for index, item in others.items():
         check_time_order(item, index)
     arrays = [read(item, index) for index, item in enumerate(items)]
     _check_widths(arrays, width, type(estimator).__name__)
-    named = None if are_plain else _check_columns(items)
+    named = _check_columns(others)
     if named is None and not reset and is_column(items[0]):
         # A column taken from the DataFrame that `fit` saw still has its name.
         column = nw.from_native(items[0], series_only=True)
@@ -285,11 +288,11 @@ def _check_widths(arrays: list[Array], fitted: int | None, owner: str) -> None:
             )
 
 
-def _check_columns(items: list[Any]) -> Any:
+def _check_columns(items: dict[int, Any]) -> Any:
     """Return the first table, once all are known to have its columns."""
     first: Any = None
     expected = None
-    for index, item in enumerate(items):
+    for index, item in items.items():
         if not is_table(item):
             continue
         if is_pandas(item) and is_pandas(first) and item.columns.equals(first.columns):

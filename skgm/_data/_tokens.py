@@ -14,6 +14,7 @@ from ._index import check_time_order
 from ._packing import as_sequence_list
 from ._padding import without_padding
 from ._sequences import Sequences
+from ._slices import unlabelled
 from ._tables import as_array, unmasked
 from ._unseen import is_missing, refuse_unseen
 
@@ -35,7 +36,8 @@ def code_tokens(
     X: Any, alphabet: Array | None, *, closed: bool, grow: bool = False
 ) -> tuple[Sequences, Array]:
     """As `pack_tokens`, with the padding still there."""
-    items = [_as_tokens(item, k) for k, item in enumerate(as_sequence_list(X))]
+    items = unlabelled(as_sequence_list(X), numbers=False)
+    items = [_as_tokens(item, k) for k, item in enumerate(items)]
     offsets = np.cumsum([0, *map(len, items)])
     distinct, places = _factorize(items)
     missing = np.array([is_missing(token) for token in distinct])

@@ -19,6 +19,7 @@ from .._data import (
     pack_tokens,
     ragged,
     refuse_unseen,
+    unlabelled,
     with_padding,
 )
 
@@ -87,7 +88,7 @@ def code_sentences(
 
     Missing tokens at the end of `whole` sentences are padding, and of beginnings gaps.
     """
-    items = as_sequence_list(X)
+    items = unlabelled(as_sequence_list(X), numbers=False)
     weights = check_weights(sample_weight, len(items))
     # pack_tokens wants a token in each sequence, and one in all that is not missing.
     filled = [[None] if _is_empty(item) else item for item in items]

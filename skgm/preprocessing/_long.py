@@ -9,15 +9,14 @@ import numpy as np
 
 from .._data import (
     Array,
+    Slices,
     as_array,
     as_sequence_list,
-    check_flag,
     column_names,
     frames_of,
     is_pandas,
     is_table,
 )
-from ._split import split_sequences
 
 
 class LongTable:
@@ -81,7 +80,9 @@ class LongTable:
         times = self._key(time, "time")
         _check_orderable(times)
         ranks = times.factorize(sort=True)[0]
-        self._order = order = np.lexsort((ranks, codes))
+        self._order = order = np.argsort(
+            codes * (ranks.max() + 1) + ranks, kind="stable"
+        )
         self._times = times[order]
         repeats = (np.diff(codes[order]) == 0) & (np.diff(ranks[order]) == 0)
         if repeats.any():
@@ -92,29 +93,24 @@ class LongTable:
                 "order of the rows."
             )
 
-    def sequences(self, columns: Any, *, as_frame: bool = True) -> Array:
+    def sequences(self, columns: Any) -> Any:
         """Give columns as sequences, for `X` or `states`.
 
         Parameters
         ----------
         columns : column name or list of them
-        as_frame : bool, default=True
-            False gives arrays, which have no names or times. Thousands of short
-            sequences are then cut and read some ten times sooner.
 
         Returns
         -------
-        object ndarray of shape (n_sequences,)
-            Series for one name and DataFrames for a list, indexed by time.
+        array-like of shape (n_sequences,)
+            Series for one name and DataFrames for a list, indexed by time. It works as
+            an object array does, but makes each only when you read it, which saves most
+            of the time on short sequences. `numpy.asarray` makes them all.
         """
-        rows = self._table[columns].iloc[self._order]
-        if not check_flag(as_frame, "as_frame"):
-            return split_sequences(as_array(rows), self.lengths)
-        if self._times is None:
-            return split_sequences(
-                rows.set_axis(_positions(self.lengths)), self.lengths
-            )
-        return split_sequences(rows.set_axis(self._times), self.lengths)
+        times = _positions(self.lengths) if self._times is None else self._times
+        rows = self._table[columns].iloc[self._order].set_axis(times)
+        stops = np.cumsum(self.lengths)
+        return Slices(rows, np.column_stack([stops - self.lengths, stops]))
 
     def labels(self, column: Hashable) -> Array:
         """Give a column that is constant in each sequence, for `y` or `groups`.

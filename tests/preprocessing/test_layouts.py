@@ -1,8 +1,11 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
+from sklearn.model_selection import train_test_split
 
 from skgm.preprocessing import (
     LongTable,
@@ -117,10 +120,59 @@ def test_channels_first():
         from_channels_first([case.T for case in uneven])
 
 
-def test_a_long_table_gives_arrays_on_request():
-    table = pd.DataFrame({"who": [*"bab"], "day": [2, 1, 1], "x": [30, 10, 20]})
-    long = LongTable(table, id="who", time="day")
-    pairs = long.sequences(["day", "x"], as_frame=False)
-    assert [type(each) for each in pairs] == [np.ndarray] * 2
-    assert [each.tolist() for each in pairs] == [[[1, 10]], [[1, 20], [2, 30]]]
-    assert long.sequences("x", as_frame=False)[1].tolist() == [20, 30]
+def long_table(n_sequences=30):
+    cube = np.random.default_rng(0).normal(size=(n_sequences, 6, 2))
+    table = to_long(cube, columns=["a", "b"]).sample(frac=1, random_state=0)
+    return cube, LongTable(table, id="id", time="time")
+
+
+def test_a_long_table_is_read_without_a_frame_for_each_sequence(monkeypatch):
+    cube, long = long_table(300)
+    model = GaussianHMM(2, random_state=0).fit(long.sequences(["a", "b"])[:20])
+    assert model.feature_names_in_.tolist() == ["a", "b"]
+    expected, made = model.score_samples(to_frames(cube[::-1])), []
+    finalize = pd.DataFrame.__finalize__
+    monkeypatch.setattr(
+        pd.DataFrame,
+        "__finalize__",
+        lambda *a, **k: made.append(1) or finalize(*a, **k),
+    )
+    found = model.score_samples(long.sequences(["a", "b"])[::-1])
+    assert found.tolist() == expected.tolist() and 0 < len(made) < 20
+    with pytest.raises(ValueError, match="feature names"):
+        model.score(long.sequences(["b", "a"]))
+
+
+def to_frames(cube):
+    return [pd.DataFrame(rows, columns=["a", "b"]) for rows in cube]
+
+
+def test_edits_of_a_long_tables_sequences_last():
+    cube, long = long_table()
+    X = long.sequences(["a", "b"])
+    model = GaussianHMM(2, random_state=0).fit(X)
+    X[[3, 4]][1].loc[2, "b"] = cube[4, 2, 1] = 9.0
+    X[0], cube[0] = X[0] + 1, cube[0] + 1
+    X[5:7], cube[5:7] = X[[6, 5]], cube[[6, 5]]
+    expected = model.score_samples(to_frames(cube)).tolist()
+    assert model.score_samples(X).tolist() == expected
+    X[0].columns = ["b", "a"]
+    with pytest.raises(ValueError, match="has the columns"):
+        model.score(X)
+
+
+def test_a_long_tables_sequences_serve_as_an_object_array():
+    cube, long = long_table()
+    X, mask = long.sequences(["a", "b"]), np.arange(30) % 2 == 0
+    assert (X.shape, X.size, X.dtype) == ((30,), 30, object)
+    for found, expected in [
+        (X[mask], cube[mask]),
+        (X.tolist(), cube),
+        (2 * X, 2 * cube),
+        (np.concatenate([X[20:], X[:20]]), np.roll(cube, 10, 0)),
+        (pd.DataFrame({"frames": X, "group": mask})["frames"], cube),
+        (pickle.loads(pickle.dumps(X)), cube),
+        (train_test_split(X, shuffle=False, test_size=5)[1], cube[25:]),
+    ]:
+        assert [each.to_numpy().tolist() for each in found] == expected.tolist()
+    assert len(pd.concat(X)) == 180
