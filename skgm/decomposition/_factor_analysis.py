@@ -15,9 +15,10 @@ from .._data import Array, Sequences, check_parameter, check_weights
 from .._training import Constraints, Fit, Tolerance, run_em, warn
 from ._base import BaseGaussianFactors, blank_model
 from ._dimension import likelihood_ratio_test
+from ._filled import FilledModel, with_few_gaps
 from ._model import FactorModel
 from ._rotation import rotation_matrix
-from ._solvers import fit_factors, in_standard_form, summary_of
+from ._solvers import exact_tol, fit_factors, in_standard_form, summary_of
 
 _HEYWOOD_SHARE = 0.01
 
@@ -222,16 +223,16 @@ class FactorAnalysis(BaseGaussianFactors):
             start = check_parameter(noise, name, (data.n_features,))
             if (start <= 0).any():
                 raise ValueError(f"{name} must be positive.")
-        tol = min(FactorModel.rough_tol, 1e-4 / data.total_weight)
-        tol = tol if self.tol == "auto" else self.tol
+        tol = exact_tol(data.total_weight) if self.tol == "auto" else self.tol
         fit = fit_factors(data, rank, constraints, self.max_iter, tol, start)
         if "noise_variance" in frozen and start is not None:
             given["noise_variance"] = start
         elif list(given) == ["noise_variance"]:
             given = {}  # The fit above has started from it.
         if data.has_missing or given or frozen:
-            fit = self._run_em(self._with(fit.model, given), data, constraints)
-            if "noise_variance" not in frozen:
+            first = with_few_gaps(self._with(fit.model, given), data, constraints)
+            fit = self._run_em(first, data, constraints)
+            if "noise_variance" not in frozen and not isinstance(first, FilledModel):
                 fit = self._try_boundary(fit, data, constraints)
         model = (
             fit.model if "components" in frozen else in_standard_form(fit.model, std)

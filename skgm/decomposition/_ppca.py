@@ -15,6 +15,7 @@ from .._data import Array, Sequences, check_flag, check_real
 from .._emissions import LOG_2PI
 from .._training import Constraints, Fit, Tolerance
 from ._base import BaseGaussianFactors, blank_model
+from ._filled import with_few_gaps
 from ._model import FactorModel
 from ._rotation import rotation_matrix
 from ._solvers import principal_axes, scaled_rows, summary_of
@@ -189,7 +190,9 @@ class ProbabilisticPCA(BaseGaussianFactors):
             start = self._with(start, self._given())
             floor = min(floor, start.noise[0])
             fit = self._run_em(
-                start, data, replace(constraints, floor=np.full(size, floor))
+                with_few_gaps(start, data, constraints),
+                data,
+                replace(constraints, floor=np.full(size, floor)),
             )
             _, lengths, axes = np.linalg.svd(fit.model.components, full_matrices=False)
             noise = fit.model.noise[0]

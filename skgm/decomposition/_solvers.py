@@ -153,6 +153,11 @@ def summary_of(constraints: Constraints) -> Summary:
     return constraints.summary
 
 
+def exact_tol(n_rows: float) -> float:
+    """Return the gain for each row under which `fit_factors` is at the optimum."""
+    return min(FactorModel.rough_tol, 1e-4 / n_rows)
+
+
 def fit_factors(
     data: Sequences,
     rank: int,
@@ -170,27 +175,50 @@ def fit_factors(
     if not varies.any():
         return Fit(model, [], True, None)
     rows = scaled_rows(data, summary.mean, summary.std)
-    profile = _Profile(rows if varies.all() else rows[:, varies], rank)
+    components, model.noise[varies], losses, converged = fit_scaled_rows(
+        rows if varies.all() else rows[:, varies],
+        std,
+        rank,
+        constraints.floor[varies],
+        max_iter,
+        tol,
+        None if start is None else start[varies],
+    )
+    model.components[:, varies] = components
     constant = (
         len(varies) * LOG_2PI
         + np.log(std**2).sum()
         + np.log(model.noise[~varies]).sum()
     )
-    lowest = np.log(constraints.floor[varies] / std**2)
-    with threads():
-        starts = profile.starts() if start is None else [start[varies] / std**2]
-        runs = [_descend(profile, guess, lowest, max_iter, tol) for guess in starts]
-        # Rounding must not choose between runs that are equally good.
-        best = min(run[1][-1] for run in runs) + max(10 * tol, 1e-8)
-        noise, losses, converged = next(run for run in runs if run[1][-1] <= best)
-        profile.accuracy = tol / 100
-        values, axes = profile.spectrum(noise)
-    model.noise[varies] = noise * std**2
-    model.components[: len(axes), varies] = (
-        np.sqrt(values - 1)[:, None] * axes * np.sqrt(noise) * std
-    )
     history = [-0.5 * (loss + constant) * data.total_weight for loss in losses]
     return Fit(model, history, converged, None)
+
+
+@threads()
+def fit_scaled_rows(
+    rows: Array,
+    std: Array,
+    rank: int,
+    floor: Array,
+    max_iter: int,
+    tol: float,
+    start: Array | None,
+) -> tuple[Array, Array, list[float], bool]:
+    """Fit factors to the correlations rows.T @ rows, of features with this `std`.
+
+    Return the components, the noise, the losses, and whether those settled.
+    """
+    profile, lowest = _Profile(rows, rank), np.log(floor / std**2)
+    starts = profile.starts() if start is None else [start / std**2]
+    runs = [_descend(profile, guess, lowest, max_iter, tol) for guess in starts]
+    # Rounding must not choose between runs that are equally good.
+    best = min(run[1][-1] for run in runs) + max(10 * tol, 1e-8)
+    noise, losses, converged = next(run for run in runs if run[1][-1] <= best)
+    profile.accuracy = tol / 100
+    values, axes = profile.spectrum(noise)
+    components = np.zeros((rank, len(std)))
+    components[: len(axes)] = np.sqrt(values - 1)[:, None] * axes * np.sqrt(noise) * std
+    return components, noise * std**2, losses, converged
 
 
 def _descend(
