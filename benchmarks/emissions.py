@@ -4,9 +4,11 @@ python -m benchmarks.emissions
 """
 
 import time
+import warnings
 from typing import Any
 
 import numpy as np
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from skgm import emissions as em
@@ -47,5 +49,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", ConvergenceWarning)
     with threadpool_limits(1):
         main()

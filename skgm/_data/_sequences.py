@@ -141,8 +141,21 @@ class Sequences:
         size = _block_frames(width)
         return self._runs(size * min(max(self.n_frames // (12 * size), 1), 4), None)
 
+    @property
+    def _as_block(self) -> Sequences:
+        if (
+            self.padding is None
+            and self.weights.flags.behaved
+            and self.weights.strides == (8,)
+        ):
+            return self
+        return replace(self, weights=self.weights.copy(), padding=None)
+
     def _runs(self, size: int, max_sequences: int | None) -> Iterator[Sequences]:
-        first = 0
+        first, is_local = 0, type(self.values) is np.ndarray
+        if is_local and 0 < self.n_frames <= size and not max_sequences:
+            yield self._as_block
+            return
         while first < len(self):
             start = self.offsets[first]
             stop = int(np.searchsorted(self.offsets, start + size, "right")) - 1

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
-from scipy.linalg.lapack import dtrtri
+from scipy.linalg.lapack import dpotrf, dtrtri
 from sklearn.base import BaseEstimator
 
 from .._data import Array
@@ -203,12 +203,11 @@ def floor_matrices(matrices: Array, floor: Array) -> Array:
     """Return the likeliest matrices that exceed diag(floor) in every direction."""
     units = np.sqrt(floor)[:, None] * np.sqrt(floor)
     result = (matrices + matrices.mT) / 2
-    for matrix in result:
-        # The second term keeps a factorisation possible when the floor is tiny.
-        margin = 1e-13 * abs(matrix.diagonal())
-        try:
-            np.linalg.cholesky(matrix - np.diag(floor + margin))
-        except np.linalg.LinAlgError:
+    # These keep a factorisation possible when the floor is tiny.
+    margins = 1e-13 * abs(result.diagonal(0, 1, 2))
+    lowered = result - (floor + margins)[..., None] * np.eye(len(floor))
+    for matrix, margin, rest in zip(result, margins, lowered):
+        if dpotrf(rest, lower=1, clean=0)[1]:
             values, vectors = np.linalg.eigh(matrix / units)
             lift = vectors * np.sqrt(np.maximum(1 - values, 0))
             matrix += lift @ lift.T * units + np.diag(margin)

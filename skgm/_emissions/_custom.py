@@ -332,10 +332,12 @@ class Custom(Emission):
 
 def _groups(recipe: Any, frames: Array, has_missing: bool) -> Iterator[Any]:
     """Yield each group's frames that are not wholly missing, and where they are."""
-    for X in frames.T[:, :, None] if recipe.univariate else [frames]:
+    for X in frames.T.copy()[:, :, None] if recipe.univariate else [frames]:
         gaps = np.isnan(X).all(axis=1) if has_missing else np.False_
-        seen: Any = np.flatnonzero(~gaps) if gaps.any() else slice(None)
-        yield np.ascontiguousarray(X[seen]), seen
+        if gaps.any():
+            yield X.take(seen := np.flatnonzero(~gaps), axis=0), seen
+        else:
+            yield X, slice(None)
 
 
 def _join(groups: list[dict[str, Array]]) -> dict[str, Array]:

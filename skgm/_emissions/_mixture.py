@@ -138,6 +138,8 @@ class Mixture(Emission):
     def revive(
         self, statistics: Statistics, constraints: Constraints
     ) -> Mixture | None:
+        if statistics["counts"].min() >= _STARVED * constraints.one_frame:
+            return None
         # A split would change the weights and covariances as well as the means.
         if constraints.frozen & self.arrays().keys():
             return None

@@ -7,6 +7,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
+from sklearn import config_context
 from sklearn.cluster import KMeans
 
 from .._data import Array, Sequences
@@ -96,7 +97,8 @@ def kmeans(
     # More clusters cost more, and gain less, from each further trial.
     n_trials = int(np.clip(64 // n_clusters, 1, n_trials))
     model = KMeans(n_clusters, n_init=n_trials, max_iter=30, random_state=seed)
-    with single_threaded_openmp():
+    unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
+    with single_threaded_openmp(), unchecked:
         model.fit(points, sample_weight=weights)
     return model.cluster_centers_, model.labels_
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Self, TypeVar
@@ -105,9 +107,9 @@ def run_em(
     """Iterate until the gain a frame is under `tol`; `progress` labels a bar.
 
     "auto" goes on until the gain that remains is negligible, and extrapolates if given
-    `build`, which makes a model from its `arrays()`. On large data, or one class's, it
-    means the model's `rough_tol`. At any `tol` but 0, a model that `prefers_gradients`
-    is finished by quasi-Newton steps.
+    `build`, which makes a model from its `arrays()`. For a large model on large data,
+    or for one class's, it means the model's `rough_tol`. At any `tol` but 0, a model
+    that `prefers_gradients` is finished by quasi-Newton steps.
     """
 
     def evaluate(model: M) -> tuple[float, Statistics]:
@@ -123,14 +125,15 @@ def run_em(
     def coordinates(model: M, statistics: Statistics) -> Coordinates:
         return model.coordinates(statistics, constraints)
 
-    stop = Stopping(tol, data, model.patience, model.rough_tol)
-    extrapolation = Extrapolation(model, build) if build and stop.is_exact else None
+    extrapolation = Extrapolation(model, build) if build and tol == "auto" else None
+    size = extrapolation.size if extrapolation else math.inf
+    stop = Stopping(tol, data, model.patience, model.rough_tol, size)
     history: list[float] = []
     # The models since the last step that was not a plain one of EM.
     path: list[M] = []
     converged, failures = False, 0
     statistics = ahead = None
-    with tqdm(total=max_iter, desc=progress, disable=progress is None) as bar:
+    with tqdm(total=max_iter, desc=progress) if progress else nullcontext() as bar:
         while len(history) < max_iter and not converged:
             (objective, statistics), ahead = ahead or evaluate(model), None
             history.append(objective)
@@ -147,8 +150,8 @@ def run_em(
                     for end in climb(model, coordinates, evaluate, stop, room):
                         values, model, (_, statistics), converged = end
                         history, path = history + values, []
-                        bar.update(len(history) - bar.n)
-                if path and extrapolation:
+                        _show(bar, history, data)
+                if path and extrapolation and stop.is_exact:
                     further = extrapolation(
                         path, partial(advance, n_steps=1), objective
                     )
@@ -163,8 +166,13 @@ def run_em(
                     model, ahead, converged, path = revived, trial, False, []
                 else:
                     failures += 1
-            bar.set_postfix(per_frame=history[-1] / stop.total_weight, refresh=False)
-            bar.update(len(history) - bar.n)
+            _show(bar, history, data)
     if model.patience > 1 and history and history[-1] < max(history):
         model, statistics = best
     return Fit(model, history, converged, statistics)
+
+
+def _show(bar: Any, history: list[float], data: Sequences) -> None:
+    if bar is not None:
+        bar.set_postfix(per_frame=history[-1] / data.total_weight, refresh=False)
+        bar.update(len(history) - bar.n)

@@ -50,6 +50,7 @@ class Extrapolation:
 
     def __init__(self, start: Any, build: Callable[[Mapping[str, Any]], Any]) -> None:
         self.build, self.start = build, _flatten(start.arrays())
+        self.size = sum(array.size for array in self.start.values())
 
     def __call__(
         self, path: Sequence[Any], step: Callable[[Any], Any], least: float

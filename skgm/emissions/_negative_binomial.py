@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 import numpy as np
-from scipy.special import betainc, betaln, digamma, polygamma
+from scipy.special import betainc, betaln, digamma, zeta
 
 from .._data import Array
 from ._base import BaseEmission
@@ -63,9 +63,7 @@ class NegativeBinomial(BaseEmission):
         totals = np.array([np.bincount(places, own, len(x)) for own in weights])
         excess = (x - means) / (r + means)
         slopes = r * (digamma(r + x) - digamma(r) - np.log1p(means / r) - excess)
-        bends = (
-            polygamma(1, r + x) - polygamma(1, r) + (means / r + excess) / (r + means)
-        )
+        bends = zeta(2, r + x) - zeta(2, r) + (means / r + excess) / (r + means)
         # Near the Poisson limit the differences above lose their digits.
         limit = (x - (x - means) ** 2) / (2 * r)
         near = r > 1e4 * (1 + means)
@@ -73,8 +71,9 @@ class NegativeBinomial(BaseEmission):
             np.where(near, limit, slopes),
             np.where(near, limit, -slopes - r**2 * bends),
         )
-        terms = np.broadcast_arrays(x, slopes, slopes**2, bends)
-        return np.vecdot(totals, np.array(terms)).T
+        return np.array(
+            [np.vecdot(totals, own) for own in (x, slopes, slopes**2, bends)]
+        ).T
 
     def expected_statistics(self, parameters: dict[str, Array]) -> Array:
         means, r = parameters.values()

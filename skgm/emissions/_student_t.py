@@ -48,7 +48,7 @@ class StudentT(BaseEmission):
 
     def _gaps(self, X: Array, parameters: dict[str, Array]) -> tuple[Array, ...]:
         """Return standard scores (n_features, n_states, n_frames), and what is seen."""
-        gaps = X.T[:, None] - parameters["means"].T[..., None]
+        gaps = X.T.copy()[:, None] - parameters["means"].T.copy()[..., None]
         gaps *= 1 / parameters["scales"].T[..., None]
         seen = np.ones((1, X.shape[1]))
         if np.isnan(X).any():
@@ -77,10 +77,15 @@ class StudentT(BaseEmission):
         ] - precisions
         slopes -= np.log1p(squares / df)
         precisions *= weights
-        pulls, seen = gaps * precisions, np.broadcast_to(seen, X.shape)
-        moments = pulls.sum(axis=2).T, np.vecdot(pulls, gaps).T
+        first = np.vecdot(gaps, precisions).T
+        second = np.vecdot(np.square(gaps, out=gaps), precisions).T
+        # With nothing missing, one row of `seen` stands for every frame.
+        counts = [
+            (a.sum(1)[:, None] if len(seen) == 1 else a) @ seen
+            for a in (weights, precisions)
+        ]
         slope = np.vecdot(weights, slopes)[:, None] / 2
-        return np.hstack([weights @ seen, precisions @ seen, *moments, slope])
+        return np.hstack([*counts, first, second, slope])
 
     def expected_statistics(self, parameters: dict[str, Array]) -> Array:
         ones = np.ones_like(parameters["means"])

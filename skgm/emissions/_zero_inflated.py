@@ -113,14 +113,14 @@ class ZeroInflated(EmissionPart):
     ) -> Emission:
         summary = constraints.summary
         assert summary is not None
-        shares = np.average(summary.sample == 0, 0, summary.sample_weights)
+        zeros = np.average(summary.sample == 0, 0, summary.sample_weights)
         if not self.is_discrete:
             sample = _without_zeros(summary.sample)
             # A column of zeros says nothing of the base, so any start will do.
             sample[:, np.isnan(sample).all(axis=0)] = 1.0
             summary = replace(summary, sample=sample)
         base = self._base.build_flat(replace(constraints, summary=summary), given, rng)
-        mass = np.tile(np.clip(shares / 2, 1e-3, 0.5), (self.n_states_, 1))
+        mass = np.tile(np.clip(zeros / 2, 1e-3, 0.5), (self.n_states_, 1))
         return _Inflated(mass, base, self.is_discrete)
 
 
@@ -162,7 +162,8 @@ class _Inflated(Emission):
 
     def _split(self, block: Sequences) -> tuple[Sequences, Array]:
         rest = replace(block, values=_without_zeros(block.frames), has_missing=True)
-        return rest, np.hstack([block.frames == 0, rest.frames == rest.frames]) * 1.0
+        columns = block.frames.T.copy()
+        return rest, np.concatenate([columns == 0, abs(columns) > 0], dtype=float).T
 
     def score(self, block: Sequences) -> tuple[Array, Any]:
         rest, marks = self._split(block)

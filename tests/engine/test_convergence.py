@@ -58,14 +58,17 @@ def test_extrapolation_keeps_the_floor():
     assert_allclose(model.covariances_.min(), first.covariances_.min())
 
 
-def test_class_models_and_large_data_stop_at_a_small_gain():
+def test_class_models_and_large_models_of_large_data_stop_at_a_small_gain():
     def same(default, rough):
         assert_allclose(default.history_, rough.history_)
 
     X, y = list(returns().reshape(-1, 50, 1)), np.arange(30) % 2
     bases = GaussianHMM(2, random_state=0), GaussianHMM(2, tol=1e-4, random_state=0)
     same(*(GenerativeClassifier(base).fit(X, y).estimators_[0] for base in bases))
-    same(*(base.fit([returns(40_000)]) for base in bases))
+    wide = np.random.default_rng(0).normal(size=(20_001, 50)) + returns(20_001).reshape(
+        -1, 1
+    )
+    same(*(base.fit([wide]) for base in bases))
 
 
 def test_running_out_of_iterations_is_reported():

@@ -3,7 +3,11 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.optimize import minimize
+from scipy.special import expit
+from scipy.stats import norm
 
+from skgm.mixture import GaussianMixture
 from skgm.sequence import GMMHMM, GaussianHMM
 from tests.reference import LEVELS, agreement, two_levels
 
@@ -82,3 +86,17 @@ def test_a_mask_is_respected(end):
     model = GaussianHMM(3, topology=mask, end=end, random_state=0).fit([two_levels(1)])
     assert ((model.transmat_ > 0) == mask).all()
     assert_allclose(model.transmat_.sum(axis=1) + model.endprob_, 1)
+
+
+def test_a_small_model_reaches_the_optimum_on_large_data():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=24_000) + 2.0 * (rng.random(24_000) < 0.3)
+    model = GaussianMixture(2, random_state=0).fit(x[:, None])
+
+    def loss(p):
+        densities = norm.pdf(x[:, None], p[:2], np.exp(p[2:4]))
+        return -np.log(densities @ [expit(p[4]), expit(-p[4])]).sum()
+
+    best = minimize(loss, [0, 2, 0, 0, 1], method="L-BFGS-B", tol=1e-11)
+    assert model.converged_
+    assert len(x) * model.score(x[:, None]) > -best.fun - 0.02
