@@ -105,6 +105,15 @@ class Engine(Generic[E]):
         """As `fit`, but return the result of EM, and neither store nor warn."""
         return self._estimator._train(data)[0]
 
+    @property
+    def settles_classes(self) -> bool:
+        """Whether the models of a classifier's classes must share something."""
+        return hasattr(self._estimator, "_for_classes")
+
+    def for_classes(self, X: Any, weights: Array) -> E:
+        """Return a clone that has taken that from all of X, such as a vocabulary."""
+        return self._estimator._for_classes(X, weights)
+
     # What only an `HMM` does
 
     @property

@@ -181,7 +181,8 @@ class FactorAnalysis(BaseGaussianFactors):
         """
         blank = blank_model(components, "components")
         arrays = {"mean": mean, "noise_variance": noise_variance}
-        return cls(len(blank.components))._adopt(blank, arrays)
+        model = cls(len(blank.components))
+        return model._adopt(blank, arrays)
 
     def chi2_test(self, X: ArrayLike, sample_weight: ArrayLike | None = None) -> Bunch:
         """Test that this many factors suffice, against an unrestricted Gaussian.

@@ -51,7 +51,8 @@ class BaseSourceModel(BaseFactorModel):
         blank = SourceModel(
             **factors, weights=weights, means=weights, variances=weights
         )
-        model = cls().set_params(n_components=len(weights), n_mix=weights.shape[1])
+        model = cls()
+        model.set_params(n_components=len(weights), n_mix=weights.shape[1])
         model._check_sizes()
         if "n_hidden" in model.get_params():
             model.set_params(n_hidden=len(blank.components))

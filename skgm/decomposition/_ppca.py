@@ -149,7 +149,8 @@ class ProbabilisticPCA(BaseGaussianFactors):
         """
         blank = blank_model(loadings, "loadings", spherical=True)
         arrays = {"mean": mean, "noise_variance": noise_variance}
-        return cls(len(blank.components))._adopt(blank, arrays)
+        model = cls(len(blank.components))
+        return model._adopt(blank, arrays)
 
     def _rank(self, data: Sequences, values: Array) -> int:
         wanted, largest = self.n_components, len(values)

@@ -82,7 +82,7 @@ class SourceModel(FactorModel):
             not frozen & {self.mixing, "source_means", "source_variances"},
         )
 
-    def _update_sources(
+    def with_new_sources(
         self, statistics: Statistics, constraints: Constraints
     ) -> tuple[Self, Array, Array]:
         """Return standardised new sources, and the mean and deviation taken out.
@@ -115,7 +115,7 @@ class SourceModel(FactorModel):
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         model = self._regress(statistics, constraints, np.eye(len(self.weights) + 1))
-        model, centres, stds = model._update_sources(statistics, constraints)
+        model, centres, stds = model.with_new_sources(statistics, constraints)
         return replace(
             model,
             mean=model.mean + centres @ model.components,
@@ -152,7 +152,7 @@ class MultilevelModel(SourceModel):
         inputs = np.pad(self.to_factors, ((1, 0), (1, 0)))
         inputs[0, 0] = 1
         model = self._regress(statistics, constraints, inputs)
-        model, centres, stds = model._update_sources(statistics, constraints)
+        model, centres, stds = model.with_new_sources(statistics, constraints)
         # Whatever part of the factors' noise the sources predict belongs in `upper`.
         gram, top = statistics["gram"][0], len(self.upper) + 1
         frozen, slopes = constraints.frozen, np.zeros((top, len(self.upper_noise)))

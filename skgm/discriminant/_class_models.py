@@ -16,7 +16,7 @@ from sklearn.utils import (
     _safe_indexing,
 )
 
-from .._base import copy_input_attributes, copy_input_tags, for_rows, routed
+from .._base import Engine, copy_input_attributes, copy_input_tags, for_rows, routed
 from .._data import (
     Array,
     Labels,
@@ -36,8 +36,8 @@ def _for_classes(estimator: Any, data: Callable[[], Any], weights: Array) -> Any
     """
     if isinstance(estimator, FrozenEstimator):
         return estimator
-    if hasattr(estimator, "_for_classes"):
-        return estimator._for_classes(data(), weights)
+    if Engine(estimator).settles_classes:
+        return Engine(estimator).for_classes(data(), weights)
     if isinstance(estimator, Pipeline):
         (name, inner), front, given = estimator.steps[-1], estimator[:-1], data
         if len(front):
@@ -70,12 +70,12 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
     ) -> tuple[Sequences, Labels]:
         """Pack X once, so that errors give a sequence's place in all of it."""
         template = clone(self.estimator)
-        data = template._load(X, reset=True)
+        data = Engine(template).load(X, reset=True)
         labels = check_labels(y, sample_weight, len(data))
         weighted = replace(data, weights=labels.weights)
         settings = check_criterion(self.criterion)
         self._fit_each(
-            labels, lambda chosen: deepcopy(template)._fit(weighted.take(chosen))
+            labels, lambda chosen: Engine(deepcopy(template)).fit(weighted.take(chosen))
         )
         self.__dict__.pop("history_", None)
         if settings is not None:
@@ -88,11 +88,11 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
     def _discriminate(self, data: Sequences, labels: Labels, settings: MMI) -> None:
         used = labels.codes >= 0
         constraints = [
-            e._constraints_for(data.take(labels.codes == k))
+            Engine(e).constraints(data.take(labels.codes == k))
             for k, e in enumerate(self.estimators_)
         ]
         models, history = train_mmi(
-            [estimator._model() for estimator in self.estimators_],
+            [Engine(estimator).model() for estimator in self.estimators_],
             constraints,
             data.take(used),
             labels.codes[used],
@@ -100,7 +100,7 @@ class BaseClassModels(MetaEstimatorMixin, BaseEstimator):
             settings,
         )
         for estimator, model in zip(self.estimators_, models):
-            estimator._set_arrays(model.arrays())
+            Engine(estimator).set_arrays(model.arrays())
         self.history_ = np.array(history)
 
     def _fit_foreign(

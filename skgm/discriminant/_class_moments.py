@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,6 +18,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._data import Array, Labels, check_choice, check_labels, check_real, numeric_table
 from .._jit.missing import add_expected_moments
+from ._class_covariances import ClassCovariances
 
 # Relative to the pooled variance. It keeps every class's matrix invertible.
 SMALLEST_VARIANCE = 1e-8
@@ -29,61 +32,45 @@ _PLENTY = 10.0
 _GAP_TOL, _GAP_STEPS = 1e-4, 200
 
 
-class ClassMoments(NamedTuple):
-    """Of the centred features over `scale`; `offsets` are the class means.
-
-    A covariance is its `shrinkage` times `target`, plus root.T @ root. `roots` holds
-    those of the classes with few rows, for which that form is cheaper.
-    """
+@dataclass(frozen=True, eq=False)
+class ClassMoments:
+    """Of the centred features over `scale`; `offsets` are the class means."""
 
     totals: Array
     scale: Array
     offsets: Array
-    covariances: Array
-    shrinkage: Array
-    target: Array
-    roots: dict[int, Array]
+    covariances: ClassCovariances
 
     @property
-    def shares(self) -> Array:
-        return self.totals / self.totals.sum()
+    def between(self) -> Array:
+        return self.offsets.T * self.covariances.proportions @ self.offsets
 
-    @property
-    def pooled(self) -> Array:
-        return np.tensordot(self.shares, self.covariances, 1)
+    @cached_property
+    def _within(self) -> tuple[Array, Array, Array]:
+        return _spectrum(self.covariances.pooled)
 
-    def sphered(self) -> tuple[Array, Array]:
+    def sphered(self) -> tuple[Array, ClassCovariances]:
         """Return columns that whiten the pooled covariance, and the classes' in them.
 
         The columns leave out directions in which the data do not vary at all.
         """
-        within = self.pooled
-        between = self.offsets.T * self.shares @ self.offsets
+        values, vectors, null = self._within
+        between, still = self.between, vectors[:, null]
         # Scaled down, wide gaps between the classes cannot hide other directions.
-        _, vectors, null = _spectrum(within + between / (1 + np.trace(between)))
-        span = vectors[:, ~null]
-        values, vectors, null = _spectrum(span.T @ within @ span)
-        basis = span @ vectors / np.sqrt(np.where(null, _UNSEEN_VARIANCE, values))
-        matrices = np.empty((len(self.totals), len(values), len(values)))
-        target = basis.T @ self.target @ basis
-        for k, matrix in enumerate(matrices):
-            if k in self.roots:
-                root = self.roots[k] @ basis
-                np.matmul(root.T, root, out=matrix)
-                matrix += self.shrinkage[k] * target
-            else:
-                np.matmul(basis.T @ self.covariances[k], basis, out=matrix)
-            matrix.flat[:: len(matrix) + 1] += null + SMALLEST_VARIANCE
-        return basis, matrices
+        _, turn, idle = _spectrum(still.T @ between @ still / (1 + np.trace(between)))
+        unseen = still @ turn[:, ~idle] / np.sqrt(_UNSEEN_VARIANCE)
+        basis = np.hstack([unseen, vectors[:, ~null] / np.sqrt(values[~null])])
+        null = np.arange(basis.shape[1]) < unseen.shape[1]
+        return basis, self.covariances.in_basis(basis, null + SMALLEST_VARIANCE)
 
     def fill(self) -> Array:
         """Return what gives the covariances some variance in every direction."""
-        _, vectors, null = _spectrum(self.pooled)
+        _, vectors, null = self._within
         unseen = _UNSEEN_VARIANCE * vectors[:, null] @ vectors[:, null].T
         return unseen + SMALLEST_VARIANCE * np.eye(len(null))
 
     def invertible(self) -> Array:
-        return self.covariances + self.fill()
+        return self.covariances.dense() + self.fill()
 
 
 def _spectrum(matrix: Array) -> tuple[Array, Array, Array]:
@@ -92,23 +79,20 @@ def _spectrum(matrix: Array) -> tuple[Array, Array, Array]:
     return values, vectors, values < 1e-11 * values.max(initial=1)
 
 
-def _class_moments(
-    table: Array, labels: Labels
-) -> tuple[Array, Array, dict[int, Array]]:
-    size, roots = table.shape[1], {}
+def _class_moments(table: Array, labels: Labels) -> tuple[Array, ClassCovariances]:
+    size, roots, matrices = table.shape[1], {}, []
     means = np.empty((len(labels.classes), size))
-    covariances = np.empty((len(means), size, size))
     for k, total in enumerate(labels.totals):
-        rows, weights = (
-            table[labels.codes == k],
-            labels.weights[labels.codes == k] / total,
-        )
+        own = labels.codes == k
+        rows, weights = table[own], labels.weights[own] / total
         means[k] = rows[0] + weights @ (rows - rows[0])
         rows = (rows - means[k]) * np.sqrt(weights)[:, None]
-        np.matmul(rows.T, rows, out=covariances[k])
-        if len(rows) < size:
+        if 2 * len(rows) < size:
             roots[k] = rows
-    return means, covariances, roots
+        else:
+            matrices.append(rows.T @ rows)
+    stack = np.reshape(matrices, (-1, size, size))
+    return means, ClassCovariances.of(labels.totals / labels.totals.sum(), stack, roots)
 
 
 def _expected_moments(
@@ -174,48 +158,42 @@ class BaseClassTransform(
         origin = np.nan_to_num(table[first, np.arange(size)])
         if gaps[labels.codes >= 0].any():
             offsets, covariances = self._expected(table - origin, labels, one_case)
-            roots: dict[int, Array] = {}
         else:
-            offsets, covariances, roots = _class_moments(table - origin, labels)
-        shares = totals / totals.sum()
-        centre, pooled = shares @ offsets, np.tensordot(shares, covariances, 1)
+            offsets, covariances = _class_moments(table - origin, labels)
+        proportions, within = covariances.proportions, covariances.own_variances()
+        centre = proportions @ offsets
         offsets -= centre
-        scale = np.sqrt(
-            np.where(pooled.diagonal(), pooled.diagonal(), shares @ offsets**2)
-        )
+        scale = np.sqrt(np.where(within, within, proportions @ offsets**2))
         cases = totals / one_case / max(int(np.count_nonzero(scale)), 1)
         scale[scale == 0] = 1
-        covariances /= scale * scale[:, None]
-        pooled /= scale * scale[:, None]
-        amounts = self._amounts(cases, covariances, pooled)
-        for matrix, amount in zip(covariances, amounts):
-            matrix += amount * (pooled - matrix)
-        self.classes_, self.shrinkage_ = labels.classes, amounts
+        covariances = covariances.scaled(scale)
+        self.classes_ = labels.classes
+        self.shrinkage_ = self._amounts(cases, covariances)
         self.mean_ = origin + centre
         self.means_ = self.mean_ + offsets
-        roots = {k: np.sqrt(1 - amounts[k]) / scale * own for k, own in roots.items()}
-        return ClassMoments(
-            totals, scale, offsets / scale, covariances, amounts, pooled, roots
-        )
+        shrunk = covariances.shrunk(self.shrinkage_)
+        return ClassMoments(totals, scale, offsets / scale, shrunk)
 
     def _expected(
         self, table: Array, labels: Labels, one_case: float
-    ) -> tuple[Array, Array]:
+    ) -> tuple[Array, ClassCovariances]:
         """Return class means and covariances by EM, whose E-step uses shrunk ones."""
         seen = ~np.isnan(table) * labels.weights[:, None]
         counts = np.maximum(seen.sum(axis=0), 1e-300)
         centre = (seen * np.where(seen > 0, table, 0.0)).sum(axis=0) / counts
         rows = np.where(seen > 0, table - centre, 0.0)
         unit = np.sqrt((seen * rows**2).sum(axis=0) / counts)
-        varies, shares = unit > 0, labels.totals / labels.totals.sum()
+        varies, proportions = unit > 0, labels.totals / labels.totals.sum()
         unit[~varies] = 1
         rows /= unit
-        means, covariances, _ = _class_moments(rows, labels)
+        means, first = _class_moments(rows, labels)
+        covariances = first.dense()
         rows[(seen == 0) & varies] = np.nan
         cases = labels.totals / one_case / max(varies.sum(), 1)
         for _ in range(_GAP_STEPS):
-            pooled, change = np.tensordot(shares, covariances, 1), 0.0
-            for k, amount in enumerate(self._amounts(cases, covariances, pooled)):
+            current = ClassCovariances.of(proportions, covariances)
+            pooled, change = current.pooled, 0.0
+            for k, amount in enumerate(self._amounts(cases, current)):
                 own = labels.codes == k
                 shrunk = covariances[k] + amount * (pooled - covariances[k])
                 step, matrix = _expected_moments(
@@ -227,9 +205,10 @@ class BaseClassTransform(
                 means[k], covariances[k] = means[k] + step, matrix
             if change < _GAP_TOL:
                 break
-        return centre + means * unit, covariances * unit * unit[:, None]
+        covariances *= unit * unit[:, None]
+        return centre + means * unit, ClassCovariances.of(proportions, covariances)
 
-    def _amounts(self, cases: Array, covariances: Array, pooled: Array) -> Array:
+    def _amounts(self, cases: Array, covariances: ClassCovariances) -> Array:
         """Return each class's shrinkage, given its cases for each varying feature."""
         if not isinstance(self.shrinkage, str):
             amount = check_real(self.shrinkage, "shrinkage", maximum=1)
@@ -238,7 +217,8 @@ class BaseClassTransform(
         amounts = 1 / (1 + (cases / _HALFWAY) ** 2)
         for k in np.flatnonzero(cases >= _PLENTY):
             # Directions in which no class varies give 0 here, and so do not count.
-            if np.linalg.eigvalsh(covariances[k] - 1e-6 * pooled)[0] > -1e-11:
+            excess = covariances.matrix(k) - 1e-6 * covariances.pooled
+            if np.linalg.eigvalsh(excess)[0] > -1e-11:
                 amounts[k] = 0
         return amounts
 

@@ -12,7 +12,7 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
 
-from .._base import atomic, fit_router, is_native
+from .._base import Engine, atomic, fit_router, is_native
 from .._chains import safe_log
 from .._data import (
     Array,
@@ -303,7 +303,9 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         )
         if len(scored):
             return _for_priors(scores, labels, scored)
-        scores = class_log_likelihoods([e._model() for e in self.estimators_], data)
+        scores = class_log_likelihoods(
+            [Engine(e).model() for e in self.estimators_], data
+        )
         return _for_priors(scores, labels, None)
 
     def _calibrate_pipelines(self, X: Any, labels: Labels) -> Calibration:
@@ -324,8 +326,8 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
                     f"estimator scored sample {sample} as NaN or +infinity."
                 )
             return calibration_of(self).logits(table.astype(np.float64))
-        models = [estimator._model() for estimator in self.estimators_]
-        data = self.estimators_[0]._pack(X, reset=False)
+        models = [Engine(estimator).model() for estimator in self.estimators_]
+        data = Engine(self.estimators_[0]).pack(X)
         return calibration_of(self).logits(class_log_likelihoods(models, data))
 
 

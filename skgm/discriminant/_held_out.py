@@ -10,7 +10,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing, get_tags
 
-from .._base import is_native
+from .._base import Engine, is_native
 from .._data import Array, Labels, Sequences
 from .._models import Model
 from .._training import (
@@ -49,7 +49,7 @@ def held_out_log_likelihoods(
     trials, constraints = [], []
     for code, estimator in enumerate(estimators):
         own = data.take(codes == code)
-        constraints.append(estimator._constraints_for(own))
+        constraints.append(Engine(estimator).constraints(own))
         trials.append(_forget(estimator, own, folds[codes == code], constraints[-1]))
 
     scores = np.empty((len(data), len(estimators)))
@@ -82,7 +82,7 @@ def held_out_of_pipelines(
     def features(pipeline: Pipeline, rows: Array) -> Sequences:
         part = _safe_indexing(X, rows)
         part = pipeline[:-1].transform(part) if len(pipeline) > 1 else part
-        data = pipeline[-1]._pack(part, reset=False)
+        data = Engine(pipeline[-1]).pack(part)
         return replace(data, weights=labels.weights[rows])
 
     folds, trials = np.full(len(labels.codes), -1), []
@@ -91,7 +91,9 @@ def held_out_of_pipelines(
         own, last = features(pipeline, rows), pipeline[-1]
         used, folds[rows] = _deal(own, labels.codes[rows], _FOLDS)
         own = own.take(used)
-        trials.append(_forget(last, own, folds[rows[used]], last._constraints_for(own)))
+        trials.append(
+            _forget(last, own, folds[rows[used]], Engine(last).constraints(own))
+        )
 
     scored = np.flatnonzero(folds >= 0)
     scores, folds = np.empty((len(scored), len(pipelines))), folds[scored]
@@ -115,7 +117,7 @@ def _forget(
     estimator: Any, data: Sequences, folds: Array, constraints: Constraints
 ) -> list[Model]:
     """Return the estimator's model as it would be without each fold."""
-    model = estimator._model()
+    model = Engine(estimator).model()
     trials = [model] * _FOLDS
     if estimator.n_iter_:  # A model that training never moved has nothing to forget.
         parts = {k: collect(model, data.take(folds == k)) for k in np.unique(folds)}

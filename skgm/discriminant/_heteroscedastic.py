@@ -14,6 +14,7 @@ from .._base import atomic, warn_not_converged
 from .._data import Array, check_choice, check_integer, check_real
 from .._emissions._diagonalize import Diagonalization
 from ..mixture import GaussianMixture
+from ._class_covariances import ClassCovariances
 from ._class_moments import SMALLEST_VARIANCE, BaseClassTransform
 from ._generative import BayesRuleMixin, class_priors
 
@@ -133,18 +134,16 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         moments = self._moments(X, y, sample_weight)
         self.priors_ = class_priors(self.priors, moments.totals)
         size = self._size()
-        basis, matrices = moments.sphered()
+        basis, classes = moments.sphered()
         if not basis.size:
             raise ValueError("X has only constant features, or only one sample.")
-        for k in range(len(matrices)) if self.shrinkage == 0 else ():
-            if np.linalg.eigvalsh(matrices[k])[0] < 1.001 * SMALLEST_VARIANCE:
+        for k in range(len(self.classes_)) if self.shrinkage == 0 else ():
+            if np.linalg.eigvalsh(classes.matrix(k))[0] < 1.001 * SMALLEST_VARIANCE:
                 raise ValueError(
                     f"The covariance of class {self.classes_[k]} is singular, so the "
                     "likelihood has no maximum. Set shrinkage above 0."
                 )
-        problem = _Problem(
-            moments.shares, moments.offsets @ basis, matrices, kind == "diag"
-        )
+        problem = _Problem(moments.offsets @ basis, classes, kind == "diag")
         columns, covariances, history, self.converged_ = problem.solve(
             size, max_iter, tol
         )
@@ -157,8 +156,7 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         if kind == "diag":
             covariances = np.einsum("kii->ki", covariances).copy()
         self.covariances_ = covariances
-        total = moments.offsets.T * moments.shares @ moments.offsets
-        total += moments.pooled + moments.fill()
+        total = moments.between + moments.covariances.pooled + moments.fill()
         self.total_covariance_ = total * moments.scale * moments.scale[:, None]
         if not self.converged_:
             warn_not_converged(self, "sample")
@@ -230,12 +228,11 @@ class _Problem:
     """The classes, in coordinates that whiten their pooled covariance.
 
     The discarded dimensions have a closed form, which leaves only the kept columns W:
-    maximise log|W' total W| - sum(shares * log|W' matrices W|).
+    maximise log|W' total W| - sum(proportions * log|W' matrices W|).
     """
 
-    shares: Array
     offsets: Array
-    matrices: Array
+    classes: ClassCovariances
     diagonal: bool
 
     def solve(
@@ -267,65 +264,62 @@ class _Problem:
         settled = len(history) <= max_iter or history[-1] - history[-2] < tol
         columns = result.x.reshape(start.shape)
         small = self._restricted(columns)
-        turn = small._standard_basis()
-        covariances = small._restricted(turn).matrices
+        turn = small.standard_basis()
+        covariances = turn.T @ small.classes.times(turn)
         return columns @ turn, covariances, history[1:] or history, bool(settled)
 
+    @property
+    def proportions(self) -> Array:
+        return self.classes.proportions
+
     def _restricted(self, columns: Array) -> _Problem:
-        matrices = columns.T @ self._times(columns)
-        return _Problem(self.shares, self.offsets @ columns, matrices, self.diagonal)
+        matrices = columns.T @ self.classes.times(columns)
+        classes = ClassCovariances.of(self.proportions, matrices)
+        return _Problem(self.offsets @ columns, classes, self.diagonal)
 
-    def _times(self, columns: Array) -> Array:
-        stacked = self.matrices.reshape(-1, len(columns))
-        return (stacked @ columns).reshape(-1, *columns.shape)
-
-    def _pooled(self) -> Array:
-        return np.tensordot(self.shares, self.matrices, 1)
-
-    def _axes(self) -> Array:
+    def axes(self) -> Array:
         """Order axes by how much classes differ, to second order in the spreads."""
-        pooled = self._pooled()
-        contrast = self.offsets.T * self.shares @ self.offsets
-        for share, matrix in zip(self.shares, self.matrices):
-            excess = matrix - pooled
-            contrast += share / 2 * (excess.T @ excess)
-        return np.linalg.eigh(contrast)[1][:, ::-1]
+        contrast = self.offsets.T * self.proportions @ self.offsets
+        return np.linalg.eigh(contrast + self.classes.dispersion() / 2)[1][:, ::-1]
 
     def _ranked(self, columns: Array) -> Array:
         """Sort columns by the objective that each has alone."""
-        spreads = np.einsum("kij,ij->kj", self._times(columns), columns)
-        total = self.shares @ (spreads + (self.offsets @ columns) ** 2)
-        losses = self.shares @ np.log(spreads) - np.log(total)
+        spreads = np.einsum("kij,ij->kj", self.classes.times(columns), columns)
+        total = self.proportions @ (spreads + (self.offsets @ columns) ** 2)
+        losses = self.proportions @ np.log(spreads) - np.log(total)
         return columns[:, np.argsort(losses, kind="stable")]
 
     def _start(self, size: int) -> Array:
-        columns = self._ranked(self._axes()[:, : 3 * size])[:, :size]
+        columns = self._ranked(self.axes()[:, : 3 * size])[:, :size]
         if not self.diagonal:
             return columns
         identity = np.eye(columns.shape[1])
-        matrices = self._restricted(columns).matrices
+        matrices = self._restricted(columns).classes.matrices
         floor = SMALLEST_VARIANCE * identity.diagonal()
-        best = Diagonalization(identity, matrices, self.shares, floor).improved(
+        best = Diagonalization(identity, matrices, self.proportions, floor).improved(
             100, 1e-7
         )
-        return columns @ best.transform.T / np.sqrt(self.shares @ best.variances)
+        return columns @ best.transform.T / np.sqrt(self.proportions @ best.variances)
 
-    def _standard_basis(self) -> Array:
+    def standard_basis(self) -> Array:
         """Pick one basis of the many that are equally likely."""
-        pooled = self._pooled()
+        pooled = self.classes.pooled
         if self.diagonal:
             return self._ranked(np.diag(pooled.diagonal() ** -0.5))
         columns = np.linalg.inv(np.linalg.cholesky(pooled)).T
-        return self._ranked(columns @ self._restricted(columns)._axes())
+        return self._ranked(columns @ self._restricted(columns).axes())
 
     def _loss(self, flat: Array) -> tuple[float, Array]:
         columns = flat.reshape(self.offsets.shape[1], -1)
-        products = self._times(columns)
-        total = np.tensordot(self.shares, products, 1)
-        total += self.offsets.T * self.shares @ (self.offsets @ columns)
+        products = self.classes.times(columns)
+        total = np.tensordot(self.proportions, products, 1)
+        total += self.offsets.T * self.proportions @ (self.offsets @ columns)
         overall, inner = columns.T @ total, columns.T @ products
         if self.diagonal:
             inner = inner * np.eye(len(overall))
-        loss = self.shares @ np.linalg.slogdet(inner)[1] - np.linalg.slogdet(overall)[1]
-        gradient = np.tensordot(self.shares, products @ np.linalg.inv(inner), 1)
+        loss = (
+            self.proportions @ np.linalg.slogdet(inner)[1]
+            - np.linalg.slogdet(overall)[1]
+        )
+        gradient = np.tensordot(self.proportions, products @ np.linalg.inv(inner), 1)
         return loss / 2, (gradient - total @ np.linalg.inv(overall)).ravel()

@@ -87,7 +87,8 @@ class SemiTiedTransform(BaseClassTransform):
         moments = self._moments(X, y, sample_weight)
         identity = np.eye(self.n_features_in_)
         floor = np.full(len(identity), SMALLEST_VARIANCE / 2)
-        best = Diagonalization(identity, moments.invertible(), moments.shares, floor)
+        proportions = moments.covariances.proportions
+        best = Diagonalization(identity, moments.invertible(), proportions, floor)
         start, history = best.loss, [0.0]
         self.converged_ = False
         while len(history) <= max_iter and not self.converged_:
@@ -95,7 +96,7 @@ class SemiTiedTransform(BaseClassTransform):
             history.append((start - best.loss) / 2)
             self.converged_ = tol > 0 and history[-1] - history[-2] < tol
         self.history_, self.n_iter_ = np.array(history[1:]), len(history) - 1
-        pooled = moments.shares @ best.variances
+        pooled = proportions @ best.variances
         self.components_ = best.transform / np.sqrt(pooled)[:, None] / moments.scale
         self.covariances_ = best.variances / pooled
         if not self.converged_:
