@@ -118,8 +118,8 @@ class MarkovChain(Chain):
             logs = forward[run - 1][:, graph.sources] + backward[:, graph.targets]
             logs += graph.log_probabilities
             # The floors turn an impossible sequence into zeros.
-            shares = np.exp(logs - logs.max(axis=1, keepdims=True, initial=-1e300))
-            yield run, shares / np.maximum(shares.sum(axis=1, keepdims=True), 1.0)
+            terms = np.exp(logs - logs.max(axis=1, keepdims=True, initial=-1e300))
+            yield run, terms / np.maximum(terms.sum(axis=1, keepdims=True), 1.0)
 
     def exits(self, ending: Ending, weights: Array) -> Array:
         """Return the weighted count of exits from each state, for each sequence."""
@@ -214,8 +214,8 @@ class MarkovChain(Chain):
         )
         if "endprob" in constraints.frozen:
             staying = (1 - self.endprob)[:, None]
-            shares = self.transmat / np.where(staying > 0, staying, 1.0)
-            transmat = reestimate(counts[:, :-1], shares) * staying
+            rows = self.transmat / np.where(staying > 0, staying, 1.0)
+            transmat = reestimate(counts[:, :-1], rows) * staying
             return MarkovChain(startprob, transmat, self.endprob)
         counts[:, -1] = statistics["exits"][0]
         rows = reestimate(counts, np.column_stack([self.transmat, self.endprob]))

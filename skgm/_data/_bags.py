@@ -64,7 +64,7 @@ def map_rows(X: Any, function: Callable[[Any], Array]) -> Array:
 def map_partitions(bag: Any, function: Callable[..., R], beside: Any = None) -> list[R]:
     """Fetch function(sequences, their items of `beside`) for each partition."""
     parts, beside = DaskParts(bag.to_delayed()), gathered(beside)
-    shares = DaskParts([None] * len(parts.items))
+    pieces = DaskParts([None] * len(parts.items))
     if beside is not None:
         stops = np.cumsum(parts.fetch(lambda items: sum(1 for _ in items))).tolist()
         if is_table(beside) or len(beside) != stops[-1]:
@@ -72,13 +72,13 @@ def map_partitions(bag: Any, function: Callable[..., R], beside: Any = None) -> 
                 f"inputs must be a list or array of {stops[-1]} sequences."
             )
         items = list(beside)
-        shares = DaskParts(_Held(items[a:b]) for a, b in pairwise([0, *stops]))
+        pieces = DaskParts(_Held(items[a:b]) for a, b in pairwise([0, *stops]))
 
     def apply(partition: Any, share: Any) -> list[R]:
         items = list(partition)
         return [function(items, share and share.value)] if items else []
 
-    results = [result for part in parts.fetch(apply, shares) for result in part]
+    results = [result for part in parts.fetch(apply, pieces) for result in part]
     if not results:
         raise ValueError("X is empty: it holds 0 sequences.")
     return results
@@ -169,8 +169,8 @@ class RemoteFrames(StoredFrames):
         return result
 
     def deal(self, rows: Array) -> DaskParts:
-        shares = _cut(rows, [mask.sum() for mask in self.chosen])
-        return DaskParts.keep([_task(np.array, each) for each in shares if len(each)])
+        pieces = _cut(rows, [mask.sum() for mask in self.chosen])
+        return DaskParts.keep([_task(np.array, each) for each in pieces if len(each)])
 
     def parts(self, data: Sequences) -> DaskParts:
         weights = _cut(data.weights, [mask.sum() for mask in self.chosen])

@@ -21,16 +21,22 @@ class Collapse(NamedTuple):
 
 
 def mixed_moments(states: Array, means: Array, variances: Array) -> tuple[Array, Array]:
-    """Mix moments (n_states, n_frames or 1, n) by `states` (n_frames, n_states)."""
-    shares = states.T[..., None]
-    centre = (shares * means).sum(axis=0)
-    return centre, (shares * (variances + (means - centre) ** 2)).sum(axis=0)
+    """Mix each state's moments, (n,) or (n_frames, n), by (n_frames, n_states)."""
+    centre = (
+        states @ means if means.ndim == 2 else np.einsum("tk,ktn->tn", states, means)
+    )
+    total = np.zeros(centre.shape)
+    variances = np.broadcast_to(variances, (len(means), *variances.shape[1:]))
+    for weights, mean, variance in zip(states.T[..., None], means, variances):
+        # An infinite variance counts only where its state can occur.
+        total += weights * (np.where(weights > 0, variance, 0) + (mean - centre) ** 2)
+    return centre, total
 
 
-def token_cdf(shares: Array, codes: Array) -> Array:
-    """Do as `Emission.cdf`, for shares (n_states, n_frames or 1, n_symbols)."""
-    totals = np.pad(shares.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
-    places = np.fmin(codes, shares.shape[2] - 1).astype(np.intp)[None, :, None]
+def token_cdf(table: Array, codes: Array) -> Array:
+    """Do as `Emission.cdf`, for table (n_states, n_frames or 1, n_symbols)."""
+    totals = np.pad(table.cumsum(axis=2), ((0, 0), (0, 0), (1, 0)))
+    places = np.fmin(codes, table.shape[2] - 1).astype(np.intp)[None, :, None]
     found = [np.take_along_axis(totals, places + k, 2) for k in (0, 1)]
     return np.where(np.isnan(codes)[:, None], np.nan, found)
 
@@ -80,9 +86,9 @@ class Emission(Parametric, ABC):
         By default, add frames like the rivals', but its own, to the difference.
         """
         boost = step.boost(numerator["counts"].mean())
-        shares = (step.caution - 1) * boost, step.caution * max(step.smoothing, 1)
+        factors = (step.caution - 1) * boost, step.caution * max(step.smoothing, 1)
         pairs = {name: (own, denominator[name]) for name, own in numerator.items()}
-        like = {name: shares[0] * a + shares[1] * b for name, (a, b) in pairs.items()}
+        like = {name: factors[0] * a + factors[1] * b for name, (a, b) in pairs.items()}
         total = {
             name: added + boost * pairs[name][0] - pairs[name][1]
             for name, added in self.own_statistics(like).items()
@@ -97,11 +103,7 @@ class Emission(Parametric, ABC):
 
     def expected(self, block: Sequences, states: Array) -> tuple[Array, Array]:
         """Return each frame's means and variances, given its inputs and `states`."""
-        means, variances = self.moments()
-        centre, total = states @ means, np.zeros((len(states), means.shape[1]))
-        for shares, mean, variance in zip(states.T[..., None], means, variances):
-            total += shares * (np.where(shares > 0, variance, 0) + (mean - centre) ** 2)
-        return centre, total
+        return mixed_moments(states, *self.moments())
 
     def forecast(
         self, future: Sequences, outlook: Outlook, spread: bool

@@ -18,7 +18,7 @@ from .._training import (
     draw_rows,
     segment_sums,
 )
-from ._emission import Collapse, Emission
+from ._emission import Collapse, Emission, mixed_moments
 from ._gaussians import Gaussians
 from ._rates import segment_products
 from ._streams import prefixed, unprefixed
@@ -60,7 +60,7 @@ class SharedPool(Emission):
             table[state, frames] = logsumexp(terms, axis=0)
         return table, (logs, densities, sums)
 
-    def _share_out(
+    def _responsibilities(
         self, posteriors: Array, memo: Any, segments: Array
     ) -> tuple[Array, Array]:
         """Return the pool's posteriors, and each segment's counts of its uses."""
@@ -79,7 +79,7 @@ class SharedPool(Emission):
         self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
     ) -> Statistics:
         segments = block.segments(pooled)
-        responsibilities, uses = self._share_out(posteriors, memo, segments)
+        responsibilities, uses = self._responsibilities(posteriors, memo, segments)
         inner = prefixed(
             "pool", self.pool.statistics(block, responsibilities, None, pooled)
         )
@@ -104,13 +104,7 @@ class SharedPool(Emission):
         return SharedPool(weights, self.pool.discriminate(own, rivals, *step))
 
     def moments(self) -> tuple[Array, Array]:
-        means, variances = self.pool.moments()
-        centres = self.weights @ means
-        spreads = [
-            weights @ (variances + (means - centre) ** 2)
-            for weights, centre in zip(self.weights, centres)
-        ]
-        return centres, np.array(spreads)
+        return mixed_moments(self.weights, *self.pool.moments())
 
     def cdf(self, block: Sequences) -> Array:
         return np.einsum("km,smtf->sktf", self.weights, self.pool.cdf(block))
@@ -122,7 +116,9 @@ class SharedPool(Emission):
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         memo = self.score(block)[1]
-        responsibilities = self._share_out(posteriors, memo, block.segments(True))[0]
+        responsibilities = self._responsibilities(
+            posteriors, memo, block.segments(True)
+        )[0]
         return self.pool.impute(block, responsibilities)
 
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:

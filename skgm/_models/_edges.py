@@ -98,9 +98,11 @@ def _choose_parents(matrices: Array, size: int, limit: int, cost: float) -> Arra
     mask, children = np.zeros(cross.shape[1:], bool), np.arange(size)
     growing, factors = np.ones(size, bool), list[Array]()
     for _ in range(limit):
-        shares = cross**2 / np.maximum(left_of_child * left, _COLLINEAR**2)
+        explained = cross**2 / np.maximum(left_of_child * left, _COLLINEAR**2)
         gains = (
-            -0.5 * np.log1p(-np.minimum(shares, 1 - _COLLINEAR)) * (left > _COLLINEAR)
+            -0.5
+            * np.log1p(-np.minimum(explained, 1 - _COLLINEAR))
+            * (left > _COLLINEAR)
         )
         # Rounding must not choose among equal candidates.
         gains = np.where(mask, -np.inf, gains[0] - gains[1:].sum(axis=0)).round(9)

@@ -73,8 +73,8 @@ def _cut(data: Sequences, cuts: Array, width: int) -> Iterable[Sequences]:
         for window in block.windows(width):
             times = start + window.times + 0.5
             start += window.n_frames
-            shares = times / np.repeat(lengths, window.lengths)
-            yield replace(window, states=np.searchsorted(cuts, shares))
+            fractions = times / np.repeat(lengths, window.lengths)
+            yield replace(window, states=np.searchsorted(cuts, fractions))
 
 
 def kmeans(

@@ -68,5 +68,5 @@ def floor_share(variance_floor: float) -> float:
 def reestimate(counts: Array, previous: Array) -> Array:
     """Normalise counts along the last axis; zeros and unseen rows stay as they were."""
     totals = counts.sum(axis=-1, keepdims=True)
-    shares = np.divide(counts, totals, out=previous.copy(), where=totals > 0)
-    return np.where(previous > 0, np.maximum(shares, SMALLEST_PROBABILITY), 0.0)
+    ratios = np.divide(counts, totals, out=previous.copy(), where=totals > 0)
+    return np.where(previous > 0, np.maximum(ratios, SMALLEST_PROBABILITY), 0.0)

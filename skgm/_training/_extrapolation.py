@@ -21,8 +21,8 @@ def _proposals(points: Array) -> Iterator[Array]:
     steps, pick = np.diff(points, axis=0), np.eye(len(points))
     bends = np.diff(steps, axis=0)
     # Reduced-rank extrapolation finds the fixed point of a linear iteration.
-    shares = _rounded(np.linalg.lstsq(bends.T, steps[-1], 1e-6)[0])
-    move = -shares @ np.diff(pick[1:], axis=0)
+    solution = _rounded(np.linalg.lstsq(bends.T, steps[-1], 1e-6)[0])
+    move = -solution @ np.diff(pick[1:], axis=0)
     # One that lies behind is a saddle.
     if move @ points @ steps[-1] > 0:
         yield pick[-1] + move

@@ -98,9 +98,11 @@ class _Logits(_Entries):
     def pull(self, rows: Array) -> Array:
         rows = self._spread(rows).reshape(-1, *self.value.shape)
         # What is free of a row keeps its sum. The rest's derivative balances the row.
-        shares = self.rows[..., :-1] / np.where(self.totals > 0, self.totals, 1.0)
+        probabilities = self.rows[..., :-1] / np.where(
+            self.totals > 0, self.totals, 1.0
+        )
         signs = 1.0 * self.free - (self.rest > 0)
-        rows = rows - shares * (rows * signs).sum(axis=-1, keepdims=True)
+        rows = rows - probabilities * (rows * signs).sum(axis=-1, keepdims=True)
         return rows.reshape(len(rows), -1)[:, self.places]
 
 

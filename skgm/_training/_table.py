@@ -94,6 +94,6 @@ def draw_rows(table: Array, rows: Array, rng: np.random.Generator) -> Array:
     """Draw a column from each of the given rows of a table, which need not sum to 1."""
     columns = np.empty(len(rows), np.intp)
     for row in np.unique(rows):
-        shares, here = table[row], rows == row
-        columns[here] = rng.choice(len(shares), here.sum(), p=shares / shares.sum())
+        weights, here = table[row], rows == row
+        columns[here] = rng.choice(len(weights), here.sum(), p=weights / weights.sum())
     return columns

@@ -123,11 +123,11 @@ class Categorical(EmissionPart):
         codes = np.fmin(summary.sample[:, 0], size).astype(np.intp)
         counts = np.bincount(codes, summary.sample_weights, size + 1)[:-1]
         padded = counts + 1e-3 * constraints.one_frame
-        shares = np.tile(padded / padded.sum(), (self.n_states_, 1))
+        table = np.tile(padded / padded.sum(), (self.n_states_, 1))
         if self.inputs is None:
-            return self.build({"emissionprob": shares})
-        logs = np.log(shares)
-        coefs = np.zeros((*shares.shape, self.n_inputs_))
+            return self.build({"emissionprob": table})
+        logs = np.log(table)
+        coefs = np.zeros((*table.shape, self.n_inputs_))
         return self.build({**given, "intercepts": logs - logs.mean(), "coefs": coefs})
 
     def describe(self, subset: Sequences) -> list[tuple[Array, tuple[str, ...]]]:

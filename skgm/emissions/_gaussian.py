@@ -203,5 +203,5 @@ class GaussianPool(GaussianPart):
             pool, counts = gaussians_by_clustering(
                 rows, size, "kmeans", True, kind, constraints, rng
             )
-        shares = 0.99 * counts / counts.sum() + 0.01 / size
-        return SharedPool(np.tile(shares, (self.n_states_, 1)), pool)
+        weights = 0.99 * counts / counts.sum() + 0.01 / size
+        return SharedPool(np.tile(weights, (self.n_states_, 1)), pool)

@@ -58,8 +58,8 @@ class VonMises(BaseEmission):
     def sufficient_statistics(self, X: Array) -> Array:
         # One tangent costs less than a sine and a cosine.
         tangents = np.tan(X[:, 0] / 2)
-        shares = 2 / (1 + tangents**2)
-        return np.array([shares - 1, shares * tangents]).T
+        factors = 2 / (1 + tangents**2)
+        return np.array([factors - 1, factors * tangents]).T
 
     def log_densities(self, X: Array, parameters: dict[str, Array]) -> Array:
         means, kappas = parameters.values()

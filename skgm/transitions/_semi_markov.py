@@ -39,8 +39,7 @@ class SemiMarkov(Markov):
     """Each state lasts for a duration that it draws, and then moves to another.
 
     Only a state with no way out follows itself. With end="any", the last segment may
-    go on after the sequence. With start="stationary", the first segment follows the
-    stationary distribution of the chain of segments.
+    go on after the sequence.
 
     Parameters
     ----------

@@ -79,26 +79,18 @@ class AutoregressiveHMM(_Lagged, auto_wrap_output_keys=None):  # type: ignore[ca
     ridge : float, default=0.0
         Shrinks the coefficients, as would this many frames in which the past has no
         effect. It does not depend on the units.
-    topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
-        The transitions allowed, as in `GaussianHMM`.
-    end : {"any", "last"}, default="any"
-        Whether a sequence must end by leaving the last state.
     init : {"auto", "segments", "random"} or dict, default="auto"
         "segments" cuts each sequence into equal parts, and is what "auto" means for a
         chain that never moves back. Otherwise "auto" races clusterings of the frames by
         level and by dynamics. A dict gives starting values for any of the fitted
         arrays, named without their underscore.
-    frozen : collection of str, default=()
-        Names, as in `init`, of parameters that keep their starting values.
-    transmat_prior, stickiness, emission_prior : float, default=0.0
-        Conjugate priors, as in `GaussianHMM`.
+    topology, end, start, frozen, transmat_prior, stickiness, emission_prior
+        As in `GaussianHMM`.
     variance_floor : float, default=1e-6
         The least noise variance, as a share of the noise's variance over all the
         states. 0 gives plain maximum likelihood.
     max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`.
-    start : {"free", "stationary"}, default="free"
-        As in `HMM`.
 
     Attributes
     ----------
@@ -264,14 +256,12 @@ class BuriedMarkovModel(_Lagged, auto_wrap_output_keys=None):  # type: ignore[ca
         the frames of all classes.
     edge_penalty : float, default=1.0
         What an edge must gain, as a multiple of its cost under BIC.
-    covariance_type, first_frames, ridge, topology, end, init, frozen
+    covariance_type, first_frames, ridge, topology, end, start, init, frozen
         As in `AutoregressiveHMM`. `init={"edges": mask}` fixes the edges.
     transmat_prior, stickiness, emission_prior, variance_floor
         As in `AutoregressiveHMM`.
     max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
         As in `GaussianHMM`. A warm start keeps the edges.
-    start : {"free", "stationary"}, default="free"
-        As in `HMM`.
 
     Attributes
     ----------

@@ -34,58 +34,27 @@ class CategoricalHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     smoothing : float, default=0.01
         A count added for each symbol in each state. 0 gives plain maximum likelihood,
         if `alphabet` is declared.
-    topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
-        The transitions allowed, as in `GaussianHMM`.
-    end : {"any", "last"}, default="any"
-        Whether a sequence must end by leaving the last state.
-    init : {"auto", "segments", "random"} or dict, default="auto"
-        "segments" cuts each sequence into equal parts, and "random" scatters the states
-        around the tokens' frequencies. "auto" is "segments" for a chain that never
-        moves back. Otherwise it races clusters of tokens, clusters of stretches and
-        random starts on part of the data. A dict gives starting values for any of
-        "startprob", "transmat", "endprob" and "emissionprob"; their zeros stay.
-    frozen : collection of str, default=()
-        Names, as in `init`, of parameters that keep their starting values.
-    transmat_prior, stickiness, emission_prior : float, default=0.0
-        Conjugate priors, as in `GaussianHMM`.
-    max_iter : int, default=1000
-        The most EM iterations.
-    tol : "auto" or float, default="auto"
-        "auto" ends at the optimum. With a number, EM stops when the objective gains
-        less than that for each frame. 0 runs exactly `max_iter` iterations.
-    n_init : int, default=1
-        Number of starts. The likeliest result is kept.
-    warm_start : bool, default=False
-        Whether `fit` goes on from the fitted parameters, and keeps their alphabet.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts and `sample`.
-    n_jobs : int, default=None
-        How many starts run at once. Each uses threads in any case.
-    verbose : int, default=0
-        Whether to show a progress bar.
-    start : {"free", "stationary"}, default="free"
-        As in `HMM`.
+    init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
+        As in `GaussianHMM`, but "random" scatters the states around the tokens'
+        frequencies, and "auto" races such starts with clusters of tokens and of
+        stretches. A dict may hold "emissionprob", whose zeros stay.
+    topology, end, start, frozen, transmat_prior, stickiness, emission_prior
+        As in `GaussianHMM`.
+    max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`.
 
     Attributes
     ----------
     alphabet_ : ndarray of shape (n_tokens,)
         As declared, or else sorted.
-    startprob_ : ndarray of shape (n_states,)
-    transmat_ : ndarray of shape (n_states, n_states)
-        Row i sums to 1 - endprob_[i].
-    endprob_ : ndarray of shape (n_states,)
-        The probability of leaving the chain from each state; zeros if end="any".
+    startprob_, transmat_, endprob_, state_occupancy_, n_iter_, converged_
+        As in `GaussianHMM`.
     emissionprob_ : ndarray of shape (n_states, n_symbols)
         A column for each of `alphabet_` and, unless that was declared, a last one for
         unseen tokens.
-    state_occupancy_ : ndarray of shape (n_states,)
-        The expected number of training frames in each state. `fit` warns of zeros.
     history_ : ndarray of shape (n_iter_,)
         The total log likelihood plus smoothing * sum(log(emissionprob)), as each
         iteration began. Unseen tokens get their share after the last.
-    n_iter_ : int
-    converged_ : bool
-        Whether `tol` was met.
     n_features_in_ : int
         Always 1.
 

@@ -32,14 +32,13 @@ class GaussianHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     end : {"any", "last"}, default="any"
         "any" gives the likelihood of a sequence given its length. With "last", a
         sequence must end by leaving the last state.
+    start : {"free", "stationary"}, default="free"
+        Whether the first state has probabilities of its own, or follows the chain's
+        stationary distribution.
     init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
-        "segments" cuts each sequence into equal parts, "kmeans" clusters the
-        standardised frames, and "random" starts around random frames. "auto" is
-        "segments" for a chain that never moves back. Otherwise it clusters the frames
-        by level and by spread, with and without smoothing over time, trains each start
-        briefly on part of the data, and keeps the likeliest. A dict gives starting
-        values for any of "startprob", "transmat", "endprob", "means" and
-        "covariances"; the others are estimated to suit them.
+        How to find starting values, as in `HMM`. A dict gives any of "startprob",
+        "transmat", "endprob", "means" and "covariances"; the others are estimated to
+        suit them.
     frozen : collection of str, or dict, default=()
         Names, as in `init`, of parameters that keep their starting values.
         A dict gives each name True, or a boolean mask of the entries to keep.
@@ -67,8 +66,6 @@ class GaussianHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         How many starts run at once. Each uses threads in any case.
     verbose : int, default=0
         Whether to show a progress bar.
-    start : {"free", "stationary"}, default="free"
-        As in `HMM`.
 
     Attributes
     ----------
@@ -188,65 +185,26 @@ class GMMHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         Number of hidden states, at most 10,000.
     n_mix : int, default=1
         Number of Gaussians in each state.
-    covariance_type : str or structure object, default="diag"
-        "spherical", "diag", "full", "tied" (one matrix for all Gaussians), "semi-tied",
-        "factor" or "directed". The last three have settings, and fitted attributes of
-        their own: see `SemiTied`, `Factor` and `Directed` in `skgm.covariance`.
-    topology : {"ergodic", "left-right", "bakis"} or array-like, default="ergodic"
-        The transitions allowed, as in `GaussianHMM`.
-    end : {"any", "last"}, default="any"
-        Whether a sequence must end by leaving the last state.
+    covariance_type, variance_floor
+        As in `GaussianHMM`.
     init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
-        As in `GaussianHMM`. A dict may also hold "weights".
-    frozen : collection of str, or dict, default=()
-        Names, as in `init`, of parameters that keep their starting values.
-        A dict gives each name True, or a boolean mask of the entries to keep.
-    transmat_prior, stickiness, emission_prior : float, default=0.0
-        Conjugate priors, as in `GaussianHMM`.
-    variance_floor : float, default=1e-6
-        The least variance, as a share of each feature's variance in the training
-        data. 0 gives plain maximum likelihood.
-    max_iter : int, default=1000
-        The most EM iterations after the last split.
-    tol : "auto" or float, default="auto"
-        "auto" ends at the optimum. With a number, EM stops when the objective gains
-        less than that for each frame. 0 runs exactly `max_iter` iterations.
-    n_init : int, default=1
-        Number of starts. The likeliest result is kept.
-    warm_start : bool, default=False
-        Whether `fit` goes on from the fitted parameters.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts and `sample`.
-    n_jobs : int, default=None
-        How many starts run at once. Each uses threads in any case.
-    verbose : int, default=0
-        Whether to show a progress bar.
-    start : {"free", "stationary"}, default="free"
-        As in `HMM`.
+        As in `GaussianHMM`. A dict may hold "weights" too.
+    topology, end, start, frozen, transmat_prior, stickiness, emission_prior
+        As in `GaussianHMM`.
+    max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`. `max_iter` counts from the last split.
 
     Attributes
     ----------
-    startprob_ : ndarray of shape (n_states,)
-    transmat_ : ndarray of shape (n_states, n_states)
-        Row i sums to 1 - endprob_[i].
-    endprob_ : ndarray of shape (n_states,)
-        The probability of leaving the chain from each state; zeros if end="any".
     weights_ : ndarray of shape (n_states, n_mix)
     means_ : ndarray of shape (n_states, n_mix, n_features)
     covariances_ : ndarray
         Of shape (n_states, n_mix, n_features) if "diag",
         (n_states, n_mix, n_features, n_features) if "full", (n_states, n_mix) if
         "spherical" and (n_features, n_features) if "tied".
-    state_occupancy_ : ndarray of shape (n_states,)
-        The expected number of training frames in each state. `fit` warns of zeros.
-    history_ : ndarray of shape (n_iter_,)
-        The total log likelihood, plus any log prior, as each iteration began.
-    n_iter_ : int
-    converged_ : bool
-        Whether `tol` was met.
+    startprob_, transmat_, endprob_, state_occupancy_, history_, n_iter_, converged_
+        As in `GaussianHMM`.
     n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if the sequences had column names.
 
     Examples
     --------

@@ -34,19 +34,12 @@ class MultiStreamHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         too, such as ``streams__audio__weight``. None is one Gaussian stream, "all".
     variance_floor : float, default=1e-6
         As in `GaussianHMM`, for Gaussian streams.
-    init : {"auto", "segments", "random"} or dict, default="auto"
-        "segments" cuts each sequence into equal parts, and "random" clusters around
-        random frames. "auto" is "segments" for a chain that never moves back, and
-        otherwise races several clusterings. A dict gives starting values for any of
-        "startprob", "transmat", "endprob" and arrays such as "audio_means".
-    max_iter : int, default=1000
-    tol : "auto" or float, default="auto"
-    topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
+    init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
+        As in `GaussianHMM`. A dict may hold arrays such as "audio_means".
+    topology, end, start, frozen, transmat_prior, stickiness, emission_prior
         As in `GaussianHMM`.
-    transmat_prior, stickiness, emission_prior : float, default=0.0
-        Conjugate priors, as in `GaussianHMM`.
-    start : {"free", "stationary"}, default="free"
-        As in `HMM`.
+    max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`.
 
     Attributes
     ----------

@@ -23,19 +23,12 @@ class PoissonHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     ----------
     n_states : int, default=2
         Number of hidden states, at most 10,000.
-    init : {"auto", "segments", "random"} or dict, default="auto"
-        "segments" cuts each sequence into equal parts, and "random" clusters around
-        random frames. "auto" is "segments" for a chain that never moves back, and
-        otherwise races several clusterings. A dict gives starting values for any of
-        "startprob", "transmat", "endprob" and "lambdas".
-    max_iter : int, default=1000
-    tol : "auto" or float, default="auto"
-    topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
+    init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
+        As in `GaussianHMM`. A dict may hold "lambdas".
+    topology, end, start, frozen, transmat_prior, stickiness, emission_prior
         As in `GaussianHMM`.
-    transmat_prior, stickiness, emission_prior : float, default=0.0
-        Conjugate priors, as in `GaussianHMM`.
-    start : {"free", "stationary"}, default="free"
-        As in `HMM`.
+    max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`.
 
     Attributes
     ----------
@@ -126,19 +119,12 @@ class BernoulliHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     ----------
     n_states : int, default=2
         Number of hidden states, at most 10,000.
-    init : {"auto", "segments", "random"} or dict, default="auto"
-        "segments" cuts each sequence into equal parts, and "random" clusters around
-        random frames. "auto" is "segments" for a chain that never moves back, and
-        otherwise races several clusterings. A dict gives starting values for any of
-        "startprob", "transmat", "endprob" and "probabilities".
-    max_iter : int, default=1000
-    tol : "auto" or float, default="auto"
-    topology, end, frozen, n_init, warm_start, random_state, n_jobs, verbose
+    init : {"auto", "segments", "kmeans", "random"} or dict, default="auto"
+        As in `GaussianHMM`. A dict may hold "probabilities".
+    topology, end, start, frozen, transmat_prior, stickiness, emission_prior
         As in `GaussianHMM`.
-    transmat_prior, stickiness, emission_prior : float, default=0.0
-        Conjugate priors, as in `GaussianHMM`.
-    start : {"free", "stationary"}, default="free"
-        As in `HMM`.
+    max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`.
 
     Attributes
     ----------

@@ -38,14 +38,8 @@ class SegmentModel(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         A segment's frames are independent (the hidden semi-Markov model); or fall into
         `n_regions` equal parts, each with a Gaussian; or scatter around a mean that the
         segment draws (the segmental HMM); or follow a polynomial of `degree`.
-    duration : {"negative-binomial", "poisson", "geometric", "free"}, \
-default="negative-binomial"
-        The distribution of the number of frames after a segment's first.
-    max_duration : int or "auto", default="auto"
-        The length of the table of durations, to which time and memory are proportional.
-        Longer segments go on in a geometric tail. "auto" is the least of 100, the
-        longest training sequence and, if the chain never moves back, four times the
-        mean length of a sequence over `n_states`.
+    duration, max_duration, duration_prior
+        The distribution of a segment's length, as in `skgm.transitions.SemiMarkov`.
     n_regions : int, default=3
         For segment="regions".
     degree : int, default=1
@@ -64,28 +58,10 @@ default="negative-binomial"
     frozen : collection of str, default=()
         Names, as in `init`, of parameters that keep their starting values. "durations"
         stands for all those of the durations.
-    duration_prior : float, default=1.0
-        A count spread evenly over each row of `durationprob_`, and over staying in and
-        leaving each tail. It keeps durations that training never saw plausible.
-    variance_floor : float, default=1e-6
-        The least variance, as a share of each feature's variance in the training data.
-    max_iter : int, default=1000
-        The most EM iterations.
-    tol : "auto" or float, default="auto"
-        "auto" ends at the optimum. With a number, EM stops when the objective gains
-        less than that for each frame. 0 runs exactly `max_iter` iterations.
-    n_init : int, default=1
-        Number of starts. The likeliest result is kept.
-    warm_start : bool, default=False
-        Whether `fit` goes on from the fitted parameters.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts and `sample`.
-    n_jobs : int, default=None
-        How many starts run at once. Each uses threads in any case.
-    verbose : int, default=0
-        Whether to show a progress bar.
-    start : {"free", "stationary"}, default="free"
-        As in `HMM`.
+    start, variance_floor
+        As in `GaussianHMM`.
+    max_iter, tol, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`.
 
     Attributes
     ----------
@@ -102,24 +78,10 @@ default="negative-binomial"
     trends_ : ndarray of shape (n_states, degree, n_features)
         For "trend": the coefficients of u, u ** 2, ..., where u = (j + 1/2) / d for
         frame j, from 0, of d.
-    duration_means_ : ndarray of shape (n_states,)
-        The family's mean, in frames. Not for "free".
-    duration_shapes_ : ndarray of shape (n_states,)
-        For "negative-binomial": 1 is the geometric, and large values the Poisson.
-    durationprob_ : ndarray of shape (n_states, max_duration_)
-        For "free": the probabilities of 1, 2, ... frames; the last is of no fewer.
-    tailprob_ : ndarray of shape (n_states,)
-        The probability of each frame beyond `max_duration_`. Not for "geometric".
-    max_duration_ : int
-    state_occupancy_ : ndarray of shape (n_states,)
-        The expected number of training frames in each state.
-    history_ : ndarray of shape (n_iter_,)
-        The total log likelihood, plus the log prior, as each iteration began.
-    n_iter_ : int
-    converged_ : bool
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if the sequences had column names.
+    duration_means_, duration_shapes_, durationprob_, tailprob_, max_duration_
+        Those that `duration` needs, as in `SemiMarkov`.
+    state_occupancy_, history_, n_iter_, converged_, n_features_in_
+        As in `GaussianHMM`.
 
     Notes
     -----
