@@ -16,7 +16,7 @@ from skgm.kernels import AugmentedClassifier, GenerativeScoreSpace
 from skgm.mixture import GaussianMixture
 from skgm.plot import StateDisplay
 from skgm.preprocessing import DeltaFeatures, LongTable
-from skgm.sequence import GaussianHMM
+from skgm.sequence import GaussianHMM, PoissonHMM
 from tests.estimators import for_rows
 
 FRAMES = np.random.default_rng(0).normal(size=(120, 2))
@@ -133,3 +133,12 @@ def test_hmmlearn_attributes_lead_to_ours():
     model.startprob_, model.transmat_ = np.full(2, 0.5), np.full((2, 2), 0.5)
     with pytest.raises(NotFittedError, match="from_params"):
         model.sample(1)
+
+
+@pytest.mark.parametrize("bad", [np.inf])
+def test_a_bad_value_is_placed_by_the_name_of_its_column(bad):
+    counts = pd.DataFrame({"calls": [1.0, 2, 0], "visits": [3, bad, 1]})
+    with pytest.raises(ValueError, match="in feature 'visits'"):
+        PoissonHMM().fit([counts])
+    with pytest.raises(ValueError, match="in feature 1"):
+        PoissonHMM().fit([counts.to_numpy()])

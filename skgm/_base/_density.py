@@ -227,9 +227,12 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
             moves = max(moves - start.size + start[..., 0].size, 0)
         return self._n_parameters() - moves
 
-    def _n_frames(self, X: Any) -> int:
-        data, columns = self._load(X, reset=False), self._observed_columns()
+    def _counted_columns(self) -> Any:
+        """Index the columns of which a frame must show one, to count in `bic`."""
+        return self._observed_columns()
 
+    def _n_frames(self, X: Any) -> int:
+        data, columns = self._load(X, reset=False), self._counted_columns()
         width = data.n_features
 
         def count(part: Sequences) -> int:

@@ -154,7 +154,7 @@ class Chain(Parametric, ABC):
 
     def settled(self) -> Self:
         """Return the chain that starts in its stationary distribution."""
-        chain = copy(self)
+        chain: Self = copy(self)
         chain.stationary, chain.closed_form = True, False
         chain._set_start(np.exp(log_balance(self.rates())))
         return chain

@@ -41,7 +41,8 @@ def _describe(part: Sequences) -> tuple[Array, bool, int, Array]:
 
 def _pack(estimator: Any, reset: bool, items: list[Any], number: int) -> Sequences:
     try:
-        return estimator._pack(items, reset=reset)
+        # `Engine` lies above this layer.
+        return estimator._pack(items, reset=reset)  # noqa: SLF001
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
         raise kind(f"In partition {number} of the bag: {error}") from error

@@ -135,7 +135,8 @@ def _label(
     # Scores of whole sequences, and tables, are not per-frame results.
     if results.ndim < 3 and (results.ndim == 2 or results.dtype != object):
         return results
-    names = estimator._column_names(kind, arguments) if names is None else names
+    if names is None:
+        names = estimator._column_names(kind, arguments)  # noqa: SLF001
     tables = []
     for item, rows in zip(frames_of(X), results):
         indexed = is_pandas(item)

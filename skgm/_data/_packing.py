@@ -171,7 +171,7 @@ def pack_numbers(
     else:
         values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
     offsets = np.cumsum([0, *map(len, arrays)])
-    has_missing = _scan(values, offsets, "Sequence")
+    has_missing = _scan(values, offsets, "Sequence", estimator)
     return Sequences(values, offsets, np.ones(len(arrays)), has_missing)
 
 
@@ -194,7 +194,7 @@ def pack_table(estimator: Any, X: Any, *, reset: bool) -> Sequences:
         ensure_all_finite=False,
     )
     data = Sequences.from_rows(rows)
-    return replace(data, has_missing=_scan(rows, data.offsets, "Row"))
+    return replace(data, has_missing=_scan(rows, data.offsets, "Row", estimator))
 
 
 def _holds_sequences(X: Any) -> bool:
@@ -308,7 +308,7 @@ def _check_columns(items: dict[int, Any]) -> Any:
     return first
 
 
-def _scan(values: Array, offsets: Array, unit: str) -> bool:
+def _scan(values: Array, offsets: Array, unit: str, estimator: Any) -> bool:
     """Refuse infinite and huge values, and tell whether any is missing."""
     has_missing = False
     step = max(100_000 // values.shape[1], 1)
@@ -323,8 +323,10 @@ def _scan(values: Array, offsets: Array, unit: str) -> bool:
             index = np.searchsorted(offsets, start + row, "right") - 1
             value = part[row, column]
             what = "infinity" if np.isinf(value) else f"{value:g}"
+            names = getattr(estimator, "feature_names_in_", None)
+            where = column if names is None else repr(names[column])
             raise ValueError(
-                f"{unit} {index} of X contains {what} in feature {column}. Values must "
+                f"{unit} {index} of X contains {what} in feature {where}. Values must "
                 f"lie within +-{_LARGEST_VALUE:g}; use NaN for a missing one."
             )
     return has_missing

@@ -167,12 +167,12 @@ class LowRank(Covariance):
             floor = np.maximum(floor, constraints.floor)
         exact = self.spherical or "noise_variance" in constraints.frozen
         for _ in range(1 if exact else _INNER_STEPS):
-            part = part._step(matrices, floor, constraints.frozen)
+            part = part.step(matrices, floor, constraints.frozen)
         components, noise = self.components.copy(), self.noise.copy()
         components[seen], noise[seen] = part.components, part.noise
         return type(self)(components, noise, self.spherical)
 
-    def _step(self, matrices: Array, floor: Array, frozen: frozenset[str]) -> Self:
+    def step(self, matrices: Array, floor: Array, frozen: frozenset[str]) -> Self:
         """Take the best components for the noise, then an EM step for the noise."""
         model, noise = self, self.noise
         if "components" not in frozen:
@@ -191,12 +191,12 @@ class LowRank(Covariance):
             model = type(self)(components, noise * level, self.spherical)
             if self.spherical or "noise_variance" in frozen:
                 return model
-        noise = model._residual_variances(matrices)
+        noise = model.residual_variances(matrices)
         if self.spherical:
             noise[:] = noise.mean(axis=1, keepdims=True)
         return type(self)(model.components, np.maximum(noise, floor), self.spherical)
 
-    def _residual_variances(self, matrices: Array) -> Array:
+    def residual_variances(self, matrices: Array) -> Array:
         """Return the expected squares of the noise, given the data's covariances."""
         _, values, axes = self.spectrum
         stds = np.sqrt(self.noise)[:, None]

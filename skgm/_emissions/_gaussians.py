@@ -52,7 +52,7 @@ class Gaussians(Emission):
         }
 
     @cached_property
-    def _scorer(self) -> Scorer:
+    def scorer(self) -> Scorer:
         return self.covariance.scorer(self.means)
 
     def _split_off_incomplete(self, block: Sequences) -> tuple[Array, Array]:
@@ -65,7 +65,7 @@ class Gaussians(Emission):
 
     def score(self, block: Sequences) -> tuple[Array, None]:
         frames, incomplete = self._split_off_incomplete(block)
-        table = self._scorer(frames)
+        table = self.scorer(frames)
         if not len(incomplete):
             return table, None
         covariance, frames = self.covariance, block.frames[incomplete]
@@ -86,8 +86,8 @@ class Gaussians(Emission):
         segments = block.segments(pooled)
         # A matrix product does not pay for a few frames at a time.
         runs = pooled or block.n_frames >= 8 * len(block)
-        if isinstance(self._scorer, Expansion) and runs and not block.has_missing:
-            moments = self._scorer.moments(block.frames, posteriors, segments)
+        if isinstance(self.scorer, Expansion) and runs and not block.has_missing:
+            moments = self.scorer.moments(block.frames, posteriors, segments)
             return dict(zip(("counts", "first", "second"), moments))
         if self.covariance.moments == "diag":
             first, second = kernels.diagonal_moments(
@@ -98,14 +98,14 @@ class Gaussians(Emission):
                 self.covariance.variances,
             )
         else:
-            first, second = self._matrix_moments(block, posteriors, segments)
+            first, second = self.matrix_moments(block, posteriors, segments)
         return {
             "counts": segment_sums(posteriors, segments),
             "first": first,
             "second": second,
         }
 
-    def _matrix_moments(
+    def matrix_moments(
         self, block: Sequences, posteriors: Array, segments: Array
     ) -> tuple[Array, Array]:
         means, covariance = self.means, self.covariance

@@ -28,5 +28,5 @@ def covariance_structure(covariance_type: Any) -> tuple[type[Covariance], Any]:
         name = "covariance_type, unless it is a structure object,"
         covariance_type = _NAMED[check_choice(covariance_type, name, _NAMED)]
     if isinstance(covariance_type, CovarianceSettings):
-        return covariance_type._structure(), covariance_type
+        return covariance_type._structure(), covariance_type  # noqa: SLF001
     return covariance_type, None

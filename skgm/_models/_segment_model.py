@@ -105,7 +105,8 @@ class SegmentFilter(DelayedFilter):
         """Weigh each state by the likelihood of the frames, with the first in it."""
         steps, logs = self._model.chain.steps, np.empty((len(self.held), 2))
         for state, own in enumerate(logs):
-            trial, frames = copy(self), chunk.frames
+            trial: SegmentFilter = copy(self)
+            frames = chunk.frames
             own[:] = trial._step(frames[0], state) + sum(map(trial._step, frames[1:]))
             own[1] += logsumexp(trial.left + steps.log_end)
         exits = ends and steps.has_exits and logs[:, 1].max() > -np.inf

@@ -58,7 +58,7 @@ class _WithProducts(Gaussians):
         if isinstance(self.covariance, Tied):
             source = Gaussians(self.means, Full(_dense(self)))
         segments = block.segments(pooled)
-        first, second = source._matrix_moments(block, posteriors, segments)
+        first, second = source.matrix_moments(block, posteriors, segments)
         counts = segment_sums(posteriors, segments)
         return {"counts": counts, "first": first, "second": second}
 

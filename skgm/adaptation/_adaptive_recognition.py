@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.base import clone
 
+from .._base import Engine
 from .._data import Array, Sequences, side_names, with_frames
 from .._training import parallel_map, quiet
 from ..recognition import ConfusionPairRescorer, Recognizer
@@ -26,7 +27,8 @@ def _simplified(recognizer: Recognizer) -> Recognizer:
 
     The components of a mixture would each follow some speakers, and hide their shift.
     """
-    simple, (means, variances) = copy(recognizer), recognizer._emission().moments()
+    simple = copy(recognizer)
+    means, variances = Engine(recognizer).model().emission.moments()
     simple.covariance_type, simple.weights_ = "diag", np.ones((len(means), 1))
     simple.means_, simple.covariances_ = means[:, None], variances[:, None]
     return simple

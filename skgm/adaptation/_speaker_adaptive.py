@@ -30,6 +30,7 @@ from .._data import (
 from .._training import threads
 from ..discriminant import GenerativeClassifier
 from ..kernels import AugmentedClassifier
+from ..kernels._settings import check_parameters, choose_space
 from ..preprocessing import DeltaFeatures
 from ._adapt import adapt, bank_of, feature_transform
 from ._adapt_methods import TRANSFORMS
@@ -231,10 +232,10 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         if isinstance(final, GenerativeClassifier):
             self.deltas_ = None
             return clone(final).set_params(criterion="ml"), final
-        final._check_parameters()
+        check_parameters(final)
         # Adaptation needs models of every frame, which windows would thin.
         final.set_params(windows=False)
-        space = clone(final)._unfitted_space(samples, y, weights)
+        space = choose_space(clone(final), samples, y, weights)
         base, order = space.estimator, space.deltas
         self.deltas_ = DeltaFeatures(order).fit(samples) if order else None
         first = GenerativeClassifier(base, n_jobs=final.n_jobs)

@@ -32,7 +32,7 @@ from .._data import (
 from .._training import quiet
 from ..mixture import GaussianMixture
 from ..preprocessing import MFCC
-from ..preprocessing._mfcc import as_waveforms
+from ..preprocessing._mfcc import analysis_of, as_waveforms, samples_for
 from ..recognition import Recognizer
 from ..recognition._alignment import frame_states
 from ..recognition._inputs import check_transcripts
@@ -154,7 +154,7 @@ class VTLN(
         seed = int(make_rng(self.random_state).integers(2**31))
         self.mfcc_ = (MFCC() if self.mfcc is None else clone(self.mfcc)).fit(X)
         scatter, n_frames, plain, order = 0.0, 0, [], []
-        analysis = self.mfcc_._analysis([1.0, *self.warps_])
+        analysis = analysis_of(self.mfcc_, [1.0, *self.warps_])
         for rows, samples in self._groups(X):
             scatters = []
             order.extend(rows)
@@ -193,7 +193,7 @@ class VTLN(
             As from `MFCC`.
         """
         check_is_fitted(self)
-        analysis = self.mfcc_._analysis(self.warps_)
+        analysis = analysis_of(self.mfcc_, self.warps_)
         found = {}
         for rows, samples, scores in self._scored(X):
             chosen = analysis.only([self._best(scores)])
@@ -305,7 +305,7 @@ class VTLN(
         if self.per_ == "speaker":
             groups = group_rows(X, "speaker").values()
         for rows in groups:
-            yield rows, [self.mfcc_._samples(items[row], row) for row in rows]
+            yield rows, [samples_for(self.mfcc_, items[row], row) for row in rows]
 
     def _centred(
         self, analysis: Any, samples: list[Array]
@@ -348,7 +348,7 @@ class VTLN(
 
     def _scored(self, X: Any) -> Iterator[tuple[Any, list[Array], Array]]:
         """Yield each group, with log likelihoods of shape (n_warps, n_utterances)."""
-        analysis = self.mfcc_._analysis([1.0, *self.warps_])
+        analysis = analysis_of(self.mfcc_, [1.0, *self.warps_])
         variances = np.diag(self.covariances_[0])
         ridge = 1e-6 * (variances.mean() + 1e-6) * np.eye(len(variances))
         borrowed = _BORROWED_FRAMES * self.covariances_ + ridge

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from copy import deepcopy
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import issparse
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
@@ -19,26 +19,21 @@ from .._data import (
     Array,
     Labels,
     Sequences,
-    check_choice,
-    check_integer,
-    check_real,
-    frames_of,
     is_bag,
-    pack_sequences,
     refuse_bag,
 )
 from .._training import fingerprints, threads
 from ..discriminant._calibration import Calibration, calibrate, class_weights
 from ..preprocessing import DeltaFeatures
 from ..sequence import GMMHMM
-from ._boundaries import Joint, Pairwise, Problem, Trained, before_metric
+from ._boundaries import Joint, Pairwise, Problem, Trained, before_metric, boundaries_of
 from ._derivative_maps import to_plain_units
 from ._least_squares import UNTESTED_SCALE, fit_least_squares
 from ._log_posteriors import log_posteriors_of
 from ._max_margin import maximise_margin
 from ._ridge import Training
-from ._score_space import GenerativeScoreSpace
-from ._settings import choose_space
+from ._settings import check_parameters, choose_space, samples_of, space_input
+from ._stages import Stages
 from ._trials import HeldOut, held_out_confidences
 from ._window_space import own_windows
 
@@ -260,11 +255,13 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         if is_bag(X):
             refuse_bag(type(self).__name__)
-        self._check_parameters()
+        check_parameters(self)
         labels, keys, held_out = self._fit_boundaries(X, y, sample_weight)
         weights = class_weights(self.class_weight, labels)
         if held_out is None or self.calibration_cv:
-            held_out = held_out_confidences(self, X, keys, labels)
+            held_out = held_out_confidences(
+                self._trial, X, keys, labels, self.calibration_cv
+            )
         if held_out is None and self.score_space_.windows_ is not None:
             fitted = Calibration(UNTESTED_SCALE, np.zeros(len(weights)))
         elif held_out is None:
@@ -283,10 +280,9 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         self, X: Any, y: Any, sample_weight: Any
     ) -> tuple[Labels, Array, HeldOut | None]:
         """Return the labels, a key that copies share, and any leave-one-out scores."""
-        frames = self._frames(X)
-        space = self._unfitted_space(frames, y, sample_weight)
-        space._check_steps()
-        data, labels = space._fit_models(frames, y, sample_weight)
+        frames = samples_of(self, X)
+        space = choose_space(self, frames, y, sample_weight)
+        data, labels = Stages(space).fit_models(frames, y, sample_weight)
         if len(labels.classes) < 2:
             raise ValueError("y must hold at least 2 classes, but holds 1 class.")
         self.score_space_, self.classes_ = space, labels.classes
@@ -302,7 +298,8 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             trained, history = self._train_svms(frames, data, problem)
         else:
             del data
-            training = Training(space._read(frames), labels.weights, labels.codes, side)
+            plain = Stages(space).read(frames)
+            training = Training(plain, labels.weights, labels.codes, side)
             trained, (margins, scored) = fit_least_squares(space, training, problem)
             history = [trained.solution.objective]
         boundaries = self._boundaries()
@@ -323,12 +320,18 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             labels = Labels(labels.classes, codes, weights)
         return labels, keys, held_out
 
+    def _trial(self, X: Any, y: Array, sample_weight: Array) -> Callable[[Any], Array]:
+        """Fit a clone with no calibration, and return what gives its confidences."""
+        trial: Self = clone(self)
+        trial._fit_boundaries(X, y, sample_weight)
+        return trial._confidences
+
     def _train_svms(
         self, X: Any, data: Sequences, problem: Problem
     ) -> tuple[Trained, list[float]]:
         """Fit the rest of the space, and SVMs in it. Also return their history."""
         space, (classes, codes, weights) = self.score_space_, problem.labels
-        rows, used = space._fit_metric(data, problem.labels), codes >= 0
+        rows, used = Stages(space).fit_metric(data, problem.labels), codes >= 0
         rows = rows if used.all() else rows[used]
         problem = problem._replace(
             labels=Labels(classes, codes[used], weights[used]),
@@ -341,49 +344,16 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         trained = self._boundaries().train(rows, problem)
         return trained, [trained.solution.objective]
 
-    def _check_parameters(self) -> None:
-        check_real(self.C, "C", positive=True)
-        check_choice(self.multi_class, "multi_class", ("joint", "pairwise"))
-        check_choice(self.margin, "margin", ("fixed", "variable"))
-        if self.margin == "variable" and self.multi_class != "pairwise":
-            raise ValueError("margin='variable' needs multi_class='pairwise'.")
-        if isinstance(self.criterion, str):
-            check_choice(self.criterion, "criterion", ("ml", "mmi", "max-margin"))
-        check_integer(self.margin_steps, "margin_steps", 0)
-        if self.calibration_cv is not None:
-            check_integer(self.calibration_cv, "calibration_cv", 2)
-        if not (isinstance(self.beta, str) and self.beta == "learn"):
-            check_real(self.beta, "beta, unless 'learn',")
-            if self.beta and self.log_posteriors is None:
-                raise ValueError("beta weighs log_posteriors, but none are named.")
-
-    def _unfitted_space(self, X: Any, y: Any, weights: Any) -> GenerativeScoreSpace:
-        return choose_space(self, X, y, weights)
-
-    def _frames(self, X: Any) -> Any:
-        return frames_of(X, get_tags(self).input_tags.two_d_array)
-
-    def _input(self, X: Any) -> Any:
-        """Return the samples of X, packed if the space would let deltas pass."""
-        X = self._frames(X)
-        return pack_sequences(self, X, reset=False) if self.deltas_ else X
-
     def _boundaries(self) -> Joint | Pairwise:
         check_is_fitted(self)
-        space = self.score_space_
-        return Joint(space) if space.normalize else Pairwise(space)
+        return boundaries_of(self.score_space_)
 
     def _margins(self, X: Any) -> Array:
         weights = self._boundaries().weights(self.coef_)
         side = log_posteriors_of(X, self.log_posteriors, len(self.classes_))
-        margins = self.intercept_ + self.score_space_._project(self._input(X), weights)
+        stages = Stages(self.score_space_)
+        margins = self.intercept_ + stages.project(space_input(self, X), weights)
         return margins if side is None else margins + side @ self.beta_.T
-
-    def _linear_form(self, X: Any) -> tuple[Sequences, Array]:
-        """Return X as the space reads it, and dense weights on the space's columns."""
-        weights, space = self._boundaries().weights(self.coef_), self.score_space_
-        read = space._read if space._reads_frames else space._pack
-        return read(self._input(X)), weights.toarray() if issparse(weights) else weights
 
     def _confidences(self, X: Any) -> Array:
         return self._boundaries().confidences(self._margins(X), self.margin_)
@@ -474,7 +444,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
         """
         ratios = self._margins(X) / self._ratio_weights()
         if not get_tags(self).input_tags.two_d_array:
-            data = self.score_space_._pack(self._input(X))
+            data = Stages(self.score_space_).pack(space_input(self, X))
             ratios *= data.lengths[:, None]
         return ratios[:, 0] if len(self.classes_) == 2 else ratios
 
@@ -492,7 +462,7 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
             weights = boundaries.weights(self.coef_ / self._ratio_weights()[:, None])
         except ValueError as error:  # Any other kind would escape from hasattr.
             raise AttributeError(str(error)) from None
-        scores = space._scores()
+        scores = Stages(space).scores()
         sizes = [len(parameters.names) for parameters in scores.parameters]
         bounds = np.cumsum([len(self.classes_), *sizes])
         alpha = np.zeros((len(self.coef_), 2, max(sizes)))

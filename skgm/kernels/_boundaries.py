@@ -194,3 +194,8 @@ class Pairwise:
         best = worst.max(axis=1)
         worst[winners] = np.where(best > 0, best, best + 1e-3 * (best < 0))
         return worst / 2
+
+
+def boundaries_of(space: Any) -> Joint | Pairwise:
+    """Return the kind of boundaries that a classifier's score space was made for."""
+    return Joint(space) if space.normalize else Pairwise(space)

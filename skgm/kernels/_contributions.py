@@ -11,12 +11,16 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import issparse
 
-from .._data import Array, Sequences
+from .._data import Array, Sequences, pack_sequences
 from .._jit import windows as kernels
 from ._base_space import product_with
-from ._boundaries import before_metric
+from ._boundaries import before_metric, boundaries_of
 from ._scores import feature_names
+from ._settings import space_input
+from ._stages import Stages
+from ._window_map import WindowMap
 from ._window_models import WindowModel, Windows
 from ._window_space import WindowScoreSpace
 
@@ -24,24 +28,32 @@ from ._window_space import WindowScoreSpace
 _CELLS = 1_000_000
 
 
+def linear_form(model: Any, X: Any) -> tuple[Sequences, Array]:
+    """Return X as a model's space reads it, and dense weights on that space."""
+    space = model.score_space_
+    if isinstance(space, WindowScoreSpace):
+        return pack_sequences(model, X, reset=False), model.coef_[None]
+    weights = boundaries_of(space).weights(model.coef_)
+    data = Stages(space).read(space_input(model, X))
+    return data, weights.toarray() if issparse(weights) else weights
+
+
 def contributions(space: Any, data: Sequences, weights: Array) -> Array:
     """Return (n_frames, n_outputs). A sequence's rows sum to its vector @ weights.T.
 
     `data` is packed as the space reads it.
     """
-    found, totals = np.zeros((data.n_frames, len(weights))), 0.0
+    found = np.zeros((data.n_frames, len(weights)))
+    totals = np.zeros((len(data), len(weights)))
     parts, windows = data.split(found), space
     if not isinstance(space, WindowScoreSpace):
         own, weights = np.hsplit(weights, [len(space.scale_)])
-        seen, windows = (
-            space._pack(data) if space._reads_frames else data,
-            space.windows_,
-        )
-        totals = space._map_packed(seen, product_with(own))
+        seen, windows = Stages(space).for_models(data), space.windows_
+        totals = Stages(space).map(seen, product_with(own))
         for part, amounts in zip(parts, _of_models(space, seen, data.lengths, own)):
             part += amounts
     if windows is not None:
-        totals = totals + windows._map(data, product_with(weights))
+        totals = totals + WindowMap(windows).map(data, product_with(weights))
         for part, sequence in zip(parts, data.blocks(1, 1)):
             part += _of_windows(windows, sequence, weights)
     rest = (totals - np.add.reduceat(found, data.offsets[:-1])) / data.lengths[:, None]
@@ -56,13 +68,14 @@ def _gains(outputs: Array, inputs: Array) -> Array:
 
 def _of_windows(space: WindowScoreSpace, sequence: Sequences, weights: Array) -> Array:
     """Return (n_frames, n_outputs), given weights (n_outputs, n_scores)."""
-    bounds, models = space.bounds_, space._models()
-    roots = space._map_roots(sequence, lambda rows, _: rows)[0]
+    mapper = WindowMap(space)
+    bounds, models = space.bounds_, mapper.models()
+    roots = mapper.map_roots(sequence, lambda rows, _: rows)[0]
     norms = np.sqrt(np.add.reduceat((roots - space.mean_) ** 2, bounds[:-1]))
-    weights = weights * np.repeat(space._factors(norms, sequence)[0], np.diff(bounds))
+    weights = weights * np.repeat(mapper.factors(norms, sequence)[0], np.diff(bounds))
     columns = np.split(np.arange(bounds[-1]), bounds[1:-1])
     result = np.zeros((sequence.n_frames, len(weights)))
-    for k, (model, windows) in enumerate(zip(models, space._windows(sequence))):
+    for k, (model, windows) in enumerate(zip(models, mapper.windows(sequence))):
         plain, timed, *ends = columns[k :: len(models)]
         terms, shares = model.posteriors(windows)
         own, scores = np.append(plain, timed), model.pool(terms, shares, windows.bounds)
@@ -111,7 +124,7 @@ def _of_models(
 
     `sequences` are as the models see them, and `lengths` as they were before.
     """
-    scores, results = space._scores(), []
+    scores, results = Stages(space).scores(), []
     if not hasattr(scores.models[0], "posteriors"):
         raise TypeError(
             "Frames' contributions need class models with a chain of discrete states, "
@@ -121,8 +134,7 @@ def _of_models(
     for sequence, length in zip(sequences.blocks(1, 1), lengths):
         row = scores.compute(sequence)
         best = row[0, :n_models].argmax()
-        roots = space._relative(row).compress(space.support_, axis=1)
-        space._apply_metric(roots, space.scale_)
+        roots = Stages(space).apply_metric(row)
         slopes = weights * (
             _gains(roots, roots * abs(roots)) if space.signed_sqrt else 1
         )

@@ -15,8 +15,10 @@ from scipy.special import log_softmax
 from .._data import Array, Labels
 from ._boundaries import Joint, Problem, Trained, side_factor
 from ._ridge import Ridge, Training, fit_ridge, single, solve, weigh_parts
+from ._stages import Stages
 from ._svm import Solution
 from ._trials import HeldOut
+from ._window_map import WindowMap, fit_windows
 
 # The class models' share of a margin, for one feature and for several.
 _CLASS_SHARES = 0.1, 0.25
@@ -69,14 +71,15 @@ def fit_least_squares(
         )
 
     labels = Labels(problem.labels.classes, codes, data.weights)
+    stages, windows = Stages(space), WindowMap(space.windows_)
     by_class = fit(
-        lambda chosen: space._map(training.sequences(chosen), single),
-        single(space._fit_metric(space._pack(data), labels)),
+        lambda chosen: stages.map(stages.pack(training.sequences(chosen)), single),
+        single(stages.fit_metric(stages.pack(data), labels)),
     )
-    vectors = space.windows_._fit(data)
+    vectors = fit_windows(space.windows_, data)
     gram = weigh_parts(space.windows_, vectors, loss_of)
     by_window = fit(
-        lambda chosen: space.windows_._map(training.sequences(chosen), single),
+        lambda chosen: windows.map(training.sequences(chosen), single),
         vectors,
         gram,
     )

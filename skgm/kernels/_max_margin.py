@@ -19,6 +19,7 @@ from .._training import ParameterMap, parallel_map, threads
 from ._boundaries import Joint, Pairwise, Problem, Trained, before_metric
 from ._derivative_maps import gaussians_of, map_of_kinds
 from ._scores import Scores
+from ._stages import Stages
 
 # The first move of the parameter that moves most, in its own standard deviations.
 _FIRST_STEP = 0.2
@@ -43,8 +44,9 @@ class Slope(NamedTuple):
 
 def maps_of(space: Any) -> list[ParameterMap]:
     """Return each class model's coordinates: what `wrt` names, and is not frozen."""
-    kinds = space._scores().kinds
-    maps = [map_of_kinds(estimator, kinds) for estimator in space._base_models()]
+    stages = Stages(space)
+    kinds = stages.scores().kinds
+    maps = [map_of_kinds(estimator, kinds) for estimator in stages.estimators()]
     if not any(len(own.vector) for own in maps):
         raise ValueError(
             f"criterion='max-margin' moves the parameters in wrt, {kinds}, but none of "
@@ -64,7 +66,8 @@ def maximise_margin(
     n_steps: int,
 ) -> tuple[Trained, list[float]]:
     """Move the models. Return the last SVMs, and the objective at each step."""
-    data, estimators = space._pack(X).take(used), space._base_models()
+    stages = Stages(space)
+    data, estimators = stages.pack(X).take(used), stages.estimators()
     best = boundaries.train(rows, problem)
     history, step = [best.solution.objective], _FIRST_STEP
     for _ in range(n_steps):
@@ -76,7 +79,7 @@ def maximise_margin(
             for estimator, own, slope in zip(estimators, maps, slopes):
                 vector = own.vector + step / longest * slope.move
                 Engine(estimator).set_arrays(own.model(vector).arrays())
-            moved = space._map(X, lambda vectors: vectors)[used]
+            moved = stages.map(data, lambda vectors: vectors)
             trial = boundaries.train(moved, problem, best.units)
             if trial.solution.objective < history[-1]:
                 break
@@ -98,7 +101,8 @@ def margin_slopes(
     trained: Trained,
 ) -> list[Slope]:
     """Differentiate the SVM's objective by each model, if it has support vectors."""
-    support, scores = abs(trained.solution.duals).max(axis=0) > 1e-9, space._scores()
+    stages = Stages(space)
+    support, scores = abs(trained.solution.duals).max(axis=0) > 1e-9, stages.scores()
     if not support.any():
         return []
     data = data.take(support)
@@ -107,7 +111,7 @@ def margin_slopes(
     slopes = -trained.solution.duals[:, support].T @ weights
     slopes = _through_metric(space, scores.compute(data), slopes)
     parts, found = np.split(slopes, scores.layout(data)[0], axis=1)[1:], []
-    for k, (estimator, own) in enumerate(zip(space._base_models(), maps)):
+    for k, (estimator, own) in enumerate(zip(stages.estimators(), maps)):
         mine = np.column_stack([slopes[:, k], parts[k]])
         plain = scores.kinds == ["means"] and gaussians_of(own.origin)
         if plain and space.order == 1 and len(own.vector) == plain.means.size:
@@ -148,10 +152,10 @@ def _by_differences(
 
 def _through_metric(space: Any, scores: Array, slopes: Array) -> Array:
     """Turn slopes by the SVM's vectors into slopes by the scores."""
-    n_classes = len(space._owners())
+    stages = Stages(space)
+    n_classes = len(stages.estimators())
     best = scores[:, :n_classes].argmax(axis=1)
-    roots = space._relative(scores).compress(space.support_, axis=1)
-    space._apply_metric(roots, space.scale_)
+    roots = stages.apply_metric(scores)
     if space.normalize:
         gaps = roots - space.mean_
         lengths = np.linalg.norm(gaps, axis=1, keepdims=True) + 1e-300
@@ -171,7 +175,7 @@ class _Tilted(Gaussians):
 
     def __init__(self, plain: Gaussians, tilts: Array) -> None:
         super().__init__(plain.means, plain.covariance, plain.shape)
-        self.tilts, self._scorer = tilts, plain._scorer
+        self.tilts, self.scorer = tilts, plain.scorer
 
     def score(self, block: Sequences) -> tuple[Array, None]:
         table = super().score(block)[0]

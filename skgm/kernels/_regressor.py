@@ -11,11 +11,12 @@ from sklearn.utils import check_array, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import SequenceInputMixin, atomic, copy_input_attributes
-from .._data import Array, Sequences, check_real, check_weights
+from .._data import Array, check_real, check_weights
 from .._training import threads
 from ._base_space import product_with
 from ._ridge import Training, fit_ridge, single, solve, weigh_parts
-from ._window_space import WindowScoreSpace, own_windows
+from ._window_map import WindowMap, fit_windows
+from ._window_space import own_windows, unfitted_windows
 
 _PENALTIES = 0.05, 0.5, 5.0, 50.0, 5000.0
 
@@ -96,7 +97,7 @@ class AugmentedRegressor(RegressorMixin, SequenceInputMixin, BaseEstimator):
         automatic = isinstance(self.C, str) and self.C == "auto"
         name = "C, unless 'auto',"
         choices = _PENALTIES if automatic else [check_real(self.C, name, positive=True)]
-        space = WindowScoreSpace._from(self.windows)
+        space = unfitted_windows(self.windows)
         data = self._pack(X, reset=True)
         copy_input_attributes(self, space)
         weights = check_weights(sample_weight, len(data))
@@ -112,12 +113,12 @@ class AugmentedRegressor(RegressorMixin, SequenceInputMixin, BaseEstimator):
             fits = (solve(gram, own, C * sample.weights, everyone) for C in choices)
             return [(sample.weights @ (fit[1] - own) ** 2).item() for fit in fits]
 
-        vectors = space._fit(sample)
+        vectors = fit_windows(space, sample)
         gram = weigh_parts(space, vectors, lambda gram: min(errors(gram)) ** 0.5)
         self.C_ = float(choices[np.argmin(errors(gram))])
         ridge = fit_ridge(
             training,
-            lambda chosen: space._map(training.sequences(chosen), single),
+            lambda chosen: WindowMap(space).map(training.sequences(chosen), single),
             vectors,
             lambda chosen: targets[chosen],
             self.C_,
@@ -138,14 +139,10 @@ class AugmentedRegressor(RegressorMixin, SequenceInputMixin, BaseEstimator):
         -------
         ndarray of shape (n_samples,)
         """
-        data, weights = self._linear_form(X)
-        products = self.score_space_._map(data, product_with(weights))
-        return products[:, 0] + self.intercept_
-
-    def _linear_form(self, X: Any) -> tuple[Sequences, Array]:
-        """Return X as the space reads it, and the weights on the space's columns."""
         check_is_fitted(self)
-        return self._pack(X, reset=False), self.coef_[None]
+        data, weights = self._pack(X, reset=False), self.coef_[None]
+        products = WindowMap(self.score_space_).map(data, product_with(weights))
+        return products[:, 0] + self.intercept_
 
 
 def _check_targets(y: Any, n_samples: int) -> Array:

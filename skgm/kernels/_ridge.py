@@ -17,6 +17,7 @@ from scipy.linalg import cho_solve, cholesky, solve_triangular
 from .._data import Array, Sequences
 from .._training import parallel_map
 from ._distinct import distinct, evenly, select
+from ._window_map import WindowMap
 from ._window_space import MOST_SEQUENCES, WindowScoreSpace
 
 _SHARD = 3000
@@ -169,7 +170,7 @@ def weigh_parts(
     A part is one view under one pooling. `vectors`, the training sample's, are scaled
     to match. Returns their Gram matrix.
     """
-    parts = space._parts()
+    parts = WindowMap(space).parts()
     bounds = space.bounds_[np.searchsorted(parts, np.arange(parts.max() + 2))]
     columns = [vectors[:, a:b] for a, b in pairwise(bounds)]
     grams = parallel_map(lambda part: len(columns) * (part @ part.T), columns)

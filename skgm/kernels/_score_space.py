@@ -23,7 +23,8 @@ from ..discriminant._class_models import BaseClassModels
 from ..preprocessing import DeltaFeatures
 from ._base_space import BaseScoreSpace, check_native, product_with
 from ._distinct import evenly
-from ._window_space import WindowScoreSpace
+from ._window_map import WindowMap
+from ._window_space import unfitted_windows
 
 
 class GenerativeScoreSpace(BaseScoreSpace, BaseClassModels):
@@ -176,7 +177,7 @@ default="model"
             check_integer(self.max_models, "max_models")
         self.windows_ = None
         if self.windows is not None:
-            self.windows_ = WindowScoreSpace._from(self.windows)
+            self.windows_ = unfitted_windows(self.windows)
         if not self._reads_frames:
             return self._fit_native(X, y, sample_weight)
         if is_bag(X):
@@ -238,11 +239,12 @@ default="model"
         if self.windows_ is None:
             return super()._project(X, weights)
         data, width = self._read(X), len(self.scale_)
+        windows = WindowMap(self.windows_)
         if weights is None:
             whole = product_with(None)
-            return np.hstack([self._map(data, whole), self.windows_._map(data, whole)])
+            return np.hstack([self._map(data, whole), windows.map(data, whole)])
         own = self._map(data, product_with(weights[:, :width]))
-        return own + self.windows_._map(data, product_with(weights[:, width:]))
+        return own + windows.map(data, product_with(weights[:, width:]))
 
     def _names_out(self, features: list[str]) -> Array:
         if self.deltas:

@@ -6,7 +6,14 @@ from typing import Any
 
 from sklearn.utils import get_tags
 
-from .._data import check_integer, check_labels, pack_sequences
+from .._data import (
+    check_choice,
+    check_integer,
+    check_labels,
+    check_real,
+    frames_of,
+    pack_sequences,
+)
 from ._defaults import (
     MAX_MODELS,
     default_delta_order,
@@ -16,7 +23,35 @@ from ._defaults import (
     is_default_model,
 )
 from ._score_space import GenerativeScoreSpace
-from ._window_space import WindowScoreSpace
+from ._window_space import WindowScoreSpace, unfitted_windows
+
+
+def check_parameters(owner: Any) -> None:
+    check_real(owner.C, "C", positive=True)
+    check_choice(owner.multi_class, "multi_class", ("joint", "pairwise"))
+    check_choice(owner.margin, "margin", ("fixed", "variable"))
+    if owner.margin == "variable" and owner.multi_class != "pairwise":
+        raise ValueError("margin='variable' needs multi_class='pairwise'.")
+    if isinstance(owner.criterion, str):
+        check_choice(owner.criterion, "criterion", ("ml", "mmi", "max-margin"))
+    check_integer(owner.margin_steps, "margin_steps", 0)
+    if owner.calibration_cv is not None:
+        check_integer(owner.calibration_cv, "calibration_cv", 2)
+    if not (isinstance(owner.beta, str) and owner.beta == "learn"):
+        check_real(owner.beta, "beta, unless 'learn',")
+        if owner.beta and owner.log_posteriors is None:
+            raise ValueError("beta weighs log_posteriors, but none are named.")
+
+
+def samples_of(owner: Any, X: Any) -> Any:
+    """Return the samples of X, without any columns that travel beside them."""
+    return frames_of(X, get_tags(owner).input_tags.two_d_array)
+
+
+def space_input(owner: Any, X: Any) -> Any:
+    """Return the samples of X, packed if the space would let deltas pass."""
+    X = samples_of(owner, X)
+    return pack_sequences(owner, X, reset=False) if owner.deltas_ else X
 
 
 def choose_space(
@@ -74,7 +109,7 @@ def _choose_windows(owner: Any, by_default: bool) -> WindowScoreSpace | None:
         return WindowScoreSpace(extremes=False) if by_default and possible else None
     if owner.windows is None or owner.windows is False:
         return None
-    space = WindowScoreSpace._from(owner.windows, extremes=False)
+    space = unfitted_windows(owner.windows, extremes=False)
     if not possible or get_tags(owner).input_tags.two_d_array:
         raise ValueError(
             "windows needs sequences, multi_class='joint', and a criterion other "

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, TypeAlias
 
 import numpy as np
-from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from .._data import Array, Labels, as_samples
@@ -23,26 +23,30 @@ _RARE = 100
 
 
 def held_out_confidences(
-    classifier: Any, X: Any, keys: Array, labels: Labels
+    fit: Callable[[Any, Array, Array], Callable[[Any], Array]],
+    X: Any,
+    keys: Array,
+    labels: Labels,
+    cv: int | None,
 ) -> HeldOut | None:
     """Refit the class models too, since they alone can memorise the labels.
 
+    fit(X, y, weights) returns a function that scores samples.
     Equal `keys` mark duplicates. Returns None if no sample can be spared.
     """
     X, scores, tried = as_samples(X)[0], [], []
-    for train, test in _splits(keys, labels, classifier.calibration_cv):
-        trial = clone(classifier)
+    for train, test in _splits(keys, labels, cv):
         try:
             # What a trial says of its small sample would only mislead.
             with quiet(UserWarning):
-                trial._fit_boundaries(
+                confidences = fit(
                     _safe_indexing(X, train),
                     labels.classes[labels.codes[train]],
                     labels.weights[train],
                 )
-            scores.append(trial._confidences(_safe_indexing(X, test)))
+            scores.append(confidences(_safe_indexing(X, test)))
         except ValueError:
-            if classifier.calibration_cv:
+            if cv:
                 raise
         else:
             tried.append(test)

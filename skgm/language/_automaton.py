@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .._data import Array
 
@@ -23,3 +23,13 @@ class Automaton(NamedTuple):
     backoff_targets: Array
     backoff_scores: Array
     final_scores: Array
+
+
+def automaton_of(language: Any, words: Any) -> Automaton:
+    """Return the acceptor of `words` that a language model or a word network gives."""
+    # The method is private so that users are not shown it. This is its one caller.
+    return language._automaton(words)  # noqa: SLF001
+
+
+def has_automaton(language: Any) -> bool:
+    return hasattr(language, "_automaton")

@@ -8,6 +8,7 @@ import numpy as np
 
 from .._data import as_array
 from ..inspection import frame_contributions
+from ..kernels._boundaries import Joint, boundaries_of
 from ._common import PLAIN, Display, final_model
 from ._series import SIZE, alone, draw_values, time_axis
 
@@ -79,7 +80,9 @@ class ContributionDisplay(Display):
         if label not in classes:
             raise ValueError(f"label must be one of {classes}, not {label!r}.")
         # A pair's margin counts for its second class and against its first.
-        signs = model._boundaries().contrasts()[:, classes.index(label)]
+        space = getattr(model, "score_space_", None)
+        boundaries = Joint(model) if space is None else boundaries_of(space)
+        signs = boundaries.contrasts()[:, classes.index(label)]
         found = found.reshape(len(found), -1) @ signs
         return cls(sequence, found, times=times, name=f"for {label}").plot(ax)
 

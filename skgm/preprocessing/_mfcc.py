@@ -156,9 +156,9 @@ class MFCC(
         -------
         self
         """
-        rates = [self._read(item, i)[1] for i, item in enumerate(as_waveforms(X))]
-        self.sample_rate_ = min(rates) if self.sample_rate is None else self._rate()
-        self._analysis([self.warp])
+        rates = [_read(self, item, i)[1] for i, item in enumerate(as_waveforms(X))]
+        self.sample_rate_ = min(rates) if self.sample_rate is None else _rate(self)
+        analysis_of(self, [self.warp])
         return self
 
     @labelled("transform")
@@ -175,9 +175,9 @@ class MFCC(
             Sequences of shape (n_frames, n_components), or (n_frames, n_filters).
             A DataFrame comes back with `frames` replaced.
         """
-        analysis = self._analysis([self.warp])
+        analysis = analysis_of(self, [self.warp])
         items = enumerate(as_waveforms(X))
-        features = [analysis(self._samples(item, i))[0] for i, item in items]
+        features = [analysis(samples_for(self, item, i))[0] for i, item in items]
         return with_frames(X, ragged(features))
 
     def get_feature_names_out(self, input_features: ArrayLike | None = None) -> Array:
@@ -191,88 +191,92 @@ class MFCC(
         -------
         ndarray of shape (n_components,) or (n_filters,)
         """
-        self._rate()
+        _rate(self)
         if self.n_components is None:
             return np.array([f"filter{n}" for n in range(self.n_filters)], object)
         rest = [f"mfcc{n}" for n in range(1, self.n_components)]
         return np.array(["energy" if self.energy else "mfcc0", *rest], object)
 
-    def _rate(self) -> int:
-        if self.sample_rate is not None:
-            return check_rate(self.sample_rate, "sample_rate")
-        if not hasattr(self, "sample_rate_"):
-            raise NotFittedError("This MFCC is not fitted: fit it, or set sample_rate.")
-        return self.sample_rate_
 
-    def _read(self, item: Any, index: int) -> tuple[Array, int]:
-        samples, rate = read_waveform(item, index)
-        if rate is None and self.sample_rate is None:
-            raise ValueError(
-                f"Waveform {index} is an array, whose rate is unknown. Use "
-                "MFCC(sample_rate=...), or pass a tuple (samples, rate)."
-            )
-        return samples, rate or self._rate()
+def _rate(mfcc: MFCC) -> int:
+    if mfcc.sample_rate is not None:
+        return check_rate(mfcc.sample_rate, "sample_rate")
+    if not hasattr(mfcc, "sample_rate_"):
+        raise NotFittedError("This MFCC is not fitted: fit it, or set sample_rate.")
+    return mfcc.sample_rate_
 
-    def _samples(self, item: Any, index: int) -> Array:
-        """Return a waveform at the rate of the analysis."""
-        samples, rate = self._read(item, index)
-        target = self._rate()
-        return samples if rate == target else resample_poly(samples, target, rate)
 
-    def _analysis(self, warps: Iterable[float]) -> Analysis:
-        """Check the settings, and build the analysis for several warps at once."""
-        rate = self._rate()
-        length = _in_samples(self.window_length, "window_length", rate)
-        check_choice(self.window, "window", ("hamming", "hann", "boxcar"))
-        n_fft, corners = self._corners(rate, length)
-        lifter = check_real(self.lifter, "lifter")
-        energy = check_flag(self.energy, "energy")
-        cosines = None
-        if self.n_components is not None:
-            orders = np.arange(self._n_cepstra())
-            cosines = dct(np.eye(self.n_filters), norm="ortho")[:, orders]
-            if lifter:
-                cosines *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
-        return Analysis(
-            get_window(self.window, length, fftbins=False),
-            _in_samples(self.window_step, "window_step", rate),
-            n_fft,
-            check_real(self.preemphasis, "preemphasis", maximum=1),
-            np.stack([warped_filters(corners, n_fft, warp) for warp in warps]),
-            cosines,
-            energy and cosines is not None,
-        )
-
-    def _n_cepstra(self) -> int:
-        count = check_integer(self.n_components, "n_components")
-        if count > self.n_filters:
-            raise ValueError(
-                f"n_components={count} exceeds n_filters={self.n_filters}."
-            )
-        return count
-
-    def _corners(self, rate: int, length: int) -> tuple[int, Array]:
-        """Return the size of the FFT, and the bins at the corners of the filters."""
-        check_integer(self.n_filters, "n_filters", maximum=512)
-        high = rate / 2
-        if self.high_frequency is not None:
-            high = check_real(self.high_frequency, "high_frequency", maximum=high)
-        low = check_real(self.low_frequency, "low_frequency")
-        if low >= high:
-            raise ValueError(f"low_frequency must be below {high:g}, not {low:g}.")
-        bottom, top = 2595 * np.log10(1 + np.array([low, high]) / 700)
-        hertz = 700 * (10 ** (np.linspace(bottom, top, self.n_filters + 2) / 2595) - 1)
-        sizes = [2**n for n in range(1, _MAX_FFT.bit_length()) if 2**n >= length]
-        if self.n_fft is not None:
-            sizes = [check_integer(self.n_fft, "n_fft", length, maximum=_MAX_FFT)]
-        for n_fft in sizes:
-            corners = np.floor((n_fft + 1) * hertz / rate).clip(max=n_fft // 2)
-            if np.diff(corners).all():
-                return n_fft, corners
+def _read(mfcc: MFCC, item: Any, index: int) -> tuple[Array, int]:
+    samples, rate = read_waveform(item, index)
+    if rate is None and mfcc.sample_rate is None:
         raise ValueError(
-            f"n_fft={sizes[-1]} is too coarse for n_filters={self.n_filters} between "
-            f"{low:g} and {high:g} Hz: some would share a bin."
+            f"Waveform {index} is an array, whose rate is unknown. Use "
+            "MFCC(sample_rate=...), or pass a tuple (samples, rate)."
         )
+    return samples, rate or _rate(mfcc)
+
+
+def samples_for(mfcc: MFCC, item: Any, index: int) -> Array:
+    """Return a waveform at the rate of the analysis."""
+    samples, rate = _read(mfcc, item, index)
+    target = _rate(mfcc)
+    return samples if rate == target else resample_poly(samples, target, rate)
+
+
+def analysis_of(mfcc: MFCC, warps: Iterable[float]) -> Analysis:
+    """Check the settings, and build the analysis for several warps at once."""
+    rate = _rate(mfcc)
+    length = _in_samples(mfcc.window_length, "window_length", rate)
+    check_choice(mfcc.window, "window", ("hamming", "hann", "boxcar"))
+    n_fft, corners = _corners(mfcc, rate, length)
+    lifter = check_real(mfcc.lifter, "lifter")
+    energy = check_flag(mfcc.energy, "energy")
+    cosines = None
+    if mfcc.n_components is not None:
+        orders = np.arange(_n_cepstra(mfcc))
+        cosines = dct(np.eye(mfcc.n_filters), norm="ortho")[:, orders]
+        if lifter:
+            cosines *= 1 + lifter / 2 * np.sin(np.pi * orders / lifter)
+    return Analysis(
+        get_window(mfcc.window, length, fftbins=False),
+        _in_samples(mfcc.window_step, "window_step", rate),
+        n_fft,
+        check_real(mfcc.preemphasis, "preemphasis", maximum=1),
+        np.stack([warped_filters(corners, n_fft, warp) for warp in warps]),
+        cosines,
+        energy and cosines is not None,
+    )
+
+
+def _n_cepstra(mfcc: MFCC) -> int:
+    count = check_integer(mfcc.n_components, "n_components")
+    if count > mfcc.n_filters:
+        raise ValueError(f"n_components={count} exceeds n_filters={mfcc.n_filters}.")
+    return count
+
+
+def _corners(mfcc: MFCC, rate: int, length: int) -> tuple[int, Array]:
+    """Return the size of the FFT, and the bins at the corners of the filters."""
+    check_integer(mfcc.n_filters, "n_filters", maximum=512)
+    high = rate / 2
+    if mfcc.high_frequency is not None:
+        high = check_real(mfcc.high_frequency, "high_frequency", maximum=high)
+    low = check_real(mfcc.low_frequency, "low_frequency")
+    if low >= high:
+        raise ValueError(f"low_frequency must be below {high:g}, not {low:g}.")
+    bottom, top = 2595 * np.log10(1 + np.array([low, high]) / 700)
+    hertz = 700 * (10 ** (np.linspace(bottom, top, mfcc.n_filters + 2) / 2595) - 1)
+    sizes = [2**n for n in range(1, _MAX_FFT.bit_length()) if 2**n >= length]
+    if mfcc.n_fft is not None:
+        sizes = [check_integer(mfcc.n_fft, "n_fft", length, maximum=_MAX_FFT)]
+    for n_fft in sizes:
+        corners = np.floor((n_fft + 1) * hertz / rate).clip(max=n_fft // 2)
+        if np.diff(corners).all():
+            return n_fft, corners
+    raise ValueError(
+        f"n_fft={sizes[-1]} is too coarse for n_filters={mfcc.n_filters} between "
+        f"{low:g} and {high:g} Hz: some would share a bin."
+    )
 
 
 def as_waveforms(X: Any) -> list[Any]:

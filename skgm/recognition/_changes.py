@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any, Self
 
 from sklearn.exceptions import NotFittedError
@@ -9,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from . import _inputs as inputs
+from ._units import Units
 from ._word_network import WordNetwork
 
 _WATCHED = ("language_model", "lexicon", "vocabulary")
@@ -22,12 +24,6 @@ class ChangesMixin:
     """
 
     changed_: tuple[str, ...] = ()
-    language_model: Any
-    language_model_: Any
-    lexicon: Any
-    lexicon_: dict[Any, Any]
-    states_: dict[Any, Any]
-    vocabulary: Any
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _WATCHED and "lexicon_" in vars(self):
@@ -60,50 +56,65 @@ class ChangesMixin:
                 self._note(name)
         return self
 
-    def _current_language(self) -> Any:
-        if "language_model" not in self.changed_:
-            return self.language_model_
-        model = self.language_model
-        model = model.estimator if isinstance(model, FrozenEstimator) else model
-        if hasattr(model, "fit"):
-            try:
-                check_is_fitted(model)
-            except NotFittedError:
-                raise NotFittedError(
-                    "language_model has changed since fit, and is not fitted. Fit it "
-                    "to text before setting it, or fit the Recognizer again."
-                ) from None
-        return model
 
-    def _current_lexicon(self) -> dict[Any, Any]:
-        changed = set(self.changed_)
-        if not isinstance(self.language_model, WordNetwork):
-            changed.discard("language_model")
-        if not changed:
-            return self.lexicon_
-        everything = isinstance(self.vocabulary, str) and self.vocabulary == "lexicon"
-        if "vocabulary" in changed and not everything:
-            raise ValueError(
-                'vocabulary has changed since fit, and only "lexicon" can take effect '
-                "now. Set a lexicon of the words that you want, or fit again."
-            )
-        known = (
-            self.lexicon_ if self.lexicon is None else inputs.listed_words(self.lexicon)
+def current_language(recognizer: Any) -> Any:
+    if "language_model" not in recognizer.changed_:
+        return recognizer.language_model_
+    model = recognizer.language_model
+    model = model.estimator if isinstance(model, FrozenEstimator) else model
+    if hasattr(model, "fit"):
+        try:
+            check_is_fitted(model)
+        except NotFittedError:
+            raise NotFittedError(
+                "language_model has changed since fit, and is not fitted. Fit it "
+                "to text before setting it, or fit the Recognizer again."
+            ) from None
+    return model
+
+
+def _current_lexicon(recognizer: Any) -> dict[Any, Any]:
+    changed = set(recognizer.changed_)
+    if not isinstance(recognizer.language_model, WordNetwork):
+        changed.discard("language_model")
+    if not changed:
+        return recognizer.lexicon_
+    everything = (
+        isinstance(recognizer.vocabulary, str) and recognizer.vocabulary == "lexicon"
+    )
+    if "vocabulary" in changed and not everything:
+        raise ValueError(
+            'vocabulary has changed since fit, and only "lexicon" can take effect '
+            "now. Set a lexicon of the words that you want, or fit again."
         )
-        needed = list(self.lexicon_)
-        if isinstance(self.language_model, WordNetwork):
-            needed += list(self.language_model.words)
-        words = inputs.choose_vocabulary(
-            self.vocabulary, self.lexicon, [word for word in needed if word in known]
-        )
-        if not words:
-            raise ValueError("The new lexicon leaves no word to recognise.")
-        entries = inputs.pronounce(self.lexicon, words)
-        for word, variants in entries.items():
-            # A plain list of the same variants says nothing against what fit learned.
-            learnt = self.lexicon_.get(word, {})
-            if learnt.keys() == variants.keys() and len(set(variants.values())) == 1:
-                entries[word] = learnt
-        if "lexicon" in changed:
-            inputs.check_trained(entries, self.states_)
-        return inputs.keep_trained(entries, self.states_)
+    known = (
+        recognizer.lexicon_
+        if recognizer.lexicon is None
+        else inputs.listed_words(recognizer.lexicon)
+    )
+    needed = list(recognizer.lexicon_)
+    if isinstance(recognizer.language_model, WordNetwork):
+        needed += list(recognizer.language_model.words)
+    words = inputs.choose_vocabulary(
+        recognizer.vocabulary,
+        recognizer.lexicon,
+        [word for word in needed if word in known],
+    )
+    if not words:
+        raise ValueError("The new lexicon leaves no word to recognise.")
+    entries = inputs.pronounce(recognizer.lexicon, words)
+    for word, variants in entries.items():
+        # A plain list of the same variants says nothing against what fit learned.
+        learnt = recognizer.lexicon_.get(word, {})
+        if learnt.keys() == variants.keys() and len(set(variants.values())) == 1:
+            entries[word] = learnt
+    if "lexicon" in changed:
+        inputs.check_trained(entries, recognizer.states_)
+    return inputs.keep_trained(entries, recognizer.states_)
+
+
+def units_of(recognizer: Any) -> Units:
+    """Return the fitted units, with the words that were set last."""
+    check_is_fitted(recognizer)
+    units = Units(*(getattr(recognizer, f"{name}_") for name in Units.__match_args__))
+    return replace(units, lexicon=_current_lexicon(recognizer))

@@ -13,6 +13,7 @@ from .._data import Array, check_integer, check_real
 from .._jit.lattice import assign_slots
 from ._arcs import by_node, is_word
 from ._lattice import Lattice
+from ._lattice_passes import log_posteriors, sweeps
 
 # What is left of a slot's mass below this is rounding, and not a way to skip it.
 _ROUNDING = 1e-9
@@ -103,7 +104,7 @@ class ConfusionNetwork(AnyKeysMixin):
         """
         if not isinstance(lattice, Lattice):
             raise TypeError(f"Expected a Lattice, not {type(lattice).__name__}.")
-        logs = lattice._log_posteriors(acoustic_scale)
+        logs = log_posteriors(lattice, acoustic_scale)
         arcs = np.flatnonzero(is_word(lattice.words) & (logs > -np.inf))
         masses = np.maximum(np.exp(logs), np.finfo(float).tiny)
         numbers: dict[Any, int] = {}
@@ -174,6 +175,6 @@ def _times(lattice: Lattice) -> Array:
     """Return the nodes' times or, for want of any, the share of words that precede."""
     if lattice.times is not None:
         return lattice.times.astype(float)
-    before, after = lattice._sweeps(is_word(lattice.words) * 1.0, best=True)
+    before, after = sweeps(lattice, is_word(lattice.words) * 1.0, best=True)
     before, after = np.maximum(before, 0), np.maximum(after, 0)
     return before / np.maximum(before + after, 1)

@@ -4,60 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import pairwise
-from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.utils.validation import check_is_fitted
 
 from .._base import by_partition
-from .._data import Array, Sequences, check_real, ragged
+from .._data import Array, Sequences, ragged
 from .._emissions import Mixture
 from .._training import parallel_map, warn_user
-from ..language._automaton import Automaton
-from ..language._vocabulary import code_words
 from ._lattice import Lattice
 from ._scoring import state_table
-from ._search import Search, free_loop
+from ._search import Search
+from ._search_settings import check_beam, prepare_search
 from ._stream import WordStream
-from ._units import Units
-from ._word_models import word_models
 
 # Searching costs far more a frame than scoring, so threads get small blocks.
 _BLOCK_UTTERANCES = 4
-
-
-def check_beam(value: Any, name: str) -> float:
-    """Accept a positive number. Infinity and None mean no pruning."""
-    if value is None or (isinstance(value, Real) and value == np.inf):
-        return np.inf
-    return check_real(value, name, positive=True)
-
-
-def check_search(estimator: Any) -> tuple[float, float, float]:
-    """Check the language model; return its scale, the penalty and the beam."""
-    language = estimator.language_model
-    if language is not None and not hasattr(language, "_automaton"):
-        raise TypeError(
-            "language_model must be a model from skgm.language, a WordNetwork or "
-            f"None, not {type(language).__name__}."
-        )
-    penalty = estimator.insertion_penalty
-    if isinstance(penalty, bool) or not isinstance(penalty, Real):
-        raise TypeError(f"insertion_penalty must be a number, not {penalty!r}.")
-    if not np.isfinite(float(penalty)):
-        raise ValueError(f"insertion_penalty must be finite, not {penalty}.")
-    scale = check_real(estimator.lm_scale, "lm_scale")
-    return scale, float(penalty), check_beam(estimator.beam, "beam")
-
-
-def _share_unknown(automaton: Automaton, vocabulary: Array, words: Array) -> Automaton:
-    """Divide the probability of "<unk>" equally among the words that it stands for."""
-    codes = code_words(vocabulary, words)
-    logs = np.log(np.bincount(codes)[codes])
-    return automaton._replace(
-        arc_scores=automaton.arc_scores - logs[automaton.arc_words]
-    )
 
 
 def _warn_of_failures(failed: list[bool]) -> None:
@@ -75,26 +37,12 @@ class DecodingMixin:
 
     if TYPE_CHECKING:
 
-        def _units(self) -> Units: ...
-        def _current_language(self) -> Any: ...
         def _emission(self) -> Mixture: ...
         def _pack(self, X: Any, *, reset: bool) -> Sequences: ...
 
-    def _prepare(self) -> Search:
-        check_is_fitted(self)
-        settings = check_search(self)
-        models, language = word_models(self._units()), self._current_language()
-        if language is None:
-            automaton = free_loop(len(models.words))
-        else:
-            automaton = language._automaton(models.words)
-        if hasattr(language, "vocabulary_"):
-            automaton = _share_unknown(automaton, language.vocabulary_, models.words)
-        return Search(automaton, models, *settings)
-
     def _search(self, X: Any, function: Callable[[Search, Array], Any]) -> list[Any]:
         emission, data = self._emission(), self._pack(X, reset=False)
-        search = self._prepare()
+        search = prepare_search(self)
 
         def run(block: Sequences) -> list[Any]:
             table = state_table(emission, block)

@@ -31,10 +31,12 @@ from .._data import (
 from .._emissions import covariance_structure
 from .._training import Constraints, Fit, quiet, threads, warn_user
 from ..discriminant._mmi import check_criterion
+from ..language._automaton import automaton_of
 from . import _inputs as inputs
 from ._alignment import Alignment
-from ._decoding import check_search
+from ._changes import units_of
 from ._mmi import train_mmi
+from ._search_settings import check_search
 from ._stages import MAX_CELLS, Trainer
 from ._transcripts import Transcripts
 from ._units import Units, left_right
@@ -111,7 +113,7 @@ class FittingMixin:
         said = inputs.without(transcripts, fillers)
         if self.lexicon is not None:
             inputs.check_known(said, inputs.listed_words(self.lexicon), "the lexicon")
-        trained = self._units() if warm else None
+        trained = units_of(self) if warm else None
         self.language_model_ = _fit_language(self.language_model, said, weights)
 
         used = weights > 0
@@ -132,7 +134,7 @@ class FittingMixin:
 
         data = replace(data, weights=weights).take(used)
         transcripts = [each for each, kept in zip(transcripts, used) if kept]
-        fit = _train(self, plan, data, transcripts, alignments, entries, warm)
+        fit = self._run_stages(plan, data, transcripts, alignments, entries, warm)
         assert fit.statistics is not None
         counts = fit.statistics["counts"].reshape(self.weights_.shape)
         self.state_occupancy_ = counts.sum(axis=1)
@@ -141,6 +143,65 @@ class FittingMixin:
         if self.tol > 0 and not fit.converged:
             warn_not_converged(self, "frame")
         return self
+
+    @threads()
+    def _run_stages(
+        self: Any,
+        plan: Transcripts,
+        data: Sequences,
+        transcripts: inputs.Transcripts,
+        alignments: list[Alignment] | None,
+        entries: dict[Any, Any],
+        warm: bool,
+    ) -> Fit[Any]:
+        """Run the stages, set the arrays, and return the last Baum-Welch."""
+
+        def limits(stage: str) -> tuple[int, float, str | None]:
+            return self.max_iter, self.tol, stage if self.verbose else None
+
+        emission = self._emission() if warm else None
+        self.weights_ = np.empty((1, 1))  # No Gaussian needs the summary's sample.
+        constraints = self._constraints(
+            data, Constraints(one_frame=min(data.weights.min(), 1.0))
+        )
+        trainer = Trainer(plan, data, constraints, self.pronunciation_prior or np.inf)
+        trainer.start(emission)
+        is_plain = self.n_mix == 1 and self.covariance_type == "diag"
+        if alignments is not None:
+            trainer.follow(alignments)
+        elif not warm:
+            trainer.flat_start(*limits("flat start"))
+        if not warm and _has_triphones(self):
+            questions = inputs.check_questions(self.questions)
+            sizes = self.min_occupancy, self.max_tied_states
+            trainer.tie(questions, *sizes, self.cross_word)
+        if not warm and (_has_triphones(self) or not is_plain):
+            trainer.mix_up(self.covariance_type, self.n_mix)
+        fit = trainer.baum_welch(*limits("last stage"))
+
+        units, emission = (
+            plan.updated(trainer.units, fit.model.chances),
+            fit.model.emission,
+        )
+        vars(self).pop("mmi_history_", None)
+        if settings := check_criterion(self.criterion):
+            prices = self.lm_scale, self.insertion_penalty
+            emission, history = train_mmi(
+                fit.model,
+                units,
+                trainer.data,
+                transcripts,
+                constraints,
+                settings,
+                *prices,
+            )
+            self.mmi_history_ = np.array(history)
+        lexicon = {
+            word: units.lexicon.get(word, entry) for word, entry in entries.items()
+        }
+        fillers = _filler_chances(units, transcripts, data.weights)
+        self._adopt(replace(units, lexicon=lexicon, fillers=fillers), emission.arrays())
+        return fit
 
 
 def _check_parameters(model: Any) -> None:
@@ -249,7 +310,7 @@ def _entries(model: Any, said: inputs.Transcripts, units: Units) -> dict[Any, An
     entries = inputs.keep_trained(inputs.pronounce(model.lexicon, words), units.states)
     if model.language_model_ is not None:
         # Words that do not match are reported now, and not after the training.
-        model.language_model_._automaton(ragged(list(entries)))
+        automaton_of(model.language_model_, ragged(list(entries)))
     return entries
 
 
@@ -308,55 +369,6 @@ def _check_alignments(alignments: list[Any], units: Units, lengths: Array) -> No
         raise ValueError(
             f"The alignments name none of the units, {inputs.listed(units.states)}."
         )
-
-
-@threads()
-def _train(
-    model: Any,
-    plan: Transcripts,
-    data: Sequences,
-    transcripts: inputs.Transcripts,
-    alignments: list[Alignment] | None,
-    entries: dict[Any, Any],
-    warm: bool,
-) -> Fit[Any]:
-    """Run the stages, give `model` its arrays, and return the last Baum-Welch."""
-
-    def limits(stage: str) -> tuple[int, float, str | None]:
-        return model.max_iter, model.tol, stage if model.verbose else None
-
-    emission = model._emission() if warm else None
-    model.weights_ = np.empty((1, 1))  # No Gaussian needs the summary's sample.
-    constraints = model._constraints(
-        data, Constraints(one_frame=min(data.weights.min(), 1.0))
-    )
-    trainer = Trainer(plan, data, constraints, model.pronunciation_prior or np.inf)
-    trainer.start(emission)
-    is_plain = model.n_mix == 1 and model.covariance_type == "diag"
-    if alignments is not None:
-        trainer.follow(alignments)
-    elif not warm:
-        trainer.flat_start(*limits("flat start"))
-    if not warm and _has_triphones(model):
-        questions = inputs.check_questions(model.questions)
-        sizes = model.min_occupancy, model.max_tied_states
-        trainer.tie(questions, *sizes, model.cross_word)
-    if not warm and (_has_triphones(model) or not is_plain):
-        trainer.mix_up(model.covariance_type, model.n_mix)
-    fit = trainer.baum_welch(*limits("last stage"))
-
-    units, emission = plan.updated(trainer.units, fit.model.chances), fit.model.emission
-    vars(model).pop("mmi_history_", None)
-    if settings := check_criterion(model.criterion):
-        prices = model.lm_scale, model.insertion_penalty
-        emission, history = train_mmi(
-            fit.model, units, trainer.data, transcripts, constraints, settings, *prices
-        )
-        model.mmi_history_ = np.array(history)
-    lexicon = {word: units.lexicon.get(word, entry) for word, entry in entries.items()}
-    fillers = _filler_chances(units, transcripts, data.weights)
-    model._adopt(replace(units, lexicon=lexicon, fillers=fillers), emission.arrays())
-    return fit
 
 
 def _filler_chances(

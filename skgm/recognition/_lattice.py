@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._data import Array, check_integer, check_real
-from .._jit.lattice import sweep
 from ._arcs import (
     check_arcs,
     check_scores,
@@ -21,6 +20,7 @@ from ._arcs import (
     only_end,
     sorted_arcs,
 )
+from ._lattice_passes import log_posteriors, regrets_of, scores_through, sweeps
 
 _ROUNDING = 1e-12
 
@@ -82,7 +82,7 @@ class Lattice:
         self.start = only_end(self.sources, self.targets, "start")
         self.end = only_end(self.targets, self.sources, "end")
         self.times = None if times is None else self._check_times(np.array(times))
-        self._sweeps(self.scores, best=True)
+        sweeps(self, self.scores, best=True)
 
     def __repr__(self) -> str:
         return f"<Lattice of {self.n_nodes} nodes and {len(self.words)} arcs>"
@@ -118,31 +118,6 @@ class Lattice:
             scores -= self.insertion_penalty * is_word(self.words)
         return check_scores(scores, "its scaled score", n_arcs)
 
-    def _sweeps(self, scores: Array, *, best: bool) -> tuple[Array, Array]:
-        """Score the paths from the start to each node, and from each to the end."""
-        order = sorted_arcs(self.sources, self.targets)
-        forward, backward = np.full((2, self.n_nodes), -np.inf)
-        forward[self.start] = backward[self.end] = 0.0
-        sweep(self.sources[order], self.targets[order], scores[order], best, forward)
-        order = order[::-1]
-        sweep(self.targets[order], self.sources[order], scores[order], best, backward)
-        if not np.isfinite(forward[self.end]):
-            raise ValueError("No path through the lattice has a finite score.")
-        return forward, backward
-
-    def _through(self, scores: Array, *, best: bool) -> Array:
-        """Score the paths through each arc, relative to all paths."""
-        forward, backward = self._sweeps(scores, best=best)
-        through = forward[self.sources] + scores + backward[self.targets]
-        return np.minimum(through - forward[self.end], 0.0)
-
-    def _log_posteriors(self, acoustic_scale: float | None) -> Array:
-        if acoustic_scale is None:
-            acoustic_scale = 1 / (self.lm_scale or 1)
-        check_real(acoustic_scale, "acoustic_scale", positive=True)
-        # Regrets are small on the paths that matter, however large the scores are.
-        return self._through(-acoustic_scale * self._regrets()[1], best=False)
-
     def posteriors(self, acoustic_scale: float | None = None) -> Array:
         """Compute the probability that the path takes each arc.
 
@@ -157,7 +132,7 @@ class Lattice:
         ndarray of shape (n_arcs,)
             They sum to 1 over the arcs that cross any moment.
         """
-        return np.exp(self._log_posteriors(acoustic_scale))
+        return np.exp(log_posteriors(self, acoustic_scale))
 
     def prune(
         self,
@@ -183,7 +158,7 @@ class Lattice:
             A new one, with its nodes renumbered in the same order.
         """
         scores = self.scores
-        gaps = -self._through(scores, best=True)
+        gaps = -scores_through(self, scores, best=True)
         # Sums along one path differ in their last digits from arc to arc.
         slack = _ROUNDING * np.abs(scores[np.isfinite(scores)]).sum()
         keep = np.isfinite(gaps)
@@ -208,20 +183,11 @@ class Lattice:
             insertion_penalty=self.insertion_penalty,
         )
 
-    def _regrets(self) -> tuple[float, Array]:
-        """Return the best score, and what each arc loses against its source's best."""
-        scores = self.scores
-        backward = self._sweeps(scores, best=True)[1]
-        onward = scores + backward[self.targets]
-        with np.errstate(invalid="ignore"):
-            regrets = np.where(
-                onward > -np.inf, backward[self.sources] - onward, np.inf
-            )
-        return float(backward[self.start]), regrets
-
     def _rounded_regrets(self) -> tuple[float, Array]:
         """Make ties exact, so that the order of the arcs breaks them, not rounding."""
-        best, regrets = self._regrets()
+        best, regrets = regrets_of(
+            self,
+        )
         return best, np.where(regrets > _ROUNDING * abs(best), regrets, 0.0)
 
     def _best_arcs(self) -> list[int]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from types import MappingProxyType
 from typing import Any, Self, cast
 
@@ -21,11 +20,12 @@ from ..language._edit import align
 from ..language._pronunciation_lexicon import ShortReprMixin
 from . import _inputs as inputs
 from ._alignment import GARBAGE, Aligner, with_garbage
-from ._changes import ChangesMixin
-from ._decoding import DecodingMixin, check_search
+from ._changes import ChangesMixin, units_of
+from ._decoding import DecodingMixin
 from ._embedded import KnownStates, for_each, with_graphs
 from ._fitting import FittingMixin
 from ._given import pool_states, split_states
+from ._search_settings import check_search
 from ._units import Units
 
 
@@ -301,20 +301,12 @@ class Recognizer(
         lexicon : dict
             `lexicon_`, spelled with those names.
         """
-        return split_states(self._units(), self._emission())
+        return split_states(units_of(self), self._emission())
 
     def _adopt(self, units: Units, arrays: Mapping[str, Array]) -> None:
         self.__dict__.pop("changed_", None)
         parts = {name: getattr(units, name) for name in Units.__match_args__}
         self._set_arrays(parts | dict(arrays))
-
-    def _units(self) -> Units:
-        check_is_fitted(self)
-        units = Units(*(getattr(self, f"{name}_") for name in Units.__match_args__))
-        return replace(units, lexicon=self._current_lexicon())
-
-    def _fillers(self) -> list[Any]:
-        return inputs.check_fillers(self.fillers)
 
     def _gaussian_shape(self) -> tuple[int, ...]:
         return np.shape(self.weights_)
@@ -347,7 +339,7 @@ class Recognizer(
             An `Alignment` for each utterance. One that its transcript cannot fit gets
             empty lists and a score of -inf, and a warning names it.
         """
-        trained, emission = self._units(), self._emission()
+        trained, emission = units_of(self), self._emission()
         data = self._pack(X, reset=False)
         transcripts = inputs.check_transcripts(y, len(data))
         words = inputs.words_of(transcripts)
@@ -385,14 +377,19 @@ class Recognizer(
         float
             At most 1. Insertions can take it below 0.
         """
-        guesses = gathered(self.predict(X))
-        truths = inputs.check_transcripts(y, len(guesses))
-        truths = inputs.without(truths, self._fillers())
-        weights = check_weights(gathered(sample_weight), len(truths))
-        if not (n_words := weights @ list(map(len, truths))):
-            raise ValueError("y has no word.")
-        errors = [
-            sum(i < 0 or j < 0 or truth[i] != guess[j] for i, j in align(truth, guess))
-            for truth, guess in zip(truths, guesses)
-        ]
-        return float(1 - weights @ errors / n_words)
+        return word_accuracy(self.predict(X), y, sample_weight, self.fillers)
+
+
+def word_accuracy(predicted: Any, y: Any, sample_weight: Any, fillers: Any) -> float:
+    """Return 1 less the word error rate. Fillers in the transcripts do not count."""
+    guesses = gathered(predicted)
+    truths = inputs.check_transcripts(y, len(guesses))
+    truths = inputs.without(truths, inputs.check_fillers(fillers))
+    weights = check_weights(gathered(sample_weight), len(truths))
+    if not (n_words := weights @ list(map(len, truths))):
+        raise ValueError("y has no word.")
+    errors = [
+        sum(i < 0 or j < 0 or truth[i] != guess[j] for i, j in align(truth, guess))
+        for truth, guess in zip(truths, guesses)
+    ]
+    return float(1 - weights @ errors / n_words)

@@ -24,8 +24,7 @@ from .._data import (
 from .._training import quiet
 from ..kernels import AugmentedClassifier
 from ._confusion import ConfusionNetwork
-from ._decoding import check_beam
-from ._inputs import check_transcripts, without
+from ._inputs import check_fillers, check_transcripts, without
 from ._pairs import (
     Pair,
     Segment,
@@ -35,7 +34,8 @@ from ._pairs import (
     rivals,
     segments_of,
 )
-from ._recognizer import Recognizer
+from ._recognizer import word_accuracy
+from ._search_settings import check_beam
 from ._word_network import WordNetwork
 
 # The first of equally good values wins, so the classifiers must earn their say.
@@ -215,7 +215,7 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
         self.recognizer_ = clone(self.recognizer).fit(utterances, transcripts)
         if isinstance(self.recognizer_.language_model_, WordNetwork):
             splits = _train_every_word(splits, transcripts)
-        said = without(list(transcripts), self._fillers())
+        said = without(list(transcripts), check_fillers(self.recognizer_.fillers))
         lattices: list[Any] = []
         for train, test in splits:
             # The fit above has warned of the same things, by the caller's indices.
@@ -330,9 +330,6 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
                     words[place] = pair[choice]
         return words
 
-    def _fillers(self) -> list[Any]:
-        return self.recognizer_._fillers()
-
     def score(self, X: Any, y: Any, sample_weight: ArrayLike | None = None) -> float:
         """Compute word accuracy, which is 1 less the word error rate.
 
@@ -346,7 +343,8 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
         -------
         float
         """
-        return Recognizer.score(self, X, y, sample_weight)  # type: ignore[arg-type]
+        predicted = self.predict(X)
+        return word_accuracy(predicted, y, sample_weight, self.recognizer_.fillers)
 
 
 def _train_every_word(

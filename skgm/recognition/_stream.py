@@ -12,6 +12,7 @@ from .._data import Array, Sequences, is_table, with_padding
 from .._jit.beam import forget
 from .._training import threads
 from ._scoring import state_table
+from ._search_settings import prepare_search
 
 
 class WordStream:
@@ -48,8 +49,8 @@ class WordStream:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.estimator = state["estimator"]
-        self._emission = self.estimator._emission()
-        self._search = self.estimator._prepare()
+        self._emission = Engine(self.estimator).model().emission
+        self._search = prepare_search(self.estimator)
         self._restart()
         for frames in state["chunks"]:
             self._take(np.array(frames))

@@ -422,3 +422,13 @@ def test_impossible_evidence_is_named():
             call(X)
     with pytest.raises(ValueError, match="0: Sequence 0 of X holds 7"):
         model.score([[0, 7]])
+
+
+@pytest.mark.parametrize(("kind", "bad"), [("poisson", -1.0), ("bernoulli", 2.0)])
+def test_a_value_that_a_node_cannot_emit_is_refused(kind, bad):
+    nodes = [Node("s", ("s", -1), 2), Node("x", "s", emission=kind)]
+    good, spoiled = [np.arange(8.0) % 2], [np.array([0, 1, bad, 1])]
+    fitted = DynamicBayesianNetwork(nodes, max_iter=1).fit(good)
+    for call in (fitted.score_samples, fitted.fit):
+        with pytest.raises(ValueError, match=f"Sequence 0 of X contains {bad:g}"):
+            call(spoiled)

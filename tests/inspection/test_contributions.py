@@ -2,8 +2,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import norm
 from sklearn.pipeline import make_pipeline
 
+from skgm.discriminant import GenerativeClassifier
 from skgm.inspection import frame_contributions
 from skgm.kernels import AugmentedClassifier, AugmentedRegressor
 from skgm.mixture import GaussianMixture
@@ -98,7 +100,7 @@ def test_finds_the_telling_token():
 
 def test_refuses_a_model_of_rows():
     model = AugmentedClassifier(GaussianMixture()).fit(np.eye(4), [0, 1, 0, 1])
-    with pytest.raises(TypeError, match="takes sequences"):
+    with pytest.raises(TypeError, match="of sequence models"):
         frame_contributions(model, np.eye(4))
 
 
@@ -115,3 +117,20 @@ def test_display_shows_what_spoke_for_a_class():
     assert_allclose(against, -shown)
     with pytest.raises(ValueError, match="one of"):
         ContributionDisplay.from_estimator(model, x, label="maybe")
+
+
+def test_a_generative_classifier_gives_each_frame_s_log_likelihood_ratio():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(12, 20, 1)), np.arange(12) % 3
+    X += y[:, None, None]
+    for kept in (y < 2, y < 3):
+        model = GenerativeClassifier(GaussianHMM(1)).fit(X[kept], y[kept])
+        logs = np.column_stack(
+            [
+                norm.logpdf(X[0, :, 0], e.means_.item(), e.covariances_.item() ** 0.5)
+                for e in model.estimators_
+            ]
+        )
+        logs -= logs.mean(axis=1, keepdims=True)
+        expected = logs if kept.all() else logs[:, 1] - logs[:, 0]
+        assert_allclose(frame_contributions(model, X[:1])[0], expected, atol=1e-10)

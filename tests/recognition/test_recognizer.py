@@ -193,7 +193,7 @@ def test_defaults_in_a_pipeline_with_text_and_the_scorer():
 
 def test_bad_settings_are_named_before_training(monkeypatch):
     X, y, _ = speak(10)
-    monkeypatch.delattr(_fitting, "_train")
+    monkeypatch.delattr(_fitting.FittingMixin, "_run_stages")
     with pytest.raises(ValueError, match="'abb' has no model"):
         make(language_model=WordNetwork([0], [1], ["abb"])).fit(X, y)
     for name, value in [("silence", None), ("n_mix", "4"), ("language_model", "lm")]:

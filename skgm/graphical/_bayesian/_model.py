@@ -70,7 +70,7 @@ class NetworkModel:
         self.log_tables = [log_table(table) for table in tables.values()]
 
     def with_parameters(self, tables: Mapping[Hashable, Array], gaussians: Any) -> Self:
-        other = copy(self)
+        other: Self = copy(self)
         other._set(tables, gaussians)
         return other
 
@@ -134,7 +134,7 @@ class NetworkModel:
     def width(self) -> int:
         return 1 + sum(self.cardinalities) + 2 * sum(g.size for g in self.groups)
 
-    def _factors(
+    def factor_graph(
         self, evidence: Evidence
     ) -> tuple[Engine, list[Array], list[Conditioned]]:
         results = [group.condition(self.gaussians, evidence) for group in self.groups]
@@ -158,11 +158,11 @@ class NetworkModel:
         return [by_scope[group.scope] for group in self.groups]
 
     def log_likelihoods(self, evidence: Evidence) -> Array:
-        engine, tables, _ = self._factors(evidence)
+        engine, tables, _ = self.factor_graph(evidence)
         return engine.log_partition(tables, evidence.codes)
 
     def marginals(self, evidence: Evidence) -> tuple[Array, list[Array]]:
-        engine, tables, results = self._factors(evidence)
+        engine, tables, results = self.factor_graph(evidence)
         logs, discrete = engine.marginals(tables, evidence.codes)
         moments = np.stack([evidence.values.T, 0 * evidence.values.T], axis=-1)
         if (missing := np.isnan(evidence.values)).any():
@@ -177,7 +177,7 @@ class NetworkModel:
                     moments[node, missing[:, node]] = both[missing[:, node], k]
         return logs, [*discrete, *moments]
 
-    def _complete(
+    def complete(
         self, codes: Array, values: Array, rng: np.random.Generator | None = None
     ) -> Evidence:
         """Fill in the continuous nodes, given all the discrete ones."""
@@ -189,9 +189,9 @@ class NetworkModel:
         return Evidence(codes, filled)
 
     def most_probable(self, evidence: Evidence) -> tuple[Array, Evidence]:
-        engine, tables, _ = self._factors(evidence)
+        engine, tables, _ = self.factor_graph(evidence)
         logs, codes = engine.most_probable(tables, evidence.codes)
-        return logs, self._complete(codes, evidence.values)
+        return logs, self.complete(codes, evidence.values)
 
     def sample(self, evidence: Evidence, rng: np.random.Generator) -> Evidence:
         """Draw the unknown nodes of each row from their posterior."""
@@ -201,9 +201,9 @@ class NetworkModel:
         model = self.expecting(evidence)
 
         def draw(block: Evidence) -> tuple[Array, Evidence]:
-            engine, tables, _ = model._factors(block)
+            engine, tables, _ = model.factor_graph(block)
             logs, codes = engine.sample(tables, block.codes, rng)
-            return logs, model._complete(codes, block.values, rng)
+            return logs, model.complete(codes, block.values, rng)
 
         logs, parts = zip(*map_blocks(draw, model, evidence, in_order=True))
         check_possible(model, evidence, np.concatenate(logs))
@@ -227,7 +227,7 @@ class NetworkModel:
         self, evidence: Evidence, weights: Array, centres: Mapping[Hashable, Array]
     ) -> tuple[Array, dict[Hashable, Array]]:
         """Return the rows' log likelihoods, and each node's counts or moments."""
-        engine, tables, results = self._factors(evidence)
+        engine, tables, results = self.factor_graph(evidence)
         logs, posteriors = engine.posteriors(tables, evidence.codes, weights)
         totals = dict(zip(self.tables, posteriors))
         for group, result, posterior in zip(

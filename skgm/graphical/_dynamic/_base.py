@@ -25,6 +25,7 @@ from ..._data import (
     is_pandas,
     is_table,
     pack_mixed,
+    refuse_frames,
     unpadded,
 )
 from ..._training import Constraints, Fit, ParameterMap, parallel_map, summarize
@@ -92,8 +93,8 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
                 if not nodes[name].conditional:
                     n_unseen += np.add.reduceat(unseen, data.offsets[:-1], dtype=float)
         for name, emitter in self._template(nodes).emitters.items():
-            if hasattr(emitter, "_check_frames"):
-                emitter._check_frames(data, self.columns_[name])
+            for is_bad, reason in emitter.faults():
+                refuse_frames(data, self.columns_[name], is_bad, reason)
         return data, n_unseen
 
     def _with_gaps(self, item: Any, places: list[int]) -> Any:
@@ -174,16 +175,9 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
             template, template.locals(tables=tables), emissions, self._keep
         )
 
-    def _n_frames(self, X: Any) -> int:
-        """Count the frames that show a node which has a distribution."""
-        nodes = check_template(self.structure)
-        own = self.columns_.items()
-        places = [k for name, c in own if not nodes[name].conditional for k in c]
-
-        def count(part: Sequences) -> int:
-            return int((~np.isnan(part.frames[:, places])).any(axis=1).sum())
-
-        return max(self._load(X, reset=False).parts.reduce(count, sum), 1)
+    def _counted_columns(self) -> list[int]:
+        nodes, own = check_template(self.structure), self.columns_.items()
+        return [k for name, c in own if not nodes[name].conditional for k in c]
 
     def _parameter_map(self) -> ParameterMap:
         model = self._model()

@@ -25,7 +25,7 @@ from ..._data import (
 from ..._training import Tolerance, parallel_map
 from .._bayesian._estimator import BayesianNetwork
 from .._nodes import Node, split_parent
-from ._inference import DynamicInference
+from ._inference import DynamicInference, chosen_nodes
 from ._model import DynamicModel
 from ._start import has_values
 from ._template import check_template, find_columns
@@ -270,7 +270,7 @@ class DynamicBayesianNetwork(  # type: ignore[call-arg]
 
     def get_feature_names_out(self, input_features: Any = None) -> Array:
         """Name the columns of `transform`, as "node=state"."""
-        names = self._chosen(None)
+        names = chosen_nodes(self, None)
         return np.array([f"{n}={s}" for n in names for s in self.states_[n]], object)
 
     @labelled("feature")

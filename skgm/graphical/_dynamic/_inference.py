@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.utils.validation import check_is_fitted
 
-from ..._base import by_partition, decodes_bags, forecasts_bags
+from ..._base import Engine, by_partition, decodes_bags, forecasts_bags
 from ..._data import Array, Sequences, check_alphabet, labelled, ragged, repad
 from ..._training import parallel_map
 from ...sequence import StateStream
@@ -31,30 +31,34 @@ def _filtered(model: DynamicModel, data: Sequences, names: list[Any]) -> Array:
     return run_filter(model, data, lambda rows: model.marginals(rows, names))
 
 
+def chosen_nodes(network: Any, node: Any) -> list[Any]:
+    """Return the discrete nodes that the argument `node` stands for."""
+    check_is_fitted(network)
+    if node is None:
+        hidden = [name for name in network.states_ if name not in network.columns_]
+        return hidden or list(network.states_)
+    names = list(node) if isinstance(node, list | tuple) else [node]
+    for name in names:
+        if name not in network.states_:
+            raise ValueError(
+                f"node names {name!r}, but the discrete nodes are {[*network.states_]}."
+            )
+    return names
+
+
 class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
     """`node` is a discrete node's name, a list of them, or None for the hidden ones."""
 
     _model: Callable[..., DynamicModel]
 
-    def _chosen(self, node: Any) -> list[Any]:
-        check_is_fitted(self)
-        if node is None:
-            hidden = [name for name in self.states_ if name not in self.columns_]
-            return hidden or list(self.states_)
-        names = list(node) if isinstance(node, list | tuple) else [node]
-        for name in names:
-            if name not in self.states_:
-                self._template().discrete(name, "node")
-        return names
-
     def _column_names(self, kind: str, arguments: Mapping[str, Any]) -> Any:
-        nodes = self._chosen(arguments.get("node"))
+        nodes = chosen_nodes(self, arguments.get("node"))
         if kind == "state":
             return [f"{name}={state}" for name in nodes for state in self.states_[name]]
         return nodes if kind == "node" else super()._column_names(kind, arguments)
 
     def _keeping(self, names: Any) -> Self:
-        view = copy(self)
+        view: Self = copy(self)
         view._keep = tuple(names)
         return view
 
@@ -70,7 +74,7 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
 
         To hold them all at once would multiply the joint states by all their sizes.
         """
-        names, model = self._chosen(node), self._model()
+        names, model = chosen_nodes(self, node), self._model()
         data = self._possible(model, X)
         each = partial(self._joined, model, names, run)
         return repad(data, each(data), each if fill is None else fill)
@@ -98,14 +102,16 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
 
     def _assigning(self, node: Any) -> DynamicModel:
         """Return a model whose routes assign these nodes."""
-        names, model = self._chosen(node), self._model()
+        names, model = chosen_nodes(self, node), self._model()
         return model.keeping([name for name in names if name in model.leaves])
 
     def _read_routes(self, model: DynamicModel, routes: Array, node: Any) -> Array:
         if node is not None and not isinstance(node, list | tuple):
             states = check_alphabet(model.template.states[node])
             return states[model.space.assigned(node, routes)]
-        codes = [model.space.assigned(name, routes) for name in self._chosen(node)]
+        codes = [
+            model.space.assigned(name, routes) for name in chosen_nodes(self, node)
+        ]
         return np.array(codes, np.intp).reshape(-1, len(routes)).T
 
     @by_partition
@@ -242,13 +248,14 @@ class DynamicInference(CausalMixin, BaseDynamic):  # type: ignore[misc]
         stds : ndarray of the same shape, if `return_std`
         probabilities : ndarray (n_samples, n_steps, n_states), if `return_proba`
         """
-        view = self._keeping(self._chosen(node) if return_proba else ())
+        names = chosen_nodes(self, node) if return_proba else []
+        view = self._keeping(names)
         results = CausalMixin.forecast(
             view, X, n_steps, return_std=return_std, return_proba=return_proba
         )
         if not return_proba:
             return results
-        return *results[:-1], view._model().marginals(results[-1], view._keep)
+        return *results[:-1], Engine(view).model().marginals(results[-1], names)
 
     def stream(self, lag: int = 0, node: Any = None) -> NodeStream:
         """Make an object that takes one sequence a frame or a chunk at a time.
@@ -300,11 +307,11 @@ class NodeStream(StateStream):
     """
 
     def __init__(self, estimator: Any, lag: int = 0, node: Any = None) -> None:
-        self.nodes_ = tuple(estimator._chosen(node))
+        self.nodes_ = tuple(chosen_nodes(estimator, node))
         super().__init__(estimator, lag)
 
     def _build(self) -> Any:
-        return self.estimator._keeping(self.nodes_)._model()
+        return super()._build().keeping(self.nodes_)
 
     def _report(self, joint: Array) -> Array:
         return self._model.marginals(joint, self.nodes_)

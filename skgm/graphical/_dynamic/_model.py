@@ -90,7 +90,7 @@ class DynamicModel(ChainModel):
 
     def with_tables(self, tables: Locals) -> Self:
         """Return the model with other probabilities, which have the same zeros."""
-        model = copy(self)
+        model: Self = copy(self)
         model._take(tables)
         return model
 

@@ -255,7 +255,8 @@ class HMM(NamedParts, BoundHMM, auto_wrap_output_keys=None):  # type: ignore[cal
             raise TypeError(f"from_params needs the chain's arrays, such as {square}.")
         n_states = len(np.atleast_1d(check_parameter(arrays[name], name)))
         model = cls(n_states, emission, transitions=transitions, topology=topology)
-        return model.set_params(end=end, start=start)._adopt_chain(arrays, columns)
+        model.set_params(end=end, start=start)
+        return model._adopt_chain(arrays, columns)
 
     def _adopt_chain(self, arrays: dict[str, Any], columns: Any) -> Any:
         """Become fitted, with the given arrays and what they imply."""

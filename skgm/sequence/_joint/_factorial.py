@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ..._base import (
+    Engine,
     GaussianFamily,
     by_partition,
     shape_of,
@@ -198,7 +199,7 @@ class FactorialHMM(GaussianFamily, BaseStates, auto_wrap_output_keys=None):  # t
             isinstance(e, GaussianHMM) for e in estimators
         ):
             raise TypeError("estimators must be a list of fitted GaussianHMM.")
-        models: list[Any] = [estimator._model() for estimator in estimators]
+        models: list[Any] = [Engine(each).model() for each in estimators]
         if any(model.chain.has_exits for model in models):
             raise ValueError("estimators must all have end='any'.")
         widths = [estimator.n_features_in_ for estimator in estimators]

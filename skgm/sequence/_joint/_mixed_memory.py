@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ..._base import Engine
 from ..._chains import uninformed_chain
 from ..._chains._coupled import CoupledChains
 from ..._data import Array, Sequences, check_integer, check_parameter
@@ -273,11 +274,11 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
                 random_state=rng,
             )
             alone.n_features_in_ = len(member.columns)
-            alone._set_alphabets(
-                {"": member.part.alphabet_} if member.part.takes_tokens else {}
-            )  # type: ignore[attr-defined]
+            if member.part.takes_tokens:
+                alone.alphabet_ = member.part.alphabet_  # type: ignore[attr-defined]
             with quiet(UserWarning):
-                arrays = alone._fit(part)._arrays()
+                Engine(alone).fit(part)
+            arrays = Engine(alone).arrays()
             start |= member.whole(arrays)
             # What the stream alone never does, it may yet do when coupled.
             start["transmat"][index, index] += 0.9 * (

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._base import Engine
 from ..._chains import MarkovChain, is_left_right
 from ..._data import Array, Sequences
 from ..._models._dynamics_start import start_dynamics
@@ -55,7 +56,7 @@ def _label(
     """Fit the HMM, move the chain towards its chain, and label the frames by it."""
     guide.set_params(covariance_type=covariance_type, max_iter=_GUIDE_STEPS, tol=1e-3)
     guide.n_features_in_ = data.n_features
-    hmm = guide._train(data)[0].model
+    hmm = Engine(guide).train(data).model
     paths = parallel_map(lambda block: hmm.viterbi(block)[1], data.blocks(hmm.width))
     old, new = flat.chain.arrays(), hmm.chain.arrays()
     chain = MarkovChain(*(0.1 * old[name] + 0.9 * new[name] for name in old))

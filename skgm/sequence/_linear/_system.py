@@ -219,7 +219,8 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
             raise ValueError("A model with inputs needs input_columns.")
         sizes = shapes(n_states, n_outputs, n_inputs)
         zeros = {name: np.zeros(sizes[name]) for name in OPTIONAL}
-        return cls(n_states, input_columns=input_columns)._adopt(
+        model = cls(n_states, input_columns=input_columns)
+        return model._adopt(
             zeros | arrays | {"observation_matrix": loadings}, n_outputs + n_inputs
         )
 
