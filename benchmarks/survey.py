@@ -284,6 +284,9 @@ def main() -> None:
     ranked = [t for t in timings if t.seconds > NOTICEABLE and t.beside]
     print(f"\nThe worst ratios of {len(timings)} calls, with seed {options.seed}:")
     print(*sorted(ranked, key=lambda t: -t.ratio)[: options.worst], sep="\n")
+    print("\nThe worst beside a peer:")
+    rivalled = [t for t in ranked if t.beside.split()[0] in ("hmmlearn", "sklearn")]
+    print(*sorted(rivalled, key=lambda t: -t.ratio)[: options.worst // 2], sep="\n")
     print("\nThe longest calls:")
     print(*sorted(timings, key=lambda t: -t.seconds)[: options.worst // 3], sep="\n")
 

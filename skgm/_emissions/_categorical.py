@@ -23,6 +23,7 @@ from ._emission import Emission, token_cdf
 
 # As a share of the uniform probability. Rarer symbols would swamp a score space.
 _RAREST_UNIT = 0.1
+_CELLS = 500_000
 
 
 class Categorical(Emission):
@@ -112,12 +113,10 @@ class Categorical(Emission):
 
     def impute(self, block: Sequences, posteriors: Array) -> Array:
         """Fill each gap with the code of its likeliest known token."""
-        frames, probabilities = (
-            block.frames.copy(),
-            self.emissionprob[:, : len(self.tokens)],
-        )
-        for gap in np.flatnonzero(np.isnan(frames)):
-            frames[gap] = (posteriors[:, gap] @ probabilities).argmax()
+        frames, known = block.frames.copy(), self.emissionprob[:, : len(self.tokens)]
+        gaps = np.flatnonzero(np.isnan(frames))
+        for own in np.array_split(gaps, 1 + len(gaps) * self.n_symbols // _CELLS):
+            frames[own, 0] = (posteriors.T[own] @ known).argmax(axis=1)
         return frames
 
     def log_prior(self, constraints: Constraints) -> float:
