@@ -23,7 +23,13 @@ from ._labels import Labels, as_samples, check_labels
 from ._lags import check_lags, with_lags
 from ._mixed import column_labels, pack_mixed
 from ._output import FrameOutputMixin, future_index, label_features, labelled
-from ._packing import as_sequence_list, pack_sequences, pack_table, refuse_lengths
+from ._packing import (
+    as_sequence_list,
+    checked_table,
+    pack_sequences,
+    pack_table,
+    refuse_lengths,
+)
 from ._padding import extrapolate, repad, unpadded, with_padding
 from ._parts import Parts
 from ._sequences import Sequences
@@ -80,6 +86,7 @@ __all__ = [
     "check_real",
     "check_verbose",
     "check_weights",
+    "checked_table",
     "code_tokens",
     "column_labels",
     "column_names",

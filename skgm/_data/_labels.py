@@ -31,14 +31,17 @@ def check_labels(y: Any, sample_weight: Any, n_samples: int) -> Labels:
         raise ValueError(
             "This estimator requires y to be passed, but the target y is None."
         )
-    y = column_or_1d(gathered(y), warn=True)
+    if not (type(y) is np.ndarray and y.ndim == 1 and y.dtype.kind in "iubU"):
+        y = column_or_1d(gathered(y), warn=True)
     if len(y) != n_samples:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {n_samples} and {len(y)}. "
             "y needs one label for each sequence or row."
         )
-    assert_all_finite(y, input_name="y")
-    check_classification_targets(y)
+    # Past 20 samples, scikit-learn also warns if over half the labels are distinct.
+    if y.dtype.kind not in "iubU" or 2 * len(np.unique(y)) > len(y):
+        assert_all_finite(y, input_name="y")
+        check_classification_targets(y)
     weights = check_weights(sample_weight, n_samples)
     codes = np.full(n_samples, -1)
     classes, codes[weights > 0] = np.unique(y[weights > 0], return_inverse=True)

@@ -186,15 +186,24 @@ def pack_table(estimator: Any, X: Any, *, reset: bool) -> Sequences:
             "row a sample. Use a model from skgm.sequence or, to transform each "
             "frame, skgm.preprocessing.Framewise."
         )
-    rows = validate_data(
-        estimator,
-        numeric_table(X),
-        reset=reset,
-        dtype=[np.float64, np.float32],
-        ensure_all_finite=False,
-    )
+    rows = checked_table(estimator, X, reset, [np.float64, np.float32])
     data = Sequences.from_rows(rows)
     return replace(data, has_missing=_scan(rows, data.offsets, "Row", estimator))
+
+
+def checked_table(estimator: Any, X: Any, reset: bool, dtypes: list[type]) -> Array:
+    """Do as `validate_data` does, which takes longer than scoring a row."""
+    if (
+        type(X) is np.ndarray
+        and X.dtype in dtypes
+        and X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+        and len(X)
+        and not (reset or hasattr(estimator, "feature_names_in_"))
+    ):
+        return X
+    return validate_data(
+        estimator, numeric_table(X), reset=reset, dtype=dtypes, ensure_all_finite=False
+    )
 
 
 def _holds_sequences(X: Any) -> bool:

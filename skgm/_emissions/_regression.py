@@ -207,8 +207,14 @@ class Regressions(Gaussians):
         logs = np.resize(self.covariance.log_determinants, len(means))
         centre = centre_of(means)
         shifts = _times(self._whiteners, means - centre)
+        spans = kernels.spans_of(self._whiteners)
         table = kernels.whitened_scores(
-            frames, centre, self._whiteners, shifts, -0.5 * (logs + size * LOG_2PI)
+            frames,
+            centre,
+            self._whiteners,
+            spans,
+            shifts,
+            -0.5 * (logs + size * LOG_2PI),
         )
         table[:, incomplete] = 0.0
         incomplete = incomplete[~np.isnan(frames[incomplete, :size]).all(axis=1)]

@@ -90,7 +90,8 @@ def full_scorer(
     if n_features > min(8 + n_gaussians, 4 * n_gaussians, 64) or not expands_safely(
         abs(shifts) + np.sqrt(variances), 1 / (whiteners**2).sum(axis=1)
     ):
-        return lambda x: kernels.whitened_scores(x, centre, whiteners, white, constants)
+        rest = centre, whiteners, kernels.spans_of(whiteners), white, constants
+        return lambda frames: kernels.whitened_scores(frames, *rest)
     i, j = upper_triangle(n_features)
     columns = [
         constants - 0.5 * (white**2).sum(axis=1),

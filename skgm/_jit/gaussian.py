@@ -173,7 +173,7 @@ def diagonal_log_densities(frames: Array, means: Array, variances: Array) -> Arr
 
 
 @kernel
-def _spans(whiteners: Array) -> Array:
+def spans_of(whiteners: Array) -> Array:
     """Return the bounds of the columns that each four rows use: half, if triangular."""
     n_gaussians, n_rows, n_features = whiteners.shape
     spans = np.empty((n_gaussians, -(-n_rows // 4), 2), np.int64)
@@ -190,17 +190,22 @@ def _spans(whiteners: Array) -> Array:
 
 @kernel
 def whitened_scores(
-    frames: Array, centre: Array, whiteners: Array, shifts: Array, constants: Array
+    frames: Array,
+    centre: Array,
+    whiteners: Array,
+    spans: Array,
+    shifts: Array,
+    constants: Array,
 ) -> Array:
     """Return constants[g] - |whiteners[g] @ (x - centre) - shifts[g]|^2 / 2."""
     n_gaussians, n_rows, n_features = whiteners.shape
-    table, spans = np.empty((n_gaussians, len(frames))), _spans(whiteners)
-    tile, white = aligned(n_features, _TILE), aligned(4, _TILE)
-    squares = aligned(1, _TILE)
+    table, size = np.empty((n_gaussians, len(frames))), min(len(frames), _TILE)
+    tile, white = aligned(n_features, size), aligned(4, size)
+    squares = aligned(1, size)
     for start in range(0, len(frames), _TILE):
         _transpose(frames, start, centre, tile, 0)
         for g in range(n_gaussians):
-            for t in range(0, _TILE, LANES):
+            for t in range(0, size, LANES):
                 store(squares, 0, t, spread(0.0))
             for top in range(0, n_rows, 4):
                 first, stop = spans[g, top // 4, 0], spans[g, top // 4, 1]
@@ -208,7 +213,7 @@ def whitened_scores(
                 multiply(rows, tile[first:stop], white, False)
                 for i in range(len(rows)):
                     shift = spread(shifts[g, top + i])
-                    for t in range(0, _TILE, LANES):
+                    for t in range(0, size, LANES):
                         gap = load(white, i, t) - shift
                         store(squares, 0, t, load(squares, 0, t) + gap * gap)
             out, constant = table[g, start : start + _TILE], constants[g]

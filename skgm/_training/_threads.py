@@ -157,13 +157,14 @@ def run_jobs(
 
     joblib leaves its threads running, so each gives up at its next `parallel_map`.
     """
+    if n_jobs == 1 or joblib.effective_n_jobs(n_jobs) == 1:
+        return [function(item) for item in items]
     caller = SimpleNamespace(gone=False)  # An Event could not go to a process.
     task = _as_here(function, (*_local.callers, caller))
     backend, _ = joblib.parallel.get_active_backend(prefer="threads")
-    serial = joblib.effective_n_jobs(n_jobs) == 1
-    in_threads = not serial and getattr(backend, "supports_sharedmem", False)
+    in_threads = getattr(backend, "supports_sharedmem", False)
     # scikit-learn's jobs each rewrite the warning filters, which threads share.
-    library = joblib if serial or in_threads else parallel
+    library = joblib if in_threads else parallel
     if library is parallel:  # The multiprocessing backend cannot send a closure.
         task = joblib.wrap_non_picklable_objects(task)
     with ExitStack() as stack:

@@ -13,10 +13,10 @@ from sklearn.base import (
     ClassNamePrefixFeaturesOutMixin,
     TransformerMixin,
 )
-from sklearn.utils import Tags, get_tags
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils import Tags, assert_all_finite, get_tags
+from sklearn.utils.validation import check_is_fitted
 
-from .._data import Array, Labels, check_choice, check_labels, check_real, numeric_table
+from .._data import Array, Labels, check_choice, check_labels, check_real, checked_table
 from .._jit.missing import add_expected_moments
 from ._class_covariances import ClassCovariances
 
@@ -137,14 +137,14 @@ class BaseClassTransform(
         return len(self.components_)
 
     def _table(self, X: ArrayLike, reset: bool) -> Array:
-        finite = "allow-nan" if get_tags(self).input_tags.allow_nan else True
-        return validate_data(
-            self,
-            numeric_table(X),
-            dtype=np.float64,
-            ensure_all_finite=finite,
-            reset=reset,
-        )
+        table = checked_table(self, X, reset, [np.float64])
+        if not np.isfinite(table).all():
+            allow_nan = get_tags(self).input_tags.allow_nan
+            name = type(self).__name__
+            assert_all_finite(
+                table, allow_nan=allow_nan, estimator_name=name, input_name="X"
+            )
+        return table
 
     def _moments(self, X: ArrayLike, y: Any, sample_weight: Any) -> ClassMoments:
         """Validate the data, and set `classes_`, `mean_`, `means_` and `shrinkage_`."""

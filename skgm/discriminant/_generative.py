@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import log_softmax, logsumexp
+from scipy.special import logsumexp
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metadata_routing import MetadataRouter
 from sklearn.utils.validation import check_is_fitted
@@ -59,7 +59,8 @@ class BayesRuleMixin(ClassifierMixin):
         ndarray of shape (n_samples, n_classes)
             Always finite. A sample that no class can produce gets the priors.
         """
-        check_is_fitted(self)
+        if not hasattr(self, "priors_"):
+            check_is_fitted(self)
         log_priors = safe_log(self.priors_)
         joint = map_rows(X, self._log_likelihoods) + log_priors
         joint[np.isneginf(joint).all(axis=1)] = log_priors
@@ -67,7 +68,7 @@ class BayesRuleMixin(ClassifierMixin):
         lowest = joint.min(axis=1, keepdims=True, where=possible, initial=np.inf)
         highest = joint.max(axis=1, keepdims=True)
         joint = np.where(possible, joint - highest, lowest - highest + _IMPOSSIBLE)
-        return log_softmax(joint, axis=1)
+        return joint - np.log(np.exp(joint).sum(axis=1, keepdims=True))
 
     def predict_proba(self, X: Any) -> Array:
         """Compute the posterior of each class.

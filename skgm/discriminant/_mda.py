@@ -32,6 +32,9 @@ from ._generative import BayesRuleMixin, class_priors
 class _ClassMixtures(Model):
     """One state a class, which is known in training."""
 
+    def is_solved_in_one_step(self, data: Sequences) -> bool:
+        return self.emission.closed_form and not data.has_missing
+
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
         table, memo = self.emission.score(block)
         own = block.states, np.arange(len(block))

@@ -14,6 +14,7 @@ from sklearn.utils import (
     ClassifierTags,
     RegressorTags,
     Tags,
+    assert_all_finite,
     check_array,
     check_consistent_length,
     column_or_1d,
@@ -31,6 +32,7 @@ from .._data import (
     check_real,
     check_verbose,
     check_weights,
+    checked_table,
     make_rng,
     numeric_table,
 )
@@ -361,13 +363,10 @@ class MixtureOfExperts(BaseEstimator):
 
     def _table(self, X: Any) -> Array:
         check_is_fitted(self)
-        return validate_data(
-            self,
-            numeric_table(X),
-            reset=False,
-            dtype=np.float64,
-            ensure_all_finite="allow-nan",
-        )
+        table = checked_table(self, X, False, [np.float64])
+        if np.isinf(table).any():
+            assert_all_finite(table, allow_nan=True, input_name="X")
+        return table
 
     def _map(
         self, function: Callable[..., Array], X: Array, y: Any = None, logs: bool = True

@@ -12,7 +12,12 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from .._base import BaseDensity, GaussianFamily, shape_of
 from .._data import Array, Sequences, check_integer
 from .._emissions import Gaussians, Mixture, flat_gaussians
-from .._models import IndependentModel, Search, gaussians_by_clustering
+from .._models import (
+    IndependentModel,
+    Search,
+    gaussians_by_clustering,
+    gaussians_by_labels,
+)
 from .._training import Constraints, Tolerance, reestimate
 
 
@@ -21,6 +26,9 @@ class _MixtureModel(IndependentModel):
 
     def responsibilities(self, block: Sequences) -> Array:
         return self.emission.score(block)[1][0].T
+
+    def is_solved_in_one_step(self, data: Sequences) -> bool:
+        return self.emission.closed_form and not data.has_missing
 
     def posteriors(self, block: Sequences) -> Array:
         return self.responsibilities(block) * block.frame_weights[:, None]
@@ -181,8 +189,13 @@ class GaussianMixture(
             return _MixtureModel(Mixture(weights, gaussians))
 
         def find(constraints: Constraints) -> tuple[Gaussians, Array]:
+            if self.n_components == 1:
+                alike = np.zeros(data.n_frames, int)
+                return gaussians_by_labels(
+                    data, alike, 1, self.covariance_type, constraints
+                )
             named = self.init in ("kmeans", "random")
-            if not (named or restart) and self.n_components > 1:
+            if not (named or restart):
                 size, every = self.n_components, np.arange(data.n_features)
                 flat = flat_gaussians((size,), self.covariance_type, constraints)
                 mixture = (

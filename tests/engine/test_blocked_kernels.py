@@ -23,8 +23,9 @@ def test_scores(n_rows, size, shape):
     whiteners, shifts = rng.normal(size=(3, n_rows, size)), rng.normal(size=(3, n_rows))
     whiteners, constants = shape(whiteners), rng.normal(size=3)
     white = whiteners @ (frames - centre).T - shifts[..., None]
+    spans = gaussian.spans_of(whiteners)
     assert_allclose(
-        gaussian.whitened_scores(frames, centre, whiteners, shifts, constants),
+        gaussian.whitened_scores(frames, centre, whiteners, spans, shifts, constants),
         constants[:, None] - (white**2).sum(axis=1) / 2,
         atol=1e-11,
     )

@@ -88,3 +88,15 @@ def test_finds_two_groups_among_noise_columns(seed):
     X[:, 3] += 4 * reference.LEVELS
     model = GaussianMixture(2, covariance_type="diag", random_state=seed)
     assert reference.agreement(model.fit_predict(X)) > 0.9
+
+
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_an_edit_in_place_is_noticed(layout):
+    model, arrays = make("full")
+    X, _ = model.sample(20, random_state=0)
+    model.means_ = np.array(model.means_, order=layout)
+    model.covariances_ = np.array(model.covariances_, order=layout)
+    before = model.score(X)
+    model.covariances_[-1, -1, -1] *= 2
+    arrays["covariances"] = model.covariances_.copy()
+    assert model.score(X) == GaussianMixture.from_params(**arrays).score(X) != before
