@@ -31,6 +31,8 @@ class Trainable:
     is_approximate = False
     # What tol="auto" means, a frame, where the last nats cost much and change nothing.
     rough_tol = 1e-4
+    # Whether EM is so slow that it is extrapolated under a number for `tol` too.
+    crawls = False
 
     @property
     def width(self) -> int:
@@ -125,7 +127,11 @@ def run_em(
     def coordinates(model: M, statistics: Statistics) -> Coordinates:
         return model.coordinates(statistics, constraints)
 
-    extrapolation = Extrapolation(model, build) if build and tol == "auto" else None
+    extrapolation = (
+        Extrapolation(model, build)
+        if build and (tol == "auto" or model.crawls)
+        else None
+    )
     size = extrapolation.size if extrapolation else math.inf
     stop = Stopping(tol, data, model.patience, model.rough_tol, size)
     history: list[float] = []
@@ -151,7 +157,7 @@ def run_em(
                         values, model, (_, statistics), converged = end
                         history, path = history + values, []
                         _show(bar, history, data)
-                if path and extrapolation and stop.is_exact:
+                if path and extrapolation and (stop.is_exact or model.crawls):
                     further = extrapolation(
                         path, partial(advance, n_steps=1), objective
                     )

@@ -23,6 +23,7 @@ class SourceModel(FactorModel):
     """The sources are the factors. Their arrays have shape (n_sources, n_mix)."""
 
     rough_tol = 1e-4
+    crawls = True
 
     fields: ClassVar[dict[str, str]] = FactorModel.fields | {
         f"source_{name}": name for name in ("weights", "means", "variances")
