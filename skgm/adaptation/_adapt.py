@@ -33,11 +33,11 @@ from ..mixture import GaussianMixture
 from ..recognition import Recognizer
 from ..recognition._alignment import frame_states
 from ..sequence import GMMHMM, GaussianHMM
-from ._adapt_bank import Bank, Moments
+from ._adapt_gaussians import GaussianSet, Moments
 from ._adapt_methods import (
     LEAST_PRIOR,
     TRANSFORMS,
-    Plan,
+    Schedule,
     constrained,
     feature_maps,
     in_own_units,
@@ -157,33 +157,35 @@ def adapt(
         model = model[-1]
     if n_transforms is None:
         n_transforms = 4 if method == "mllr" else 1
-    bank = bank_of(model)
-    plan = _plan(bank, transform_type, n_blocks, n_transforms, prior)
+    gaussians = gaussians_of(model)
+    schedule = _schedule(gaussians, transform_type, n_blocks, n_transforms, prior)
     if method == "map" and (transform_type != "full" or n_transforms != 1):
         raise ValueError("method='map' takes neither transform_type nor n_transforms.")
 
-    def estimate(moments: Moments, now: Plan) -> list[Any]:
+    def estimate(moments: Moments, now: Schedule) -> list[Any]:
         if method == "mllr":
-            return mllr(bank, moments, now, variances)
+            return mllr(gaussians, moments, now, variances)
         if method == "map":
-            return map_estimate(bank, moments, plan.prior, variances)
-        return constrained(bank, *feature_maps(bank, moments, now, bank.standard_means))
+            return map_estimate(gaussians, moments, schedule.prior, variances)
+        return constrained(
+            gaussians, *feature_maps(gaussians, moments, now, gaussians.standard_means)
+        )
 
-    def update(moments: Moments, now: Plan) -> tuple[list[Any], None]:
+    def update(moments: Moments, now: Schedule) -> tuple[list[Any], None]:
         # One map of the frames treats all the Gaussians alike as it is.
         if method == "cmllr" and n_transforms == 1:
             return estimate(moments, now), None
-        moments, shift = bank.without_constants(moments)
+        moments, shift = gaussians.without_constants(moments)
         estimators = estimate(moments, now)
         for estimator in estimators:
             estimator.means_ = estimator.means_ + shift
         return estimators, None
 
-    products = variances and not bank.is_diagonal
+    products = variances and not gaussians.is_diagonal
     if method == "cmllr":
-        products = _needs_products(bank, transform_type)
-    passes = _Passes(model, bank, X, y, sample_weight)
-    estimators, _ = passes.run(update, plan, products, max_iter, tol)
+        products = _needs_products(gaussians, transform_type)
+    passes = _Passes(model, gaussians, X, y, sample_weight)
+    estimators, _ = passes.run(update, schedule, products, max_iter, tol)
     return deepcopy(_holding(whole, estimators))
 
 
@@ -228,40 +230,49 @@ def feature_transform(
     ``adapt(model, X, y, method="cmllr")``. The matrix has shape (n_features,
     n_features). The result is a private class: store its arrays, not itself.
     """
-    bank = bank_of(model)
-    plan = _plan(bank, transform_type, n_blocks, 1, prior)
+    gaussians = gaussians_of(model)
+    schedule = _schedule(gaussians, transform_type, n_blocks, 1, prior)
 
-    def update(moments: Moments, now: Plan) -> tuple[list[Any], Array]:
-        maps, assignments = feature_maps(bank, moments, now, bank.standard_means)
-        return constrained(bank, maps, assignments), maps
+    def update(moments: Moments, now: Schedule) -> tuple[list[Any], Array]:
+        maps, assignments = feature_maps(
+            gaussians, moments, now, gaussians.standard_means
+        )
+        return constrained(gaussians, maps, assignments), maps
 
-    passes = _Passes(model, bank, X, y, sample_weight)
+    passes = _Passes(model, gaussians, X, y, sample_weight)
     _, maps = passes.run(
-        update, plan, _needs_products(bank, transform_type), max_iter, tol
+        update, schedule, _needs_products(gaussians, transform_type), max_iter, tol
     )
     return _as_transform(
-        bank, np.eye(len(bank.scale) + 1)[None] if maps is None else maps
+        gaussians, np.eye(len(gaussians.scale) + 1)[None] if maps is None else maps
     )
 
 
 def aligned_transform(
-    bank: Bank, data: Sequences, transform_type: str, n_blocks: int, prior: float
+    gaussians: GaussianSet,
+    data: Sequences,
+    transform_type: str,
+    n_blocks: int,
+    prior: float,
 ) -> FeatureTransform:
     """Estimate the same map in one pass, from frames whose tied states are known."""
-    products = _needs_products(bank, transform_type)
-    moments, _ = bank.gather(bank.models, data, data.weights[:, None], products)
-    plan = _plan(bank, transform_type, n_blocks, 1, prior)
+    products = _needs_products(gaussians, transform_type)
+    moments, _ = gaussians.gather(
+        gaussians.models, data, data.weights[:, None], products
+    )
+    schedule = _schedule(gaussians, transform_type, n_blocks, 1, prior)
     return _as_transform(
-        bank, feature_maps(bank, moments, plan, bank.standard_means)[0]
+        gaussians,
+        feature_maps(gaussians, moments, schedule, gaussians.standard_means)[0],
     )
 
 
-def _as_transform(bank: Bank, maps: Array) -> FeatureTransform:
-    (matrix,), (bias,) = in_own_units(bank, maps)
+def _as_transform(gaussians: GaussianSet, maps: Array) -> FeatureTransform:
+    (matrix,), (bias,) = in_own_units(gaussians, maps)
     return FeatureTransform(matrix, bias, float(np.linalg.slogdet(maps[0])[1]))
 
 
-def bank_of(model: Any) -> Bank:
+def gaussians_of(model: Any) -> GaussianSet:
     is_classifier = isinstance(model, GenerativeClassifier)
     density = model.estimator if is_classifier else model
     known = isinstance(density, GaussianMixture | GaussianHMM | GMMHMM)
@@ -272,32 +283,38 @@ def bank_of(model: Any) -> Bank:
             f"{type(density).__module__}.{type(density).__name__}."
         )
     check_is_fitted(model)
-    return Bank(model.estimators_ if is_classifier else [model])
+    return GaussianSet(model.estimators_ if is_classifier else [model])
 
 
-def _plan(
-    bank: Bank, transform_type: str, n_blocks: int, n_transforms: int, prior: float
-) -> Plan:
+def _schedule(
+    gaussians: GaussianSet,
+    transform_type: str,
+    n_blocks: int,
+    n_transforms: int,
+    prior: float,
+) -> Schedule:
     check_choice(transform_type, "transform_type", TRANSFORMS)
     check_integer(n_blocks, "n_blocks")
     check_integer(n_transforms, "n_transforms")
-    return Plan(
-        transform_shapes(transform_type, len(bank.scale), n_blocks),
-        regression_tree(bank.standard_means, n_transforms),
+    return Schedule(
+        transform_shapes(transform_type, len(gaussians.scale), n_blocks),
+        regression_tree(gaussians.standard_means, n_transforms),
         max(check_real(prior, "prior"), LEAST_PRIOR),
     )
 
 
-def _needs_products(bank: Bank, transform_type: str) -> bool:
-    return transform_type in ("block", "full") or not bank.is_diagonal
+def _needs_products(gaussians: GaussianSet, transform_type: str) -> bool:
+    return transform_type in ("block", "full") or not gaussians.is_diagonal
 
 
 class _Passes:
     """EM on one speaker's data, in which the classes may be hidden too."""
 
-    def __init__(self, model: Any, bank: Bank, X: Any, y: Any, weights: Any) -> None:
-        self.model, self.bank = model, bank
-        data = Engine(bank.estimators[0]).pack(X)
+    def __init__(
+        self, model: Any, gaussians: GaussianSet, X: Any, y: Any, weights: Any
+    ) -> None:
+        self.model, self.gaussians = model, gaussians
+        data = Engine(gaussians.estimators[0]).pack(X)
         self.data = replace(data, weights=check_weights(weights, len(data)))
         self.known: Array | None = None
         self.X, self.y = X, y
@@ -336,8 +353,8 @@ class _Passes:
 
     def run(
         self,
-        update: Callable[[Moments, Plan], tuple[list[Any], Any]],
-        plan: Plan,
+        update: Callable[[Moments, Schedule], tuple[list[Any], Any]],
+        schedule: Schedule,
         products: bool,
         max_iter: int,
         tol: float,
@@ -345,16 +362,16 @@ class _Passes:
         """Return the last of the updates, each of which starts from the original."""
         check_integer(max_iter, "max_iter")
         least_gain = check_real(tol, "tol") * self.data.total_weight
-        result = best = (list(self.bank.estimators), None)
-        models, history = self.bank.models, list[float]()
+        result = best = (list(self.gaussians.estimators), None)
+        models, history = self.gaussians.models, list[float]()
         for index in range(max_iter + 1):
             if self.known is None and index == max_iter:
                 return result
-            shares = self._hypotheses(models) if self.known is None else self.known
+            posteriors = self._hypotheses(models) if self.known is None else self.known
             data = self.data
             if isinstance(self.model, Recognizer):
                 data = self._aligned(result[0][0], not index)
-            moments, total = self.bank.gather(models, data, shares, products)
+            moments, total = self.gaussians.gather(models, data, posteriors, products)
             # Mean per frame, since the hypotheses' total weight varies a little.
             total *= self.data.total_weight / (moments.counts.sum() or 1.0)
             history.append(total)
@@ -365,8 +382,8 @@ class _Passes:
                 tol and index and total - history[-2] < least_gain
             ):
                 break
-            seen = np.array([own.sum() for own in self.bank.split(moments.counts)])
+            seen = np.array([own.sum() for own in self.gaussians.split(moments.counts)])
             expected = getattr(self.model, "priors_", np.ones(1))
-            result = update(moments, plan.for_coverage(seen, expected))
+            result = update(moments, schedule.for_coverage(seen, expected))
             models = [Engine(estimator).model() for estimator in result[0]]
         return best

@@ -15,7 +15,7 @@ import numpy as np
 from .._base import Engine
 from .._data import Array
 from .._training import Constraints
-from ._adapt_bank import Bank, Moments, Warps
+from ._adapt_gaussians import GaussianSet, Moments, Warps
 from ._adapt_solve import best_step
 
 TRANSFORMS = ("bias", "diagonal", "block", "full")
@@ -24,7 +24,7 @@ LEAST_PRIOR = 1e-6
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     """The steps of an estimate.
 
     `shapes` holds the free columns of each row, for ever richer transforms. `nodes`
@@ -35,7 +35,7 @@ class Plan:
     nodes: list[Array]
     prior: float
 
-    def for_coverage(self, seen: Array, expected: Array) -> Plan:
+    def for_coverage(self, seen: Array, expected: Array) -> Schedule:
         """Strengthen the prior if the classes' frame counts, `seen`, leave some out.
 
         More of the same few classes says no more about the rest. The cube lets one
@@ -100,19 +100,27 @@ def _with_ones(rows: Array) -> Array:
     return np.column_stack([rows, np.ones(len(rows))])
 
 
-def mllr_means(bank: Bank, moments: Moments, plan: Plan) -> Array:
+def mllr_means(gaussians: GaussianSet, moments: Moments, schedule: Schedule) -> Array:
     """Return the means after an affine map."""
-    inputs, shifts = _with_ones(bank.standard_means), np.zeros_like(bank.means)
+    inputs, shifts = (
+        _with_ones(gaussians.standard_means),
+        np.zeros_like(gaussians.means),
+    )
     outer = inputs[:, :, None] * inputs[:, None]
-    for members, free, imagined in plan.steps(moments.counts):
-        counts, precisions = moments.counts[members], bank.standard_precisions[members]
-        gaps = moments.first[members] / bank.scale - counts[:, None] * shifts[members]
+    for members, free, imagined in schedule.steps(moments.counts):
+        counts, precisions = (
+            moments.counts[members],
+            gaussians.standard_precisions[members],
+        )
+        gaps = (
+            moments.first[members] / gaussians.scale - counts[:, None] * shifts[members]
+        )
         slope = _times(precisions, gaps).T @ inputs[members]
         products = outer[members]
         products *= (counts + imagined)[:, None, None]
         step = best_step(products, precisions, slope, free, products[:, -1, -1].sum())
         shifts[members] += inputs[members] @ step.T
-    return bank.means + shifts * bank.scale
+    return gaussians.means + shifts * gaussians.scale
 
 
 def _products(counts: Array, first: Array, second: Array, means: Array) -> Array:
@@ -126,32 +134,37 @@ def _products(counts: Array, first: Array, second: Array, means: Array) -> Array
 
 
 def feature_maps(
-    bank: Bank, moments: Moments, plan: Plan, means: Array
+    gaussians: GaussianSet, moments: Moments, schedule: Schedule, means: Array
 ) -> tuple[Array, Array]:
     """Find the maps of the frames that best fit the Gaussians, placed at `means`.
 
-    All is in the bank's standard units. Returns matrices that act on [x, 1], and the
+    All is in standard units. Returns matrices that act on [x, 1], and the
     index of each Gaussian's.
     """
     (counts, first, second), size = moments, means.shape[1]
     if second.ndim == 2:
         second = second[:, :, None] * np.eye(size)
-    second = second / np.outer(bank.scale, bank.scale)
-    real = _products(counts, first / bank.scale, second, means)
-    own = _products(np.ones(len(means)), 0 * means, bank.standard_covariances, means)
+    second = second / np.outer(gaussians.scale, gaussians.scale)
+    real = _products(counts, first / gaussians.scale, second, means)
+    own = _products(
+        np.ones(len(means)), 0 * means, gaussians.standard_covariances, means
+    )
     maps, assignments = [np.eye(size + 1)], np.zeros(len(means), int)
-    for members, free, imagined in plan.steps(counts):
-        parent, precisions = maps[assignments[members[0]]], bank.standard_precisions
+    for members, free, imagined in schedule.steps(counts):
+        parent, precisions = (
+            maps[assignments[members[0]]],
+            gaussians.standard_precisions,
+        )
         n_frames = counts[members].sum() + imagined * len(members)
         precisions = precisions[members]
-        if bank.is_diagonal:
+        if gaussians.is_diagonal:
             # Each row of the map needs only its own weighted sum over the Gaussians.
-            shares = np.zeros((size, len(means)))
-            shares[:, members] = precisions.T
-            products = parent @ np.tensordot(shares, real, 1) @ parent.T
-            products += imagined * np.tensordot(shares, own, 1)
+            weights = np.zeros((size, len(means)))
+            weights[:, members] = precisions.T
+            products = parent @ np.tensordot(weights, real, 1) @ parent.T
+            products += imagined * np.tensordot(weights, own, 1)
             sums = real[:, -1] @ parent.T + imagined * own[:, -1]
-            slope = (shares * means.T) @ sums - np.einsum("iij->ij", products[:, :-1])
+            slope = (weights * means.T) @ sums - np.einsum("iij->ij", products[:, :-1])
             precisions = np.eye(size)
         else:
             products = parent @ real[members] @ parent.T + imagined * own[members]
@@ -166,19 +179,24 @@ def feature_maps(
     return np.array(maps)[used], assignments
 
 
-def in_own_units(bank: Bank, maps: Array) -> tuple[Array, Array]:
+def in_own_units(gaussians: GaussianSet, maps: Array) -> tuple[Array, Array]:
     """Return the matrices and biases that standard maps stand for."""
-    matrices = maps[:, :-1, :-1] * (bank.scale[:, None] / bank.scale)
-    return matrices, bank.centre + maps[
+    matrices = maps[:, :-1, :-1] * (gaussians.scale[:, None] / gaussians.scale)
+    return matrices, gaussians.centre + maps[
         :, :-1, -1
-    ] * bank.scale - matrices @ bank.centre
+    ] * gaussians.scale - matrices @ gaussians.centre
 
 
-def _separate_scales(bank: Bank, moments: Moments, plan: Plan) -> Warps:
+def _separate_scales(
+    gaussians: GaussianSet, moments: Moments, schedule: Schedule
+) -> Warps:
     """Solve for diagonal Gaussians, where each feature's scale has a closed form."""
-    counts, squares = moments.counts, np.maximum(moments.second, 0) / bank.variances
-    gains, assignments = [np.ones(len(bank.scale))], np.zeros(len(counts), int)
-    for members, _, imagined in plan.steps(counts):
+    counts, squares = (
+        moments.counts,
+        np.maximum(moments.second, 0) / gaussians.variances,
+    )
+    gains, assignments = [np.ones(len(gaussians.scale))], np.zeros(len(counts), int)
+    for members, _, imagined in schedule.steps(counts):
         parent, n_imagined = gains[assignments[members[0]]], imagined * len(members)
         spread = parent**2 * squares[members].sum(axis=0) + n_imagined
         assignments[members] = len(gains)
@@ -187,39 +205,45 @@ def _separate_scales(bank: Bank, moments: Moments, plan: Plan) -> Warps:
     return Warps(np.array([np.diag(gains[index]) for index in used]), assignments)
 
 
-def mllr(bank: Bank, moments: Moments, plan: Plan, variances: bool) -> list[Any]:
-    means = mllr_means(bank, moments, plan)
+def mllr(
+    gaussians: GaussianSet, moments: Moments, schedule: Schedule, variances: bool
+) -> list[Any]:
+    means = mllr_means(gaussians, moments, schedule)
     if not variances:
-        return bank.rewritten(means)
+        return gaussians.rewritten(means)
     # Scaling the deviations is a diagonal map of what the new means leave over.
-    scales = Plan([np.arange(means.shape[1])[:, None]], plan.nodes, plan.prior)
-    rest = moments.moved(means - bank.means)
-    if bank.is_diagonal:
-        return bank.rewritten(means, _separate_scales(bank, rest, scales))
-    maps, assignments = feature_maps(bank, rest, scales, np.zeros_like(means))
-    return bank.rewritten(means, Warps(maps[:, :-1, :-1], assignments))
+    scales = Schedule(
+        [np.arange(means.shape[1])[:, None]], schedule.nodes, schedule.prior
+    )
+    rest = moments.moved(means - gaussians.means)
+    if gaussians.is_diagonal:
+        return gaussians.rewritten(means, _separate_scales(gaussians, rest, scales))
+    maps, assignments = feature_maps(gaussians, rest, scales, np.zeros_like(means))
+    return gaussians.rewritten(means, Warps(maps[:, :-1, :-1], assignments))
 
 
-def constrained(bank: Bank, maps: Array, assignments: Array) -> list[Any]:
+def constrained(gaussians: GaussianSet, maps: Array, assignments: Array) -> list[Any]:
     """Fold maps of the frames into the Gaussians, whose norms are the Jacobians."""
-    standard = _with_ones(bank.standard_means)
+    standard = _with_ones(gaussians.standard_means)
     for index, inverse in enumerate(np.linalg.inv(maps)):
         standard[assignments == index] = standard[assignments == index] @ inverse.T
-    means = bank.centre + standard[:, :-1] * bank.scale
-    return bank.rewritten(means, Warps(in_own_units(bank, maps)[0], assignments))
+    means = gaussians.centre + standard[:, :-1] * gaussians.scale
+    return gaussians.rewritten(
+        means, Warps(in_own_units(gaussians, maps)[0], assignments)
+    )
 
 
 def map_estimate(
-    bank: Bank, moments: Moments, prior: float, variances: bool
+    gaussians: GaussianSet, moments: Moments, prior: float, variances: bool
 ) -> list[Any]:
     """Give each Gaussian `prior` frames of its own beside the real ones."""
     step = moments.first / (moments.counts + prior)[:, None]
-    estimators = bank.rewritten(bank.means + step)
+    estimators = gaussians.rewritten(gaussians.means + step)
     if not variances:
         return estimators
-    floor = 1e-6 * bank.variances.min(axis=0)
+    floor = 1e-6 * gaussians.variances.min(axis=0)
     for estimator, part, counts, first, second in zip(
-        estimators, bank.parts, *map(bank.split, moments)
+        estimators, gaussians.parts, *map(gaussians.split, moments)
     ):
         if not counts.any():
             continue

@@ -15,7 +15,7 @@ from .._data import Array, Sequences, side_names, with_frames
 from .._training import parallel_map, quiet
 from ..recognition import ConfusionPairRescorer, Recognizer
 from ..recognition._alignment import frame_states
-from ._adapt import aligned_transform, bank_of
+from ._adapt import aligned_transform, gaussians_of
 
 RECOGNIZERS = Recognizer | ConfusionPairRescorer
 # How many times a speaker's transform is estimated, each from better words.
@@ -43,7 +43,7 @@ def _map_speakers(
     settings: dict[str, Any],
 ) -> Array:
     """Transform each speaker's samples to suit `target`, whose states they are in."""
-    bank = bank_of(_simplified(target))
+    gaussians = gaussians_of(_simplified(target))
     # Silence says nothing of a voice, and would bend the map its own way.
     silent = [] if target.silence_ is None else target.states_[target.silence_]
     shape = settings["transform_type"], settings["n_blocks"], settings["prior"]
@@ -53,10 +53,12 @@ def _map_speakers(
         missing, states = np.isnan(frames), frame_states(alignments[rows], lengths)
         data = Sequences(frames, np.cumsum([0, *lengths]), weights[rows], missing.any())
         spoken = replace(data, states=np.where(np.isin(states, silent), -1, states))
-        matrix, bias, _ = aligned_transform(bank, spoken, *shape)
+        matrix, bias, _ = aligned_transform(gaussians, spoken, *shape)
         # The matrix would spread one gap over its whole frame.
         gaps = missing & ~missing.all(axis=1, keepdims=True)
-        return data.split(np.where(gaps, bank.means[states], frames) @ matrix.T + bias)
+        return data.split(
+            np.where(gaps, gaussians.means[states], frames) @ matrix.T + bias
+        )
 
     mapped = samples.copy()
     for rows, own in zip(speakers, parallel_map(run, speakers)):

@@ -32,7 +32,7 @@ from ..discriminant import GenerativeClassifier
 from ..kernels import AugmentedClassifier
 from ..kernels._settings import check_parameters, choose_space
 from ..preprocessing import DeltaFeatures
-from ._adapt import adapt, bank_of, feature_transform
+from ._adapt import adapt, feature_transform, gaussians_of
 from ._adapt_methods import TRANSFORMS
 from ._adaptive_recognition import RECOGNIZERS, fit_recognizers, map_utterances
 
@@ -197,7 +197,7 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
         if self.deltas_ is not None:
             samples = self.deltas_.transform(samples)
         self.classes_, self.independent_ = classes, first.fit(samples, y, weights)
-        bank_of(first)  # Refuses models that cannot be adapted, even if n_passes is 0.
+        gaussians_of(first)  # Refuses what cannot be adapted, even if n_passes is 0.
         self.canonical_ = deepcopy(first)
         # Two copies of a lone sequence are two speakers, not one who says more.
         counts = weights if has_frames(X) else np.ones(len(y))

@@ -248,8 +248,8 @@ def _unbounded(quantities: Quantities, values: Array) -> Array:
     low, high = quantities.low, quantities.high
     with np.errstate(all="ignore"):
         kinds = [np.isinf(low), np.isinf(high)]
-        shares = logit(np.clip((values - low) / (high - low), 0, 1))
-        return np.select(kinds, [values, np.log(values - low)], shares)
+        logits = logit(np.clip((values - low) / (high - low), 0, 1))
+        return np.select(kinds, [values, np.log(values - low)], logits)
 
 
 def _stretch(quantities: Quantities, values: Array) -> Array:

@@ -23,7 +23,7 @@ from ._whitening import fit_whitener, whiten
 
 _EMPIRICAL = ("diagonal", "block", "full")
 # The spread of the log likelihoods over that of the derivatives, by cross-validation.
-_LIKELIHOOD_SHARE = 0.3
+_LIKELIHOOD_SPREAD = 0.3
 # Under the "fisher" metric, an idle Gaussian must not swamp the others.
 _LEAST_WEIGHT = 1e-6
 
@@ -137,8 +137,11 @@ class BaseScoreSpace(TransformerMixin):
         if not bounds[-1]:
             raise ValueError("wrt must name at least one kind of parameter.")
         rows = scores.compute(data, self._relative)
-        shares = labels.weights / labels.weights.sum()
-        scale, support = self._scale(scores, rows, shares), np.ones(bounds[-1], bool)
+        proportions = labels.weights / labels.weights.sum()
+        scale, support = (
+            self._scale(scores, rows, proportions),
+            np.ones(bounds[-1], bool),
+        )
         if self.selection is not None and bounds[-1] > bounds[0]:
             candidates = rows[:, bounds[0] :].copy()
             kernels.rescale(candidates, scale[bounds[0] :], bool(self.signed_sqrt))
@@ -162,23 +165,23 @@ class BaseScoreSpace(TransformerMixin):
             ]
         self._apply_metric(rows, self.scale_)
         if self.metric in ("model", "fisher"):
-            self._balance(rows, shares)
-        self.mean_ = shares @ rows if self.normalize else np.zeros(rows.shape[1])
+            self._balance(rows, proportions)
+        self.mean_ = proportions @ rows if self.normalize else np.zeros(rows.shape[1])
         if self.normalize:
             kernels.centre_and_normalise(rows, self.mean_)
         return rows
 
-    def _scale(self, scores: Scores, rows: Array, shares: Array) -> Array:
+    def _scale(self, scores: Scores, rows: Array, proportions: Array) -> Array:
         """Return the diagonal part of the metric."""
         scale = np.ones(rows.shape[1])
         if self.metric != "identity":
-            squares = np.einsum("i,ij,ij->j", shares, rows, rows)
+            squares = np.einsum("i,ij,ij->j", proportions, rows, rows)
             # A constant feature has no say, however far new data stray from it.
             scale[squares < 1e-24] = 0.0
         if self.metric in _EMPIRICAL:
-            scale /= deviations(squares - (shares @ rows) ** 2)
+            scale /= deviations(squares - (proportions @ rows) ** 2)
         if self.metric == "fisher":
-            weights = np.maximum(scores.shares(), _LEAST_WEIGHT)
+            weights = np.maximum(scores.occupancies(), _LEAST_WEIGHT)
             scale[scores.n_likelihoods :] /= np.sqrt(weights)
         return scale
 
@@ -189,13 +192,15 @@ class BaseScoreSpace(TransformerMixin):
             scale = np.ones_like(scale)
         kernels.rescale(rows, scale, bool(self.signed_sqrt))
 
-    def _balance(self, rows: Array, shares: Array) -> None:
+    def _balance(self, rows: Array, proportions: Array) -> None:
         """Stop the few, heavy-tailed log likelihoods from drowning the derivatives."""
         n_classes = len(self._owners())
-        variances = np.einsum("i,ij,ij->j", shares, rows, rows) - (shares @ rows) ** 2
+        variances = (
+            np.einsum("i,ij,ij->j", proportions, rows, rows) - (proportions @ rows) ** 2
+        )
         own, rest = variances[:n_classes].sum(), variances[n_classes:].sum()
         if own > 1e-12 and rest > 1e-12:
-            factor = _LIKELIHOOD_SHARE * np.sqrt(rest / own)
+            factor = _LIKELIHOOD_SPREAD * np.sqrt(rest / own)
             rows[:, :n_classes] *= factor
             self.scale_[:n_classes] *= factor**2 if self.signed_sqrt else factor
 

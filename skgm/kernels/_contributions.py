@@ -77,10 +77,13 @@ def _of_windows(space: WindowScoreSpace, sequence: Sequences, weights: Array) ->
     result = np.zeros((sequence.n_frames, len(weights)))
     for k, (model, windows) in enumerate(zip(models, mapper.windows(sequence))):
         plain, timed, *ends = columns[k :: len(models)]
-        terms, shares = model.posteriors(windows)
-        own, scores = np.append(plain, timed), model.pool(terms, shares, windows.bounds)
+        terms, responsibilities = model.posteriors(windows)
+        own, scores = (
+            np.append(plain, timed),
+            model.pool(terms, responsibilities, windows.bounds),
+        )
         slopes = weights[:, own] * _gains(roots[own], scores.ravel())
-        amounts = _by_window(model, windows, terms, shares, slopes)
+        amounts = _by_window(model, windows, terms, responsibilities, slopes)
         for own in ends:
             peaks = model.heights(terms, windows).argmax(axis=1)
             np.add.at(amounts, peaks, (weights[:, own] * (roots - space.mean_)[own]).T)
@@ -92,17 +95,23 @@ def _of_windows(space: WindowScoreSpace, sequence: Sequences, weights: Array) ->
 
 
 def _by_window(
-    model: WindowModel, windows: Windows, terms: Array, shares: Array, slopes: Array
+    model: WindowModel,
+    windows: Windows,
+    terms: Array,
+    responsibilities: Array,
+    slopes: Array,
 ) -> Array:
     """Return each window's part of slopes @ the pooled scores."""
     count, size = len(windows.starts), max(_CELLS // slopes.shape[1], 1)
     cosines, edges = kernels.time_weights(count)
-    masses = shares[:, :count].sum(axis=0)
+    masses = responsibilities[:, :count].sum(axis=0)
     cosines = np.repeat(cosines, np.diff(edges), axis=1) * masses / (masses.sum() or 1)
     slopes, amounts = slopes.reshape(len(slopes), len(cosines), -1), []
     for first in range(0, count, size):
         bounds = np.arange(first, min(first + size, count) + 1)
-        alone = model.pool(terms, shares, bounds)[:, 0].reshape(len(bounds) - 1, -1)
+        alone = model.pool(terms, responsibilities, bounds)[:, 0].reshape(
+            len(bounds) - 1, -1
+        )
         amounts.append((slopes @ alone.T * cosines[:, bounds[:-1]]).sum(axis=1).T)
     return np.concatenate(amounts)
 
@@ -166,12 +175,12 @@ def _by_frame(
     size = max(_CELLS // max(sum(map(len, layout.values())), 1), 1)
     for first in range(0, sequence.n_frames, size):
         part = sequence.window(first, first + size)
-        count, shares = part.n_frames, posteriors[first : first + size].T.copy()
+        count, occupancy = part.n_frames, posteriors[first : first + size].T.copy()
         table, memo = emission.score(part)
-        logs = (np.where(shares > 0, table, 0) * shares).sum(axis=0)
+        logs = (np.where(occupancy > 0, table, 0) * occupancy).sum(axis=0)
         total, start = np.outer(logs, by_likelihood), 0
         part = replace(part, offsets=np.arange(count + 1), weights=np.ones(count))
-        statistics = emission.statistics(part, shares, memo, False)
+        statistics = emission.statistics(part, occupancy, memo, False)
         for kind in scores.kinds:
             stop = start + len(layout[kind])
             if kind in own:

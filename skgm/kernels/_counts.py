@@ -140,9 +140,9 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
         return self
 
     def _fit_metric(self, counts: csr_array, weights: Array) -> None:
-        shares = weights / weights.sum()
-        squares = shares @ counts.power(2)
-        self.scale_ = (squares > 0) / deviations(squares - (shares @ counts) ** 2)
+        proportions = weights / weights.sum()
+        squares = proportions @ counts.power(2)
+        self.scale_ = (squares > 0) / deviations(squares - (proportions @ counts) ** 2)
         if self.metric == "diagonal":
             return
         n_states, n_symbols = self.estimator_.emissionprob_.shape
@@ -247,14 +247,14 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
             if 2 in orders:
                 pairs, shape = _pair_keys(emission, block), (len(block), len(keys))
                 total = csr_array((len(block), n_edges * len(keys)))
-                for frames, shares in model.chain.edge_posteriors(
+                for frames, masses in model.chain.edge_posteriors(
                     emission.score(block)[0],
                     block.offsets,
                     posteriors,
                     np.flatnonzero(np.isin(pairs, keys)),
                 ):
                     places = np.searchsorted(keys, pairs[frames])
-                    total += _tally(shares[:, by_source], owners[frames], places, shape)
+                    total += _tally(masses[:, by_source], owners[frames], places, shape)
                 parts.append(total)
             return hstack(parts, format="csr")
 
@@ -276,20 +276,20 @@ def _pair_keys(emission: Categorical, data: Sequences) -> Array:
 
 
 def _tally(
-    shares: Array, owners: Array, places: Array, shape: tuple[int, int]
+    masses: Array, owners: Array, places: Array, shape: tuple[int, int]
 ) -> csr_array:
-    """Add shares[t, k] to row owners[t], at places[t] in the k-th run of columns."""
+    """Add masses[t, k] to row owners[t], at places[t] in the k-th run of columns."""
     cells, merged = np.unique(owners * shape[1] + places, return_inverse=True)
     frames = np.arange(len(merged))
     adder = csr_array(
         (np.ones(len(frames)), (merged, frames)), (len(cells), len(frames))
     )
-    sums = adder @ shares
+    sums = adder @ masses
     cell, run = np.nonzero(sums)
     rows, columns = np.divmod(cells[cell], shape[1])
     return csr_array(
         (sums[cell, run], (rows, run * shape[1] + columns)),
-        (shape[0], shares.shape[1] * shape[1]),
+        (shape[0], masses.shape[1] * shape[1]),
     )
 
 

@@ -137,8 +137,8 @@ def _held_out_errors(
     model: CategoricalHMM, data: Sequences, labels: Labels, n_symbols: int
 ) -> float:
     """Train on two thirds of a bounded sample, and count the errors on the rest."""
-    share = min(_TRIAL_FRAMES / data.n_frames, 1.0)
-    most = max(int(share * np.bincount(labels.codes + 1)[1:].max()), 3)
+    fraction = min(_TRIAL_FRAMES / data.n_frames, 1.0)
+    most = max(int(fraction * np.bincount(labels.codes + 1)[1:].max()), 3)
     folds = deal_folds(fingerprints(data), labels.codes, 3, most)
     held = folds == 0
     if not held.any():

@@ -234,28 +234,28 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
                 f"alpha would have {model.size} entries, but at most {_MAX_FITTED} can "
                 "be fitted. Use a smaller base or fewer kinds in wrt."
             )
-        shares = weights * np.isfinite(model.log_likelihoods(data))
-        if not shares.any():
+        proportions = weights * np.isfinite(model.log_likelihoods(data))
+        if not proportions.any():
             raise ValueError("No sequence of X is long enough for the estimator.")
-        shares /= shares.sum()
+        proportions /= proportions.sum()
         target, by_length = (
-            shares @ model.derivatives(data),
-            np.bincount(data.lengths, shares),
+            proportions @ model.derivatives(data),
+            np.bincount(data.lengths, proportions),
         )
         lengths, alpha = np.flatnonzero(by_length), np.zeros(model.size)
         for _ in range(_MAX_NEWTON_STEPS):
             gap, fisher, noise = target.copy(), np.zeros((model.size,) * 2), 1e-12
-            for n_frames, share in zip(lengths, by_length[lengths]):
-                n_draws = max(round(share * self.n_draws), 100)
+            for n_frames, proportion in zip(lengths, by_length[lengths]):
+                n_draws = max(round(proportion * self.n_draws), 100)
                 nodes = self._nodes(model, alpha, int(n_frames), n_draws)
                 scores = model.derivatives(nodes.data)
                 masses = softmax(nodes.log_masses + scores @ alpha)
                 mean = masses @ scores
                 scores = (scores - mean) * np.sqrt(masses)[:, None]
-                gap -= share * mean
-                fisher += share * scores.T @ scores
+                gap -= proportion * mean
+                fisher += proportion * scores.T @ scores
                 if nodes.samples is not None:
-                    noise += model.size * share**2 * (masses @ masses)
+                    noise += model.size * proportion**2 * (masses @ masses)
             if isinstance(model.model.emission, Categorical):
                 # A rare symbol has almost no curvature; this keeps its step near 1.
                 fisher += np.diag(abs(gap))

@@ -36,36 +36,39 @@ class Parameters:
     """
 
     def __init__(self, model: Any, kinds: list[str], features: list[str]) -> None:
-        self.emission = bank = model.emission
+        self.emission = components = model.emission
         self.chain: Any = getattr(model, "chain", None)
         if not isinstance(self.chain, MarkovChain):
             size = getattr(self.chain, "n_states", 1)
             self.chain = MarkovChain(np.ones(size), np.eye(size), np.zeros(size))
         self.weights = np.ones((self.chain.n_states, 1))
-        if isinstance(bank, Mixture):
-            self.weights, bank = bank.weights, bank.components
+        if isinstance(components, Mixture):
+            self.weights, components = components.weights, components.components
         plain = getattr(model, "has_higher_derivatives", True)
-        self.bank = (sites_of if plain else Sites)(bank, self.weights.size)
+        self.site_model = (sites_of if plain else Sites)(components, self.weights.size)
         (n_states, n_mix), n_units = self.weights.shape, self.weights.size
         self.n_sites = n_units + 2 * n_states + 1
         labels, graph = model.gradient_labels(features), self.chain.graph
         self.names = [f"{kind}_{label}" for kind in kinds for label in labels[kind]]
-        places, shares = [np.empty((2, 0), int)], [np.empty(0)]
+        places, occupancies = [np.empty((2, 0), int)], [np.empty(0)]
         for kind in kinds:
-            share = np.ones(len(labels[kind]))
+            occupancy = np.ones(len(labels[kind]))
             if kind == "transmat" and plain and hasattr(model, "chain"):
                 sites, indices = n_units + n_states + graph.sources, graph.targets
             elif kind == "weights" and isinstance(self.emission, Mixture):
                 states, indices = np.divmod(np.arange(n_units), n_mix)
-                sites, share = n_units + states, self.weights.ravel()
+                sites, occupancy = n_units + states, self.weights.ravel()
             else:
-                units, indices = self.bank.places(kind, labels[kind])
-                sites, share = units % self.n_sites, np.append(self.weights, 1.0)[units]
+                units, indices = self.site_model.places(kind, labels[kind])
+                sites, occupancy = (
+                    units % self.n_sites,
+                    np.append(self.weights, 1.0)[units],
+                )
             places.append(np.array([sites, indices]))
-            shares.append(share)
+            occupancies.append(occupancy)
         self.sites, self.indices = np.hstack(places)
         # The mixture weight of each parameter's component.
-        self.shares = np.concatenate(shares)
+        self.occupancies = np.concatenate(occupancies)
 
     def _groups(self, entries: str) -> list[Array]:
         if check_choice(entries, "entries", ("diagonal", "block", "full")) == "full":
@@ -94,7 +97,9 @@ class Parameters:
             )
             rows = np.fromiter(chain.from_iterable(tuples), int).reshape(-1, order)
         if len(refused := rows[self.indices[rows] < 0]):
-            owner = getattr(self.bank.bank, "covariance", self.bank.bank)
+            owner = getattr(
+                self.site_model.components, "covariance", self.site_model.components
+            )
             raise ValueError(
                 f"order={order} is not offered for {self.names[refused[0]]!r} of a "
                 f"{type(owner).__name__} model. It is for means, diagonal or spherical "
@@ -147,7 +152,9 @@ class HigherDerivatives:
         self.products = self._products(numbers)
         self.constants, self.fixed = self._constant_steps()
         self.components = [
-            parameters.bank.prepare(unit, jets, natural) if len(jets) > 1 else None
+            parameters.site_model.prepare(unit, jets, natural)
+            if len(jets) > 1
+            else None
             for unit, jets in enumerate(self.local[: parameters.weights.size])
         ]
 
@@ -200,20 +207,31 @@ class HigherDerivatives:
     def _smooth(self, block: Sequences) -> tuple[Array, Array, Array, Array, Array]:
         emission, markov = self.parameters.emission, self.parameters.chain
         table, memo = emission.score(block)
-        shares = memo[0] if isinstance(emission, Mixture) else np.ones_like(table)
+        responsibilities = (
+            memo[0] if isinstance(emission, Mixture) else np.ones_like(table)
+        )
         trellis = LogTrellis(markov.graph, table, block.offsets, markov.log_start)
         ending, ones = markov.finish(trellis.last), np.ones(len(block))
         posteriors = trellis.backward(ending.final, ones, True)[0]
         forward = trellis.levels + np.log(trellis.masses)
-        return block.offsets, forward, posteriors, shares, markov.exits(ending, ones)
+        return (
+            block.offsets,
+            forward,
+            posteriors,
+            responsibilities,
+            markov.exits(ending, ones),
+        )
 
     def __call__(self, block: Sequences) -> Array:
         """Return the derivatives, of shape (n_sequences, n_entries)."""
         trellis, markov = self._smooth(block), self.parameters.chain
-        posteriors, shares = trellis[2:4]
-        active = np.repeat(posteriors, len(shares) // len(posteriors), axis=0)
-        active = active * shares > _NEGLIGIBLE
-        widths = np.array([len(jets) for jets in self.local[: len(shares)]]) @ active
+        posteriors, responsibilities = trellis[2:4]
+        active = np.repeat(posteriors, len(responsibilities) // len(posteriors), axis=0)
+        active = active * responsibilities > _NEGLIGIBLE
+        widths = (
+            np.array([len(jets) for jets in self.local[: len(responsibilities)]])
+            @ active
+        )
         cuts = np.flatnonzero(np.diff(np.cumsum(widths) // _RUN_CELLS)) + 1
         room = min(_RUN_CELLS + widths.max(), widths.sum())
         values = np.empty(len(self.constants) + room)

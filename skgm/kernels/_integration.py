@@ -28,8 +28,8 @@ from ._derivative_maps import (
 _MAX_NODES = 2_000_000
 # The most numbers in the frames, or in the derivatives, of a set of draws: 2 GB.
 _MAX_CELLS = 250_000_000
-# Draws come from the base and from copies that are tilted these shares of the way.
-_SHARES = (0.5, 1.0)
+# Draws come from the base and from copies that are tilted these fractions of the way.
+_FRACTIONS = (0.5, 1.0)
 # Pairs of factors that take a value far out, or close to 0.
 _RAYS = (1e4, 1e8), (-1e4, -1e8), (1e-20, 1e-40)
 
@@ -191,10 +191,10 @@ class Augmentation:
 
     def _breaks(self, alpha: Array) -> list[Array]:
         """Return, for each feature, the ends of panels that resolve every Gaussian."""
-        banks = [self.gaussians, self._tilted(alpha)]
-        means = np.concatenate([bank.means for bank in banks])
+        both = [self.gaussians, self._tilted(alpha)]
+        means = np.concatenate([b.means for b in both])
         variances = [
-            np.broadcast_to(b.covariance.variances, b.means.shape) for b in banks
+            np.broadcast_to(b.covariance.variances, b.means.shape) for b in both
         ]
         ends = np.linspace(-9, 9, 145 if means.shape[1] == 1 else 13)[:, None, None]
         points = means + ends * np.sqrt(np.concatenate(variances))
@@ -223,7 +223,9 @@ class Augmentation:
         """Return the emissions to draw from, with the base's own first."""
         base = self.model.emission
         if not isinstance(base, Categorical):
-            tilted: list[Any] = [self._tilted(share * alpha) for share in _SHARES]
+            tilted: list[Any] = [
+                self._tilted(fraction * alpha) for fraction in _FRACTIONS
+            ]
             if isinstance(base, Mixture):
                 tilted = [Mixture(base.weights, each) for each in tilted]
             return [base, *tilted]
@@ -235,8 +237,8 @@ class Augmentation:
         # Half a frame a draw is uniform, so that rare symbols are tried too.
         flat, stray = (table > 0) / (table > 0).sum(1, keepdims=True), 0.5 / n_frames
         tables = [
-            (1 - stray) * softmax(safe_log(table) + share * tilts, 1) + stray * flat
-            for share in _SHARES
+            (1 - stray) * softmax(safe_log(table) + fraction * tilts, 1) + stray * flat
+            for fraction in _FRACTIONS
         ]
         # With no tokens named, the column for unseen ones is drawn like any other.
         return [Categorical(each) for each in (table, *tables)]
@@ -257,9 +259,9 @@ class Augmentation:
         # A tilt is a move only to first order, so go at most a deviation a frame.
         move = move.clip(-(most := np.sqrt(data.n_frames)), most) / units
         models = [model]
-        for share in _SHARES:
+        for fraction in _FRACTIONS:
             with suppress(ValueError), np.errstate(over="ignore"):
-                models.append(own.model(own.vector + share * move))
+                models.append(own.model(own.vector + fraction * move))
         return models
 
     def _sample(

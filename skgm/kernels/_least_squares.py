@@ -20,8 +20,8 @@ from ._svm import Solution
 from ._trials import HeldOut
 from ._window_map import WindowMap, fit_windows
 
-# The class models' share of a margin, for one feature and for several.
-_CLASS_SHARES = 0.1, 0.25
+# The class models' weight in a margin, for one feature and for several.
+_CLASS_WEIGHTS = 0.1, 0.25
 # What turns margins into log odds if no sample can be held out: the low end of what
 # calibration finds where some can.
 UNTESTED_SCALE = 3.0
@@ -84,17 +84,17 @@ def fit_least_squares(
         gram,
     )
 
-    share = _CLASS_SHARES[data.n_features > 1]
-    fits, shares = (by_class, by_window), np.array([share, 1 - share])
-    coefs, beta = [s * f.coef for s, f in zip(shares, fits)], np.zeros(contrasts.shape)
+    blend = _CLASS_WEIGHTS[data.n_features > 1]
+    fits, blends = (by_class, by_window), np.array([blend, 1 - blend])
+    coefs, beta = [s * f.coef for s, f in zip(blends, fits)], np.zeros(contrasts.shape)
     if side is not None:
         beta = factor * sum(coef[:, -len(beta) :] for coef in coefs) @ contrasts
         coefs = [coef[:, : -len(beta)] for coef in coefs]
     solution = Solution(
         np.hstack(coefs),
-        shares @ [f.intercept for f in fits],
+        blends @ [f.intercept for f in fits],
         np.empty((len(beta), 0)),
-        shares @ [f.objective for f in fits],
+        blends @ [f.objective for f in fits],
     )
     held_out = by_window.held_out[tested], training.indices[sample[tested]]
     return Trained(solution, beta, np.ones(len(beta))), held_out

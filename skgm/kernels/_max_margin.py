@@ -140,7 +140,7 @@ def _by_differences(
 
     information = (own.scores(own.vector, data)[1] ** 2).sum(axis=0) / data.n_frames
     units = np.where(information > 0, np.maximum(information, 1e-200) ** -0.5, 0.0)
-    # The log or the logit of something rare must not leap.
+    # The log or the logit of something rare must not move far.
     units = np.where(own.bounded, units.clip(0, 3), units)
     gradient, origin = np.zeros(len(units)), height(own.vector)
     for k in np.flatnonzero(units):

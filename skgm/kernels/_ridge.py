@@ -26,7 +26,7 @@ _GRAM_ROWS = 384
 _LEAST_OF_A_CLASS = 20
 # Gram matrices are in single precision, whose rounding a smaller ridge would not cover.
 _LEAST_RIDGE = 1e-4
-# A part's share falls as this power of its leave-one-out loss.
+# A part's weight falls as this power of its leave-one-out loss.
 _SHARPNESS = 6
 
 
@@ -175,9 +175,11 @@ def weigh_parts(
     columns = [vectors[:, a:b] for a, b in pairwise(bounds)]
     grams = parallel_map(lambda part: len(columns) * (part @ part.T), columns)
     losses = np.array(parallel_map(loss_of, grams)) + 1e-12
-    shares = (losses.min() / losses) ** _SHARPNESS
-    shares /= shares.sum()
-    space.shares_ = (shares / np.bincount(parts))[parts]
-    for part, share in zip(columns, shares.tolist()):
-        part *= (share * len(columns)) ** 0.5
-    return np.asarray(sum(share * gram for share, gram in zip(shares.tolist(), grams)))
+    weights = (losses.min() / losses) ** _SHARPNESS
+    weights /= weights.sum()
+    space.shares_ = (weights / np.bincount(parts))[parts]
+    for part, weight in zip(columns, weights.tolist()):
+        part *= (weight * len(columns)) ** 0.5
+    return np.asarray(
+        sum(weight * gram for weight, gram in zip(weights.tolist(), grams))
+    )

@@ -118,11 +118,11 @@ class Scores:
                 start += parameters.n_sites
         return np.concatenate(numbers)
 
-    def shares(self) -> Array:
+    def occupancies(self) -> Array:
         """Return the mixture weight of the component of each derivative."""
         return np.concatenate(
             [
-                parameters.shares[columns]
+                parameters.occupancies[columns]
                 for parameters, entries in zip(self.parameters, self.entries)
                 for columns in _leading(parameters, entries)
             ]

@@ -41,11 +41,14 @@ def select(selection: Any, rows: Array, labels: Labels) -> Array:
 
 def _fisher_ratios(rows: Array, labels: Labels) -> Array:
     """Return the variance between classes over the total, which ranks the same."""
-    shares, totals = labels.weights / labels.weights.sum(), labels.totals
+    proportions, totals = labels.weights / labels.weights.sum(), labels.totals
     members = labels.codes == np.arange(len(totals))[:, None]
-    means, mean = (members * labels.weights / totals[:, None]) @ rows, shares @ rows
+    means, mean = (
+        (members * labels.weights / totals[:, None]) @ rows,
+        proportions @ rows,
+    )
     between = totals / totals.sum() @ (means - mean) ** 2
-    squares = np.einsum("i,ij,ij->j", shares, rows, rows)
+    squares = np.einsum("i,ij,ij->j", proportions, rows, rows)
     total = squares - mean**2
     return np.divide(
         between, total, np.zeros_like(total), where=total > 1e-12 * squares

@@ -19,10 +19,10 @@ LogJets = Callable[[Array, Array], Any]
 
 
 class Sites:
-    """A bank of components, none of whose parameters has higher derivatives."""
+    """A set of components, none of whose parameters has higher derivatives."""
 
-    def __init__(self, bank: Any, n_units: int) -> None:
-        self.bank, self.n_units = bank, n_units
+    def __init__(self, components: Any, n_units: int) -> None:
+        self.components, self.n_units = components, n_units
 
     def places(self, kind: str, labels: list[str]) -> tuple[Array, Array]:
         """Return each parameter's component, and its index among that one's.
@@ -42,12 +42,17 @@ class DiagonalSites(Sites):
 
     def places(self, kind: str, labels: list[str]) -> tuple[Array, Array]:
         units, indices = np.divmod(np.arange(len(labels)), len(labels) // self.n_units)
-        return units, indices + (0 if kind == "means" else self.bank.means.shape[1])
+        return units, indices + (
+            0 if kind == "means" else self.components.means.shape[1]
+        )
 
     def prepare(self, unit: int, jets: Jets, natural: bool) -> LogJets:
-        mean, variances = self.bank.means[unit], self.bank.covariance.values[unit]
+        mean, variances = (
+            self.components.means[unit],
+            self.components.covariance.values[unit],
+        )
         size, std = len(mean), np.sqrt(variances)
-        spherical = isinstance(self.bank.covariance, Spherical)
+        spherical = isinstance(self.components.covariance, Spherical)
         units = np.append(1 / std, 1 / variances)
         if natural:
             units = np.repeat([1.0, np.sqrt(2 / size if spherical else 2)], size)
@@ -83,16 +88,16 @@ class CorrelatedSites(Sites):
 
     def places(self, kind: str, labels: list[str]) -> tuple[Array, Array]:
         if kind == "means":
-            return np.divmod(np.arange(len(labels)), self.bank.means.shape[1])
-        shape = self.bank.shape[:-1]
+            return np.divmod(np.arange(len(labels)), self.components.means.shape[1])
+        shape = self.components.shape[:-1]
         known = {name: unit for unit, name in enumerate(index_labels(shape))}
         owners = ["_".join(label.split("_")[: len(shape)]) for label in labels]
         units = np.array([known.get(owner, -1) for owner in owners], int)
         return units, np.full(len(labels), -1)
 
     def prepare(self, unit: int, jets: Jets, natural: bool) -> LogJets:
-        mean = self.bank.means[unit]
-        covariance = self.bank.covariance.take(np.array([unit]))
+        mean = self.components.means[unit]
+        covariance = self.components.covariance.take(np.array([unit]))
         directions = covariance.mean_gradient(np.eye(len(mean))[:, None], natural)[:, 0]
         matrix = covariance.dense()[0]
         std = np.sqrt(matrix.diagonal())
@@ -123,25 +128,25 @@ class CategoricalSites(Sites):
     """A state's indices are the logits of its symbols."""
 
     def places(self, kind: str, labels: list[str]) -> tuple[Array, Array]:
-        return np.divmod(np.arange(len(labels)), self.bank.n_symbols)
+        return np.divmod(np.arange(len(labels)), self.components.n_symbols)
 
     def prepare(self, unit: int, jets: Jets, natural: bool) -> LogJets:
-        plain = softmax_jets(self.bank.emissionprob[unit], jets)
+        plain = softmax_jets(self.components.emissionprob[unit], jets)
         factors = np.ones(len(jets))
         if natural:
-            units = self.bank.units[unit]
+            units = self.components.units[unit]
             for place, rows in jets.orders():
                 factors[place] /= units[rows].prod(axis=1)
         return lambda x, out: np.multiply(plain(x[:, 0]) * factors, ~np.isnan(x), out)
 
 
-def sites_of(bank: Any, n_units: int) -> Sites:
-    if isinstance(bank, Categorical):
-        return CategoricalSites(bank, n_units)
-    if isinstance(bank, Gaussians) and not isinstance(bank, Regressions):
-        diagonal = type(bank.covariance) in (Diagonal, Spherical)
-        return (DiagonalSites if diagonal else CorrelatedSites)(bank, n_units)
-    return Sites(bank, n_units)
+def sites_of(components: Any, n_units: int) -> Sites:
+    if isinstance(components, Categorical):
+        return CategoricalSites(components, n_units)
+    if isinstance(components, Gaussians) and not isinstance(components, Regressions):
+        diagonal = type(components.covariance) in (Diagonal, Spherical)
+        return (DiagonalSites if diagonal else CorrelatedSites)(components, n_units)
+    return Sites(components, n_units)
 
 
 def softmax_jets(probabilities: Array, jets: Jets) -> Callable[[Array], Array]:

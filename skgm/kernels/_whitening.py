@@ -27,10 +27,10 @@ def fit_whitener(rows: Array, columns: Array, scale: Array, weights: Array) -> W
             f"one of the two must be at most {_MAX_RANK}. Use metric='diagonal', or "
             "selection."
         )
-    shares, gaps = weights / weights.sum(), rows[:, columns]
+    proportions, gaps = weights / weights.sum(), rows[:, columns]
     gaps *= scale[columns]
-    gaps -= shares @ gaps
-    gaps *= np.sqrt(shares)[:, None]
+    gaps -= proportions @ gaps
+    gaps *= np.sqrt(proportions)[:, None]
     wide = n_rows < n_columns
     values, vectors = np.linalg.eigh(gaps @ gaps.T if wide else gaps.T @ gaps)
     kept = values > 1e-10
@@ -38,7 +38,7 @@ def fit_whitener(rows: Array, columns: Array, scale: Array, weights: Array) -> W
     if wide:
         axes = axes @ gaps / np.sqrt(values)[:, None]
     squares, trace = values @ values, values.sum()
-    # Weights under 1 are shares, not fractions of a sample.
+    # Weights under 1 are proportions, not fractions of a sample.
     n_samples = weights.sum() / min(weights[weights > 0].min(), 1.0)
     excess = (n_samples + 1) * (squares - trace**2 / n_columns)
     shrinkage = (squares + trace**2) / excess if excess > squares + trace**2 else 1.0

@@ -92,9 +92,9 @@ class WindowMap:
         def of_block(block: Sequences) -> Array:
             rows = np.empty((len(block), bounds[-1]))
             for k, (model, windows) in enumerate(zip(models, self.windows(block))):
-                terms, shares = model.posteriors(windows)
+                terms, responsibilities = model.posteriors(windows)
                 plain, timed, *ends = bounds[k : -1 : len(models)]
-                scores = model.pool(terms, shares, windows.bounds)
+                scores = model.pool(terms, responsibilities, windows.bounds)
                 kernels.equalise(scores, rows, plain, timed)
                 for start in ends:
                     heights = model.heights(terms, windows)
@@ -196,12 +196,15 @@ def _choose_mixtures(space: Any, data: Sequences) -> tuple[Array, Array, Array]:
 
 def _spreads(norms: Array, data: Sequences) -> Array:
     """Fit the blocks' norms as powers of the length, and return both their ends."""
-    shares, logs = data.weights / data.weights.sum(), np.log(norms + _LEAST_SPREAD / 2)
-    sizes = np.log(data.lengths) - shares @ np.log(data.lengths)
-    powers = (shares * sizes) @ logs / (shares @ sizes**2 + 1e-3)
+    proportions, logs = (
+        data.weights / data.weights.sum(),
+        np.log(norms + _LEAST_SPREAD / 2),
+    )
+    sizes = np.log(data.lengths) - proportions @ np.log(data.lengths)
+    powers = (proportions * sizes) @ logs / (proportions @ sizes**2 + 1e-3)
     # Noise falls no faster than the root of the length, and never grows with it.
     rises = np.outer([sizes.min(), sizes.max()], powers.clip(-0.5, 0))
-    return np.exp(shares @ logs + rises)
+    return np.exp(proportions @ logs + rises)
 
 
 def _slow_directions(data: Sequences) -> Array:

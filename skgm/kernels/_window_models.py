@@ -22,7 +22,7 @@ _MOST_WINDOWS = 3000
 _MOST_DIMENSIONS = 32
 _N_ITERATIONS = 6
 _VARIANCE_FLOOR = 0.001
-# Windows far smaller than this share of a large one count as flat, and have no shape.
+# Windows smaller than this fraction of a large one count as flat, and have no shape.
 _FLAT = 0.02
 # Posteriors are raised to this power, so that a window counts for several Gaussians.
 _SOFTENING = 0.5
@@ -79,11 +79,11 @@ class WindowModel:
         cls, windows: Windows, weights: Array, view: str, n_components: int
     ) -> WindowModel:
         """Fit to a bounded sample of the windows, given the sequences' weights."""
-        shares = np.repeat(weights, np.diff(windows.bounds))
+        masses = np.repeat(weights, np.diff(windows.bounds))
         if windows.presence is not None:
-            shares = shares * (windows.presence + 1e-9)
-        chosen = _scatter(len(shares), _MOST_WINDOWS)
-        shares = shares[chosen] / shares[chosen].sum()
+            masses = masses * (windows.presence + 1e-9)
+        chosen = _scatter(len(masses), _MOST_WINDOWS)
+        masses = masses[chosen] / masses[chosen].sum()
         n_channels, floor = len(windows.grid), 0.0
         table = np.empty((n_channels * windows.n_taps + 2, len(chosen)))
         place = windows.grid, windows.starts[chosen], windows.step, VIEWS[view]
@@ -93,8 +93,8 @@ class WindowModel:
             floor = _FLAT * np.exp(sizes[3 * len(sizes) // 4] if len(sizes) else 0.0)
         kernels.fill_windows(*place, floor, table)
         most = min(5 * n_channels + 4, _MOST_DIMENSIONS)
-        projection = _whitening(table, shares, None if view == "frame" else most)
-        mixture = _train(projection @ table, shares, n_components)
+        projection = _whitening(table, masses, None if view == "frame" else most)
+        mixture = _train(projection @ table, masses, n_components)
         return cls(view, float(floor), projection, *mixture)
 
     @cached_property
@@ -107,8 +107,8 @@ class WindowModel:
         return np.ascontiguousarray(np.vstack(rows))
 
     def posteriors(self, windows: Windows) -> tuple[Array, Array]:
-        """Return the terms [1, z, z * z] and the Gaussians' shares, a column each."""
-        terms, shares = kernels.score_windows(
+        """Return the terms [1, z, z * z] and the responsibilities, a column each."""
+        terms, responsibilities = kernels.score_windows(
             windows.grid,
             windows.starts,
             windows.step,
@@ -117,15 +117,15 @@ class WindowModel:
             self.projection,
             self._scorer,
         )
-        responsibilities_of(shares, np.zeros((1, len(shares))))
+        responsibilities_of(responsibilities, np.zeros((1, len(responsibilities))))
         if windows.presence is not None:
-            shares[:, : len(windows.starts)] *= windows.presence
-        return terms, shares
+            responsibilities[:, : len(windows.starts)] *= windows.presence
+        return terms, responsibilities
 
-    def pool(self, terms: Array, shares: Array, bounds: Array) -> Array:
+    def pool(self, terms: Array, responsibilities: Array, bounds: Array) -> Array:
         """Return mean scores, (n_sequences, n_poolings, n_terms, n_components)."""
         pooled = np.empty((len(bounds) - 1, kernels.N_POOLINGS, *self._columns.shape))
-        kernels.pool_scores(terms, shares, bounds, self._columns, pooled)
+        kernels.pool_scores(terms, responsibilities, bounds, self._columns, pooled)
         return pooled
 
     def heights(self, terms: Array, windows: Windows) -> Array:
@@ -148,10 +148,10 @@ def _scatter(count: int, most: int) -> Array:
     return ((runs + runs * _GOLDEN % 1) * (count / most)).astype(int)
 
 
-def _whitening(table: Array, shares: Array, most: int | None) -> Array:
+def _whitening(table: Array, masses: Array, most: int | None) -> Array:
     """Return the affine map to `most` principal axes. None only standardises."""
-    mean = table[:-1] @ shares
-    gaps = (table[:-1] - mean[:, None]) * np.sqrt(shares)
+    mean = table[:-1] @ masses
+    gaps = (table[:-1] - mean[:, None]) * np.sqrt(masses)
     if most is None:
         values, axes = np.einsum("ij,ij->i", gaps, gaps), np.eye(len(gaps))
     else:
@@ -173,7 +173,7 @@ def _log_density(weights: Array, means: Array, variances: Array) -> Array:
     return np.concatenate([constant[:, None], linear, -0.5 / variances], axis=1)
 
 
-def _train(points: Array, shares: Array, n_components: int) -> tuple[Array, ...]:
+def _train(points: Array, masses: Array, n_components: int) -> tuple[Array, ...]:
     """Run a few steps of EM on white points, a column each.
 
     A fit needs dozens of rough mixtures, and the EM driver's checks and search for a
@@ -181,7 +181,7 @@ def _train(points: Array, shares: Array, n_components: int) -> tuple[Array, ...]
     """
     size, count = points.shape
     terms = np.concatenate([np.ones((1, count)), points, points * points])
-    terms, weighted = padded(terms), padded(np.ascontiguousarray((terms * shares).T))
+    terms, weighted = padded(terms), padded(np.ascontiguousarray((terms * masses).T))
     first = (np.arange(1, n_components + 1) * _GOLDEN % 1 * count).astype(int)
     means, weights = points.T[first], np.full(n_components, 1 / n_components)
     variances, flat = np.full(means.shape, 0.5), np.zeros((1, n_components))

@@ -129,10 +129,10 @@ def _information(X: Array, Z: Array, weights: Array) -> tuple[Array, Array]:
     # A line passes through any two points.
     enough = has_x.T * np.maximum(weights, 1) @ has_z > 2
     varies = (var_x > _CLOSEST * mean_x**2) & (var_z > _CLOSEST * mean_z**2) & enough
-    shares = (mean(x, z) - mean_x * mean_z) ** 2 / np.where(
+    explained = (mean(x, z) - mean_x * mean_z) ** 2 / np.where(
         varies, var_x * var_z, np.inf
     )
-    return -0.5 * np.log1p(-np.minimum(shares, 1 - _CLOSEST)), counts
+    return -0.5 * np.log1p(-np.minimum(explained, 1 - _CLOSEST)), counts
 
 
 def _centred(table: Array) -> tuple[Array, Array]:

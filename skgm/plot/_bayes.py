@@ -177,10 +177,10 @@ def _layout(nodes: Nodes, own_rows: bool) -> dict[Any, Array]:
 
 def _clearest_bend(places: Array, halves: Array, start: int, end: int) -> float:
     """Return the slightest bend that takes an arrow over the fewest other nodes."""
-    shares: Any = np.linspace(0, 1, 40)[:, None]
+    fractions: Any = np.linspace(0, 1, 40)[:, None]
 
     def n_crossed(bend: float) -> int:
-        points = network.along_arc(places[start], places[end], bend, shares)
+        points = network.along_arc(places[start], places[end], bend, fractions)
         inside = (abs(points[:, None] - places) < halves).all(axis=2)
         return int(inside.any(axis=0).sum())
 

@@ -132,8 +132,10 @@ class TransitionDisplay(Display):
                     **style,
                 )
                 # Labels in the middle would collide where arrows cross.
-                share = 0.5 if one_way or len(names) < 4 else 0.3
-                place = network.along_arc(places[source], places[target], bend, share)
+                fraction = 0.5 if one_way or len(names) < 4 else 0.3
+                place = network.along_arc(
+                    places[source], places[target], bend, fraction
+                )
                 network.draw_label(ax, place, _probability(value))
             self.arrows_[source, target] = arrow
             extent.append(place)

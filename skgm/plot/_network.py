@@ -122,11 +122,11 @@ def draw_label(ax: Any, place: Array, text: str, offset: Any = (0, 0)) -> Any:
     )
 
 
-def along_arc(start: Array, end: Array, bend: float, share: float = 0.5) -> Array:
+def along_arc(start: Array, end: Array, bend: float, fraction: float = 0.5) -> Array:
     """Return a point on the arrow of `draw_arrow`, given equal scales on both axes."""
     step = end - start
-    aside = 2 * share * (1 - share) * bend * np.array([step[1], -step[0]])
-    return start + share * step + aside
+    aside = 2 * fraction * (1 - fraction) * bend * np.array([step[1], -step[0]])
+    return start + fraction * step + aside
 
 
 def frame(ax: Any, places: Array, margin: Any) -> None:

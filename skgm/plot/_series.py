@@ -165,17 +165,20 @@ class PosteriorDisplay(Display):
 
     def plot(self, ax: Any = None) -> Self:
         """Draw on `ax`, or on a new figure."""
-        shares = np.asarray(self.posteriors)
-        if shares.ndim != 2 or not shares.size:
+        posteriors = np.asarray(self.posteriors)
+        if posteriors.ndim != 2 or not posteriors.size:
             raise ValueError(
-                f"posteriors must have shape (n_frames, n_states), not {shares.shape}."
+                "posteriors must have shape (n_frames, n_states), not "
+                f"{posteriors.shape}."
             )
-        names = names_for(self.state_names, shares.shape[1], "state_names", "state ")
+        names = names_for(
+            self.state_names, posteriors.shape[1], "state_names", "state "
+        )
         ax = self._use(ax, SIZE)
-        edges = time_axis(ax, self.times, self.posteriors, len(shares))[1]
+        edges = time_axis(ax, self.times, self.posteriors, len(posteriors))[1]
         self.areas_ = ax.stackplot(
             edges,
-            np.vstack([shares, shares[-1]]).T,
+            np.vstack([posteriors, posteriors[-1]]).T,
             step="post",
             colors=state_colors(len(names)),
             alpha=0.7,

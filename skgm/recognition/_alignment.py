@@ -151,8 +151,11 @@ class Aligner:
     def __init__(
         self, units: Units, emission: Mixture, transcripts: inputs.Transcripts
     ) -> None:
-        self.plan = Transcripts(units, transcripts, units.crosses_words)
-        self.tying, self.logs = self.plan.tying(units), safe_log(self.plan.chances)
+        self.compiled = Transcripts(units, transcripts, units.crosses_words)
+        self.tying, self.logs = (
+            self.compiled.tying(units),
+            safe_log(self.compiled.chances),
+        )
         self.emission, self.transcripts = emission, transcripts
         self.garbage = garbage_density(units, emission)
 
@@ -191,7 +194,8 @@ class Aligner:
         return Alignment(
             spans(graph.slots, lambda node: words[graph.slots[node]]),
             spans(
-                graph.arcs, lambda node: self.plan.places[graph.places[node]][0].unit
+                graph.arcs,
+                lambda node: self.compiled.places[graph.places[node]][0].unit,
             ),
             spans(np.arange(len(tied)), tied.__getitem__),
             sweep.total,

@@ -131,8 +131,10 @@ class ConfusionNetwork(AnyKeysMixin):
             slots[place][word] = min(slots[place].get(word, 0.0) + mass, 1.0)
         if lattice.times is None:
             return cls(slots)
-        shares = masses / totals[places]
-        spans = [np.bincount(places, shares * times[n]) for n in (sources, targets)]
+        proportions = masses / totals[places]
+        spans = [
+            np.bincount(places, proportions * times[n]) for n in (sources, targets)
+        ]
         return cls(slots, np.column_stack(spans).round().astype(np.int64))
 
     def consensus(self) -> list[Any]:

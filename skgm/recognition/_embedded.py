@@ -198,18 +198,18 @@ class EmbeddedModel(Trainable):
     def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         free = np.isfinite(self.imagined)
         counts = statistics["choices"][0] + np.where(free, self.imagined, 0.0)
-        chances = self._shares(counts * free)
+        chances = self._normalized(counts * free)
         chances = np.where(
             self.imagined == 0, np.maximum(chances, _LEAST_CHANCE), chances
         )
         return replace(
             self,
             emission=self.emission.update(statistics, constraints),
-            chances=self._shares(chances * (self.chances > 0)),
+            chances=self._normalized(chances * (self.chances > 0)),
             n_exact=self.n_exact - 1,
         )
 
-    def _shares(self, counts: Array) -> Array:
+    def _normalized(self, counts: Array) -> Array:
         totals = np.bincount(self.groups, counts)[self.groups]
         return np.divide(counts, totals, out=self.chances.copy(), where=totals > 0)
 

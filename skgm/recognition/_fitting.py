@@ -117,16 +117,18 @@ class FittingMixin:
         self.language_model_ = _fit_language(self.language_model, said, weights)
 
         used = weights > 0
-        plan = _plan(self, transcripts, used, trained)
-        self.skipped_ = _too_short(plan, np.flatnonzero(used), data.lengths)
+        compiled = _compile(self, transcripts, used, trained)
+        self.skipped_ = _too_short(compiled, np.flatnonzero(used), data.lengths)
         if len(self.skipped_):
             used[self.skipped_] = False
-            plan = _plan(self, transcripts, used, trained)
+            compiled = _compile(self, transcripts, used, trained)
         entries = _entries(
-            self, [t for t, w in zip(said, weights) if w > 0], plan.units
+            self, [t for t, w in zip(said, weights) if w > 0], compiled.units
         )
         if not warm:
-            alignments = _alignments(self, X, transcripts, alignments, plan.units, data)
+            alignments = _alignments(
+                self, X, transcripts, alignments, compiled.units, data
+            )
         elif alignments is not None:
             raise ValueError("A warm start takes no alignments.")
         if alignments is not None:
@@ -134,7 +136,7 @@ class FittingMixin:
 
         data = replace(data, weights=weights).take(used)
         transcripts = [each for each, kept in zip(transcripts, used) if kept]
-        fit = self._run_stages(plan, data, transcripts, alignments, entries, warm)
+        fit = self._run_stages(compiled, data, transcripts, alignments, entries, warm)
         assert fit.statistics is not None
         counts = fit.statistics["counts"].reshape(self.weights_.shape)
         self.state_occupancy_ = counts.sum(axis=1)
@@ -147,7 +149,7 @@ class FittingMixin:
     @threads()
     def _run_stages(
         self: Any,
-        plan: Transcripts,
+        compiled: Transcripts,
         data: Sequences,
         transcripts: inputs.Transcripts,
         alignments: list[Alignment] | None,
@@ -164,7 +166,9 @@ class FittingMixin:
         constraints = self._constraints(
             data, Constraints(one_frame=min(data.weights.min(), 1.0))
         )
-        trainer = Trainer(plan, data, constraints, self.pronunciation_prior or np.inf)
+        trainer = Trainer(
+            compiled, data, constraints, self.pronunciation_prior or np.inf
+        )
         trainer.start(emission)
         is_plain = self.n_mix == 1 and self.covariance_type == "diag"
         if alignments is not None:
@@ -180,7 +184,7 @@ class FittingMixin:
         fit = trainer.baum_welch(*limits("last stage"))
 
         units, emission = (
-            plan.updated(trainer.units, fit.model.chances),
+            compiled.updated(trainer.units, fit.model.chances),
             fit.model.emission,
         )
         vars(self).pop("mmi_history_", None)
@@ -247,7 +251,7 @@ def _fit_language(model: Any, transcripts: inputs.Transcripts, weights: Array) -
     return clone(model).fit(list(map(list, transcripts)), sample_weight=weights)
 
 
-def _plan(
+def _compile(
     model: Any, transcripts: inputs.Transcripts, used: Array, trained: Units | None
 ) -> Transcripts:
     """Make the graphs of the transcripts that are used, over new or trained units."""
@@ -281,11 +285,11 @@ def _plan(
     return Transcripts(units, transcripts, model.cross_word)
 
 
-def _too_short(plan: Transcripts, indices: Array, lengths: Array) -> Array:
+def _too_short(compiled: Transcripts, indices: Array, lengths: Array) -> Array:
     """Warn of the utterances that their transcripts cannot fit, and list them."""
     short = {
         index: f"{index} ({lengths[index]} frames, needs {graph.least_frames})"
-        for index, graph in zip(indices.tolist(), plan.graphs)
+        for index, graph in zip(indices.tolist(), compiled.graphs)
         if lengths[index] < graph.least_frames
     }
     message = (

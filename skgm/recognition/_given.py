@@ -1,4 +1,4 @@
-"""From HMMs of units to one bank of tied states, and back."""
+"""From HMMs of units to one set of tied states, and back."""
 
 from __future__ import annotations
 

@@ -350,10 +350,10 @@ class Recognizer(
                 f"{GARBAGE!r}: {inputs.listed(unknown)}.",
             )
         aligner = Aligner(units, emission, transcripts)
-        found = for_each(aligner, with_graphs(data, aligner.plan.graphs))
+        found = for_each(aligner, with_graphs(data, aligner.compiled.graphs))
         failed = [
             f"{index} ({data.lengths[index]} frames, needs {graph.least_frames})"
-            for index, (graph, each) in enumerate(zip(aligner.plan.graphs, found))
+            for index, (graph, each) in enumerate(zip(aligner.compiled.graphs, found))
             if each.score == -np.inf
         ]
         if failed:

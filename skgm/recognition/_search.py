@@ -24,8 +24,8 @@ _TOKENS_PER_BEAM = 4
 # Each start tries all the first phones, so few are made for the tokens allowed.
 _START_SHARE = 0.02
 # Two paths at one node differ only in their histories, for which an n-gram may yet make
-# up. They keep this share of the beam for each unit of `lm_scale`.
-_HISTORY_SHARE = 0.05
+# up. They keep this fraction of the beam for each unit of `lm_scale`.
+_HISTORY_FRACTION = 0.05
 
 
 def free_loop(n_words: int) -> Automaton:
@@ -136,7 +136,9 @@ class Search:
             self.beam = np.inf
         # A grammar may forbid the rest of the leading path, so no lead is safe there.
         backs_off = (automaton.backoff_targets >= 0).any()
-        self.history_share = _HISTORY_SHARE * max(lm_scale, 1) if backs_off else np.inf
+        self.history_fraction = (
+            _HISTORY_FRACTION * max(lm_scale, 1) if backs_off else np.inf
+        )
 
     def begin(self) -> tuple[Array, Array]:
         """Return the tokens and joints that come before any frame."""
@@ -162,7 +164,7 @@ class Search:
         max_tokens = max(_TOKENS_PER_BEAM * widest, _EXACT_NODES / 2)
         # A word ends at several junctions if contexts cross words.
         max_starts = max_tokens * _START_SHARE * min(len(self.tree.pausable), 5)
-        limits = beam, widest, max_tokens, self.history_share * widest, max_starts
+        limits = beam, widest, max_tokens, self.history_fraction * widest, max_starts
         return kernels.search(
             self.language, self.tree, rows, tokens, joints, *limits, keep_endings
         )

@@ -47,26 +47,32 @@ class Trainer:
 
     def __init__(
         self,
-        plan: Transcripts,
+        compiled: Transcripts,
         data: Sequences,
         constraints: Constraints,
         pronunciation_prior: float,
     ) -> None:
         assert constraints.summary is not None
-        self.plan, self.units, self.constraints = plan, plan.units, constraints
+        self.compiled, self.units, self.constraints = (
+            compiled,
+            compiled.units,
+            constraints,
+        )
         self.summary = constraints.summary
         self._frames = data
-        self.data = derive(data, with_graphs, data.deal(plan.graphs))
-        self.imagined = np.zeros(len(plan.chances))
-        self.imagined[plan.of_variants] = (
-            pronunciation_prior * constraints.one_frame * plan.chances[plan.of_variants]
+        self.data = derive(data, with_graphs, data.deal(compiled.graphs))
+        self.imagined = np.zeros(len(compiled.chances))
+        self.imagined[compiled.of_variants] = (
+            pronunciation_prior
+            * constraints.one_frame
+            * compiled.chances[compiled.of_variants]
         )
         self._places: Parts | None = None
         self._is_rough = True
 
     def start(self, emission: Mixture | None = None) -> None:
         """With no emission, give every state the moments of all the frames."""
-        plan, n_exact = self.plan, 0
+        compiled, n_exact = self.compiled, 0
         if emission is None:
             summary, n_exact = self.summary, _EXACT_STEPS
             rows = sum(map(len, self.units.states.values())), 1
@@ -75,7 +81,12 @@ class Trainer:
             )
             covariance = Diagonal.from_variances(np.tile(variances, rows), None)
             emission = single(Gaussians(np.tile(summary.mean, rows), covariance))
-        shared = plan.tying(self.units), plan.chances, plan.groups, self.imagined
+        shared = (
+            compiled.tying(self.units),
+            compiled.chances,
+            compiled.groups,
+            self.imagined,
+        )
         self.model = EmbeddedModel(emission, *shared, n_exact)
 
     def baum_welch(self, max_iter: int, tol: float, bar: str | None) -> Fit[Any]:
@@ -86,7 +97,7 @@ class Trainer:
 
     def flat_start(self, max_iter: int, tol: float, bar: str | None) -> None:
         """Train single Gaussians, on no more utterances than they need."""
-        frames, graphs, tying = self._frames, self.plan.graphs, self.model.tying
+        frames, graphs, tying = self._frames, self.compiled.graphs, self.model.tying
         n_uses = np.zeros(len(self.model.emission.weights))
         wanted = max(_START_FRAMES, _START_FRAMES_PER_STATE * len(n_uses))
         step = max(frames.n_frames // wanted, 1)
@@ -179,7 +190,7 @@ class Trainer:
         varies = self.summary.varies | ~self.summary.varies.any()
         asked = (*questions, (None,))
         entries, tree, parents = grow_trees(
-            [context for context, _ in self.plan.places],
+            [context for context, _ in self.compiled.places],
             roots,
             moments[..., varies],
             self.constraints.floor[varies],
@@ -192,7 +203,7 @@ class Trainer:
         self.units = replace(units, states=states, tree=tree, questions=asked)
         self.model = replace(
             self.model,
-            tying=self.plan.tying(self.units),
+            tying=self.compiled.tying(self.units),
             emission=single(gaussians.take(parents)),
         )
 

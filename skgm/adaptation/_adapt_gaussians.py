@@ -1,4 +1,4 @@
-"""The Gaussians of all a model's classes, as one bank: read, counted and rewritten."""
+"""The Gaussians of all a model's classes, as one set: read, counted and rewritten."""
 
 from __future__ import annotations
 
@@ -75,7 +75,7 @@ def _dense(gaussians: Gaussians) -> Array:
     return np.repeat(matrices, len(gaussians.means) // len(matrices), axis=0)
 
 
-class Bank:
+class GaussianSet:
     """The unadapted Gaussians of some estimators, end to end."""
 
     def __init__(self, estimators: Sequence[Any]) -> None:
@@ -133,18 +133,22 @@ class Bank:
         return np.linalg.inv(self.standard_covariances)
 
     def gather(
-        self, models: Sequence[Model], data: Sequences, shares: Array, products: bool
+        self,
+        models: Sequence[Model],
+        data: Sequences,
+        posteriors: Array,
+        products: bool,
     ) -> tuple[Moments, float]:
         """Return moments about the unadapted means, and the weighted log likelihood.
 
-        `shares` (n_samples, n_models) weighs the samples for each of `models`, which
+        `posteriors` (n_samples, n_models) weighs the samples for `models`, which
         may be adapted already. Without `products`, only diagonal ones give squares.
         """
         size, n_features = self.means.shape
         shape = (size, n_features, n_features) if products else (size, n_features)
         total = Moments(np.zeros(size), np.zeros_like(self.means), np.zeros(shape))
         log_likelihood = 0.0
-        for model, weights, *sums in zip(models, shares.T, *map(self.split, total)):
+        for model, weights, *sums in zip(models, posteriors.T, *map(self.split, total)):
             if not weights.any():
                 continue
             own = gaussians_of(model)
