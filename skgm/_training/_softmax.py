@@ -25,11 +25,13 @@ def with_ones(X: Array) -> Array:
 def log_total(scores: Array, axis: int) -> Array:
     """Add in the log domain; several times faster than SciPy on small blocks."""
     top = scores.max(axis=axis, keepdims=True)
-    return top + np.log(np.exp(scores - top).sum(axis=axis, keepdims=True))
+    terms = scores - top
+    total = np.exp(terms, out=terms).sum(axis=axis, keepdims=True)
+    return np.add(top, np.log(total, out=total), out=total)
 
 
 def linear(weights: Array, inputs: Array) -> Array:
-    flat = weights.reshape(-1, inputs.shape[1]) @ inputs.T
+    flat = weights.reshape(-1, weights.shape[2]) @ inputs.T
     return flat.reshape(*weights.shape[:2], -1)
 
 
@@ -38,7 +40,8 @@ def log_softmax(weights: Array, inputs: Array, allowed: Array | None = None) -> 
     scores = linear(weights, inputs)
     if allowed is not None:
         scores[~allowed] = -np.inf
-    return scores - log_total(scores, 1)
+    scores -= log_total(scores, 1)
+    return scores
 
 
 def grams(inputs: Array, weights: Array) -> Array:

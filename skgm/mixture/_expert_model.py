@@ -51,8 +51,8 @@ class Experts:
 
     def log_priors(self, inputs: Array) -> Array:
         """Return log P(expert | x): the sum along each path from the root."""
-        paths = np.zeros((1, len(inputs)))
-        for gate in self.gates:
+        paths = log_softmax(self.gates[0], inputs)[0]
+        for gate in self.gates[1:]:
             paths = paths[:, None] + log_softmax(gate, inputs)
             paths = paths.reshape(-1, len(inputs))
         return paths
@@ -61,7 +61,7 @@ class Experts:
         """Return each expert's means, or its log probabilities of the classes."""
         return (log_softmax if self.noise is None else linear)(self.weights, inputs)
 
-    def log_joint(self, inputs: Array, targets: Array) -> Array:
+    def log_joint(self, inputs: Any, targets: Array) -> Array:
         """Return log p(expert, y | x). Classes are one column of indices."""
         outputs = self.outputs(inputs)
         if self.noise is None:
@@ -123,21 +123,21 @@ class ExpertTraining(Trainable):
         experts, (inputs, targets) = self.experts, self._columns(block)
         joint = experts.log_joint(inputs, targets)
         totals = log_total(joint, 0)[0]
-        shares = np.exp(joint - totals) * block.weights
+        posteriors = np.exp(joint - totals) * block.weights
         penalty = self._penalty_per_row * block.total_weight
         sums = {"log_likelihood": totals @ block.weights - penalty}
         for level, gate in enumerate(experts.gates):
-            counts = shares.reshape(*gate.shape[:2], -1, len(inputs)).sum(axis=2)
+            counts = posteriors.reshape(*gate.shape[:2], -1, len(inputs)).sum(axis=2)
             sums |= softmax_sums(f"gate{level}", gate, inputs, counts)
         if experts.noise is None:
             is_class = np.arange(experts.weights.shape[1])[:, None] == targets.T
-            counts = shares[:, None] * is_class
+            counts = posteriors[:, None] * is_class
             sums |= softmax_sums("expert", experts.weights, inputs, counts)
         else:
             # Sums of residuals, unlike sums of targets, do not cancel.
             residuals = targets.T - experts.outputs(inputs)
-            weighted = shares[:, None] * residuals
-            sums["gram"] = grams(inputs, shares)
+            weighted = posteriors[:, None] * residuals
+            sums["gram"] = grams(inputs, posteriors)
             sums["cross"] = weighted @ inputs
             sums["squares"] = (weighted * residuals).sum(axis=2)
         return {name: np.array(value)[None] for name, value in sums.items()}

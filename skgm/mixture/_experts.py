@@ -383,24 +383,24 @@ class MixtureOfExperts(BaseEstimator):
             raise ValueError(f"y has {found} outputs, but the model has {wanted}.")
         step = max(500_000 // experts.width, 1)
 
-        def of_rows(inputs: Array, *targets: Array) -> Array:
-            return np.moveaxis(function(experts, with_ones(inputs), *targets), -1, 0)
-
         def of_block(start: int) -> Array:
             inputs, *targets = (part[start : start + step] for part in (X, *extra))
-            if not np.isnan(inputs).any():
-                return of_rows(inputs, *targets)
-            result = of_rows(np.nan_to_num(inputs), *targets)
+            gaps = np.isnan(inputs)
+            if not gaps.any():
+                return np.moveaxis(
+                    function(experts, with_ones(inputs), *targets), -1, 0
+                )
+            result = function(experts, with_ones(np.where(gaps, 0, inputs)), *targets)
             for rows, draws in self._inputs().draws(inputs, experts.width):
-                n_draws = draws.shape[1]
-                own = (part[rows].repeat(n_draws, axis=0) for part in targets)
-                values = of_rows(draws.reshape(-1, X.shape[1]), *own)
-                values = values.reshape(len(rows), n_draws, *values.shape[1:])
+                own = (part[rows].repeat(draws.n_draws, axis=0) for part in targets)
+                values = function(experts, draws, *own)
+                values = values.reshape(*values.shape[:-1], len(rows), -1)
                 if logs:
-                    result[rows] = log_total(values, 1)[:, 0] - np.log(n_draws)
+                    totals = log_total(values, -1)[..., 0]
+                    result[..., rows] = totals - np.log(draws.n_draws)
                 else:
-                    result[rows] = values.mean(axis=1)
-            return result
+                    result[..., rows] = values.mean(axis=-1)
+            return np.moveaxis(result, -1, 0)
 
         return np.concatenate(parallel_map(of_block, range(0, len(X), step)))
 
@@ -424,7 +424,7 @@ class MixtureOfExperts(BaseEstimator):
 
         def mean(experts: Experts, inputs: Array) -> Array:
             priors = np.exp(experts.log_priors(inputs))
-            return (priors[:, None] * experts.outputs(inputs)).sum(axis=0)
+            return np.einsum("kn,kon->on", priors, experts.outputs(inputs))
 
         return self._like_y(self._map(mean, self._table(X), logs=False))
 
@@ -531,9 +531,9 @@ class MixtureOfExperts(BaseEstimator):
         table = self._table(X)
         if np.isnan(table).any():
             table = table.copy()
-            for rows, draws in self._inputs().draws(table, 1):
-                picks = rng.integers(draws.shape[1], size=len(rows))
-                table[rows] = draws[np.arange(len(rows)), picks]
+            for rows, draws in self._inputs().draws(table, table.shape[1] + 1):
+                picks = rng.integers(draws.n_draws, size=(len(rows), 1))
+                table[rows] = draws.chosen(picks)[:, 0]
         chosen = draw(self._map(Experts.log_priors, table))
         outputs = self._map(Experts.outputs, table)[np.arange(len(chosen)), chosen]
         if _classifies(self):
