@@ -88,12 +88,25 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    See Also
+    --------
+    adapt : Adapts one fitted model to one speaker.
+    VTLN : Warps each speaker's frequencies instead.
+
     Notes
     -----
     It fills in a partly missing frame, under its known or guessed label, before it maps
     it. A wholly missing one stays missing. Its probabilities are calibrated on speakers
     met in training. Those of a maximum-likelihood classifier keep the scale of
     `independent_`.
+
+    References
+    ----------
+    .. [1] T. Anastasakos, J. McDonough, R. Schwartz and J. Makhoul, "A compact model
+       for speaker-adaptive training", ICSLP, 1996.
+    .. [2] C. J. Leggetter and P. C. Woodland, "Maximum likelihood linear regression for
+       speaker adaptation of continuous density hidden Markov models", Computer Speech
+       and Language 9, 1995.
 
     Examples
     --------

@@ -88,6 +88,11 @@ class VTLN(
     covariances_ : ndarray of shape (n_warps + 1, n_features, n_features)
         Of the training cepstra with no warp, then under each candidate.
 
+    See Also
+    --------
+    SpeakerAdaptiveClassifier : Learns an affine map of each speaker's features.
+    skgm.preprocessing.MFCC : The analysis whose frequencies are warped.
+
     Notes
     -----
     For T frames x(a) under the warp a, the log likelihood is ``log p(x(a)) + T / 2 *
@@ -98,6 +103,11 @@ class VTLN(
 
     Each warp costs a filterbank product and a scoring pass, and the warps share their
     FFTs. The default prior is a Gaussian about 1 with deviation 0.008.
+
+    References
+    ----------
+    .. [1] L. Lee and R. C. Rose, "A frequency warping approach to speaker
+       normalization", IEEE Transactions on Speech and Audio Processing 6(1), 1998.
 
     Examples
     --------

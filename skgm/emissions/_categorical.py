@@ -61,6 +61,11 @@ class Categorical(EmissionPart):
     --------
     skgm.sequence.CategoricalHMM : This emission on a Markov chain.
 
+    References
+    ----------
+    .. [1] L. R. Rabiner and B.-H. Juang, "Fundamentals of Speech Recognition", Prentice
+       Hall, 1993.
+
     Examples
     --------
     >>> from skgm.emissions import Categorical

@@ -25,6 +25,11 @@ class Gamma(BaseEmission):
     ZeroInflated : For amounts that can be exactly 0.
     VonMises : For the turning angles of a track.
 
+    References
+    ----------
+    .. [1] W. Zucchini, I. L. MacDonald and R. Langrock, "Hidden Markov Models for Time
+       Series: An Introduction Using R", CRC Press, 2016.
+
     Examples
     --------
     >>> import numpy as np

@@ -67,6 +67,11 @@ class Gaussian(GaussianPart):
     StudentT : For heavy tails.
     GaussianPool : Gaussians that the states share.
 
+    References
+    ----------
+    .. [1] L. R. Rabiner and B.-H. Juang, "Fundamentals of Speech Recognition", Prentice
+       Hall, 1993.
+
     Examples
     --------
     >>> import numpy as np
@@ -143,6 +148,11 @@ class GaussianPool(GaussianPart):
     See Also
     --------
     skgm.sequence.SemiContinuousHMM : This emission on a Markov chain.
+
+    References
+    ----------
+    .. [1] L. R. Rabiner and B.-H. Juang, "Fundamentals of Speech Recognition", Prentice
+       Hall, 1993.
 
     Examples
     --------

@@ -30,6 +30,11 @@ class NegativeBinomial(BaseEmission):
     Poisson : The limit of large shapes.
     ZeroInflated : For an excess of zeros.
 
+    References
+    ----------
+    .. [1] W. Zucchini, I. L. MacDonald and R. Langrock, "Hidden Markov Models for Time
+       Series: An Introduction Using R", CRC Press, 2016.
+
     Examples
     --------
     >>> import numpy as np

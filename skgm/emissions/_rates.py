@@ -58,6 +58,11 @@ class Poisson(_RatePart):
     NegativeBinomial : For counts that vary more than their mean.
     ZeroInflated : For an excess of zeros.
 
+    References
+    ----------
+    .. [1] W. Zucchini, I. L. MacDonald and R. Langrock, "Hidden Markov Models for Time
+       Series: An Introduction Using R", CRC Press, 2016.
+
     Examples
     --------
     >>> import numpy as np
@@ -84,6 +89,11 @@ class Bernoulli(_RatePart):
     See Also
     --------
     Categorical : For a column of any tokens.
+
+    References
+    ----------
+    .. [1] W. Zucchini, I. L. MacDonald and R. Langrock, "Hidden Markov Models for Time
+       Series: An Introduction Using R", CRC Press, 2016.
 
     Examples
     --------

@@ -56,6 +56,11 @@ class Regression(GaussianPart):
     skgm.sequence.AutoregressiveHMM : Mixtures of autoregressions, with a ridge.
     skgm.transitions.InputDriven : Inputs that drive the transitions.
 
+    References
+    ----------
+    .. [1] J. D. Hamilton, "A new approach to the economic analysis of nonstationary
+       time series and the business cycle", Econometrica 57(2), 1989.
+
     Examples
     --------
     >>> import numpy as np

@@ -31,6 +31,11 @@ class VonMises(BaseEmission):
     --------
     Gamma : For the step lengths of a track.
 
+    References
+    ----------
+    .. [1] W. Zucchini, I. L. MacDonald and R. Langrock, "Hidden Markov Models for Time
+       Series: An Introduction Using R", CRC Press, 2016.
+
     Examples
     --------
     >>> import numpy as np

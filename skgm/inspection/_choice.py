@@ -28,6 +28,10 @@ class Comparison(Tabular):
     models : list of fitted estimators
     log_likelihood, n_parameters, aic, bic, converged : ndarray of shape (n_models,)
 
+    See Also
+    --------
+    compare_models : Makes one.
+
     Examples
     --------
     >>> import numpy as np

@@ -48,6 +48,10 @@ class Summary(Tabular):
     level : float
     method : str
 
+    See Also
+    --------
+    summarize : Makes one.
+
     Examples
     --------
     >>> import numpy as np

@@ -37,6 +37,10 @@ class HTKFeatures(NamedTuple):
     kind : str
         HTK's parameter kind, such as "MFCC_D_A_0".
 
+    See Also
+    --------
+    read_htk_features : Makes one.
+
     Examples
     --------
     >>> import numpy as np

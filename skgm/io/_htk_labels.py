@@ -55,6 +55,10 @@ class Label(NamedTuple):
     auxiliary : tuple of (str, float or None)
         Names and scores at higher levels, such as the word that a phone starts.
 
+    See Also
+    --------
+    read_htk_labels : Reads them.
+
     Examples
     --------
     >>> from skgm.io import Label

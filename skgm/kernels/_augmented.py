@@ -136,6 +136,11 @@ class AugmentedClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
     AugmentedRegressor : The same for numbers.
     skgm.inspection.frame_contributions : Which frames made a decision.
 
+    References
+    ----------
+    .. [1] M. Gales and M. Layton, "Augmented statistical models for speech
+       recognition", Trajectory Models for Speech Processing Workshop, 2005.
+
     Examples
     --------
     >>> from skgm.datasets import load_japanese_vowels

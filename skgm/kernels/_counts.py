@@ -62,9 +62,20 @@ class MarginalizedCountSpace(TransformerMixin, MetaEstimatorMixin, BaseEstimator
     n_features_in_ : int
         Always 1.
 
+    See Also
+    --------
+    FisherScoreSpace : Derivatives in place of counts.
+
     Notes
     -----
     Counts grow with length, so put a `Normalizer` after this if lengths vary.
+
+    References
+    ----------
+    .. [1] K. Tsuda, T. Kin and K. Asai, "Marginalized kernels for biological
+       sequences", Bioinformatics 18, 2002.
+    .. [2] M. Gales and M. Layton, "Augmented statistical models for speech
+       recognition", Trajectory Models for Speech Processing Workshop, 2005.
 
     Examples
     --------

@@ -80,6 +80,10 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    AugmentedClassifier : Learns the boundary between such densities directly.
+
     Notes
     -----
     An alpha can cancel the base's decay, such as a Gaussian's or a Gamma's. The density
@@ -89,6 +93,11 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
     Importance sampling fails as alpha and the length grow, and warns under 30 effective
     draws. Up to 5,000 alphas can be fitted. NaN is refused, because the marginals have
     no closed form.
+
+    References
+    ----------
+    .. [1] M. Gales and M. Layton, "Augmented statistical models for speech
+       recognition", Trajectory Models for Speech Processing Workshop, 2005.
 
     Examples
     --------

@@ -50,6 +50,17 @@ default="model"
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    GenerativeScoreSpace : The same with one model for each class.
+
+    References
+    ----------
+    .. [1] T. Jaakkola and D. Haussler, "Exploiting generative models in discriminative
+       classifiers", NIPS 11, 1998.
+    .. [2] F. Perronnin, J. Sanchez and T. Mensink, "Improving the Fisher kernel for
+       large-scale image classification", ECCV, 2010.
+
     Examples
     --------
     >>> import numpy as np

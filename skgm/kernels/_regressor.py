@@ -50,6 +50,11 @@ class AugmentedRegressor(RegressorMixin, SequenceInputMixin, BaseEstimator):
     AugmentedClassifier : The same for classes.
     skgm.inspection.frame_contributions : Which frames made a prediction.
 
+    References
+    ----------
+    .. [1] T. Jaakkola and D. Haussler, "Exploiting generative models in discriminative
+       classifiers", NIPS 11, 1998.
+
     Examples
     --------
     >>> import numpy as np

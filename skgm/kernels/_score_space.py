@@ -103,11 +103,21 @@ default="model"
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    AugmentedClassifier : This space and linear boundaries, as one classifier.
+    FisherScoreSpace : The derivatives of a single model, which needs no labels.
+
     Notes
     -----
     "block" and "full" shrink the correlations by the oracle approximation of Chen et
     al. (2010). They decompose a matrix of the samples or of the columns, whichever are
     fewer, up to 10,000. A covariance off the diagonal moves with its mirror image.
+
+    References
+    ----------
+    .. [1] M. Gales and M. Layton, "Augmented statistical models for speech
+       recognition", Trajectory Models for Speech Processing Workshop, 2005.
 
     Examples
     --------

@@ -92,6 +92,13 @@ class WindowScoreSpace(TransformerMixin, SequenceInputMixin, BaseEstimator):
     FisherScoreSpace : The scores of one model of whole sequences.
     AugmentedClassifier, AugmentedRegressor : Linear models in this space.
 
+    References
+    ----------
+    .. [1] T. Jaakkola and D. Haussler, "Exploiting generative models in discriminative
+       classifiers", NIPS 11, 1998.
+    .. [2] F. Perronnin, J. Sanchez and T. Mensink, "Improving the Fisher kernel for
+       large-scale image classification", ECCV, 2010.
+
     Examples
     --------
     >>> import numpy as np

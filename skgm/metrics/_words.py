@@ -50,6 +50,10 @@ class WordErrors(NamedTuple):
     n_words : float
         In the true transcripts.
 
+    See Also
+    --------
+    word_errors : Makes one.
+
     Examples
     --------
     >>> from skgm.metrics import WordErrors

@@ -37,6 +37,10 @@ class CovariateDisplay(Display):
     ax_ : Axes
     figure_ : Figure
 
+    See Also
+    --------
+    TransitionDisplay : Draws transitions that do not vary.
+
     Examples
     --------
     >>> from skgm.plot import CovariateDisplay
@@ -138,6 +142,10 @@ class ForecastDisplay(Display):
     band_ : PolyCollection
     ax_ : Axes
     figure_ : Figure
+
+    See Also
+    --------
+    StateDisplay : Draws the states of the frames so far.
 
     Examples
     --------

@@ -39,6 +39,10 @@ class NetworkDisplay(Display):
     ax_ : Axes
     figure_ : Figure
 
+    See Also
+    --------
+    DependencyDisplay : Draws the links between a model's features.
+
     Examples
     --------
     >>> from skgm.plot import NetworkDisplay

@@ -33,6 +33,10 @@ class EllipseDisplay(Display):
     ax_ : Axes
     figure_ : Figure
 
+    See Also
+    --------
+    DensityDisplay : Draws the densities of one column.
+
     Examples
     --------
     >>> from skgm.plot import EllipseDisplay

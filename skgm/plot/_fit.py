@@ -41,6 +41,10 @@ class ResidualDisplay(Display):
     ax_ : ndarray of three Axes
     figure_ : Figure
 
+    See Also
+    --------
+    skgm.inspection.pseudo_residuals : Computes what it draws.
+
     Examples
     --------
     >>> from skgm.plot import ResidualDisplay
@@ -129,6 +133,10 @@ class DensityDisplay(Display):
         One for each state, and then their sum.
     ax_ : Axes
     figure_ : Figure
+
+    See Also
+    --------
+    ResidualDisplay : Checks the fit frame by frame.
 
     Examples
     --------

@@ -29,6 +29,10 @@ class TransitionDisplay(Display):
     ax_ : Axes
     figure_ : Figure
 
+    See Also
+    --------
+    CovariateDisplay : Draws transitions that depend on inputs.
+
     Examples
     --------
     >>> from skgm.plot import TransitionDisplay
@@ -160,6 +164,10 @@ class DependencyDisplay(Display):
     arrows_ : dict from (parent, child) to FancyArrowPatch
     ax_ : Axes
     figure_ : Figure
+
+    See Also
+    --------
+    NetworkDisplay : Draws the graph of a network.
 
     Examples
     --------

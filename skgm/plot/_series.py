@@ -35,6 +35,10 @@ class StateDisplay(Display):
     ax_ : Axes
     figure_ : Figure
 
+    See Also
+    --------
+    PosteriorDisplay : Draws each state's probability.
+
     Examples
     --------
     >>> from skgm.plot import StateDisplay
@@ -132,6 +136,10 @@ class PosteriorDisplay(Display):
         One for each state.
     ax_ : Axes
     figure_ : Figure
+
+    See Also
+    --------
+    StateDisplay : Draws only the best path.
 
     Examples
     --------

@@ -23,6 +23,10 @@ class TrainingCurveDisplay(Display):
     ax_ : Axes
     figure_ : Figure
 
+    See Also
+    --------
+    skgm.inspection.compare_models : Compares the fits that training ends in.
+
     Examples
     --------
     >>> from skgm.plot import TrainingCurveDisplay

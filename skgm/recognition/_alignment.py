@@ -36,6 +36,10 @@ class Span(NamedTuple):
     score : float
         The log density of these frames in their states.
 
+    See Also
+    --------
+    Alignment : Holds them.
+
     Examples
     --------
     >>> from skgm.recognition import Span
@@ -62,6 +66,10 @@ class Alignment(NamedTuple):
     score : float
         The path's log likelihood, with transitions and pronunciations. If no path
         fits, it is -inf and the lists are empty.
+
+    See Also
+    --------
+    Recognizer.align : Makes them.
 
     Examples
     --------

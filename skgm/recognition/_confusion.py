@@ -35,6 +35,16 @@ class ConfusionNetwork(AnyKeysMixin):
         Each has its likeliest word first.
     spans : ndarray of shape (n_slots, 2) or None
 
+    See Also
+    --------
+    Lattice : What it is made from.
+
+    References
+    ----------
+    .. [1] L. Mangu, E. Brill and A. Stolcke, "Finding consensus in speech recognition:
+       Word error minimization and other applications of confusion networks", Computer
+       Speech and Language 14(4), 2000.
+
     Examples
     --------
     The likeliest string starts with "a", but "b" is the likelier word:

@@ -51,6 +51,16 @@ class Lattice:
         As given. Assign new scores or scales to rescore the lattice.
     n_nodes, start, end : int
 
+    See Also
+    --------
+    Recognizer.predict_lattices : Makes them.
+    ConfusionNetwork : Lines the rival words up in slots.
+
+    References
+    ----------
+    .. [1] S. Young, "A review of large-vocabulary continuous-speech recognition", IEEE
+       Signal Processing Magazine 13(5), 1996.
+
     Examples
     --------
     >>> from skgm.recognition import Lattice

@@ -151,6 +151,18 @@ class Recognizer(
     converged_ : bool
     n_features_in_ : int
 
+    See Also
+    --------
+    ConfusionPairRescorer : Corrects its commonest confusions.
+    skgm.discriminant.GenerativeClassifier : For one label an utterance.
+
+    References
+    ----------
+    .. [1] S. Young, "A review of large-vocabulary continuous-speech recognition", IEEE
+       Signal Processing Magazine 13(5), 1996.
+    .. [2] S. J. Young, J. J. Odell and P. C. Woodland, "Tree-based state tying for high
+       accuracy acoustic modelling", ARPA Workshop on Human Language Technology, 1994.
+
     Examples
     --------
     >>> import numpy as np

@@ -89,6 +89,11 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
     acoustic_scale_ : float
     n_features_in_ : int
 
+    See Also
+    --------
+    ConfusionNetwork : Shows which words are rivals.
+    skgm.kernels.AugmentedClassifier : Decides between them.
+
     Notes
     -----
     The transcripts are aligned with the slots of each fold's confusion networks, and
@@ -101,6 +106,14 @@ class ConfusionPairRescorer(SequenceInputMixin, MetaEstimatorMixin, BaseEstimato
     left alone. The classifier sees the slot's span, which is a mean over its arcs, and
     not the word's own. Under a word network, a fold that would lack a word trains on
     one utterance of it, which it then does not decode. `fit` takes no sample weights.
+
+    References
+    ----------
+    .. [1] M. Gales and M. Layton, "Augmented statistical models for speech
+       recognition", Trajectory Models for Speech Processing Workshop, 2005.
+    .. [2] L. Mangu, E. Brill and A. Stolcke, "Finding consensus in speech recognition:
+       Word error minimization and other applications of confusion networks", Computer
+       Speech and Language 14(4), 2000.
 
     Examples
     --------

@@ -31,6 +31,10 @@ class WordStream:
     n_frames_ : int
         Frames taken since the utterance began.
 
+    See Also
+    --------
+    Recognizer.predict : Decodes whole utterances.
+
     Examples
     --------
     >>> import numpy as np

@@ -37,6 +37,10 @@ class WordNetwork:
     sources, targets, words, scores, start, end
     n_nodes : int
 
+    See Also
+    --------
+    skgm.language.NGramModel : Learns which words follow which from text.
+
     Examples
     --------
     "call", and then any number of digits:

@@ -50,6 +50,10 @@ class StateStream:
     recent_frames_ : ndarray of shape (n_frames, n_features)
         The latest frames, as far back as the model looks.
 
+    See Also
+    --------
+    HMM.filter : The same probabilities, for whole sequences.
+
     Notes
     -----
     Memory, and the time for each frame, grow with `lag`, whose product with the number

@@ -60,6 +60,11 @@ class ContinuousTime(TransitionsPart):
     -----
     More than 100 states are refused.
 
+    References
+    ----------
+    .. [1] C. H. Jackson, "Multi-state models for panel data: The msm package for R",
+       Journal of Statistical Software 38(8), 2011.
+
     Examples
     --------
     >>> import numpy as np

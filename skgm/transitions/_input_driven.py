@@ -56,6 +56,12 @@ class InputDriven(TransitionsPart):
     not fall. With K states and D inputs, inference costs K^2 D for each frame. More
     than 200 states are refused.
 
+    References
+    ----------
+    .. [1] Y. Bengio and P. Frasconi, "An input output HMM architecture", NIPS 7, 1995.
+    .. [2] W. Zucchini, I. L. MacDonald and R. Langrock, "Hidden Markov Models for Time
+       Series: An Introduction Using R", CRC Press, 2016.
+
     Examples
     --------
     >>> import numpy as np

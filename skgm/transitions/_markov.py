@@ -27,6 +27,11 @@ class Markov(TransitionsPart):
     InputDriven : Transitions that depend on covariates.
     ContinuousTime : Frames at irregular times.
 
+    References
+    ----------
+    .. [1] L. R. Rabiner and B.-H. Juang, "Fundamentals of Speech Recognition", Prentice
+       Hall, 1993.
+
     Examples
     --------
     >>> import numpy as np

@@ -84,6 +84,10 @@ default="negative-binomial"
     million entries it is refused, and a lower `max_duration` is then the approximation
     to use.
 
+    References
+    ----------
+    .. [1] S.-Z. Yu, "Hidden semi-Markov models", Artificial Intelligence 174(2), 2010.
+
     Examples
     --------
     >>> import numpy as np

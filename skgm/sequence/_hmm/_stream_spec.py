@@ -34,6 +34,11 @@ class Stream(BaseEstimator):
         All possible tokens, for "categorical". None takes those in the training data,
         and one more symbol for all unseen ones.
 
+    See Also
+    --------
+    MultiStreamHMM : Takes a dict of them.
+    HMM : Any emission on any kind of chain.
+
     Examples
     --------
     >>> from skgm.sequence import Stream

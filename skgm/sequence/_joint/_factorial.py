@@ -87,6 +87,10 @@ class FactorialHMM(GaussianFamily, BaseStates, auto_wrap_output_keys=None):  # t
     history_, n_iter_, converged_, n_features_in_, feature_names_in_
         As in `GaussianHMM`.
 
+    See Also
+    --------
+    MixedMemoryHMM : Chains that depend on each other.
+
     Notes
     -----
     With M chains of K states, exact inference costs M K^(M + 1) for each frame, and
@@ -101,6 +105,11 @@ class FactorialHMM(GaussianFamily, BaseStates, auto_wrap_output_keys=None):  # t
     Local maxima are common beyond two states in a chain. Larger models get fewer
     starting runs, and may need `n_init`. There are no exits, and no derivatives
     above the first order.
+
+    References
+    ----------
+    .. [1] Z. Ghahramani and M. Jordan, "Factorial hidden Markov models", Machine
+       Learning 29, 1997.
 
     Examples
     --------

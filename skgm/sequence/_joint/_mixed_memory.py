@@ -105,6 +105,11 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         As in `MultiStreamHMM`.
     n_features_in_ : int
 
+    See Also
+    --------
+    MultiStreamHMM : One chain for all the streams.
+    FactorialHMM : Independent chains that add up to each frame.
+
     Notes
     -----
     The probability that chain m goes to state j is the sum over n of ``coupling_[m, n]
@@ -115,6 +120,11 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
 
     With M chains of K states a frame costs K^(2M). Score spaces are of the first
     order, with `wrt` among "transmat", "coupling" and the streams' kinds.
+
+    References
+    ----------
+    .. [1] L. K. Saul and M. I. Jordan, "Mixed memory Markov models: Decomposing complex
+       stochastic processes as mixtures of simpler ones", Machine Learning, 1999.
 
     Examples
     --------

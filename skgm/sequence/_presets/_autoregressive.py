@@ -107,6 +107,10 @@ class AutoregressiveHMM(_Lagged, auto_wrap_output_keys=None):  # type: ignore[ca
     history_, n_iter_, converged_, n_features_in_, feature_names_in_
         As in `GaussianHMM`.
 
+    See Also
+    --------
+    BuriedMarkovModel : Chooses a few earlier features for each feature.
+
     Notes
     -----
     With first_frames="condition" the likelihood is that of statsmodels'
@@ -123,6 +127,14 @@ class AutoregressiveHMM(_Lagged, auto_wrap_output_keys=None):  # type: ignore[ca
 
     Score spaces are of the first order, with `wrt` among "intercepts" (the default),
     "coefs", "covariances", "weights" and "transmat".
+
+    References
+    ----------
+    .. [1] J. D. Hamilton, "A new approach to the economic analysis of nonstationary
+       time series and the business cycle", Econometrica 57(2), 1989.
+    .. [2] P. Kenny, M. Lennig and P. Mermelstein, "A linear predictive HMM for
+       vector-valued observations with applications to speech recognition", IEEE
+       Transactions on Acoustics, Speech, and Signal Processing 38(2), 1990.
 
     Examples
     --------
@@ -270,6 +282,10 @@ class BuriedMarkovModel(_Lagged, auto_wrap_output_keys=None):  # type: ignore[ca
     coefs_ : ndarray of shape (n_states, n_mix, n_lags, n_features, n_features)
         Zero where there is no edge. The other attributes are `AutoregressiveHMM`'s.
 
+    See Also
+    --------
+    AutoregressiveHMM : Regresses on whole earlier frames.
+
     Notes
     -----
     An edge must gain `edge_penalty` times log(n) / 2n, in a state of n frames. Wrapped
@@ -279,6 +295,10 @@ class BuriedMarkovModel(_Lagged, auto_wrap_output_keys=None):  # type: ignore[ca
     `skgm.metrics.conditional_mutual_information` and `explaining_away_residual` give
     the two measures for any columns and labels. Like the selection, they see only
     linear dependence.
+
+    References
+    ----------
+    .. [1] J. A. Bilmes, "Buried Markov models for speech recognition", ICASSP, 1999.
 
     Examples
     --------

@@ -58,6 +58,16 @@ class CategoricalHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     n_features_in_ : int
         Always 1.
 
+    See Also
+    --------
+    BernoulliHMM : For several features that are 0 or 1.
+    HMM : Any emission on any kind of chain.
+
+    References
+    ----------
+    .. [1] L. R. Rabiner and B.-H. Juang, "Fundamentals of Speech Recognition", Prentice
+       Hall, 1993.
+
     Examples
     --------
     >>> from skgm.sequence import CategoricalHMM

@@ -40,6 +40,11 @@ class CustomHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         As in `GaussianHMM`.
     n_features_in_ : int
 
+    See Also
+    --------
+    skgm.emissions.BaseEmission : The base class of an emission of your own.
+    HMM : Any emission on any kind of chain.
+
     Examples
     --------
     >>> import numpy as np

@@ -89,6 +89,16 @@ class GaussianHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    See Also
+    --------
+    GMMHMM : A mixture of Gaussians in each state.
+    HMM : Any emission on any kind of chain.
+
+    References
+    ----------
+    .. [1] L. R. Rabiner and B.-H. Juang, "Fundamentals of Speech Recognition", Prentice
+       Hall, 1993.
+
     Examples
     --------
     >>> import numpy as np
@@ -205,6 +215,16 @@ class GMMHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     startprob_, transmat_, endprob_, state_occupancy_, history_, n_iter_, converged_
         As in `GaussianHMM`.
     n_features_in_ : int
+
+    See Also
+    --------
+    GaussianHMM : One Gaussian in each state.
+    SemiContinuousHMM : One pool of Gaussians for all the states.
+
+    References
+    ----------
+    .. [1] L. R. Rabiner and B.-H. Juang, "Fundamentals of Speech Recognition", Prentice
+       Hall, 1993.
 
     Examples
     --------

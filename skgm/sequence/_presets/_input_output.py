@@ -89,6 +89,11 @@ class InputOutputHMM(PairedHMM, auto_wrap_output_keys=None):  # type: ignore[cal
     state_occupancy_, history_, n_iter_, converged_, n_features_in_
         As in `GaussianHMM`. `history_` includes the penalty.
 
+    See Also
+    --------
+    skgm.transitions.InputDriven : Such transitions, under any emission.
+    AutoregressiveHMM : Regresses on earlier frames.
+
     Notes
     -----
     In a classifier, the classes differ in how outputs answer inputs, and the inputs'
@@ -98,6 +103,10 @@ class InputOutputHMM(PairedHMM, auto_wrap_output_keys=None):  # type: ignore[cal
 
     The first state does not depend on the inputs; for that, give `HMM` an `InputDriven`
     with `start_inputs`.
+
+    References
+    ----------
+    .. [1] Y. Bengio and P. Frasconi, "An input output HMM architecture", NIPS 7, 1995.
 
     Examples
     --------

@@ -178,6 +178,10 @@ class InputOutputStream(StateStream):
     ----------
     log_filter_ : ndarray of shape (n_states,), or None before the first frame
 
+    See Also
+    --------
+    StateStream : The stream of a model with no inputs.
+
     Examples
     --------
     >>> import numpy as np

@@ -38,6 +38,16 @@ class PoissonHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
         As in `GaussianHMM`.
     n_features_in_ : int
 
+    See Also
+    --------
+    skgm.emissions.NegativeBinomial : For counts that vary more than a Poisson's.
+    HMM : Any emission on any kind of chain.
+
+    References
+    ----------
+    .. [1] W. Zucchini, I. L. MacDonald and R. Langrock, "Hidden Markov Models for Time
+       Series: An Introduction Using R", CRC Press, 2016.
+
     Examples
     --------
     >>> import numpy as np
@@ -133,6 +143,16 @@ class BernoulliHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     startprob_, transmat_, endprob_, state_occupancy_, history_, n_iter_, converged_
         As in `GaussianHMM`.
     n_features_in_ : int
+
+    See Also
+    --------
+    CategoricalHMM : For one token a frame.
+    HMM : Any emission on any kind of chain.
+
+    References
+    ----------
+    .. [1] W. Zucchini, I. L. MacDonald and R. Langrock, "Hidden Markov Models for Time
+       Series: An Introduction Using R", CRC Press, 2016.
 
     Examples
     --------

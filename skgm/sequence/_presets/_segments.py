@@ -83,6 +83,10 @@ class SegmentModel(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     state_occupancy_, history_, n_iter_, converged_, n_features_in_
         As in `GaussianHMM`.
 
+    See Also
+    --------
+    skgm.transitions.SemiMarkov : Durations under any emission.
+
     Notes
     -----
     The likelihood sums exactly over all segmentations. Frame j, from 0, of a segment of
@@ -95,6 +99,12 @@ class SegmentModel(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
 
     Score spaces are of the first order. In their `wrt`, "durations" stands for the
     logits of a free table, or else log(mean - 1).
+
+    References
+    ----------
+    .. [1] M. Ostendorf, V. Digalakis and O. Kimball, "From HMM's to segment models: A
+       unified view of stochastic modeling for speech recognition", IEEE Transactions on
+       Speech and Audio Processing 4(5), 1996.
 
     Examples
     --------

@@ -47,6 +47,15 @@ class SemiContinuousHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-a
         As in `GaussianHMM`.
     n_features_in_ : int
 
+    See Also
+    --------
+    GMMHMM : Each state has Gaussians of its own.
+
+    References
+    ----------
+    .. [1] L. R. Rabiner and B.-H. Juang, "Fundamentals of Speech Recognition", Prentice
+       Hall, 1993.
+
     Examples
     --------
     >>> import numpy as np
