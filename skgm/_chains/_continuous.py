@@ -11,7 +11,7 @@ import numpy as np
 from .._data import Array, Sequences
 from .._jit.intensities import exponentials
 from .._training import Constraints, Inputs, Parameter, Statistics, Table
-from .._training._softmax import damped_solve, largest_change, reach_of, safe_shares
+from .._training._softmax import damped_solve, largest_change, reach_of, safe_step_sizes
 from ._trellis import safe_log
 from ._varying import VaryingChain
 
@@ -143,7 +143,7 @@ class ContinuousChain(VaryingChain):
             )
             step = damped_solve(system, slope * free)
             reach = statistics["rate_reach"][0] / constraints.one_frame
-            step *= safe_shares(largest_change(step, reach))[:, None]
+            step *= safe_step_sizes(largest_change(step, reach))[:, None]
         else:
             # The best rate is the expected jumps over the expected time.
             step, expected = np.zeros_like(slope), curvature[:, -1, -1]

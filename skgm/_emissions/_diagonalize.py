@@ -25,13 +25,13 @@ _ROUNDING = 1e-13
 class Diagonalization:
     """Gaussians that are diagonal after `transform`, set against sample `matrices`.
 
-    `shares` are the matrices' weights, and sum to 1. The variances are `fixed`, or else
+    `proportions` weigh the matrices, and sum to 1. The variances are `fixed`, or else
     the likeliest that are no less than diag(`floor`) has along the same rows.
     """
 
     transform: Array
     matrices: Array
-    shares: Array
+    proportions: Array
     floor: Array
     fixed: Array | None = None
 
@@ -62,7 +62,7 @@ class Diagonalization:
 
     @property
     def loss(self) -> float:
-        return float(self.shares @ self.losses)
+        return float(self.proportions @ self.losses)
 
     def correlations(self) -> Array:
         """Return what the diagonals leave out of each matrix."""
@@ -72,7 +72,7 @@ class Diagonalization:
 
     def moved(self, transform: Array) -> Diagonalization:
         return Diagonalization(
-            transform, self.matrices, self.shares, self.floor, self.fixed
+            transform, self.matrices, self.proportions, self.floor, self.fixed
         )
 
     def improved(self, max_steps: int, tol: float = 0.0) -> Diagonalization:
@@ -88,8 +88,8 @@ class Diagonalization:
         """Decorrelate the pooled matrix: a jump that Newton steps would crawl."""
         if self.fixed is not None:
             return self
-        rows = self.transform / np.sqrt(self.shares @ self.variances)[:, None]
-        pooled = np.tensordot(self.shares, self.matrices, 1) + np.diag(self.floor)
+        rows = self.transform / np.sqrt(self.proportions @ self.variances)[:, None]
+        pooled = np.tensordot(self.proportions, self.matrices, 1) + np.diag(self.floor)
         values, vectors = np.linalg.eigh(rows @ pooled @ rows.T)
         if values[-1] <= 0:  # Rounding has swallowed the matrices.
             return self
@@ -109,14 +109,14 @@ class Diagonalization:
     def _trials(self) -> Iterator[Diagonalization]:
         """Yield ever shorter steps along the Newton direction."""
         transform, size = self.transform, len(self.transform)
-        weights = self.shares[:, None] / self.variances
+        weights = self.proportions[:, None] / self.variances
         pull = np.einsum("gi,gji->ij", weights, self._products)
         if self.fixed is None:
             # A floored variance moves with its row.
             slack = (weights * (1 - self._spreads / self.variances)).sum(axis=0)
             pull += slack[:, None] * transform * self.floor
         # In each row's own units, since squared ratios of units may overflow.
-        squares = self.shares @ self.variances
+        squares = self.proportions @ self.variances
         units = np.sqrt(squares)[:, None]
         rows = transform / units
         gradient = np.clip((pull * units) @ rows.T - np.eye(size), -1e100, 1e100)

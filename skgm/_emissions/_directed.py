@@ -36,6 +36,14 @@ class Directed(CovarianceSettings):
         The most parents chosen for a feature when `parents` is None. None sets no
         limit, which gives a full covariance.
 
+    See Also
+    --------
+    SparseDirectedGaussian : One such Gaussian, with a search for its graph.
+
+    References
+    ----------
+    .. [1] J. A. Bilmes, "Factored sparse inverse covariance matrices", ICASSP, 2000.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

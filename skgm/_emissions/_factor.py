@@ -35,6 +35,14 @@ class Factor(CovarianceSettings):
         components, or else the largest integer under sqrt(n_features), at least 1.
     noise : {"diag", "spherical"}, default="diag"
 
+    See Also
+    --------
+    skgm.decomposition.FactorAnalysis : One such Gaussian, with its factors.
+
+    References
+    ----------
+    .. [1] J. Bilmes, "Graphical Models and Automatic Speech Recognition", section 3.2.
+
     Examples
     --------
     >>> import numpy as np
@@ -200,8 +208,8 @@ class LowRank(Covariance):
         """Return the expected squares of the noise, given the data's covariances."""
         _, values, axes = self.spectrum
         stds = np.sqrt(self.noise)[:, None]
-        shares = (values**2 / (1 + values**2))[..., None]
-        explained = axes.mT @ (shares * axes)
+        ratios = (values**2 / (1 + values**2))[..., None]
+        explained = axes.mT @ (ratios * axes)
         rest = np.eye(axes.shape[2]) - explained
         squares = np.vecdot(rest @ (matrices / stds / stds.mT), rest)
         return self.noise * (squares + np.einsum("gii->gi", explained))

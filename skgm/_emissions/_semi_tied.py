@@ -31,6 +31,15 @@ class SemiTied(CovarianceSettings):
     n_transforms : int, default=1
         The size of the pool, at most 10,000.
 
+    See Also
+    --------
+    skgm.discriminant.SemiTiedTransform : The transform alone, from labelled rows.
+
+    References
+    ----------
+    .. [1] M. J. F. Gales, "Semi-tied covariance matrices for hidden Markov models",
+       IEEE Transactions on Speech and Audio Processing, 7(3), 1999.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -269,10 +278,10 @@ def _groups(assignments: Array) -> list[tuple[int, Array]]:
 
 def _one_side(group: Diagonalization) -> Array:
     """Part a group along the main axis of the correlations that it leaves."""
-    points = group.correlations().reshape(len(group.shares), -1)
-    points -= group.shares @ points
+    points = group.correlations().reshape(len(group.proportions), -1)
+    points -= group.proportions @ points
     gram = points @ points.T
-    roots = np.sqrt(group.shares)
+    roots = np.sqrt(group.proportions)
     axis = np.linalg.eigh(gram * roots * roots[:, None])[1][:, -1]
     side = gram @ (roots * axis) > 0
     return side != side[0]

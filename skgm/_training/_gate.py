@@ -18,7 +18,7 @@ from ._softmax import (
     newton_step,
     reach_of,
     ridge_of,
-    safe_shares,
+    safe_step_sizes,
     softmax_sums,
     with_ones,
 )
@@ -163,8 +163,8 @@ class Gate:
         # The curvature within each outcome is at least half of the whole.
         step *= self.allowed[..., None] * (1.0 if curvature.ndim == 3 else 0.5)
         reach = sums[f"{name}_reach"] / constraints.one_frame
-        shares = safe_shares(2 * largest_change(step, reach).max(axis=1))
-        return replace(self, weights=self.weights + shares[:, None, None] * step)
+        sizes = safe_step_sizes(2 * largest_change(step, reach).max(axis=1))
+        return replace(self, weights=self.weights + sizes[:, None, None] * step)
 
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         pairs = [f"{i}_{j}" for i, j in np.argwhere(self.allowed)]

@@ -114,7 +114,7 @@ def largest_change(steps: Array, reach: Array) -> Array:
     return moved + abs(steps[..., -1])
 
 
-def safe_shares(changes: Array) -> Array:
+def safe_step_sizes(changes: Array) -> Array:
     """Return the share of a Newton step that must climb, if logits move this far apart.
 
     The curvature of a log-linear model grows at most as the exponential of that move.

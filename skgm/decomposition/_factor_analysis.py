@@ -20,7 +20,7 @@ from ._model import FactorModel
 from ._rotation import rotation_matrix
 from ._solvers import exact_tol, fit_factors, in_standard_form, summary_of
 
-_HEYWOOD_SHARE = 0.01
+_HEYWOOD_RATIO = 0.01
 
 
 class FactorAnalysis(BaseGaussianFactors):
@@ -95,6 +95,11 @@ class FactorAnalysis(BaseGaussianFactors):
 
     Unlike scikit-learn's, it has no solver options. `chi2_test` and `parallel_analysis`
     use the rows that have gaps, where R's `factanal` needs them dropped.
+
+    References
+    ----------
+    .. [1] K. V. Mardia, J. T. Kent and J. M. Bibby, "Multivariate Analysis", Academic
+       Press, 1979.
 
     Examples
     --------
@@ -255,9 +260,9 @@ class FactorAnalysis(BaseGaussianFactors):
         self, fit: Fit[Any], data: Sequences, constraints: Constraints
     ) -> Fit[Any]:
         """EM only crawls towards a Heywood case, so jump there and see if it pays."""
-        shares = _noise_shares(fit.model)
-        for feature in np.argsort(shares)[: len(fit.model.components)]:
-            if not _HEYWOOD_SHARE < shares[feature] < 0.25:
+        ratios = _noise_ratios(fit.model)
+        for feature in np.argsort(ratios)[: len(fit.model.components)]:
+            if not _HEYWOOD_RATIO < ratios[feature] < 0.25:
                 continue
             noise = fit.model.noise.copy()
             noise[feature] = max(noise[feature] / 1000, constraints.floor[feature])
@@ -278,13 +283,13 @@ class FactorAnalysis(BaseGaussianFactors):
     def _report_heywood(self, model: FactorModel, constraints: Constraints) -> None:
         if "noise_variance" in constraints.frozen:
             return
-        shares = _noise_shares(model)
+        ratios = _noise_ratios(model)
         floored = self.noise_variance_ < 1.01 * constraints.floor
         self.heywood_ = summary_of(constraints).varies & (
-            floored | (shares < _HEYWOOD_SHARE)
+            floored | (ratios < _HEYWOOD_RATIO)
         )
         if self.heywood_.any():
-            names = getattr(self, "feature_names_in_", np.arange(len(shares)))
+            names = getattr(self, "feature_names_in_", np.arange(len(ratios)))
             warn(
                 f"Heywood case: the noise of the features {names[self.heywood_]} has "
                 "all but vanished. There may be too many factors, or a feature may "
@@ -301,7 +306,7 @@ class FactorAnalysis(BaseGaussianFactors):
         return FactorModel(self.mean_, components, self.noise_variance_, False)
 
 
-def _noise_shares(model: FactorModel) -> Array:
+def _noise_ratios(model: FactorModel) -> Array:
     """Return the noise's share of the variance that the other features leave open.
 
     Unlike the uniqueness, it stays large when all features are precise.

@@ -173,10 +173,19 @@ class IndependentFactorAnalysis(BaseSourceModel):
     feature_names_in_ : ndarray of shape (n_features,)
         Set if X has column names.
 
+    See Also
+    --------
+    MultilevelFactorAnalysis : Adds a level of Gaussian factors.
+    sklearn.decomposition.FastICA : Separates sources that have no noise.
+
     Notes
     -----
     Sources come back in any order and sign. EM starts from factor analysis, turned by
     FastICA.
+
+    References
+    ----------
+    .. [1] H. Attias, "Independent factor analysis", Neural Computation, 11(4), 1999.
 
     Examples
     --------
@@ -266,6 +275,14 @@ class MultilevelFactorAnalysis(BaseSourceModel):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features,)
         Set if X has column names.
+
+    See Also
+    --------
+    IndependentFactorAnalysis : The same without the middle level.
+
+    References
+    ----------
+    .. [1] J. Bilmes, "Graphical Models and Automatic Speech Recognition", section 3.2.
 
     Examples
     --------

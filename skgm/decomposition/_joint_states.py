@@ -97,10 +97,10 @@ class Tilts:
         left, right, _ = _pairs(size + 1)
         squares = cues[:, left] * cues[:, right]
         table = np.empty((n_states, len(gaussian.rows)))
-        shares = table.reshape(n_states, n_groups, -1).swapaxes(0, 1)
-        np.matmul(self.scores, squares, out=shares)
+        posteriors = table.reshape(n_states, n_groups, -1).swapaxes(0, 1)
+        np.matmul(self.scores, squares, out=posteriors)
         ratios = responsibilities_of(table, states.log_priors[None])[0]
-        gradients = self.gradients.reshape(n_groups, n_states, -1).mT @ shares
+        gradients = self.gradients.reshape(n_groups, n_states, -1).mT @ posteriors
         gradients = gradients.reshape(n_groups, size, size + 1, -1)
         shifts = self.reach @ np.einsum("gicn,gcn->gin", gradients, cues)
         return MixedPosterior(
@@ -111,7 +111,7 @@ class Tilts:
             gaussian.means + shifts.mT.reshape(gaussian.means.shape),
             gaussian.spreads,
             self,
-            shares,
+            posteriors,
             squares,
             cues,
             shifts,
@@ -123,23 +123,23 @@ class MixedPosterior(Posterior):
     """A Gaussian in each joint state. The last axis of the new arrays is the row."""
 
     tilts: Tilts
-    shares: Array  # Of each state.
+    posteriors: Array  # Of each state.
     squares: Array  # Of the cues.
     cues: Array
     shifts: Array  # Of the means, from those under the Gaussian prior.
 
-    def _narrowing(self, shares: Array) -> Array:
+    def _narrowing(self, posteriors: Array) -> Array:
         """Sum what the states take from `spreads`, given (groups, n, n_states)."""
         reach, bends = self.tilts.reach[:, None], self.tilts.bends
-        mixed = shares @ bends.reshape(*bends.shape[:2], -1)
-        return reach @ mixed.reshape(*shares.shape[:2], *bends.shape[2:]) @ reach.mT
+        mixed = posteriors @ bends.reshape(*bends.shape[:2], -1)
+        return reach @ mixed.reshape(*posteriors.shape[:2], *bends.shape[2:]) @ reach.mT
 
     @property
     def covariances(self) -> Array:
-        shares = self.shares.mT
+        posteriors = self.posteriors.mT
         gaps = self.tilts.moves @ self.cues[:, None] - self.shifts[:, None]
         gaps = np.ascontiguousarray(np.moveaxis(gaps, -1, 1))
-        change = gaps.mT @ (shares[..., None] * gaps) - self._narrowing(shares)
+        change = gaps.mT @ (posteriors[..., None] * gaps) - self._narrowing(posteriors)
         return self.spreads + change.reshape(-1, *self.spreads.shape[1:])
 
     def sums(self, weights: Array) -> Statistics:
@@ -147,7 +147,9 @@ class MixedPosterior(Posterior):
         tilts, states = self.tilts, self.tilts.states
         n_groups, n_hidden, size = tilts.reach.shape
         by_group = weights.reshape(n_groups, 1, -1)
-        moments = (self.shares @ (self.squares * by_group).mT)[..., _pairs(size + 1)[2]]
+        moments = (self.posteriors @ (self.squares * by_group).mT)[
+            ..., _pairs(size + 1)[2]
+        ]
         counts = moments[..., 0, 0]
         moves, moved = (
             each.swapaxes(1, 2).reshape(n_groups, n_hidden, -1)

@@ -77,6 +77,15 @@ class ProbabilisticPCA(BaseGaussianFactors):
     feature_names_in_ : ndarray of shape (n_features,)
         Set if X has column names.
 
+    See Also
+    --------
+    FactorAnalysis : The same with a noise variance for each feature.
+
+    References
+    ----------
+    .. [1] M. E. Tipping and C. M. Bishop, "Probabilistic principal component analysis",
+       Journal of the Royal Statistical Society B, 61(3), 1999.
+
     Examples
     --------
     >>> import numpy as np

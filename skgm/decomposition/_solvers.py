@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigh
+from scipy.linalg import cholesky, eigh
 from scipy.optimize import Bounds, minimize
+from scipy.sparse.linalg import ArpackError, eigsh
 
 from .._data import Array, Sequences
 from .._emissions import LOG_2PI
@@ -40,7 +42,7 @@ def principal_axes(rows: Array, rank: int | None = None) -> tuple[Array, Array]:
     if len(rows) >= size:
         matrix = rows.T @ rows
         if rank is not None and 0 < 4 * rank < size:
-            values, vectors = eigh(matrix, subset_by_index=(size - rank, size - 1))
+            values, vectors = _leading(matrix, rank)
             rest = (matrix.trace() - values.sum()) / (size - rank)
             values = np.append(np.full(size - rank, rest), values)
         else:
@@ -51,6 +53,21 @@ def principal_axes(rows: Array, rank: int | None = None) -> tuple[Array, Array]:
         rows = np.asarray(np.linalg.qr(rows, mode="r"))
     _, values, axes = np.linalg.svd(rows, full_matrices=False)
     return values**2, axes
+
+
+def _leading(matrix: Array, rank: int) -> tuple[Array, Array]:
+    """Return the largest eigenvalues, in rising order, and their vectors as columns."""
+    size = len(matrix)
+    if size > max(300, 20 * rank):
+        with suppress(ArpackError, np.linalg.LinAlgError):
+            start = np.cos(np.arange(size))
+            values, vectors = eigsh(matrix, rank, which="LA", v0=start, maxiter=20)
+            # Lanczos can miss a repeated value. Then this is not positive definite.
+            rest = vectors * values @ vectors.T - matrix
+            rest.flat[:: size + 1] += values[0] * (1 - 1e-9)
+            cholesky(rest.T, overwrite_a=True, check_finite=False)
+            return values, vectors
+    return eigh(matrix, subset_by_index=(size - rank, size - 1))
 
 
 @dataclass

@@ -193,8 +193,8 @@ def start_sources(
         model = run_em(model, data, constraints, max_iter=10, tol=1e-4).model
     model = in_standard_form(model, summary.std)
 
-    shares = summary.sample_weights.cumsum() / summary.sample_weights.sum()
-    picks = np.searchsorted(shares, (np.arange(_START_ROWS) + 0.5) / _START_ROWS)
+    ranks = summary.sample_weights.cumsum() / summary.sample_weights.sum()
+    picks = np.searchsorted(ranks, (np.arange(_START_ROWS) + 0.5) / _START_ROWS)
     sample = Sequences.from_rows(summary.sample[picks], data.has_missing)
     scores = np.concatenate([part.means for part in model.infer(sample)])
     scores -= scores.mean(axis=0)

@@ -101,8 +101,8 @@ def calibrate(
     own = np.arange(len(totals)) == codes[:, None]
     rivals = np.where(own, -np.inf, scores)
     sizes = np.bincount(codes, counts, len(totals))
-    gaps, shares = abs(scores[own] - rivals.max(axis=1)), counts / sizes[codes]
-    unit = np.quantile(gaps, 0.5 + 1e-9, weights=shares, method="inverted_cdf")
+    gaps, parts = abs(scores[own] - rivals.max(axis=1)), counts / sizes[codes]
+    unit = np.quantile(gaps, 0.5 + 1e-9, weights=parts, method="inverted_cdf")
     if unit <= (_LEAST_GAP if likelihoods else 1e-12 * abs(scores[own]).max()):
         return Calibration(1.0, log_priors)
     if memorised:
@@ -117,7 +117,7 @@ def calibrate(
     limit = _LIKELIHOOD_OFFSET if likelihoods else _MARGIN_OFFSET
     scale, intercept, knee = _minimise(
         (scores - scores.max(axis=1, keepdims=True)) / unit,
-        targets * (shares * totals[codes])[:, None],
+        targets * (parts * totals[codes])[:, None],
         np.clip(3 * rarity, -limit, limit),
         log_priors / unit if likelihoods else None,
         unit if likelihoods else 1e4,

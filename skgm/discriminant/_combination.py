@@ -29,7 +29,7 @@ from ._generative import BayesRuleMixin
 _LEAST_LOG = float(np.log(1e-15))
 
 
-def _fit_shares(logs: Array, weights: Array) -> Array:
+def _fit_weights(logs: Array, weights: Array) -> Array:
     return fit_mixing_weights(logs, weights, weights.min(initial=1.0))
 
 
@@ -70,6 +70,15 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
+
+    See Also
+    --------
+    sklearn.ensemble.VotingClassifier : Averages or votes, with given weights.
+
+    References
+    ----------
+    .. [1] J. Kittler, M. Hatef, R. P. W. Duin and J. Matas, "On combining classifiers",
+       IEEE Transactions on Pattern Analysis and Machine Intelligence, 20(3), 1998.
 
     Examples
     --------
@@ -203,12 +212,12 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):
     def _learn(self, posteriors: Array, ratios: Array, held: Labels) -> None:
         if self.rule == "sum":
             truths = posteriors[:, np.arange(len(held.codes)), held.codes]
-            self.weights_ = _fit_shares(truths.T, held.weights)
+            self.weights_ = _fit_weights(truths.T, held.weights)
             return
         classes = [held.codes == c for c in range(len(self.classes_))]
         self.confusions_ = np.array(
             [
-                [_fit_shares(logs[c], held.weights[c]) for c in classes]
+                [_fit_weights(logs[c], held.weights[c]) for c in classes]
                 for logs in ratios
             ]
         )

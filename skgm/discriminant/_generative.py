@@ -161,7 +161,7 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
         Maximum likelihood, or that followed by maximum mutual information, which needs
         one of skgm's models.
     priors : "uniform" or array-like of shape (n_classes,), default=None
-        The class probabilities. None uses the classes' shares of the training data.
+        The class probabilities. None uses their proportions in the training data.
     class_weight : "balanced" or dict, default=None
         Multiplies each class's prior, as the cost of missing it. "balanced" divides by
         the class's share of the training data.
@@ -190,6 +190,16 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
+
+    See Also
+    --------
+    MMI : The settings of discriminative training.
+    skgm.kernels.AugmentedClassifier : Adds a linear model of the derivatives.
+
+    References
+    ----------
+    .. [1] M. Gales and M. Layton, "Augmented Statistical Models for Speech
+       Recognition", 2005.
 
     Examples
     --------
@@ -333,7 +343,7 @@ class GenerativeClassifier(BayesRuleMixin, BaseClassModels):
 
 
 def _for_priors(scores: Array, labels: Labels, scored: Array | None) -> Calibration:
-    """Calibrate, and take the training shares out. None marks memorised scores."""
+    """Calibrate, and take the class sizes out. None marks memorised scores."""
     fitted = calibrate(
         scores, labels, scored, likelihoods=True, memorised=scored is None
     )

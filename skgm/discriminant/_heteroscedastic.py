@@ -43,7 +43,7 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
         but 0 from 10 cases a feature unless the class's covariance is singular where
         the others' is not. For such a class, a given 0 is refused.
     priors : "uniform" or array-like of shape (n_classes,), default=None
-        The class probabilities in prediction. None uses the training shares.
+        The class probabilities in prediction. None uses the training proportions.
     max_iter : int, default=500
     tol : float, default=1e-5
         Stop when an iteration gains less log likelihood a sample.
@@ -67,15 +67,26 @@ class HeteroscedasticDiscriminantAnalysis(BayesRuleMixin, BaseClassTransform):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    MixtureDiscriminantAnalysis : For classes that have several clusters.
+    SemiTiedTransform : Decorrelates the classes, and keeps every dimension.
+
     Notes
     -----
-    With T the total covariance, and S[k] and share[k] those of class k, the projection
-    W maximises ``log det(W T W') - sum(share[k] * log det(W S[k] W'))``. L-BFGS finds a
-    local maximum from a fixed start. Each iteration costs `n_classes * n_features^2 *
-    n_components`, and memory is a few matrices a class.
+    With T the total covariance, S[k] that of class k and p[k] its proportion, the
+    projection W maximises ``log det(W T W') - sum(p[k] * log det(W S[k] W'))``. L-BFGS
+    finds a local maximum from a fixed start. Each iteration costs at most `n_classes *
+    n_features^2 * n_components`, and memory is at most a few matrices a class.
 
     A direction in which no class varies, as with more features than cases, gets a
     variance of 0.01, on features scaled to 1 within classes.
+
+    References
+    ----------
+    .. [1] N. Kumar, "Investigation of Silicon Auditory Models and Generalization of
+       Linear Discriminant Analysis for Improved Speech Recognition", PhD thesis, Johns
+       Hopkins University, 1997.
 
     Examples
     --------

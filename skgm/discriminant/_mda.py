@@ -99,7 +99,7 @@ class MixtureDiscriminantAnalysis(
         the pooled one. "auto" is 2.5 n_features / n_samples, at most 0.5, or 0 if
         `n_mix` is 1.
     priors : "uniform" or array-like of shape (n_classes,), default=None
-        None uses the classes' shares of the training data.
+        None uses the classes' proportions in the training data.
     variance_floor : float, default=1e-6
         The least variance, as a share of each feature's variance.
     max_iter : int, default=100
@@ -136,6 +136,16 @@ class MixtureDiscriminantAnalysis(
     n_features_in_ : int
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
+
+    See Also
+    --------
+    HeteroscedasticDiscriminantAnalysis : For classes that differ in their spread.
+    GenerativeClassifier : Any density for each class, with nothing tied.
+
+    References
+    ----------
+    .. [1] T. Hastie and R. Tibshirani, "Discriminant analysis by Gaussian mixtures",
+       Journal of the Royal Statistical Society B, 58, 1996.
 
     Examples
     --------
@@ -275,19 +285,19 @@ class MixtureDiscriminantAnalysis(
     def _gaussians(self, model: _ClassMixtures) -> tuple[Gaussians, Array]:
         """Return all the subclasses, and their prior probabilities."""
         assert isinstance(model.emission, Mixture)
-        shares = self.priors_[:, None] * model.emission.weights
-        return model.emission.components, shares.ravel()
+        priors = self.priors_[:, None] * model.emission.weights
+        return model.emission.components, priors.ravel()
 
     def _find_directions(self, n_components: int) -> None:
-        gaussians, shares = self._gaussians(self._model())
+        gaussians, priors = self._gaussians(self._model())
         matrices = gaussians.covariance.dense()
         within = (
-            matrices[0] if len(matrices) == 1 else np.tensordot(shares, matrices, 1)
+            matrices[0] if len(matrices) == 1 else np.tensordot(priors, matrices, 1)
         )
         factor = np.linalg.cholesky(within)
-        self.mean_ = shares @ gaussians.means
+        self.mean_ = priors @ gaussians.means
         white = np.linalg.solve(factor, (gaussians.means - self.mean_).T) * np.sqrt(
-            shares
+            priors
         )
         axes, spreads, _ = np.linalg.svd(white, full_matrices=False)
         axes = axes[:, :n_components]
@@ -323,8 +333,8 @@ class MixtureDiscriminantAnalysis(
         def project(model: _ClassMixtures, block: Sequences) -> Array:
             frames = block.frames
             if block.has_missing:
-                gaussians, shares = self._gaussians(model)
-                posteriors = Mixture(shares[None], gaussians).score(block)[1][0]
+                gaussians, priors = self._gaussians(model)
+                posteriors = Mixture(priors[None], gaussians).score(block)[1][0]
                 frames = gaussians.impute(block, posteriors)
             return (frames - self.mean_) @ self.scalings_
 

@@ -56,6 +56,15 @@ class MMI(BaseEstimator):
         Asks for a margin: what is right loses this much among its rivals, after the
         acoustic scale. It counts once a sample, or in a `Recognizer` once a frame.
 
+    See Also
+    --------
+    GenerativeClassifier : Takes these settings as its `criterion`.
+
+    References
+    ----------
+    .. [1] P. F. Brown, "The Acoustic Modeling Problem in Automatic Speech Recognition",
+       PhD thesis, Carnegie Mellon University, 1987.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris
@@ -215,16 +224,16 @@ def _merge_assessments(parts: list[tuple[float, Array]]) -> tuple[float, Array]:
 
 
 def _gather(
-    model: Model, code: int, data: Sequences, shares: Parts, least: float
+    model: Model, code: int, data: Sequences, factors: Parts, least: float
 ) -> Statistics:
-    """Weigh samples by one class's column of `shares`; skip those under `least`."""
+    """Weigh samples by one class's column of `factors`; skip those under `least`."""
 
     def of_part(part: Sequences, table: Array) -> Statistics:
         chosen = table[:, code] >= least
         weighted = replace(part, weights=part.weights * table[:, code])
         return collect(model, weighted.take(chosen)) if chosen.any() else {}
 
-    return data.parts.reduce(of_part, merge_statistics, shares)
+    return data.parts.reduce(of_part, merge_statistics, factors)
 
 
 def _acoustic_scale(

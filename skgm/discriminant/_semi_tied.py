@@ -47,6 +47,15 @@ class SemiTiedTransform(BaseClassTransform):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    skgm.covariance.SemiTied : The same transform, learned inside a mixture or HMM.
+
+    References
+    ----------
+    .. [1] M. J. F. Gales, "Semi-tied covariance matrices for hidden Markov models",
+       IEEE Transactions on Speech and Audio Processing, 7(3), 1999.
+
     Examples
     --------
     >>> from sklearn.datasets import load_iris

@@ -65,6 +65,10 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         0 if the classes were given.
     converged_ : bool
 
+    See Also
+    --------
+    InterpolatedLanguageModel : Averages this with an `NGramModel` of words.
+
     Notes
     -----
     In exchange clustering, the commonest words start alone and the rest together. Each
@@ -76,6 +80,11 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
     histories it takes the class that emits the most unknown words, which keeps
     histories finite. If no word is a singleton, the unseen words share half a count. If
     `<unk>` occurs in training, it is an ordinary word.
+
+    References
+    ----------
+    .. [1] P. F. Brown and others, "Class-based n-gram models of natural language",
+       Computational Linguistics, 18(4), 1992.
 
     Examples
     --------

@@ -47,6 +47,10 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
     member_codes_ : ndarray of shape (n_estimators, n_tokens + 1)
         Each token's place in each member's vocabulary, and last that of "<s>".
 
+    See Also
+    --------
+    NGramModel, ClassNGramModel, MaxEntLanguageModel : The possible members.
+
     Notes
     -----
     The weights do not depend on the history. The split follows a hash of the sentences,
@@ -57,6 +61,10 @@ class InterpolatedLanguageModel(NamedMembers, BaseLanguageModel):
     A recogniser expands this model, or a `ClassNGramModel`, to an arc for each word
     after each history, and refuses more than 20 million. That allows about 2,000 words
     for a trigram of 100 classes, and 270 for an interpolated trigram.
+
+    References
+    ----------
+    .. [1] F. Jelinek, "Statistical Methods for Speech Recognition", MIT Press, 1997.
 
     Examples
     --------

@@ -54,12 +54,21 @@ class MaxEntLanguageModel(BaseLanguageModel):
     n_iter_ : int
     converged_ : bool
 
+    See Also
+    --------
+    NGramModel : The same n-grams, counted and smoothed.
+
     Notes
     -----
     An iteration costs a few operations for each feature, and never sums over the
     vocabulary for each history. The result is exactly a back-off model, `ngram_model_`,
     which `skgm.io.write_arpa` can write. Triggers and skips do not nest, so they would
     lose the cheap normaliser and the back-off form.
+
+    References
+    ----------
+    .. [1] A. L. Berger, S. A. Della Pietra and V. J. Della Pietra, "A maximum entropy
+       approach to natural language processing", Computational Linguistics, 22(1), 1996.
 
     Examples
     --------

@@ -60,6 +60,11 @@ class NGramModel(BaseLanguageModel):
     history_ : ndarray
         For deleted interpolation: EM's objective for a token, at each iteration.
 
+    See Also
+    --------
+    ClassNGramModel : N-grams of word classes.
+    skgm.io.read_arpa, skgm.io.write_arpa : Read and write ARPA files.
+
     Notes
     -----
     Kneser-Ney is the modified form of Chen and Goodman (1998). Each order has three
@@ -91,6 +96,11 @@ class NGramModel(BaseLanguageModel):
     Fitting sorts the tokens once for each order. A model keeps up to 32 bytes for each
     distinct n-gram, and scoring a token takes up to two binary searches an order. The
     corpus must fit in memory, and there is no pruning.
+
+    References
+    ----------
+    .. [1] S. F. Chen and J. Goodman, "An empirical study of smoothing techniques for
+       language modeling", ACL, 1996.
 
     Examples
     --------

@@ -85,6 +85,10 @@ class PronunciationModel(ShortReprMixin, AnyKeysMixin, BaseEstimator):
     questions_ : ndarray of shape (n_questions,)
         What the trees may ask.
 
+    See Also
+    --------
+    skgm.recognition.Recognizer : Takes a lexicon with variants.
+
     Notes
     -----
     Each phone of a base form b is kept, replaced or deleted. Any number of insertions
@@ -109,6 +113,11 @@ class PronunciationModel(ShortReprMixin, AnyKeysMixin, BaseEstimator):
     trees see only the base form, not earlier edits. Probabilities sum to 1 over strings
     of known phones. An unknown phone is scored like one that was never seen in an edit.
     With no edits learned, a form neither listed nor observed scores `-inf`.
+
+    References
+    ----------
+    .. [1] M. D. Riley, "A statistical model for generating pronunciation networks",
+       ICASSP, 1991.
 
     Examples
     --------
@@ -431,9 +440,9 @@ class PronunciationModel(ShortReprMixin, AnyKeysMixin, BaseEstimator):
             found = WordChain(edits, word, entry).likeliest()
             forms += [form for form, _ in islice(found, n_best)]
         forms = list(dict.fromkeys(forms))
-        shares = np.exp(self.score_samples([word] * len(forms), forms))
-        order = np.argsort(-shares, kind="stable")
-        return {forms[i]: float(shares[i]) for i in order if shares[i] > 0}
+        chances = np.exp(self.score_samples([word] * len(forms), forms))
+        order = np.argsort(-chances, kind="stable")
+        return {forms[i]: float(chances[i]) for i in order if chances[i] > 0}
 
 
 def _words(X: Any) -> list[Any]:

@@ -110,9 +110,9 @@ class Edits:
                 slots = np.flatnonzero(bases.codes == code)
                 leaves = _leaves(tree, self._answers(neighbours[slots]))
                 counted, inherited = self._shrunk(tree)
-                shares = inherited[leaves, None] * self.table[code, 0]
-                shares[:, tree["edits"]] += counted[leaves]
-                result[slots, 0] = shares
+                edits = inherited[leaves, None] * self.table[code, 0]
+                edits[:, tree["edits"]] += counted[leaves]
+                result[slots, 0] = edits
         return result
 
     def score(self, pairs: Pairs) -> Array:
@@ -134,8 +134,8 @@ class Edits:
                 _log(self.table), bases.codes, *bases, *surfaces, _FLOOR
             )
             pair, slots, inserted, edits = events.T
-            shares = scores + pairs.log_priors - pairs.totals(scores)[pairs.owners]
-            counts = counts * (weights[pairs.owners] * np.exp(shares))[pair]
+            logs = scores + pairs.log_priors - pairs.totals(scores)[pairs.owners]
+            counts = counts * (weights[pairs.owners] * np.exp(logs))[pair]
             codes, sums = bases.codes[slots], np.zeros_like(self.table)
             np.add.at(sums, (codes, inserted, edits), counts)
             self.table = self._estimate(sums)

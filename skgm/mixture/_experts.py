@@ -111,6 +111,10 @@ class MixtureOfExperts(BaseEstimator):
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    skgm.sequence.InputOutputHMM : Experts that persist in time.
+
     Notes
     -----
     `score` is R^2 or accuracy; to search by likelihood, write a scorer on
@@ -130,6 +134,11 @@ class MixtureOfExperts(BaseEstimator):
     Training starts with the gaps at their expectations. Each further iteration weighs
     the draws by how well they explain y, and learns from eight of them. y itself cannot
     be missing.
+
+    References
+    ----------
+    .. [1] M. I. Jordan and R. A. Jacobs, "Hierarchical mixtures of experts and the EM
+       algorithm", Neural Computation, 6, 1994.
 
     Examples
     --------

@@ -95,11 +95,21 @@ class GaussianMixture(
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if X had column names.
 
+    See Also
+    --------
+    skgm.sequence.GaussianHMM : The same, with components that persist in time.
+
     Notes
     -----
     The names of a structure's attributes, less the underscore, work in `init`, `frozen`
     and `from_params`. `frozen="covariances"` suits every structure: it holds both
     arrays of `"factor"` and `"directed"`, but only the diagonals of `"semi-tied"`.
+
+    References
+    ----------
+    .. [1] A. P. Dempster, N. M. Laird and D. B. Rubin, "Maximum likelihood from
+       incomplete data via the EM algorithm", Journal of the Royal Statistical Society
+       B, 39, 1977.
 
     Examples
     --------

@@ -39,6 +39,16 @@ class DeltaFeatures(
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    See Also
+    --------
+    SpliceFrames : Appends the neighbouring frames themselves.
+
+    References
+    ----------
+    .. [1] S. Furui, "Speaker-independent isolated word recognition using dynamic
+       features of speech spectrum", IEEE Transactions on Acoustics, Speech, and Signal
+       Processing, 34(1), 1986.
+
     Examples
     --------
     >>> import numpy as np

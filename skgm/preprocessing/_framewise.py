@@ -68,6 +68,10 @@ class Framewise(
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    See Also
+    --------
+    SpliceFrames : Lets the transformer see several frames at once.
+
     Notes
     -----
     `y` may hold one label for each sequence, or an array of labels for each.

@@ -39,6 +39,11 @@ class LongTable:
     ids : Index of shape (n_sequences,)
     lengths : ndarray of shape (n_sequences,)
 
+    See Also
+    --------
+    to_long : The other direction.
+    split_sequences : For frames that are already in order.
+
     Notes
     -----
     Missing ids, times or labels, a time repeated within a sequence, times held as text,

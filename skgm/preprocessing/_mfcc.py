@@ -84,6 +84,11 @@ class MFCC(
     sample_rate_ : int
         The rate of the analysis.
 
+    See Also
+    --------
+    DeltaFeatures : Adds the slopes of the cepstra.
+    skgm.adaptation.VTLN : Chooses a warp for each speaker.
+
     Notes
     -----
     `warp=a` moves a filter's corner from `f` to `a * f`, up to `0.85 * top / max(a,
@@ -95,6 +100,11 @@ class MFCC(
     than a window gives one frame, padded with zeros. Empty clips, NaN, and truncated
     WAV, AIFF or FLAC files are errors that name the waveform. Rates run from 100 Hz to
     1 MHz. A file may hold 2^30 samples and an array 64 channels.
+
+    References
+    ----------
+    .. [1] M. Gales and M. Layton, "Augmented Statistical Models for Speech
+       Recognition", 2005.
 
     Examples
     --------

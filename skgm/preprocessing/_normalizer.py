@@ -56,6 +56,15 @@ class MeanVarianceNormalizer(
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    See Also
+    --------
+    Framewise : With `StandardScaler`, one scale for all sequences.
+
+    References
+    ----------
+    .. [1] S. Furui, "Cepstral analysis technique for automatic speaker verification",
+       IEEE Transactions on Acoustics, Speech, and Signal Processing, 29(2), 1981.
+
     Examples
     --------
     >>> import numpy as np

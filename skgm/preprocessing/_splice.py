@@ -35,6 +35,15 @@ class SpliceFrames(
     feature_names_in_ : ndarray of shape (n_features_in_,)
         Only if the sequences had column names.
 
+    See Also
+    --------
+    DeltaFeatures : Fixed slopes over the same frames.
+    Framewise : Applies PCA or LDA to the result.
+
+    References
+    ----------
+    .. [1] J. Bilmes, "Graphical Models and Automatic Speech Recognition", section 3.10.
+
     Examples
     --------
     >>> import numpy as np

@@ -248,3 +248,14 @@ def test_status_is_true(cls):
     model = cls(2, random_state=0, tol=1e-4).set_output(transform="pandas")
     assert model.fit_transform(table()).columns[1] == f"{cls.__name__.lower()}1"
     assert model.converged_
+
+
+@pytest.mark.parametrize("leading", [[9, 7, 5, 3], [9, 9, 9, 3], [9, 1, 1, 1]])
+def test_leading_axes_of_many_features(leading):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(400, 320))
+    white = np.linalg.qr(rows - rows.mean(axis=0))[0] * 20
+    X = white * np.sqrt(np.r_[leading, np.ones(316)])
+    model = ProbabilisticPCA(4, ddof=0).fit(X)
+    assert_allclose(model.explained_variance_, leading)
+    assert_allclose(model.transform(X).var(axis=0), leading)
