@@ -9,8 +9,9 @@ PYTEST := $(BIN)/python -m pytest -n 2
 demo: .venv/installed
 	$(BIN)/python -m skgm.demo $(if $(DATA),"$(DATA)")
 
+# Two workers fill two cores, so more threads would only wait for each other.
 test: .venv/installed-dev
-	$(PYTEST) -m "not slow"
+	OMP_NUM_THREADS=1 $(PYTEST) -m "not slow"
 
 test-slow: .venv/installed-dev
 	$(PYTEST) -m slow

@@ -315,10 +315,17 @@ TABLE = [
 
 
 def for_rows(condition=lambda row: True):
-    """Parametrize a test's `row` over the rows that meet the condition."""
-    rows = list(filter(condition, TABLE))
-    names = [f"{type(row.estimator).__name__}-{row.takes}" for row in rows]
-    return pytest.mark.parametrize("row", rows, ids=names)
+    """Parametrize a test's `row` over the rows that meet the condition.
+
+    Only the first such row of each class is quick.
+    """
+    cases, seen = [], set()
+    for row in filter(condition, TABLE):
+        name = type(row.estimator).__name__
+        marks = [pytest.mark.slow] if name in seen else []
+        cases.append(pytest.param(row, id=f"{name}-{row.takes}", marks=marks))
+        seen.add(name)
+    return pytest.mark.parametrize("row", cases)
 
 
 def takes_weights(row):

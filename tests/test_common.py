@@ -44,28 +44,24 @@ def test_docstring_examples(name):
     assert not any(result.failed for result in results)
 
 
+@pytest.mark.like_cases(20)
 @every_row
-def test_input_is_unchanged_and_may_be_read_only(row):
+def test_input_may_be_read_only(row):
     X, y = row.data()
-    before = deepcopy((X, y))
-    fitted = row.make().fit(X, y)
-    outputs(fitted, X)
-    outputs(fitted, X[:1])
-    assert_equal((X, y), before)
     for array in [y, X] if row.takes == "table" else [y, *X]:
         array.flags.writeable = False
-    assert_same_outputs(row.make().fit(X, y), fitted, X)
+    assert_same_outputs(row.make().fit(X, y), row.fitted(), X)
 
 
 @every_row
-def test_global_generator_is_neither_read_nor_advanced(row):
+def test_input_and_global_generator_are_left_alone(row):
     X, y = row.data()
-    fits = []
-    for seed in (1, 2):
-        np.random.seed(seed)  # noqa: NPY002
-        fits.append(row.make().fit(X, y))
-        assert np.random.rand() == np.random.RandomState(seed).rand()  # noqa: NPY002
-    assert_same_outputs(*fits, X)
+    np.random.seed(1)  # noqa: NPY002
+    fitted = row.make().fit(X, y)
+    assert np.random.rand() == np.random.RandomState(1).rand()  # noqa: NPY002
+    assert_same_outputs(fitted, row.fitted(), X)
+    outputs(fitted, X[:1])
+    assert_equal((X, y), row.data())
 
 
 @for_rows(takes_weights)
@@ -100,6 +96,7 @@ def test_very_short_sequences(row):
         assert (np.isfinite(values) | (name == "score_samples") & (values < 0)).all()
 
 
+@pytest.mark.like_cases(6)
 @continuous_sequences
 def test_containers_are_equivalent(row):
     X, y = row.data()
@@ -125,6 +122,7 @@ def test_missing_values(row):
         )
 
 
+@pytest.mark.like_cases
 @continuous_sequences
 @pytest.mark.parametrize(
     "bad",

@@ -90,17 +90,18 @@ def _blank(base, takes):
 
 def _cases():
     seen = set()
-    for row in TABLE:
+    for place, row in enumerate(TABLE):
         estimator = row.make()
-        # The quick tests check each class once, in its first row.
+        # The quick tests give the first row of each class a sixth of the checks.
         repeat = type(estimator) in seen
         seen.add(type(estimator))
         if row.takes != "table":
             estimator.__class__ = _table_version(type(estimator), row.takes)
-        for instance, check in estimator_checks_generator(estimator):
+        for k, (instance, check) in enumerate(estimator_checks_generator(estimator)):
             name = getattr(check, "func", check).__name__
             reason = row.expected_failures.get(name)
-            slow = [pytest.mark.slow] if repeat or name in row.slow_checks else []
+            is_slow = repeat or (place + k) % 6 or name in row.slow_checks
+            slow = [pytest.mark.slow] if is_slow else []
             xfail = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
             yield pytest.param(
                 instance,

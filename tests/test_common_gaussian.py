@@ -41,6 +41,7 @@ def as_input(row, frames):
     return frames if row.takes == "table" else [frames]
 
 
+@pytest.mark.like_cases
 @gaussian_rows
 @covariances
 @pytest.mark.parametrize("gaps", [False, True])
@@ -56,6 +57,7 @@ def test_em_never_falls(row, kind, gaps):
     assert history[-1] > history[0]
 
 
+@pytest.mark.like_cases(2)
 @gaussian_rows
 @seeded
 @given(
@@ -136,6 +138,7 @@ def test_unusable_setting_is_refused_by_name(row, parameters, named):
         row.make(**parameters).fit(row.data()[0])
 
 
+@pytest.mark.like_cases
 @gaussian_rows
 @covariances
 @pytest.mark.filterwarnings("ignore:The training data never visit")
@@ -178,6 +181,7 @@ def test_constant_column_decides_nothing(row, kind):
     assert agreement(actual, expected) == 1
 
 
+@pytest.mark.like_cases
 @two_cluster_rows
 @covariances
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ def test_a_short_eruption_never_follows_another(run):
     assert model.transmat_[short, short] < 0.01
 
 
+@pytest.mark.slow
 def test_tagging(run, capsys):
     run("tagging.py", "text/ewt_pos.train.tsv.xz", "text/ewt_pos.test.tsv.xz")
     assert float(re.search(r"([\d.]+)%", capsys.readouterr().out)[1]) >= 90
@@ -88,11 +89,13 @@ def test_disease_stages_reach_the_published_likelihood(run):
     assert summary.aic == pytest.approx(3968.798 + 2 * 7, abs=0.02)
 
 
+@pytest.mark.slow
 def test_speakers_are_found_without_labels(run):
     found = run("unlabelled.py")
     assert found["agreement"] > 0.6
     assert found["area"] > 0.9
 
 
+@pytest.mark.slow
 def test_contributions_point_to_the_motif(run):
     assert run("motif.py")["inside"] > 0.9

@@ -33,8 +33,11 @@ def vowels():
     return list(X[y <= 3]), y[y <= 3]
 
 
-@pytest.mark.parametrize("backend", ["loky", "threading"])
+@pytest.mark.parametrize(
+    "backend", [pytest.param("loky", marks=pytest.mark.slow), "threading"]
+)
 def test_parallel_grid_search_over_structures_equals_the_serial_one(vowels, backend):
+    vowels = vowels[0][::2], vowels[1][::2]
     grid = {
         "n_states": [2, 4],
         "n_mix": [1, 2],

@@ -81,6 +81,7 @@ def test_without_routing_the_error_says_how_to_get_it():
         model.fit(X, y, trust=WEIGHTS)
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize(
     "space",
     [

@@ -150,6 +150,7 @@ def test_degenerate_data_give_a_finite_model(method, prior):
         assert np.isfinite(adapted.score_samples(X)).all()
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("kind", ["diag", "full", "tied", "semi-tied", "factor"])
 @pytest.mark.parametrize("method", METHODS)
 def test_a_constant_column_decides_nothing(method, kind):

@@ -18,6 +18,7 @@ from tests.recognition.test_recognizer import LEVELS, make, speak
 MATRIX, BIAS = np.array([[1.2, 0.2], [-0.1, 0.9]]), np.array([1.0, -0.5])
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("kind", ["diag", "tied", "full"])
 @pytest.mark.parametrize("method", ["mllr", "cmllr", "map"])
 @pytest.mark.parametrize("supervised", [False, True])

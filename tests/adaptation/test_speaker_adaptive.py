@@ -114,6 +114,7 @@ def test_rows_of_a_table():
     assert model.fit(X[30:], y[30:]).score(X[:30], y[:30]) > 0.9
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize(
     "spoil", [np.zeros_like, lambda f: f[:1], lambda f: f * 1e-8, lambda f: f * [1, 0]]
 )

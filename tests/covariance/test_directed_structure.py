@@ -45,6 +45,7 @@ def test_density_and_draws_follow_the_formula():
     assert model.aic(X) + 2 * expected.sum() == pytest.approx(2 * (3 + 3 + 2))
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("gaps", [False, True])
 @pytest.mark.parametrize("kind", ["directed", Directed(GRAPH), Directed(max_parents=1)])
 @pytest.mark.parametrize("frozen", [(), "coefficients", "noise_variance"])

@@ -145,6 +145,7 @@ def test_bad_setting_is_named(bad):
         GaussianMixture(covariance_type=Factor(**bad)).fit(draw("diag"))
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("model", [GaussianMixture, GaussianHMM, GMMHMM])
 @pytest.mark.parametrize(
     ("kind", "name"), [("factor", "components"), ("directed", "coefficients")]

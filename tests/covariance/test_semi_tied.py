@@ -73,6 +73,7 @@ def test_few_gaussians_a_transform_are_full(n_components, n_transforms):
     assert_allclose(semi.bic(X), full.bic(X), 1e-6)
 
 
+@pytest.mark.like_cases
 @pools
 @pytest.mark.parametrize("floor", [0, 1e-6, 0.3])
 @pytest.mark.parametrize("frozen", [None, "covariances", "transforms"])
@@ -89,6 +90,7 @@ def test_em_never_falls(model, n_transforms, floor, frozen):
     assert history[-1] > history[0]
 
 
+@pytest.mark.like_cases
 @pools
 @pytest.mark.parametrize("floor", [1e-6, 0.3])
 def test_units_change_only_the_jacobian(n_transforms, floor):

@@ -25,6 +25,7 @@ MISREAD = {
 }
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("name", MISREAD)
 @pytest.mark.parametrize(
     ("model", "method"),

@@ -123,6 +123,7 @@ def test_em_reaches_a_maximum(model):
             assert model.score(X) <= best
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("gaps", [0, 0.1])
 @pytest.mark.parametrize(
     "model",
@@ -209,6 +210,7 @@ def test_no_factors_give_independent_features(cls):
     assert_allclose(covariance.trace(), table().var(axis=0).sum(), 0.01)
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("cls", ALL)
 @pytest.mark.parametrize("gaps", [0, 0.1])
 @pytest.mark.filterwarnings("ignore:Heywood")

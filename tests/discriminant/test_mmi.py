@@ -45,6 +45,7 @@ def test_one_step_equals_the_textbook_formulas():
         assert_allclose(model.estimators_[k].covariances_.item(), square - new_mean**2)
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("smoothing", [2, 1e-3])
 @pytest.mark.parametrize("covariance_type", ALL_COVARIANCE_TYPES)
 def test_objective_rises_even_with_reckless_steps(covariance_type, smoothing):

@@ -110,6 +110,7 @@ def test_tokens_get_the_alphabet_of_all_partitions(client, topology):
     assert_same(clone(model).fit(bag(X)), clone(model).fit(X))
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("topology", ["ergodic", "left-right"])
 @pytest.mark.parametrize("kind", [PoissonHMM, SemiContinuousHMM, MultiStreamHMM])
 def test_other_emissions(kind, topology):
@@ -282,6 +283,7 @@ def test_bad_data_name_their_partition(client):
         clone(STEPS).fit(bag(X))
 
 
+@pytest.mark.slow
 def test_dask_is_not_imported_without_a_bag():
     code = "import sys, skgm._data; sys.exit('dask' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

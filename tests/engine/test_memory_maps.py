@@ -51,6 +51,7 @@ def test_results_equal_those_in_memory(layout, tmp_path):
     assert_allclose(model.fit(X, y, weights).predict_proba(X), expected, rtol=1e-10)
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.parametrize(
     ("layout", "dtype", "topology"),
     [("slices", np.float64, "left-right"), ("strided", np.float32, "ergodic")],
@@ -74,6 +75,7 @@ def test_maps_are_never_copied_whole(layout, dtype, topology, tmp_path):
     assert peak(use, 400) < 0.3 * values.nbytes
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.parametrize("init", ["auto", "segments", "kmeans"])
 def test_one_long_sequence_needs_nothing_for_each_frame(init, tmp_path):
     frames = np.random.default_rng(0).normal(size=(1_200_000, 2)).astype(np.float32)

@@ -37,6 +37,7 @@ def test_failure_in_a_worker_leaves_no_thread_or_limit(monkeypatch):
     assert (threading.active_count(), threadpool_info()) == before
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("topology", ["ergodic", "left-right"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_memory_does_not_grow_with_the_sequences(topology, dtype, monkeypatch):

@@ -91,6 +91,7 @@ def random_case(seed):
     return nodes, model, frames, pd.DataFrame(frames, columns=["b", "d"])
 
 
+@pytest.mark.like_cases(6)
 @pytest.mark.parametrize("seed", range(12))
 def test_inference_equals_enumeration(seed):
     nodes, model, frames, table = random_case(seed)

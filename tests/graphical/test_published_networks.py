@@ -10,6 +10,7 @@ pyagrum = pytest.importorskip("pyagrum")
 networks = pytest.importorskip("benchmarks.networks")
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("name", ["asia", "alarm", "insurance", "hepar2", "win95pts"])
 @pytest.mark.parametrize("observed", [0.1, 0.6])
 def test_marginals_and_likelihoods_equal_pyagrums(shared_data, name, observed):

@@ -109,6 +109,7 @@ def test_variable_margins_equal_a_quadratic_program(monkeypatch, most_rows, tole
     assert found.objective == pytest.approx(expected.fun, rel=tolerance)
 
 
+@pytest.mark.like_cases
 @MODES
 @pytest.mark.parametrize(("n_classes", "cv"), [(2, None), (4, None), (4, 3)])
 def test_probabilities_are_calibrated_and_agree_with_predict(mode, n_classes, cv):
@@ -144,6 +145,7 @@ def test_noise_that_the_svm_has_memorised_earns_no_confidence(base):
     assert model.predict_proba(X[60:]).max(axis=1).mean() < 0.65
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize(
     "mode",
     [
@@ -223,6 +225,7 @@ def with_posteriors(n_classes):
     return table.assign(frames=X, ratio=table["b"] - table["a"]), y, names
 
 
+@pytest.mark.like_cases
 @MODES
 @pytest.mark.parametrize("beta", ["learn", 0.5])
 @pytest.mark.parametrize("n_classes", [2, 3])

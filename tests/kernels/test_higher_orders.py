@@ -64,6 +64,7 @@ def fitted(covariance_type="diag", topology="ergodic", end="last"):
 ALL = ["weights", "covariances", "transmat", "means"]
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("entries", ["diagonal", "block", "full"])
 @pytest.mark.parametrize(
     "settings", [("diag", "ergodic", "last"), ("spherical", "left-right", "any")]
@@ -103,6 +104,7 @@ def test_symbols():
     assert_finite_differences(model, X, columns)
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("covariance_type", ["diag", "spherical"])
 @pytest.mark.parametrize("entries", ["block", "full"])
 def test_third_derivatives(covariance_type, entries):

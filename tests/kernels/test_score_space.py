@@ -59,6 +59,7 @@ def finite_differences(model, kind, X):
     )
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("covariance_type", STRUCTURES)
 @pytest.mark.parametrize(
     ("topology", "end"), [("ergodic", "any"), ("ergodic", "last"), ("bakis", "last")]

@@ -193,6 +193,7 @@ def test_bad_input(model):
         TrainingCurveDisplay.from_estimator(model)
 
 
+@pytest.mark.slow
 def test_matplotlib_is_imported_on_use():
     code = "import sys, skgm.plot; sys.exit('matplotlib' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -65,6 +65,7 @@ def test_normalizer_needs_the_speakers():
             MeanVarianceNormalizer("speaker").fit(bad)
 
 
+@pytest.mark.like_cases(10)
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize(
     "row",

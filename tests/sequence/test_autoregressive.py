@@ -136,6 +136,7 @@ def test_without_edges_it_trains_as_the_plain_hmm(model):
     assert_allclose(model.bic(X), plain.bic(X))
 
 
+@pytest.mark.like_cases
 @both
 @pytest.mark.parametrize("seed", range(3))
 def test_recovers_regimes_that_differ_only_in_dynamics(kind, seed):
@@ -147,6 +148,7 @@ def test_recovers_regimes_that_differ_only_in_dynamics(kind, seed):
     assert_allclose(model.transmat_, truth.transmat_, atol=0.02)
 
 
+@pytest.mark.like_cases
 @both
 @pytest.mark.parametrize("gap", [4, 1e3, 1e6])
 def test_finds_two_levels(kind, gap):
@@ -155,6 +157,7 @@ def test_finds_two_levels(kind, gap):
         assert agreement(kind(2, random_state=seed).fit(X).predict(X)[0]) > 0.9
 
 
+@pytest.mark.like_cases
 @both
 @pytest.mark.parametrize(
     "settings",

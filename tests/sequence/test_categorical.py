@@ -182,6 +182,7 @@ def test_objective_never_falls(smoothing):
     assert np.diff(model.fit(X).history_).min() > -1e-9
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("moves", [0, 1], ids=["sticky", "cyclic"])
 def test_default_start_finds_the_sampled_model(moves, seed):
@@ -208,6 +209,7 @@ def test_large_alphabets_count_only_the_pairs_seen():
     assert space.transform([[0, 1, 0, 1, 7]]).toarray().tolist() == [[2] + [0] * 98]
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("words", [False, True])
 @pytest.mark.parametrize(
     "model",

@@ -128,6 +128,7 @@ def test_default_start_recovers_the_model(make):
     assert_allclose(sorted(model.transmat_.diagonal()), [0.8, 0.9], atol=0.04)
 
 
+@pytest.mark.like_cases
 @every_model
 @pytest.mark.parametrize("strength", [0.0, 5.0])
 @pytest.mark.parametrize("topology", ["ergodic", "left-right"])

@@ -37,6 +37,7 @@ def assert_inference_is_exact(model, X):
         assert_allclose(posteriors, expected.posteriors, atol=1e-9)
 
 
+@pytest.mark.like_cases
 @covariances
 @topologies
 @ends
@@ -178,6 +179,7 @@ def test_criteria_count_free_parameters(model, frozen, count):
     assert model.bic(X) == pytest.approx(deviance + np.log(10) * count)
 
 
+@pytest.mark.like_cases
 @ends
 @pytest.mark.parametrize(
     "name", ["startprob", "transmat", "endprob", "weights", "means", "covariances"]

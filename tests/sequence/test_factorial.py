@@ -301,6 +301,7 @@ def test_a_large_state_space_is_refused_and_the_alternative_works():
     assert np.isfinite(model.fit([frames(50)]).forecast([frames(9)], 2)).all()
 
 
+@pytest.mark.like_cases
 @both
 @pytest.mark.parametrize(
     ("x", "variance"),
@@ -318,6 +319,7 @@ def test_units_and_gaps(inference, x, variance):
     assert max(agreement(path) for path in model.predict([x])[0].T) > 0.95
 
 
+@pytest.mark.like_cases
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 @pytest.mark.parametrize("topology", ["ergodic", "left-right"])
 @pytest.mark.parametrize(

@@ -166,6 +166,7 @@ def test_one_state_is_a_linear_or_logistic_regression():
     assert_allclose(shares, peer.predict_proba(x), atol=1e-5)
 
 
+@pytest.mark.slow
 @both_kinds
 def test_recovers_what_it_sampled_from(discrete):
     truth = switching(discrete)
@@ -232,6 +233,7 @@ def test_known_states_topology_and_frozen_arrays():
         ordered.fit(X, Y, states=labels)
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.parametrize(("discrete", "criterion"), [(1, "ml"), (0, "ml"), (0, "mmi")])
 def test_classifies_by_how_outputs_answer_inputs(discrete, criterion):
     X, y = [], np.repeat([0, 1], 20)
@@ -253,6 +255,7 @@ def test_grid_search_takes_output_sequences():
     assert search.fit(X, Y).best_params_ == {"n_states": 2}
 
 
+@pytest.mark.like_cases
 @pytest.mark.filterwarnings("ignore:The training data never visit")
 @pytest.mark.parametrize("emission", ["gaussian", "categorical"])
 @pytest.mark.parametrize("alpha", [0, 1])

@@ -100,6 +100,7 @@ def test_bad_labels_are_named(states, match):
         GaussianHMM(topology="left-right").fit([np.arange(3.0)] * 2, states=states)
 
 
+@pytest.mark.like_cases(3)
 @pytest.mark.parametrize("covariance_type", ALL_COVARIANCE_TYPES)
 def test_unnamed_states_come_out_in_order(covariance_type):
     X, paths = drawn(6)
@@ -149,6 +150,7 @@ def read_tagged(path):
     return [[r[0] for r in s] for s in rows], [[r[1] for r in s] for s in rows]
 
 
+@pytest.mark.slow
 def test_tags_english(shared_data):
     words, tags = read_tagged(shared_data / "text" / "ewt_pos.train.tsv.xz")
     names = np.unique(np.concatenate(tags))

@@ -323,6 +323,7 @@ DEGENERATE = {
 }
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("name", DEGENERATE)
 @pytest.mark.parametrize(
     "options",

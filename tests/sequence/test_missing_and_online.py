@@ -102,6 +102,7 @@ def test_batches_lead_from_a_poor_start_to_the_truth(end):
     assert_allclose(model.covariances_, truth.covariances_, atol=0.25)
 
 
+@pytest.mark.like_cases(3)
 @structures
 def test_batches_approach_the_full_fit(kind):
     X = load_japanese_vowels("train").data[np.random.default_rng(0).permutation(270)]

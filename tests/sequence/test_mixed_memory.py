@@ -186,6 +186,7 @@ def test_streams_of_other_kinds_and_a_frozen_coupling():
     assert free.bic(X) < apart.bic(X)
 
 
+@pytest.mark.like_cases
 @pytest.mark.filterwarnings("ignore:The training data never visit")
 @pytest.mark.parametrize("topology", ["ergodic", "left-right"])
 @pytest.mark.parametrize(

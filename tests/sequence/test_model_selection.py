@@ -15,6 +15,7 @@ from tests.estimators import Row
 X, y = Row(GaussianHMM()).data()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["threading", "loky"])
 def test_grid_search_over_structures(backend):
     space = GenerativeScoreSpace(GMMHMM(random_state=0))

@@ -236,6 +236,7 @@ def test_gradients_equal_finite_differences(segment, duration, end):
         assert_allclose(engine.gradient(statistics, kind, False).T, expected, atol=1e-6)
 
 
+@pytest.mark.like_cases
 @segments
 @durations
 def test_em_never_falls(segment, duration):
@@ -307,6 +308,7 @@ def test_an_outlier_costs_other_segments_no_digits(segment):
     assert_allclose(actual[:, 1:], clean, rtol=1e-12)
 
 
+@pytest.mark.like_cases
 @segments
 @pytest.mark.filterwarnings("ignore:The training data never visit")
 @pytest.mark.parametrize(

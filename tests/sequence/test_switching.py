@@ -339,6 +339,7 @@ def degenerate():
     }
 
 
+@pytest.mark.like_cases
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("name", degenerate())
 @pytest.mark.parametrize(

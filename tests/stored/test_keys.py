@@ -4,6 +4,8 @@ import inspect
 import pickle
 import re
 
+import pytest
+
 from skgm.graphical import BayesianNetwork
 from tests.estimators import EXPORTS
 
@@ -16,6 +18,7 @@ def test_a_name_may_equal_the_marker_of_encoded_dicts():
     assert loaded.tables_["__items__"].tolist() == [0.25, 0.75]
 
 
+@pytest.mark.slow
 def test_public_classes_show_their_source():
     for name, item in EXPORTS.items():
         if isinstance(item, type):

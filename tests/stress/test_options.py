@@ -3,8 +3,9 @@
 A run must end in a finite, valid model or a clear error. On ordinary data it must end
 in a model, so that the table cannot pass by being refused.
 
-- The quick test gives each branch of options each kind of data once.
-- The slow test runs every pair of option values, or the full product if that has at
+- The quick test gives each branch of options ordinary data and one degenerate kind.
+- One slow test gives each branch each kind of data once.
+- The other runs every pair of option values, or the full product if that has at
   most 64 rows. The kinds of data take turns.
 - `SKGM_STRESS=3 pytest tests/stress` makes the kind of data one more option, so that it
   meets every value, and runs that with three seeds.
@@ -44,6 +45,16 @@ def run_all(cls, cases, first_seed):
             raise
 
 
+@for_estimators
+def test_two_kinds_of_data(cls):
+    for seed, options in enumerate(branches(cls), list(OPTIONS).index(cls)):
+        settings = combinations(options, np.random.default_rng(0))
+        cases = list(zip(itertools.cycle(settings), KINDS))
+        for k in (0, 1 + seed % (len(cases) - 1)):
+            run_all(cls, [cases[k]], k)
+
+
+@pytest.mark.slow
 @for_estimators
 def test_each_kind_of_data(cls):
     rows = [combinations(each, np.random.default_rng(0)) for each in branches(cls)]

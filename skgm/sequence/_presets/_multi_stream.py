@@ -59,11 +59,6 @@ class MultiStreamHMM(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     Stream : Describes one group of columns.
     MixedMemoryHMM : Gives each stream its own chain.
 
-    References
-    ----------
-    .. [1] J. A. Bilmes, "Graphical models and automatic speech recognition", in
-       Mathematical Foundations of Speech and Language Processing, Springer, 2004.
-
     Examples
     --------
     >>> import numpy as np
