@@ -38,13 +38,16 @@ def check_labels(y: Any, sample_weight: Any, n_samples: int) -> Labels:
             f"X and y have inconsistent numbers of samples: {n_samples} and {len(y)}. "
             "y needs one label for each sequence or row."
         )
-    # Past 20 samples, scikit-learn also warns if over half the labels are distinct.
-    if y.dtype.kind not in "iubU" or 2 * len(np.unique(y)) > len(y):
+    is_discrete = y.dtype.kind in "iubU"
+    if not is_discrete:
         assert_all_finite(y, input_name="y")
         check_classification_targets(y)
     weights = check_weights(sample_weight, n_samples)
-    codes = np.full(n_samples, -1)
-    classes, codes[weights > 0] = np.unique(y[weights > 0], return_inverse=True)
+    codes, used = np.full(n_samples, -1), y[weights > 0]
+    classes = np.unique(used)
+    codes[weights > 0] = classes.searchsorted(used)
+    if is_discrete and 2 * len(classes) > n_samples:
+        check_classification_targets(y)  # It warns that these may not be classes.
     return Labels(classes, codes, weights)
 
 

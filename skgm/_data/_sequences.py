@@ -217,7 +217,7 @@ class Sequences:
         if isinstance(self.values, StoredFrames):
             values = self.values.select(chosen)
         else:
-            values = self.values[np.repeat(chosen, lengths)]
+            values = self.values.compress(np.repeat(chosen, lengths), axis=0)
         return replace(
             self,
             values=values,

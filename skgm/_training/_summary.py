@@ -90,7 +90,8 @@ def hash_direction(n_features: int) -> Array:
 
 def hash_rank(keys: Any) -> Any:
     """Scatter keys evenly between 0 and 1."""
-    return keys * 1e5 % 1.0
+    scaled = keys * 1e5
+    return scaled - np.floor(scaled)  # Several times quicker than % 1.
 
 
 def _sample(data: Sequences, mean: Array, std: Array, size: int) -> tuple[Array, Array]:

@@ -202,15 +202,31 @@ class BaseFactorModel(
             )
         return int(value)
 
-    def _gather(self, data: Sequences, read: Callable[[Posterior], Array]) -> Array:
+    def _gather(
+        self, data: Sequences, read: Callable[[Posterior], Array], scored: bool = True
+    ) -> Array:
         """Return what `read` takes from the posteriors, in the order of the rows."""
         model = self._model()
 
         def of_block(block: Sequences) -> Array:
-            rows, values = zip(*((p.rows, read(p)) for p in model.infer(block)))
-            return np.concatenate(values)[np.argsort(np.concatenate(rows))]
+            rows, values = zip(*((p.rows, read(p)) for p in model.infer(block, scored)))
+            if not block.has_missing:
+                return np.concatenate(values)
+            order = np.argsort(np.concatenate(rows), kind="stable")
+            return np.concatenate(values).take(order, axis=0)
 
         return np.concatenate(parallel_map(of_block, data.blocks(model.width)))
+
+    def _means(self, data: Sequences) -> Array:
+        return self._gather(data, lambda posterior: posterior.means, scored=False)
+
+    def _filled(self, data: Sequences) -> Array:
+        """Return the rows with no gaps. They may be the caller's memory."""
+        if not data.has_missing:
+            return data.frames
+        model = self._model()
+        expected = self._means(data) @ model.loadings + model.mean
+        return np.where(np.isnan(data.frames), expected, data.frames)
 
     def score_samples(self, X: ArrayLike) -> Array:
         """Compute the log likelihood of each row's observed entries.
@@ -236,8 +252,7 @@ class BaseFactorModel(
         -------
         ndarray of shape (n_samples, n_components)
         """
-        means = self._gather(self._pack(X, reset=False), lambda p: p.means)
-        return means @ self._readout()
+        return self._means(self._pack(X, reset=False)) @ self._readout()
 
     def posterior(self, X: ArrayLike) -> tuple[Array, Array]:
         """Compute the posterior moments of the factors, whose prior variances are 1.
@@ -270,12 +285,7 @@ class BaseFactorModel(
         ndarray of shape (n_samples, n_features)
             After `set_output`, a DataFrame with the columns and index of X.
         """
-        data = self._pack(X, reset=False)
-        if not data.has_missing:
-            return data.frames.copy()
-        model = self._model()
-        expected = self._gather(data, lambda p: p.means) @ model.loadings + model.mean
-        return np.where(np.isnan(data.frames), expected, data.frames)
+        return self._filled(self._pack(X, reset=False)).copy()
 
     def inverse_transform(self, X: ArrayLike) -> Array:
         """Map the output of `transform` back to rows without noise.

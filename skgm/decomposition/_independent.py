@@ -360,5 +360,4 @@ class MultilevelFactorAnalysis(BaseSourceModel):
         -------
         ndarray of shape (n_samples, n_hidden)
         """
-        means = self._gather(self._pack(X, reset=False), lambda p: p.means)
-        return means @ self._model().to_factors
+        return self._means(self._pack(X, reset=False)) @ self._model().to_factors

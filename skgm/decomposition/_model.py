@@ -101,22 +101,29 @@ class FactorModel(Trainable):
     def _complete_spreads(self) -> tuple[Array, Array]:
         return self._spreads((self._pulls @ self.loadings.T)[None])
 
-    def infer(self, block: Sequences) -> Iterator[Posterior]:
-        """Yield posteriors of bounded size, which together cover the block."""
-        missing = np.isnan(block.frames)
-        incomplete = missing.any(axis=1)
+    def infer(self, block: Sequences, scored: bool = True) -> Iterator[Posterior]:
+        """Yield posteriors of bounded size, which together cover the block.
+
+        Unless they are `scored`, their log likelihoods mean nothing.
+        """
+        incomplete = np.zeros(len(block), bool)
+        if block.has_missing:
+            incomplete = np.isnan(block.frames @ np.ones(len(self.mean)))
         for gaps in (False, True):
             rows = np.flatnonzero(incomplete == gaps)
             step = max(_CHUNK_CELLS // max(self._row_cells(gaps), 1), 1)
             for start in range(0, len(rows), step):
                 chunk = rows[start : start + step]
-                centred = block.frames[chunk] - self.mean
+                centred = block.frames.take(chunk, axis=0)
+                centred -= self.mean
+                missing = np.isnan(centred if gaps else centred[:1])
                 if gaps:
-                    centred[missing[chunk]] = 0.0
-                observed = 1.0 - missing[chunk if gaps else chunk[:1]]
-                yield self._posterior(chunk, centred, observed)
+                    centred[missing] = 0.0
+                yield self._posterior(chunk, centred, 1.0 - missing, scored)
 
-    def _posterior(self, rows: Array, centred: Array, observed: Array) -> Posterior:
+    def _posterior(
+        self, rows: Array, centred: Array, observed: Array, scored: bool
+    ) -> Posterior:
         """Infer the factors as if they were Gaussian, with the moments of `prior`."""
         means, variances = self.prior
         spreads, log_determinants = (
@@ -124,17 +131,23 @@ class FactorModel(Trainable):
             if observed.all()
             else self._spreads(np.tensordot(observed, self._feature_information, 1))
         )
-        # Squares are expanded about a good guess, or small noise would cancel them.
-        guess = _apply(spreads, centred @ self._pulls.T + means / variances)
-        residuals = (centred - guess @ self.loadings) * observed
-        pushes = (guess - means) / variances
-        slopes = residuals @ self._pulls.T - pushes
-        steps = _apply(spreads, slopes)
+        # The factors come first, since NumPy is slow along a short last axis.
+        means, variances = means[:, None], variances[:, None]
+        guess = _apply(spreads, (self._pulls @ centred.T + means / variances).T)
+        if not scored:
+            return Posterior(rows, centred, observed, 0.0 * rows, guess, spreads)
+        # Squares are expanded about that guess, or small noise would cancel them.
+        residuals = guess @ self.loadings
+        np.subtract(centred, residuals, out=residuals)
+        if not observed.all():
+            residuals *= observed
+        gaps = np.subtract(guess.T, means, order="C")
+        slopes = self._pulls @ residuals.T - gaps / variances
+        steps = _apply(spreads, slopes.T)
         scores = -0.5 * (
-            np.einsum("nk,nk->n", guess - means, pushes)
-            - np.einsum("nk,nk->n", slopes, steps)
+            (gaps**2 / variances - slopes * steps.T).sum(axis=0)
             + log_determinants
-            + residuals**2 @ (1 / self.noise)
+            + np.square(residuals, out=residuals) @ (1 / self.noise)
             + observed @ (np.log(self.noise) + LOG_2PI)
         )
         return Posterior(rows, centred, observed, scores, guess + steps, spreads)

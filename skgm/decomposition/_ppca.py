@@ -270,10 +270,11 @@ class ProbabilisticPCA(BaseGaussianFactors):
         -------
         ndarray of shape (n_samples, n_components)
         """
-        rows = self.impute(X)
-        rows -= self.mean_
+        data = self._pack(X, reset=False)
         axes = (self.components_ / self._units()).T
-        return rows @ (axes if self.rotation is None else axes @ self._readout())
+        axes = axes if self.rotation is None else axes @ self._readout()
+        blocks = data.blocks(8 * data.n_features)
+        return np.concatenate([(self._filled(b) - self.mean_) @ axes for b in blocks])
 
 
 def _from_axes(mean: Array, axes: Array, values: Array, noise: float) -> FactorModel:

@@ -29,7 +29,8 @@ def scaled_rows(data: Sequences, mean: Array, units: Array | float) -> Array:
         np.nan_to_num(rows, copy=False)
     if np.any(units != 1):
         rows /= units
-    rows *= np.sqrt(data.weights / data.total_weight)[:, None]
+    roots = np.sqrt(data.weights / data.total_weight)
+    rows *= roots[:, None] if np.ptp(roots) else roots[0]
     return rows
 
 

@@ -61,8 +61,10 @@ class SourceModel(FactorModel):
     def _complete_tilts(self) -> Tilts:
         return Tilts(self._joint, self._complete_spreads[0])
 
-    def _posterior(self, rows: Array, centred: Array, observed: Array) -> Posterior:
-        gaussian = super()._posterior(rows, centred, observed)
+    def _posterior(
+        self, rows: Array, centred: Array, observed: Array, scored: bool
+    ) -> Posterior:
+        gaussian = super()._posterior(rows, centred, observed, True)
         if observed.all():
             return self._complete_tilts.apply(gaussian)
         return Tilts(self._joint, gaussian.spreads).apply(gaussian)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -13,8 +14,11 @@ from sklearn.metrics import pairwise_distances_argmin
 from sklearn.utils.validation import check_is_fitted
 
 from .._base import BaseEM, GaussianFamily, atomic
+from .._chains import safe_log
 from .._data import Array, Sequences, check_integer, check_labels, check_real
-from .._emissions import Gaussians, Mixture
+from .._emissions import Gaussians, Mixture, Tied
+from .._emissions._scoring import centre_of, expands_safely
+from .._jit.softmax import responsibilities_of
 from .._models import Model, gaussians_by_labels, kmeans
 from .._training import (
     CollapseWarning,
@@ -42,6 +46,28 @@ class _ClassMixtures(Model):
         posteriors[own] = block.weights
         statistics = self.emission.statistics(block, posteriors, memo, pooled=True)
         return statistics | {"log_likelihood": table[own][None] @ block.weights}
+
+    @cached_property
+    def _linear(self) -> tuple[Array, Array, Array] | None:
+        """Under one covariance: the centre, slopes and levels of the discriminants."""
+        assert isinstance(self.emission, Mixture)
+        gaussians = self.emission.components
+        if not isinstance(gaussians.covariance, Tied):
+            return None
+        centre, whitener = centre_of(gaussians.means), gaussians.covariance.whiteners[0]
+        white = (gaussians.means - centre) @ whitener.T
+        if not expands_safely(white, np.ones(1)):
+            return None
+        return centre, white @ whitener, -0.5 * (white**2).sum(axis=1, keepdims=True)
+
+    def discriminants(self, block: Sequences) -> Array:
+        """Return the classes' log likelihoods, up to a constant for each row."""
+        assert isinstance(self.emission, Mixture)
+        if block.has_missing or self._linear is None:
+            return self.emission.score(block)[0].T
+        centre, slopes, levels = self._linear
+        table = slopes @ (block.frames - centre).T + levels
+        return responsibilities_of(table, safe_log(self.emission.weights)).T
 
 
 def _noise_deviations(classes: list[Summary], std: Array) -> Array:
@@ -309,8 +335,7 @@ class MixtureDiscriminantAnalysis(
         self.explained_variance_ratio_ = spreads[:n_components] ** 2 / total
 
     def _log_likelihoods(self, X: Any) -> Array:
-        parts = self._map(X, lambda model, block: model.emission.score(block)[0].T)
-        return np.concatenate(parts)
+        return np.concatenate(self._map(X, _ClassMixtures.discriminants))
 
     @property
     def _n_features_out(self) -> int:
