@@ -244,6 +244,24 @@ def forecast(case):
         assert_allclose(
             means[0, 0], case.model.impute(X)[0][-3, given:], atol=case.slack
         )
+    together(case)
+
+
+def together(case):
+    """Sequences of any lengths are filtered and forecast as each is alone."""
+    frames, given = case.frames[0], case.n_given
+    X, model = case.dress([frames[:n] for n in (7, 1, 2, 5)]), case.model
+    inputs = [frames[n : n + 3, :given] for n in (7, 1, 2, 5)]
+
+    def ahead(own):
+        extra = {"inputs": inputs[own]} if given else {}
+        return model.forecast(X[own], 3, return_std=True, return_proba=True, **extra)
+
+    filters, forecasts = model.filter(X), ahead(slice(None))
+    for k in range(len(X)):
+        assert_allclose(filters[k], model.filter(X[k : k + 1])[0], atol=1e-9)
+        for whole, alone in zip(forecasts, ahead(slice(k, k + 1))):
+            assert_allclose(whole[k], alone[0], atol=1e-7)
 
 
 def sample(case):

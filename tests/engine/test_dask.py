@@ -29,6 +29,7 @@ from skgm.sequence import (
     CategoricalHMM,
     GaussianHMM,
     LinearDynamicalSystem,
+    MixedMemoryHMM,
     MultiStreamHMM,
     PoissonHMM,
     SegmentModel,
@@ -164,6 +165,15 @@ def test_known_states(model, share):
     with dask.config.set(scheduler="sync"):
         remote = clone(model).fit(bag(X), sample_weight=weights, states=bag(states, 2))
     assert_same(remote, local)
+
+
+def test_known_states_of_coupled_chains():
+    X, _ = make(12)
+    states = [np.column_stack([x[:, 0] > 0, -np.ones(len(x))]).astype(int) for x in X]
+    model = MixedMemoryHMM(2, 2, **SHORT)
+    with dask.config.set(scheduler="sync"):
+        remote = clone(model).fit(bag(X), states=bag(states, 2))
+    assert_same(remote, clone(model).fit(X, states=states))
 
 
 def test_impossible_states_name_their_sequence(client):

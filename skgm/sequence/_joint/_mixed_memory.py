@@ -267,29 +267,28 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         for index, member in enumerate(layout.members):
             if len(own := member.own(given)) == len(member.part.array_names()):
                 continue
-            part = _columns_of(data, member.columns)
+            part = replace(data, whole=None)
             if data.states is not None:
                 known = chain_labels(data.states, index, self.n_states)
                 part = replace(part, states=known if known.max() >= 0 else None)
             method = "random" if restart and self.init == "auto" else self.init
-            alone = HMM(self.n_states, member.part, topology=self.topology)
-            alone.set_params(
-                init=own or (method if isinstance(method, str) else "auto"),
-                frozen=tuple(own),
-            )
-            alone.set_params(
+            alone: Any = HMM(
+                self.n_states,
+                {member.name: Stream(member.columns, member.part)},
+                topology=self.topology,
+                init=member.whole(own)
+                or (method if isinstance(method, str) else "auto"),
+                frozen=tuple(member.whole(own)),
                 variance_floor=self.variance_floor,
                 max_iter=_STEPS_ALONE,
                 tol=1e-4,
                 random_state=rng,
             )
-            alone.n_features_in_ = len(member.columns)
-            if member.part.takes_tokens:
-                alone.alphabet_ = member.part.alphabet_  # type: ignore[attr-defined]
+            alone.n_features_in_, alone.alphabets_ = data.n_features, self._alphabets()
             with quiet(UserWarning):
                 Engine(alone).fit(part)
             arrays = Engine(alone).arrays()
-            start |= member.whole(arrays)
+            start |= member.whole(member.own(arrays))
             # What the stream alone never does, it may yet do when coupled.
             start["transmat"][index, index] += 0.9 * (
                 arrays["transmat"] - even.tables[0, 0]
@@ -299,8 +298,12 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
         return start
 
     def _check_labels(self, model: Any, data: Sequences) -> None:
-        parts = [model.log_likelihoods(block)[0] for block in data.blocks(model.width)]
-        if len(impossible := np.flatnonzero(np.concatenate(parts) == -np.inf)):
+        def scores(part: Sequences) -> Array:
+            blocks = part.blocks(model.width)
+            return np.concatenate([model.log_likelihoods(block)[0] for block in blocks])
+
+        found = data.parts.reduce(scores, np.concatenate)
+        if len(impossible := np.flatnonzero(found == -np.inf)):
             raise ValueError(
                 f"The states given for sequence {impossible[0]} follow no path that "
                 "the model allows."
@@ -322,8 +325,3 @@ class MixedMemoryHMM(MultiStreamHMM, auto_wrap_output_keys=None):  # type: ignor
     @property
     def joint_states_(self) -> Array:
         return self._model().chain.digits.T
-
-
-def _columns_of(data: Sequences, columns: Array) -> Sequences:
-    values = np.concatenate([b.frames[:, columns] for b in data.blocks(len(columns))])
-    return replace(data, values=values, whole=None)
