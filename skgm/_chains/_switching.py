@@ -30,7 +30,7 @@ class Motion(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    """Frames reduced to as many numbers as the state has; see `_jit.switching`."""
+    """Frames reduced to no more numbers than the state has; see `_jit.observation`."""
 
     table: Array
     targets: Array
@@ -39,9 +39,8 @@ class Evidence(NamedTuple):
 
     def along(self, path: Array) -> Evidence:
         """Rule out all regimes but those of `path`, wherever that is not -1."""
-        others = (path[:, None] != np.arange(self.table.shape[1])) & (path >= 0)[
-            :, None
-        ]
+        known = path[:, None]
+        others = (known != np.arange(self.table.shape[1])) & (known >= 0)
         return self._replace(table=np.where(others, -np.inf, self.table))
 
 
@@ -62,42 +61,6 @@ class Smoothed(NamedTuple):
     covariances: Array
     counts: Array
     moments: Array
-
-
-def gap_patterns(frames: Array) -> tuple[Array, Array, list[Array]]:
-    """Return the masks of seen features that occur, each frame's, and their frames."""
-    seen = ~np.isnan(frames)
-    if seen.all():
-        return seen[:1], np.zeros(len(frames), np.int64), [np.arange(len(frames))]
-    masks, kinds, sizes = np.unique(
-        seen, axis=0, return_inverse=True, return_counts=True
-    )
-    return masks, kinds, np.split(kinds.argsort(kind="stable"), sizes.cumsum()[:-1])
-
-
-def reduce_frames(
-    frames: Array, matrices: Array, offsets: Array, covariances: Array
-) -> Evidence:
-    """Whiten the frames for each regime, and project them on the state's span."""
-    n_regimes, _, n = matrices.shape
-    masks, kinds, groups = gap_patterns(frames)
-    table = np.zeros((len(frames), n_regimes))
-    targets = np.zeros((len(frames), n_regimes, n))
-    loadings = np.zeros((len(masks), n_regimes, n, n))
-    for seen, rows, own in zip(masks, groups, loadings):
-        if not seen.any():
-            continue
-        roots = np.linalg.cholesky(covariances[:, seen][:, :, seen])
-        whiteners = np.linalg.inv(roots)
-        bases, triangles = np.linalg.qr(whiteners @ matrices[:, seen], "complete")
-        rank, values = min(n, seen.sum()), frames[rows][:, seen]
-        own[:, :rank] = triangles[:, :rank]
-        volumes = np.log(np.sqrt(2 * np.pi) * roots.diagonal(0, 1, 2)).sum(axis=1)
-        for k, rotation in enumerate(whiteners.swapaxes(1, 2) @ bases):
-            white = (values - offsets[k, seen]) @ rotation
-            targets[rows, k, :rank], rest = white[:, :rank], white[:, rank:]
-            table[rows, k] = -0.5 * np.einsum("ti,ti->t", rest, rest) - volumes[k]
-    return Evidence(table, targets, loadings, kinds)
 
 
 def check_size(n_frames: int, n_cells: int) -> None:
@@ -121,7 +84,7 @@ def _moves(chain: MarkovChain) -> tuple[Array, Array, Array]:
 
 
 class SwitchingPass:
-    """A finished forward pass, which keeps up to `beam` Gaussians for each regime.
+    """A finished forward pass, which keeps up to `beams[t]` Gaussians a regime.
 
     `before` holds the nodes of the first frame, if an earlier pass found them.
     """
@@ -132,12 +95,12 @@ class SwitchingPass:
         motion: Motion,
         evidence: Evidence,
         offsets: Array,
-        beam: int,
+        beams: Array,
         before: Sequence[Array] = (),
     ) -> None:
         self.chain, self.motion, self.evidence = chain, motion, evidence
         self.offsets, self.moves = offsets, _moves(chain)
-        n_frames, n_regimes, n = evidence.targets.shape
+        n_frames, (n_regimes, n) = len(evidence.table), motion.offsets.shape
         self.firsts = np.zeros(n_frames, bool)
         self.firsts[offsets[:-1]] = True
         self.scores, self.bounds = np.zeros(n_frames), np.zeros(n_frames + 1, np.int64)
@@ -148,6 +111,7 @@ class SwitchingPass:
         if n_done:
             self.bounds[1] = size = len(before[0])
             known = [*before, *(np.full((size, degree), v) for v in (-1, -np.inf))]
+        beam = int(beams.max())
         room = n_regimes * (n_frames * min(beam, 4) + beam) + len(known[0])
         while True:
             check_size(n_frames, room * sum(int(np.prod(shape)) for shape in shapes))
@@ -160,6 +124,7 @@ class SwitchingPass:
                 self.moves,
                 chain.log_start,
                 self.firsts,
+                beams,
                 beam,
                 n_done,
                 self.bounds,
@@ -193,12 +158,13 @@ class SwitchingPass:
         cells = self.times * shape[1] + self.nodes.regimes
         return np.bincount(cells, np.exp(logs), shape[0] * shape[1]).reshape(shape)
 
-    def collapsed(self) -> list[Array]:
-        """Return probabilities, means and covariances by regime, if `beam` was 1."""
-        results = [self.by_regime(self.nodes.logs)]
+    def collapsed(self, frames: Array) -> list[Array]:
+        """Return probabilities, means and covariances by regime, where beams were 1."""
+        results, nodes = [self.by_regime(self.nodes.logs)[frames]], frames[self.times]
+        cells = (frames.cumsum() - 1)[self.times[nodes]], self.nodes.regimes[nodes]
         for array in self.nodes[1:3]:
             results.append(np.zeros(results[0].shape + array.shape[1:]))
-            results[-1][self.times, self.nodes.regimes] = array
+            results[-1][cells] = array.compress(nodes, axis=0)
         return results
 
     def smoothed_logs(self, best: bool = False, ends: bool = True) -> Array:
@@ -219,15 +185,15 @@ class SwitchingPass:
 
     def along(self, path: Array) -> SwitchingPass:
         """Run again with known regimes, which is exact if all are known."""
-        evidence = self.evidence.along(path)
-        return SwitchingPass(self.chain, self.motion, evidence, self.offsets, 1)
+        evidence, beams = self.evidence.along(path), np.ones(len(path), np.int64)
+        return SwitchingPass(self.chain, self.motion, evidence, self.offsets, beams)
 
     def smooth(self) -> Smoothed:
         """Run backwards. This overwrites the nodes' Gaussians, so call it once."""
-        (_, n_regimes, n), count = self.evidence.targets.shape, len(self.offsets) - 1
+        (n_regimes, n), count = self.motion.offsets.shape, len(self.offsets) - 1
         smoothed = Smoothed(
             np.zeros_like(self.evidence.table),
-            np.zeros_like(self.evidence.targets),
+            np.zeros((len(self.scores), n_regimes, n)),
             np.zeros((len(self.scores), n_regimes, n, n)),
             np.zeros((count, len(self.chain.graph.sources))),
             np.zeros((count, n_regimes, 2 * n + 1, 2 * n + 1)),

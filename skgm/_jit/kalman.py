@@ -3,17 +3,18 @@
 Covariances depend only on which entries are missing. So they live in a table of steps,
 to which frames point: complete sequences share their first steps, and a step that maps
 its covariance to itself serves every following frame with the same gaps.
+
+Row t + 1 of `states` has the mean of frame t, and then the next frame's prediction.
+It is whole vectors wide.
 """
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
-
 from .._data import Array
-from ._compile import inline, kernel
-from ._vectors import LANES, aligned, load, multiply, spread, total
+from ._compile import kernel
+from ._vectors import LANES, load, spread, store, total
 
 # A step's matrices: roots of the filtered covariance and of the next frame's predicted
 # one; then the slope and the covariance of this state, given the next.
@@ -21,87 +22,54 @@ FILTERED, PREDICTED, SLOPE, REST = range(4)
 
 # A relative change that is only rounding.
 STEADY = 1e-13
-# Steady runs of at least `_SHORTEST` frames are matrix products, a tile at a time.
-_SHORTEST, _TILE = 32, 128
-_LOG_2PI = math.log(2 * math.pi)
-
-_Steady = tuple[Array, Array, Array, Array, Array, Array]
-
-
-@inline
-def _note_gaps(frames: Array, t: int, seen: Array) -> tuple[int, bool]:
-    """Mark and count a frame's observed entries, and tell whether the marks changed."""
-    count, changed = 0, False
-    for k in range(len(seen)):
-        present = not math.isnan(frames[t, k])
-        changed |= present != seen[k]
-        seen[k] = present
-        count += present
-    return count, changed
-
-
-@kernel
-def _decorrelate(
-    noise: Array, loadings: Array, seen: Array, slopes: Array, rows: Array
-) -> None:
-    """Regress each observed output's noise out of the later and the missing outputs.
-
-    Row k of `slopes` gets its slopes if k is observed, with its remaining variance on
-    the diagonal; the missing outputs' block gets their remaining covariance. `rows`
-    gets the loadings after the same subtractions.
-    """
-    p, n = loadings.shape
-    for k in range(p):
-        for j in range(p):
-            slopes[k, j] = noise[k, j]
-        for i in range(n):
-            rows[k, i] = loadings[k, i]
-    for k in range(p):
-        if not seen[k]:
-            continue
-        slopes[k, k] = max(slopes[k, k], 1e-16 * noise[k, k])
-        for j in range(p):
-            if j != k and (j > k or not seen[j]) and slopes[k, j] != 0:
-                slope = slopes[k, j] / slopes[k, k]
-                for i in range(p):
-                    slopes[j, i] -= slope * slopes[k, i]
-                slopes[j, k] = 0.0
-                for i in range(n):
-                    rows[j, i] -= slope * rows[k, i]
-        for j in range(p):
-            if j != k:
-                slopes[k, j] /= slopes[k, k]
 
 
 @kernel
 def _observe(
-    root: Array, rows: Array, slopes: Array, seen: Array, gains: Array, work: Array
+    transition: Array, rows: Array, root: Array, update: Array, work: Array
 ) -> float:
-    """Shrink a root by one output at a time (Potter), and return the log normaliser.
+    """Shrink a root by one target at a time (Potter), and return the log normaliser.
 
-    Each row of `gains` gets an output's gain, then the precision of its innovation.
+    `update` gets the matrix that maps [prediction, targets] to a row of `states`,
+    followed by the whitened innovations.
     """
     n, logs = len(root), 0.0
-    for k in range(len(seen)):
-        if not seen[k]:
-            continue
-        variance = slopes[k, k]
+    first = -(-2 * n // LANES) * LANES
+    for u in range(len(update)):
+        for j in range(0, update.shape[1], LANES):
+            store(update, u, j, spread(0.0))
+        if u < n:
+            update[u, u] = 1.0
+    for k in range(len(rows)):
+        variance = 1.0
         for j in range(n):
             value = 0.0
             for i in range(n):
                 value += rows[k, i] * root[i, j]
             work[0, j] = value
             variance += value * value
-        shrink = 1 / (1 + math.sqrt(slopes[k, k] / variance))
+        unit = 1 / math.sqrt(variance)
         for i in range(n):
             gain = 0.0
             for j in range(n):
                 gain += root[i, j] * work[0, j]
-            gains[k, i] = gain = gain / variance
+            work[1, i] = gain = gain / variance
             for j in range(n):
-                root[i, j] -= shrink * gain * work[0, j]
-        gains[k, n] = 1 / variance
-        logs += _LOG_2PI + math.log(variance)
+                root[i, j] -= gain / (1 + unit) * work[0, j]
+        for u in range(n + k + 1):
+            error = 1.0 if u == n + k else 0.0
+            for i in range(n):
+                error -= rows[k, i] * update[u, i]
+            for i in range(n):
+                update[u, i] += work[1, i] * error
+            update[u, first + k] = error * unit
+        logs += math.log(variance)
+    for u in range(len(update)):
+        for i in range(n):
+            value = 0.0
+            for j in range(n):
+                value += transition[i, j] * update[u, j]
+            update[u, n + i] = value
     return -logs / 2
 
 
@@ -158,175 +126,79 @@ def _advance(transition: Array, noise_root: Array, step: Array, work: Array) -> 
             step[REST, i, j] = step[REST, j, i] = value
 
 
-@inline
-def _is_steady(before: Array, table: Array, step: int) -> bool:
+@kernel
+def _is_steady(before: Array, after: Array) -> bool:
     for i in range(len(before)):
         size = change = 0.0
         for j in range(len(before)):
             size += abs(before[i, j])
-            change += abs(table[step, PREDICTED, i, j] - before[i, j])
+            change += abs(after[i, j] - before[i, j])
         if not change <= STEADY * size:
             return False
     return True
 
 
 @kernel
-def _recur(matrix: Array, values: Array, start: int, stop: int, way: int) -> None:
-    """Add matrix @ values[t - way] to values[t], for t in range(start, stop, way)."""
-    n = len(matrix)
-    if n > 4:
-        for t in range(start, stop, way):
-            for i in range(n):
-                value = values[t, i]
-                for j in range(n):
-                    value += matrix[i, j] * values[t - way, j]
-                values[t, i] = value
-        return
-    # A small state stays in registers. Its spare entries repeat the last one.
-    m, first = np.zeros((4, 4)), start - way
-    for i in range(4):
-        for j in range(n):
-            m[i, j] = matrix[min(i, n - 1), j]
-    i, j, k = min(1, n - 1), min(2, n - 1), n - 1
-    a, b, c, d = values[first, 0], values[first, i], values[first, j], values[first, k]
-    for t in range(start, stop, way):
-        a, b, c, d = (
-            values[t, 0] + m[0, 0] * a + m[0, 1] * b + m[0, 2] * c + m[0, 3] * d,
-            values[t, i] + m[1, 0] * a + m[1, 1] * b + m[1, 2] * c + m[1, 3] * d,
-            values[t, j] + m[2, 0] * a + m[2, 1] * b + m[2, 2] * c + m[2, 3] * d,
-            values[t, k] + m[3, 0] * a + m[3, 1] * b + m[3, 2] * c + m[3, 3] * d,
-        )
-        values[t, 0], values[t, i], values[t, j], values[t, k] = a, b, c, d
-
-
-@kernel
-def _add(target: Array, source: Array, sign: float) -> None:
-    out, added = target.ravel(), source.ravel()
-    for i in range(len(out)):
-        out[i] += sign * added[i]
-
-
-@kernel
-def _count_complete(frames: Array) -> int:
-    """Count the frames before the first gap."""
-    flat = frames.ravel()
-    for i in range(len(flat)):
-        if math.isnan(flat[i]):
-            return i // frames.shape[1]
-    return len(frames)
-
-
-@kernel
-def _as_matrices(
-    transition: Array, loadings: Array, slopes: Array, rows: Array, gains: Array
-) -> _Steady:
-    """Return a steady step as the matrices that `_filter_steadily` multiplies by."""
-    p, n = rows.shape
-    # What a row of errors is multiplied by, to move the mean and to whiten.
-    moves, white = aligned(p, n), aligned(p, p)
-    for unit in range(p):
-        white[unit, unit] = 1.0
-        for k in range(unit, p):
-            error = own = white[unit, k]
-            for j in range(k + 1, p):
-                white[unit, j] -= slopes[k, j] * own
-            for i in range(n):
-                error -= rows[k, i] * moves[unit, i]
-            for i in range(n):
-                moves[unit, i] += gains[k, i] * error
-            white[unit, k] = error * math.sqrt(gains[k, n])
-    onward, kept, outward = aligned(n, n), aligned(n, n), aligned(n, p)
-    closed = np.zeros((n, n))
-    for i in range(n):
-        kept[i, i] = 1.0
-        for k in range(p):
-            for j in range(n):
-                kept[i, j] -= loadings[k, i] * moves[k, j]
-            for j in range(p):
-                outward[i, j] -= loadings[k, i] * white[k, j]
-        for j in range(n):
-            onward[j, i] = transition[i, j]
-            for k in range(n):
-                closed[j, k] += kept[i, j] * transition[i, k]
-    return onward, kept, moves, white, outward, closed
-
-
-@kernel
-def _filter_steadily(
-    frames: Array,
-    system: _Steady,
-    predicted: Array,
-    filtered: Array,
-    scores: Array,
+def _filter_means(
+    update: Array, n: int, constant: float, targets: Array, states: Array, scores: Array
 ) -> None:
-    """Filter complete frames by one gain, and subtract half their squared errors.
-
-    `filtered` has one more row, which comes first and is given.
-    """
-    onward, kept, moves, white, outward, closed = system
-    n, width = len(closed), white.shape[1]
-    size = min(_TILE, len(frames))
-    means, added, errors = aligned(size + 1, n), aligned(size, n), aligned(size, width)
-    for start in range(0, len(frames), _TILE):
-        part, prior = frames[start : start + _TILE], predicted[start : start + _TILE]
-        out = filtered[start : start + _TILE + 1]
-        for i in range(n):
-            means[0, i] = out[0, i]
-        multiply(part, moves, means[1:], False)
-        multiply(prior, kept, means[1:], True)
-        _recur(closed, means, 1, len(out), 1)
-        multiply(means[: len(part), :n], onward, added, False)
-        for i in range(n):
-            for t in range(len(part)):
-                prior[t, i] += added[t, i]
-                out[t + 1, i] = means[t + 1, i]
-        multiply(part, white, errors, False)
-        multiply(prior, outward, errors, True)
-        for t in range(len(part)):
-            squares = spread(0.0)
-            for j in range(0, width, LANES):
-                squares = squares + load(errors, t, j) * load(errors, t, j)
-            scores[start + t] -= 0.5 * total(squares)
+    """Take a run of frames that share one step."""
+    rank = len(update) - n
+    for t in range(len(targets)):
+        squares = spread(0.0)
+        for j in range(0, update.shape[1], LANES):
+            row = load(states, t + 1, j) if j < 2 * n else spread(0.0)
+            for k in range(rank):
+                row = row + spread(targets[t, k]) * load(update, n + k, j)
+            for i in range(n):
+                row = row + spread(states[t, n + i]) * load(update, i, j)
+            if j < 2 * n:
+                store(states, t + 1, j, row)
+            else:
+                squares = squares + row * row
+        scores[t] += constant - 0.5 * total(squares)
 
 
 @kernel
 def forward(
-    frames: Array,
+    targets: Array,
+    loadings: Array,
+    kinds: Array,
     offsets: Array,
-    system: tuple[Array, Array, Array, Array, Array],
-    n_shared: int,
+    transition: Array,
+    noise_root: Array,
+    first_means: Array,
+    first_roots: Array,
     keep: bool,
+    updates: Array,
+    notes: Array,
+    before: Array,
+    work: Array,
     table: Array,
-    results: tuple[Array, Array, Array, Array, Array],
+    states: Array,
+    scores: Array,
+    steps: Array,
+    ends: Array,
 ) -> bool:
-    """Filter frames that are net of their offsets; False if `table` is too small.
+    """Filter frames from `reduce_frames`; return False if `table` is too small.
 
-    The first `n_shared` steps of the table are for the starts of complete sequences.
-    Unless `keep` is set, all later steps overwrite one more. `predicted` comes in with
-    what is added to each state, which for a first frame is its whole prior mean.
+    `updates` has one matrix for each step that the starts of complete sequences share,
+    and one more. `notes` has their log normalisers, and whether they are steady.
+    Unless `keep` is set, all later steps overwrite one more of the table.
+    `states` comes in with what is added to each prediction. `scores` are added to, and
     `ends` gets the root of the predicted covariance that follows each sequence.
     """
-    transition, noise_root, loadings, noise, first_root = system
-    predicted, filtered, scores, steps, ends = results
-    p, n = loadings.shape
-    seen = np.zeros(p, np.bool_)
-    slopes, rows, errors = np.empty((p, p)), np.empty((p, n)), np.empty(p)
-    before, work, mean = np.empty((n, n)), np.empty((2 * n, 2 * n)), np.empty(n)
-    gains, constants = np.empty((n_shared + 1, p, n + 1)), np.empty(n_shared + 1)
-    steady = np.zeros(n_shared + 1, np.bool_)
+    n, n_shared = len(transition), len(updates) - 1
     n_known, n_used, step, slot = 0, n_shared, 0, 0
     for sequence in range(len(offsets) - 1):
-        shared, t, stop = True, offsets[sequence], offsets[sequence + 1]
-        gap = t
-        while t < stop:
-            time = t - offsets[sequence]
-            count, changed = _note_gaps(frames, t, seen)
-            if changed:
-                _decorrelate(noise, loadings, seen, slopes, rows)
-            shared &= count == p and time < n_shared
-            if time and not changed and steady[slot]:
-                pass
-            elif shared and time < n_known:
+        t = start = offsets[sequence]
+        shared, own, end = True, sequence % len(first_means), offsets[sequence + 1]
+        for i in range(n):
+            states[start, n + i] = first_means[own, i]
+        while t < end:
+            time = t - start
+            shared &= kinds[t] == 0 and time < n_shared
+            if shared and time < n_known:
                 step = slot = time
             else:
                 last, step = step, time if shared else n_used
@@ -334,54 +206,28 @@ def forward(
                     return False
                 n_known += shared
                 n_used += keep and not shared
-                slot = min(step, n_shared)
+                slot = time if shared else n_shared
+                prior = table[last, PREDICTED] if time else first_roots[own]
+                root = table[step, FILTERED]
                 for i in range(n):
                     for j in range(n):
-                        value = (
-                            table[last, PREDICTED, i, j] if time else first_root[i, j]
-                        )
-                        before[i, j] = table[step, FILTERED, i, j] = value
-                constants[slot] = _observe(
-                    table[step, FILTERED], rows, slopes, seen, gains[slot], work
-                )
+                        before[i, j] = root[i, j] = prior[i, j]
+                rows = loadings[kinds[t]]
+                notes[slot, 0] = _observe(transition, rows, root, updates[slot], work)
                 _advance(transition, noise_root, table[step], work)
-                steady[slot] = _is_steady(before, table, step)
-            for i in range(n):
-                value = predicted[t, i]
-                if time:
-                    for j in range(n):
-                        value += transition[i, j] * filtered[t - 1, j]
-                predicted[t, i] = mean[i] = value
-            for k in range(p):
-                errors[k] = frames[t, k]
-            score = constants[slot]
-            for k in range(p):
-                if seen[k]:
-                    error = own = errors[k]
-                    for j in range(p):
-                        errors[j] -= slopes[k, j] * own
-                    for i in range(n):
-                        error -= rows[k, i] * mean[i]
-                    for i in range(n):
-                        mean[i] += gains[slot, k, i] * error
-                    score -= 0.5 * error * error * gains[slot, k, n]
-            for i in range(n):
-                filtered[t, i] = mean[i]
-            scores[t], steps[t] = score, step
-            t += 1
-            if steady[slot] and count == p and t > gap:
-                gap = t + _count_complete(frames[t:stop])
-                if gap - t >= max(_SHORTEST, p):
-                    for u in range(t, gap):
-                        scores[u], steps[u] = constants[slot], step
-                    _filter_steadily(
-                        frames[t:gap],
-                        _as_matrices(transition, loadings, slopes, rows, gains[slot]),
-                        predicted[t:gap],
-                        filtered[t - 1 : gap],
-                        scores[t:gap],
-                    )
-                    t = gap
+                notes[slot, 1] = _is_steady(before, table[step, PREDICTED])
+            steps[t], stop = step, t + 1
+            while notes[slot, 1] and stop < end and kinds[stop] == kinds[t]:
+                steps[stop], stop = step, stop + 1
+            _filter_means(
+                updates[slot],
+                n,
+                notes[slot, 0],
+                targets[t:stop],
+                states[t:],
+                scores[t:],
+            )
+            t = stop
         for i in range(n):
             for j in range(n):
                 ends[sequence, i, j] = table[step, PREDICTED, i, j]
@@ -390,84 +236,20 @@ def forward(
 
 @kernel
 def smooth_means(
-    offsets: Array, table: Array, steps: Array, predicted: Array, means: Array
+    offsets: Array, table: Array, steps: Array, slopes: Array, states: Array
 ) -> None:
-    """Turn filtered means into smoothed ones."""
-    n = means.shape[1]
+    """Turn filtered means into smoothed ones. `slopes` is zeros, `states` wide."""
+    n, step = len(slopes), -1
     for sequence in range(len(offsets) - 1):
-        t = offsets[sequence + 1] - 2
-        while t >= offsets[sequence]:
-            first = t
-            while first > offsets[sequence] and steps[first - 1] == steps[t]:
-                first -= 1
-            if t - first >= _SHORTEST:
-                # Less their predictions, the means follow a plain recursion.
-                _add(means[first : t + 2], predicted[first : t + 2], -1.0)
-                _recur(table[steps[t], SLOPE], means, t, first - 1, -1)
-                _add(means[first : t + 2], predicted[first : t + 2], 1.0)
-            else:
-                for u in range(t, first - 1, -1):
-                    for i in range(n):
-                        value = 0.0
-                        for j in range(n):
-                            surprise = means[u + 1, j] - predicted[u + 1, j]
-                            value += table[steps[u], SLOPE, i, j] * surprise
-                        means[u, i] += value
-            t = first - 1
-
-
-@kernel
-def complete_noise(
-    errors: Array,
-    partial: Array,
-    owners: Array,
-    weights: Array,
-    loadings: Array,
-    noise: Array,
-    covariances: Array,
-    sums: Array,
-) -> None:
-    """Put the expected noise in the gaps of the `partial` rows of `errors`.
-
-    Unless `sums` is empty, add the weighted posterior covariance of each such row's
-    [noise, state] to the sum that `owners` names.
-    """
-    p, n = loadings.shape
-    seen = np.zeros(p, np.bool_)
-    slopes, rows, rest = np.empty((p, p)), np.empty((p, n)), np.empty(p)
-    # How [noise, state] moves with the state, and its covariance with the state.
-    moves, cross = np.zeros((p + n, n)), np.empty((p + n, n))
-    for i in range(n):
-        moves[p + i, i] = 1.0
-    for index in range(len(partial)):
-        t, owner = partial[index], owners[index]
-        if _note_gaps(errors, t, seen)[1]:
-            _decorrelate(noise, loadings, seen, slopes, rows)
-        for k in range(p):
-            rest[k] = errors[t, k] if seen[k] else 0.0
-        for k in range(p):
-            if seen[k]:
-                own = rest[k]
-                for j in range(p):
-                    rest[j] -= slopes[k, j] * own
-        for k in range(p):
-            if not seen[k]:
-                errors[t, k] = -rest[k]
-            for i in range(n):
-                moves[k, i] = (0.0 if seen[k] else rows[k, i]) - loadings[k, i]
-        if not len(sums):
-            continue
-        for k in range(p + n):
-            for i in range(n):
-                value = 0.0
-                for j in range(n):
-                    value += moves[k, j] * covariances[t, i, j]
-                cross[k, i] = value
-            for j in range(k + 1):
-                hidden = k < p and not seen[k] and not seen[j]
-                value = slopes[k, j] if hidden else 0.0
+        for t in range(offsets[sequence + 1] - 1, offsets[sequence], -1):
+            if steps[t - 1] != step:
+                step = steps[t - 1]
                 for i in range(n):
-                    value += cross[k, i] * moves[j, i]
-                sums[owner, k, j] += weights[index] * value
-                if j < k:
-                    sums[owner, j, k] += weights[index] * value
+                    for j in range(n):
+                        slopes[j, i] = table[step, SLOPE, i, j]
+            for j in range(0, n, LANES):
+                row = load(states, t, j)
+                for i in range(n):
+                    surprise = states[t + 1, i] - states[t, n + i]
+                    row = row + spread(surprise) * load(slopes, i, j)
+                store(states, t, j, row)

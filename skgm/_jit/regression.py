@@ -27,9 +27,9 @@ def _new_tile(n_rows: int) -> Array:
 
 
 @kernel
-def _load(frames: Array, tile: Array, row: int) -> None:
-    """Write frames into the first columns of a tile, from `row` down."""
-    for j in range(frames.shape[1]):
+def _load(frames: Array, tile: Array, row: int, stop: int) -> None:
+    """Write frames into the first columns of a tile, from `row` to `stop`."""
+    for j in range(stop - row):
         for t in range(len(frames)):
             tile[row + j, t] = frames[t, j]
 
@@ -79,17 +79,20 @@ def add_residual_moments(
     bounds: Array,
     sums: Array,
 ) -> None:
-    """Add each segment's squares of [residual, state, input, 1], scaled by `roots`."""
+    """Add each segment's squares of [residual, state, input, 1], scaled by `roots`.
+
+    `targets` and `states` may have spare columns.
+    """
     wide_vectors()
-    p, n, size = targets.shape[1], states.shape[1], sums.shape[1]
-    tile = _new_tile(size)
+    p, size = len(coefficients), sums.shape[1]
+    tile, last = _new_tile(size), size - 1 - inputs.shape[1]
     for segment in range(len(bounds) - 1):
         lower = np.zeros((len(tile), len(tile)))
         for start in range(bounds[segment], bounds[segment + 1], _TILE):
             stop = min(start + _TILE, bounds[segment + 1])
-            _load(targets[start:stop], tile, 0)
-            _load(states[start:stop], tile, p)
-            _load(inputs[start:stop], tile, p + n)
+            _load(targets[start:stop], tile, 0, p)
+            _load(states[start:stop], tile, p, last)
+            _load(inputs[start:stop], tile, last, size - 1)
             scales = roots[start:stop]
             for t in range(len(scales)):
                 tile[size - 1, t] = scales[t]

@@ -115,11 +115,11 @@ def _observe(
     table, targets, loadings, kinds = evidence
     n, kind = len(mean), kinds[t]
     total, volume = 0.0, 1.0
-    for row in range(n):
+    for row in range(targets.shape[2]):
         error, variance = targets[t, k, row], 0.0
         for a in range(n):
             value = 0.0
-            for b in range(row, n):  # Loadings are upper triangular.
+            for b in range(n):
                 value += cov[a, b] * loadings[kind, k, row, b]
             gain[a] = value
             error -= loadings[kind, k, row, a] * mean[a]
@@ -171,6 +171,7 @@ def forward(
     moves: Any,
     log_start: Array,
     firsts: Array,
+    beams: Array,
     beam: int,
     n_done: int,
     bounds: Array,
@@ -178,7 +179,7 @@ def forward(
     arcs: Any,
     scores: Array,
 ) -> int:
-    """Filter from frame `n_done` on, with up to `beam` nodes a regime.
+    """Filter from frame `n_done` on, with `beams[t] <= beam` nodes a regime at most.
 
     `scores` gets each frame's predictive log density. Returns how many frames are done,
     which is fewer than all if the nodes run out.
@@ -234,7 +235,7 @@ def forward(
                 if node < 0 or distance < least:
                     node, least = members[k, m], distance
             is_apart = least > _NEAR and least * odds > _SLIGHT
-            if node < 0 or (is_apart and sizes[k] < beam):
+            if node < 0 or (is_apart and sizes[k] < beams[t]):
                 node, members[k, sizes[k]] = top, top
                 top, sizes[k] = top + 1, sizes[k] + 1
                 logs[node], regimes[node], masses[node - low] = values[c], k, 1.0
@@ -419,7 +420,7 @@ def _look_ahead(dynamics: Any, evidence: Any, offsets: Array, path: Array) -> Ar
     """Return the density of the later frames, given each frame's state and the path."""
     matrices, shifts, noises = dynamics[0], dynamics[1], dynamics[2]
     _, targets, loadings, kinds = evidence
-    n = targets.shape[2]
+    n = loadings.shape[3]
     messages = np.zeros((len(path), n, n + 1))
     seen, blurred, work = np.empty((n, n + 1)), np.empty((n, n + 1)), np.empty((n, n))
     for s in range(len(offsets) - 1):
@@ -429,7 +430,7 @@ def _look_ahead(dynamics: Any, evidence: Any, offsets: Array, path: Array) -> Ar
             for a in range(n):
                 for b in range(n + 1):
                     total = messages[t, a, b]
-                    for c in range(n):
+                    for c in range(len(rows)):
                         total += rows[c, a] * (
                             rows[c, b] if b < n else targets[t, k, c]
                         )

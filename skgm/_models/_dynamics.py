@@ -21,14 +21,18 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 
 from .._data import Array, check_parameter
+from .._emissions import Emission
 from .._emissions._covariance import floor_matrices
+from .._jit.autoregression import add_past
 from .._training import Constraints, Parameter, Statistics
+from ._dynamics_identify import hold_origin
+from ._observation import Observation
 
 # The coefficients of each regression, in the order of its regressors.
 COEFFICIENTS = {
@@ -44,8 +48,27 @@ OPTIONAL = tuple(name for name in NAMES if name.endswith(("_inputs", "_offset"))
 SQUARE = ("transition_matrix", *(f"{part}_covariance" for part in COEFFICIENTS))
 
 
+class StateSpace(Emission):
+    """One system or several. A frame's score depends on the past, so has no table."""
+
+    def score(self, *_: Any) -> Any:
+        raise TypeError("This needs a score for each frame and state, and has none.")
+
+    statistics = sample = score  # type: ignore[assignment]
+
+    def own_statistics(self, statistics: Statistics) -> Statistics:
+        """Keep the moments of the regressors, and give the noises the model's own."""
+        result, arrays = {}, self.arrays()
+        for part in COEFFICIENTS:
+            result[part] = own = statistics[part].copy()
+            size = (noise := arrays[f"{part}_covariance"]).shape[-1]
+            own[..., :size, :] = own[..., :size] = 0.0
+            own[..., :size, :size] = own[..., -1:, -1:] * noise
+        return result
+
+
 @dataclass(frozen=True, eq=False)
-class Dynamics:
+class Dynamics(StateSpace):
     """Immutable parameters. Those named in `diagonal` are diagonal matrices.
 
     With `diffuse`, a very large `initial_covariance` stands for an infinite one.
@@ -107,6 +130,29 @@ class Dynamics:
         """Return the parameters by their public names."""
         return {name: getattr(self, name) for name in NAMES}
 
+    @cached_property
+    def roots(self) -> dict[str, Array]:
+        return {part: square_root(self.noise(part)) for part in COEFFICIENTS}
+
+    @cached_property
+    def observation(self) -> Observation:
+        return Observation(self.observation_matrix, self.observation_covariance)
+
+    def shift(self, part: str, inputs: Array) -> Array:
+        """Return what the inputs and the offset add to the states or the outputs."""
+        _, slopes, offset = (getattr(self, name) for name in COEFFICIENTS[part])
+        if self.n_inputs:
+            return inputs @ slopes.T + offset
+        return offset[None].repeat(len(inputs), axis=0)  # Short rows broadcast slowly.
+
+    def first_moments(self, means: Array, covariances: Array) -> Array:
+        """Return the "initial" statistic of each first state."""
+        joint = np.ones((len(means), self.n_states + 1))
+        joint[:, :-1] = means - self.initial_mean
+        moments = joint[:, :, None] * joint[:, None]
+        moments[:, :-1, :-1] += covariances
+        return moments
+
     def coefficients(self, part: str) -> Array:
         """Return one regression's coefficients, of shape (n_targets, n_regressors)."""
         return np.column_stack([getattr(self, name) for name in COEFFICIENTS[part]])
@@ -155,7 +201,11 @@ class Dynamics:
             [self.entries(name) & (name not in frozen) for name in COEFFICIENTS[part]]
         )
 
-    def update(self, statistics: Statistics, constraints: Constraints) -> Self:
+    def update(self, statistics: Statistics, constraints: Constraints) -> Dynamics:
+        new = self.regressed(statistics, constraints)
+        return hold_origin([self], [new], constraints)[0]
+
+    def regressed(self, statistics: Statistics, constraints: Constraints) -> Self:
         """The M-step, from pooled statistics; the floor is that of the outputs.
 
         A regression whose statistic is absent, or has no weight, stays as it is.
@@ -239,7 +289,7 @@ class Dynamics:
             for entry in np.argwhere(self.entries(name))
         ]
 
-    def parameters(self, inputs: Sequence[int] = ()) -> list[Parameter]:
+    def described(self, inputs: Sequence[int] = ()) -> list[Parameter]:
         """Describe every array. `inputs` are their places among the features."""
         return [
             Parameter(
@@ -253,6 +303,40 @@ class Dynamics:
             )
             for name, value in self.arrays().items()
         ]
+
+
+def draw(
+    systems: Sequence[Dynamics],
+    regimes: Array,
+    times: Array,
+    inputs: Array,
+    rng: np.random.Generator,
+) -> tuple[Array, Array]:
+    """Draw outputs and states. Each frame has a system, a time and a row of inputs."""
+    states = rng.standard_normal((len(times), systems[0].n_states))
+    outputs = rng.standard_normal((len(times), systems[0].n_outputs))
+    for k, system in enumerate(systems):
+        first, later = (regimes == k) & (times == 0), (regimes == k) & (times > 0)
+        states[first] = states[first] @ system.roots["initial"].T + system.initial_mean
+        states[later] = states[later] @ system.roots["transition"].T
+        states[later] += system.shift("transition", inputs[later])
+    matrices = np.array([system.transition_matrix for system in systems], order="C")
+    add_past(states, times, regimes, matrices, np.ones(1, np.int64))
+    check_growth(states)
+    for k, system in enumerate(systems):
+        own = regimes == k
+        noise = outputs[own] @ system.roots["observation"].T
+        noise += system.shift("observation", inputs[own])
+        outputs[own] = noise + states[own] @ system.observation_matrix.T
+    return outputs, states
+
+
+def check_growth(*arrays: Array) -> None:
+    if not all(np.isfinite(array).all() for array in arrays):
+        raise ValueError(
+            "The state overflows: transition_matrix makes it grow, and no observed "
+            "output holds it back."
+        )
 
 
 def shapes(n_states: int, n_outputs: int, n_inputs: int) -> dict[str, tuple[int, ...]]:

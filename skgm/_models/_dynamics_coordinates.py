@@ -13,7 +13,7 @@ from scipy.linalg import orth
 from .._data import Array
 from .._training import Constraints, Statistics
 from ._dynamics import COEFFICIENTS, Dynamics, inverse_root, square_root
-from ._dynamics_identify import basis_slopes
+from ._dynamics_identify import basis_slopes, hold_origin
 
 # How far the state's noise may fall from one origin. Much less is lost in rounding.
 _LEAST_NOISE = 1e-6
@@ -33,7 +33,7 @@ class DynamicsCoordinates:
         constraints: Constraints,
         wrap: Callable[[Dynamics], Any],
     ) -> None:
-        self.origin, self.wrap = origin, wrap
+        self.origin, self.constraints, self.wrap = origin, constraints, wrap
         spreads = _spreads(origin)
         self.blocks = [
             kind(origin, part, statistics[part][0], spreads[part], constraints)
@@ -57,11 +57,12 @@ class DynamicsCoordinates:
 
     def model(self, vector: Array) -> Any:
         new = {k: v for b, own in self._split(vector) for k, v in b.at(own).items()}
-        return self.wrap(replace(self.origin, **new))
+        moved = [replace(self.origin, **new)]
+        return self.wrap(*hold_origin([self.origin], moved, self.constraints))
 
     def gradient(self, vector: Array, model: Any, statistics: Statistics) -> Array:
         slopes = {
-            part: model.dynamics.slopes(part, statistics[part])
+            part: model.emission.slopes(part, statistics[part])
             for part in {block.part for block in self.blocks if block.size}
         }
         gradient = np.hstack(

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from .._chains._switching import SwitchingPass
 from .._data import Array, Sequences
 from ._causal import DelayedFilter, Forecast
 
@@ -23,11 +22,13 @@ class KalmanFilter(DelayedFilter):
 
     @property
     def row_shape(self) -> tuple[int, ...]:
-        return (self._model.dynamics.n_states,)
+        return (self._model.emission.n_states,)
 
     @property
     def _after(self) -> Any:
-        return (self.mean_, self.next_root_, self.unseen_) if self.n_seen else None
+        if self.mean_ is None or self.next_root_ is None:
+            return None
+        return self.mean_[None], self.next_root_[None], self.unseen_
 
     def step(self, chunk: Sequences) -> tuple[Array, Array]:
         run = self._model.filter(chunk, False, self._after)
@@ -40,8 +41,7 @@ class KalmanFilter(DelayedFilter):
         return self._model.smooth(chunk, self._after).means[0]
 
     def forecast(self, future: Sequences, spread: bool) -> Forecast:
-        found = self._model.expected(future, slice(None), spread, self._after)
-        return Forecast(found[0], found[1], None)
+        return self._model.ahead(future, spread, self._after)
 
 
 class SwitchingFilter(DelayedFilter):
@@ -67,17 +67,10 @@ class SwitchingFilter(DelayedFilter):
                 state["beliefs_"] = [*beliefs, np.arange(len(beliefs[0]))]
         super().restore(state)
 
-    def _resume(
-        self, frames: Array, beliefs: list[Array], beam: Any = None
-    ) -> SwitchingPass:
-        """Filter frames that follow the beliefs, which lead the result if any."""
-        frames = np.vstack([frames[:1], frames]) if beliefs else frames
-        return self._model.forward(Sequences.from_frames(frames), beliefs, beam)
-
     def step(self, chunk: Sequences) -> tuple[Array, Array]:
         rows, scores, beliefs = [], [], self.beliefs_
-        for window in chunk.windows(self._model.width):
-            run = self._resume(window.frames, beliefs)
+        for window in chunk.pieces(self._model.width):
+            run = self._model.forward(_following(beliefs, window), beliefs)
             rows.append(run.by_regime(run.nodes.logs)[-window.n_frames :])
             scores.append(run.scores[-window.n_frames :])
             beliefs = run.last_nodes()
@@ -85,22 +78,17 @@ class SwitchingFilter(DelayedFilter):
         return np.concatenate(rows), np.concatenate(scores)
 
     def smooth_first(self, chunk: Sequences, ends: bool) -> Array:
-        run = self._resume(chunk.frames, self.beliefs_)
+        run = self._model.forward(_following(self.beliefs_, chunk), self.beliefs_)
         return run.by_regime(run.smoothed_logs(ends=ends))[-chunk.n_frames]
 
     def forecast(self, future: Sequences, spread: bool) -> Forecast:
-        # With no frames to see, merging loses nothing of the means and variances.
-        run, regimes = (
-            self._resume(future.frames, self.beliefs_, 1),
-            self._model.emission,
-        )
-        if np.isinf(run.scores).any():
-            raise ValueError(
-                f"The chain always exits within n_steps={future.n_frames}."
-            )
-        shares, states, spreads = (own[-future.n_frames :] for own in run.collapsed())
-        means = regimes.outputs(states)
-        centre = np.einsum("tk,tki->ti", shares, means)
-        variances = (regimes.loadings @ spreads * regimes.loadings).sum(axis=-1)
-        variances += regimes.noises.diagonal(0, 1, 2) + (means - centre[:, None]) ** 2
-        return Forecast(centre, np.einsum("tk,tki->ti", shares, variances), shares)
+        block = _following(self.beliefs_, future)
+        return self._model.ahead(block, future.n_frames, self.beliefs_)
+
+
+def _following(beliefs: list[Array], chunk: Sequences) -> Sequences:
+    """Put a frame, which is never read, in the place of any beliefs."""
+    n_before = int(len(beliefs) > 0)
+    return Sequences.from_frames(
+        np.concatenate([chunk.frames[:n_before], chunk.frames])
+    )

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from scipy.linalg import null_space, qr
 
 from .._data import Array
 from .._training import Constraints
-from ._dynamics import Dynamics
+
+if TYPE_CHECKING:
+    from ._dynamics import Dynamics
 
 
 def _free_shifts(systems: Sequence[Dynamics], frozen: Collection[str]) -> Array:

@@ -4,35 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
 
-from .._chains._switching import (
-    Evidence,
-    Motion,
-    Smoothed,
-    gap_patterns,
-    reduce_frames,
-)
+from .._chains._switching import Evidence, Motion, Smoothed
 from .._data import Array, Sequences, check_parameter
-from .._emissions import Emission
 from .._training import Constraints, Parameter, Statistics
-from ._dynamics import COEFFICIENTS, NAMES, Dynamics, shapes, square_root
+from ._dynamics import COEFFICIENTS, NAMES, Dynamics, StateSpace, draw, shapes
 from ._dynamics_identify import hold_origin, unidentified
+from ._observation import Gaps
 
 REGIME_NAMES = tuple(name for name in NAMES if not name.endswith("_inputs"))
-_NO_TABLE = "This needs a score for each frame and state, which SwitchingLDS lacks."
 
 
-def apply(matrices: Array, vectors: Array) -> Array:
-    """Multiply (n_regimes, a, b) into (n_frames, n_regimes, b)."""
-    return (vectors.swapaxes(0, 1) @ matrices.swapaxes(1, 2)).swapaxes(0, 1)
-
-
-class Regimes(Emission):
-    """What the regimes emit. A frame's score depends on the path, so there is no table.
+class Regimes(StateSpace):
+    """What the regimes emit.
 
     Statistics are those of `Dynamics`, with a second axis that runs over regimes.
     """
@@ -46,9 +33,6 @@ class Regimes(Emission):
             own["transition_covariance"],
             own["initial_mean"],
             own["initial_covariance"],
-        )
-        self.loadings, self.offsets, self.noises = (
-            own[f"observation_{kind}"] for kind in ("matrix", "offset", "covariance")
         )
 
     @classmethod
@@ -77,100 +61,68 @@ class Regimes(Emission):
 
     @property
     def width(self) -> int:
-        n_regimes, n_features, n = self.loadings.shape
-        return n_regimes * (n * (n + 3) + 2 * n_features)
-
-    def score(self, block: Sequences) -> tuple[Array, Any]:
-        raise TypeError(_NO_TABLE)
-
-    def statistics(
-        self, block: Sequences, posteriors: Array, memo: Any, pooled: bool
-    ) -> Statistics:
-        raise TypeError(_NO_TABLE)
+        n, n_features = self.systems[0].n_states, self.systems[0].n_outputs
+        return len(self.systems) * (n * (n + 3) + 2 * n_features)
 
     def evidence(self, block: Sequences) -> Evidence:
-        found = reduce_frames(block.frames, self.loadings, self.offsets, self.noises)
+        gaps = Gaps.of(block.frames, block.has_missing)
+        each = [
+            system.observation.evidence(block.frames - system.observation_offset, gaps)
+            for system in self.systems
+        ]
+        table, targets, loadings, _ = zip(*each)
+        stacks = (np.stack(own, axis=1) for own in (table, targets, loadings))
+        found = Evidence._make([*stacks, gaps.kinds])
         return found if block.states is None else found.along(block.states)
 
-    def outputs(self, means: Array) -> Array:
-        """Map states (n_frames, n_regimes, n_components) to expected frames."""
-        return apply(self.loadings, means) + self.offsets
-
-    def _errors(self, frames: Array, means: Array) -> Iterator[tuple[Array, ...]]:
-        """For each pattern of gaps, yield its frames' numbers and expected noises.
-
-        With them comes the map from the seen part of a noise to its expectation.
-        """
-        errors = np.nan_to_num(frames[:, None] - self.outputs(means), copy=False)
-        masks, _, groups = gap_patterns(frames)
-        for seen, rows in zip(masks, groups):
-            fill = np.tile(np.diag(seen * 1.0), (len(self.systems), 1, 1))
-            if seen.all():
-                yield rows, errors[rows], fill
-            elif seen.any():
-                part = self.noises[:, seen]
-                fill[:, :, seen] = np.linalg.solve(part[:, :, seen], part).swapaxes(
-                    1, 2
-                )
-                yield rows, apply(fill, errors[rows]), fill
-
-    def expected_frames(self, frames: Array, smoothed: Smoothed) -> Array:
-        outputs = self.outputs(smoothed.means)
-        for rows, errors, _ in self._errors(frames, smoothed.means):
-            outputs[rows] += errors
-        return np.einsum("tk,tki->ti", smoothed.posteriors, outputs)
+    def expected_frames(self, block: Sequences, smoothed: Smoothed) -> Array:
+        gaps, result = Gaps.of(block.frames, True), np.zeros_like(block.frames)
+        for k, system in enumerate(self.systems):
+            means, offset = smoothed.means[:, k], system.observation_offset
+            own = system.observation.errors(block.frames - offset, gaps, means)
+            own += means @ system.observation_matrix.T + offset
+            result += smoothed.posteriors[:, k, None] * own
+        return result
 
     def moments_of(
         self, block: Sequences, smoothed: Smoothed, pooled: bool
     ) -> Statistics:
         """Return the statistics of the three regressions."""
-        weights = smoothed.posteriors * block.frame_weights[:, None]
-        n, firsts = self.loadings.shape[2], block.offsets[:-1]
-        errors = smoothed.means[firsts] - self.motion.first_means
-        joint = np.dstack([errors, np.ones(errors.shape[:2])])
-        initial = joint[..., None] * joint[..., None, :]
-        initial[..., :n, :n] += smoothed.covariances[firsts]
-        initial *= weights[firsts][..., None, None]
-        moves = smoothed.moments * block.weights[:, None, None, None]
-        if pooled:
-            initial, moves = initial.sum(axis=0)[None], moves.sum(axis=0)[None]
-        order = np.roll(np.arange(2 * n + 1), n)
-        moves = moves[..., order, :][..., order]
+        gaps, segments = (
+            Gaps.of(block.frames, block.has_missing),
+            block.segments(pooled),
+        )
+        firsts, no_inputs = block.offsets[:-1], np.empty((block.n_frames, 0))
+        frame_weights, each = block.frame_weights, []
         for k, system in enumerate(self.systems):
-            moves[:, k] = system.about_noise("transition", moves[:, k])
-        seen = self._observation_moments(block, smoothed, weights, pooled)
-        found = {"initial": initial, "transition": moves, "observation": seen}
-        return found | {"counts": seen[..., -1, -1].copy()}
-
-    def _observation_moments(
-        self, block: Sequences, smoothed: Smoothed, weights: Array, pooled: bool
-    ) -> Array:
-        n_regimes, width, n = self.loadings.shape
-        segments, size = block.segments(pooled), width + n + 1
-        total = np.zeros((len(segments) - 1, n_regimes, size, size))
-        slopes = np.tile(np.eye(size, n, -width), (n_regimes, 1, 1))
-        for rows, errors, fill in self._errors(block.frames, smoothed.means):
-            joint = np.dstack([errors, smoothed.means[rows], np.ones(errors.shape[:2])])
-            slopes[:, :width] = -fill @ self.loadings
-            unseen = self.noises - fill @ self.noises
-            for own, (a, b) in zip(total, pairwise(np.searchsorted(rows, segments))):
-                if a == b:
-                    continue
-                shares, part = weights[rows[a:b]].T, joint[a:b].swapaxes(0, 1)
-                own += (part * shares[..., None]).swapaxes(1, 2) @ part
-                spread = np.einsum(
-                    "kt,tkij->kij", shares, smoothed.covariances[rows[a:b]]
-                )
-                own += slopes @ spread @ slopes.swapaxes(1, 2)
-                own[:, :width, :width] += shares.sum(axis=1)[:, None, None] * unseen
-        return total
+            weights = smoothed.posteriors[:, k] * frame_weights
+            means, spreads = (
+                smoothed.means[:, k].copy(),
+                smoothed.covariances[:, k].copy(),
+            )
+            initial = system.first_moments(means[firsts], spreads[firsts])
+            initial *= weights[firsts, None, None]
+            moves = smoothed.moments[:, k] * block.weights[:, None, None]
+            if pooled:
+                initial, moves = initial.sum(axis=0)[None], moves.sum(axis=0)[None]
+            moves = np.roll(moves, system.n_states, (1, 2))
+            weights *= gaps.observed
+            total = np.add.reduceat(weights[:, None, None] * spreads, segments[:-1])
+            seen = system.observation.moments(
+                block.frames - system.observation_offset,
+                gaps,
+                no_inputs,
+                (means, spreads, total),
+                weights,
+                segments,
+            )
+            each.append((seen, system.about_noise("transition", moves), initial))
+        found = {p: np.stack(own, axis=1) for p, own in zip(COEFFICIENTS, zip(*each))}
+        return found | {"counts": found["observation"][..., -1, -1].copy()}
 
     def _each(self, statistics: Statistics) -> Iterator[tuple[Dynamics, Statistics]]:
         for k, system in enumerate(self.systems):
-            yield (
-                system,
-                {p: statistics[p][:, k] for p in COEFFICIENTS if p in statistics},
-            )
+            yield system, {part: statistics[part][:, k] for part in COEFFICIENTS}
 
     def update(self, statistics: Statistics, constraints: Constraints) -> Self:
         def enough(part: str, moments: Array, system: Dynamics) -> bool:
@@ -182,7 +134,7 @@ class Regimes(Emission):
             )
 
         systems = [
-            system.update(
+            system.regressed(
                 {p: m for p, m in own.items() if enough(p, m, system)}, constraints
             )
             for system, own in self._each(statistics)
@@ -193,19 +145,9 @@ class Regimes(Emission):
             systems = [_with_wide_start(*pair, constraints) for pair in pairs]
         return type(self)(hold_origin(self.systems, systems, constraints))
 
-    def own_statistics(self, statistics: Statistics) -> Statistics:
-        """Keep the moments of the regressors, and give the noises the model's own."""
-        result = {p: statistics[p].copy() for p in COEFFICIENTS if p in statistics}
-        for system, own in self._each(result):
-            for part, moments in own.items():
-                noise = getattr(system, f"{part}_covariance")
-                moments[:, : len(noise)] = moments[:, :, : len(noise)] = 0.0
-                moments[:, : len(noise), : len(noise)] = moments[:, -1:, -1:] * noise
-        return result
-
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         fixed = unidentified(self.systems, frozen)
-        parts = [system.parameters() for system in self.systems]
+        parts = [system.described() for system in self.systems]
 
         def stack(own: tuple[Parameter, ...]) -> Parameter:
             def gradient(statistics: Statistics, natural: bool) -> Array:
@@ -229,23 +171,10 @@ class Regimes(Emission):
         # The first kind is the default one, and the offsets are an HMM's means.
         return sorted(stacks, key=lambda p: p.name != "observation_offset")
 
-    def sample(self, states: Array, rng: np.random.Generator) -> Array:
-        """Draw the frames of one sequence with the given regimes."""
-        (_, width, n), motion = self.loadings.shape, self.motion
-        hidden = rng.standard_normal((len(states), n))
-        frames = rng.standard_normal((len(states), width))
-        first = square_root(motion.first_covariances[states[0]]) @ hidden[0]
-        for k, noise in enumerate(motion.covariances):
-            own = states == k
-            hidden[own] = hidden[own] @ square_root(noise).T + motion.offsets[k]
-        hidden[0] = motion.first_means[states[0]] + first
-        for t in range(1, len(states)):
-            hidden[t] += motion.matrices[states[t]] @ hidden[t - 1]
-        for k, noise in enumerate(self.noises):
-            own = states == k
-            frames[own] = frames[own] @ square_root(noise).T + self.offsets[k]
-            frames[own] += hidden[own] @ self.loadings[k].T
-        return frames
+    def simulate(
+        self, block: Sequences, states: Array, rng: np.random.Generator
+    ) -> Array:
+        return draw(self.systems, states, block.times, block.frames, rng)[0]
 
 
 def _with_wide_start(

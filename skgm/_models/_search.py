@@ -45,7 +45,7 @@ def collapses(fit: Fit[Any], constraints: Constraints) -> list[Collapse]:
     summary, emission = constraints.summary, getattr(fit.model, "emission", None)
     if summary is None or fit.statistics is None or not isinstance(emission, Emission):
         return []
-    if not constraints.floor.any():
+    if not constraints.floor.any() or type(emission).collapsed is Emission.collapsed:
         return []
     if (constraints.floor > _DELIBERATE_FLOOR * summary.scale**2).any():
         return []

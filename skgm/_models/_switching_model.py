@@ -12,7 +12,9 @@ import numpy as np
 from .._chains import MarkovChain
 from .._chains._switching import Smoothed, SwitchingPass, check_size
 from .._data import Array, Sequences
+from .._emissions._emission import mixed_moments
 from .._training import Statistics, sum_statistics
+from ._causal import Forecast
 from ._chain_model import ChainModel
 from ._dynamics_filters import SwitchingFilter
 from ._regimes import Regimes
@@ -53,16 +55,48 @@ class SwitchingModel(ChainModel):
         return super().width + len(self.chain.graph.sources)
 
     def forward(
-        self, block: Sequences, before: Sequence[Array] = (), beam: int | None = None
+        self, block: Sequences, before: Sequence[Array] = (), beams: Array | None = None
     ) -> SwitchingPass:
         check_size(block.n_frames, block.n_frames * self.width)
         motion, evidence = self.emission.motion, self.emission.evidence(block)
-        return SwitchingPass(
-            self.chain, motion, evidence, block.offsets, beam or self.beam, before
-        )
+        beams = np.full(block.n_frames, self.beam) if beams is None else beams
+        return SwitchingPass(self.chain, motion, evidence, block.offsets, beams, before)
 
     def causal(self, lag: int = 0) -> SwitchingFilter:
         return SwitchingFilter(self, lag)
+
+    def follow(self, block: Sequences) -> Iterator[tuple[Array, Array]]:
+        if len(block) == 1:
+            return super().follow(block)
+        run = self.forward(block)
+        return iter([(run.by_regime(run.nodes.logs), run.scores)])
+
+    def forecasts(self, block: Sequences, future: Sequences, spread: bool) -> Forecast:
+        if len(block) == 1:
+            return super().forecasts(block, future, spread)
+        n_steps = future.lengths[0]
+        ahead = future.frames.reshape(len(block), n_steps, -1)
+        return self.ahead(block.continued(ahead), n_steps)
+
+    def ahead(
+        self, block: Sequences, n_steps: int, before: Sequence[Array] = ()
+    ) -> Forecast:
+        """Predict the last frames of each sequence, which are blank."""
+        wanted = block.room <= n_steps
+        # With no frames to see, merging loses nothing of the means and variances.
+        run = self.forward(block, before, np.where(wanted, 1, self.beam))
+        if np.isinf(run.scores[wanted]).any():
+            raise ValueError(f"The chain always exits within n_steps={n_steps}.")
+        posteriors, states, spreads = run.collapsed(wanted)
+        means, variances = [], []
+        for k, system in enumerate(self.emission.systems):
+            loadings, noise = system.observation_matrix, system.observation_covariance
+            squares = (loadings[:, :, None] * loadings[:, None]).reshape(len(noise), -1)
+            means.append(states[:, k] @ loadings.T + system.observation_offset)
+            spread = spreads[:, k].reshape(len(states), -1)
+            variances.append(spread @ squares.T + noise.diagonal())
+        mixed = mixed_moments(posteriors, np.array(means), np.array(variances))
+        return Forecast(*mixed, posteriors)
 
     def draws(
         self, block: Sequences, run: SwitchingPass, sampler: Sampler
@@ -109,7 +143,7 @@ class SwitchingModel(ChainModel):
     def impute(self, block: Sequences) -> Array:
         frames = block.frames
         filled = self._per_frame(
-            block, lambda smoothed: self.emission.expected_frames(frames, smoothed)
+            block, lambda smoothed: self.emission.expected_frames(block, smoothed)
         )
         return np.where(np.isnan(frames), filled, frames)
 
@@ -143,8 +177,3 @@ class SwitchingModel(ChainModel):
 
     def is_solved_in_one_step(self, data: Sequences) -> bool:
         return False
-
-    def own_statistics(self, occupancy: Array, statistics: Statistics) -> Statistics:
-        return super().own_statistics(
-            occupancy, statistics
-        ) | self.emission.own_statistics(statistics)

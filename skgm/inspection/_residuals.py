@@ -68,7 +68,7 @@ def pseudo_residuals(model: Any, X: Any, *, random_state: Any = None) -> Array:
             raise TypeError(f"{type(model).__name__} has no pseudo-residuals.")
         blocks = data.blocks(fitted.width * data.n_features)
         return np.vstack([_scores(fitted.emission.cdf(b)[:, 0], rng) for b in blocks])
-    if hasattr(fitted, "dynamics"):
+    if hasattr(fitted, "filtered_covariances"):
         found = [_innovations(fitted, one) for one in data.blocks(fitted.width, 1)]
     elif isinstance(fitted.causal(), ChainFilter):
         if fitted.chain.has_event_times:
@@ -85,7 +85,7 @@ def pseudo_residuals(model: Any, X: Any, *, random_state: Any = None) -> Array:
 
 
 def _innovations(model: Any, one: Sequences) -> Array:
-    d, run = model.dynamics, model.filter(one, True)
+    d, run = model.emission, model.filter(one, True)
     views, onward = d.observation_matrix, d.observation_matrix @ d.transition_matrix
     first = np.vecdot(views @ d.initial_covariance, views)
     later = np.vecdot(onward @ model.filtered_covariances(run)[:-1], onward)

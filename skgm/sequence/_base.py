@@ -332,9 +332,9 @@ class BaseHMM(PathsMixin, BaseStates, auto_wrap_output_keys=None):  # type: igno
         """
         model, rng = self._model(), self._rng(random_state)
         paths = self._draw_paths(model, n_samples, n_frames, rng)
-        return ragged([model.emission.sample(path, rng) for path in paths]), ragged(
-            paths
-        )
+        offsets, states = np.cumsum([0, *map(len, paths)]), np.concatenate(paths)
+        blank = Sequences(np.empty((len(states), 0)), offsets, np.ones(len(paths)))
+        return blank.split(model.emission.simulate(blank, states, rng)), ragged(paths)
 
     def _draw_paths(
         self, model: Any, n_samples: int, n_frames: int | None, rng: np.random.Generator

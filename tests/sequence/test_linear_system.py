@@ -121,6 +121,31 @@ def test_decode_and_forecast_equal_the_dense_gaussian():
         assert_allclose(stds[i].ravel() ** 2, cov.diagonal()[-9:])
 
 
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("noise", ["full", "diagonal", "exact sensor", "same states"])
+def test_many_outputs_with_any_number_of_gaps(noise):
+    a, rng = random_arrays(3, 11), np.random.default_rng(3)
+    if noise in ("diagonal", "exact sensor"):
+        a["observation_covariance"] *= np.eye(11)
+    if noise == "exact sensor":
+        a["observation_covariance"][9, 9] = 1e-18
+    if noise == "same states":
+        a["observation_matrix"][:, 0] = a["observation_matrix"][:, 1]
+    (frames,) = build(a).sample(1, 12, random_state=0)[0]
+    for n_gaps, frame in zip([3, 0, 1, 2, 4, 5, 6, 7, 8, 9, 10, 0], frames):
+        frame[rng.choice(11, n_gaps, replace=False)] = np.nan
+    score, mean, cov = condition(a, frames)
+    assert_allclose(build(a).score([frames]), score)
+    assert_allclose(build(a).impute([frames])[0].ravel(), mean[36:], atol=1e-7)
+    to_noise = np.hstack([-np.kron(np.eye(12), a["observation_matrix"]), np.eye(132)])
+    errors = to_noise @ mean - np.tile(a["observation_offset"], 12)
+    squares = np.outer(errors, errors) + to_noise @ cov @ to_noise.T
+    frozen = set(a) - {"observation_covariance"}
+    model = LDS(3, init=a, frozen=frozen, max_iter=1, tol=0).fit([frames])
+    expected = np.einsum("titj->ij", squares.reshape(12, 11, 12, 11)) / 12
+    assert_allclose(model.observation_covariance_, expected, atol=1e-7)
+
+
 def test_draws_follow_the_dense_gaussian():
     a, inputs = random_arrays(k=1), np.tile([[1.0], [-2.0], [0.5]], (20_000, 1, 1))
     X, states = build(a).sample(20_000, 3, inputs=inputs, random_state=0)
@@ -386,6 +411,20 @@ def test_partial_fit_improves_on_its_first_batch():
     assert model.score(X[100:]) > (before + best) / 2
 
 
+@pytest.mark.parametrize("settings", [{}, {"input_columns": [2]}, {"diffuse": True}])
+def test_mmi_raises_the_posteriors_of_the_true_classes(settings):
+    a = random_arrays()
+    b = a | {"transition_matrix": 0.6 * a["transition_matrix"]}
+    X = np.concatenate([build(c).sample(40, 8, random_state=0)[0] for c in (a, b)])
+    y, base = np.repeat([0, 1], 40), LDS(1, tol=1e-3, **settings)
+    means = []
+    for criterion in ("ml", "mmi"):
+        model = GenerativeClassifier(base, criterion=criterion).fit(X, y)
+        first, second = (own.score_samples(X) for own in model.estimators_)
+        means.append(-np.logaddexp(0, (second - first) * (1 - 2 * y)).mean())
+    assert means[1] > means[0] + 0.02
+
+
 def test_classes_that_differ_only_in_their_dynamics():
     a = random_arrays() | {"transition_offset": np.zeros(2)}
     b = a | {"transition_matrix": -a["transition_matrix"]}
@@ -394,8 +433,6 @@ def test_classes_that_differ_only_in_their_dynamics():
     assert (
         GenerativeClassifier(LDS()).fit(X[::2], y[::2]).score(X[1::2], y[1::2]) > 0.95
     )
-    with pytest.raises(ValueError, match="mmi"):
-        GenerativeClassifier(LDS(), criterion="mmi").fit(X, y)
     with pytest.raises(ValueError, match="order=2"):
         GenerativeScoreSpace(LDS(), order=2).fit(X, y)
 

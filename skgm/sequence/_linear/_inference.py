@@ -16,7 +16,6 @@ from ..._data import (
     check_integer,
     is_bag,
     labelled,
-    ragged,
     repad,
 )
 from ..._models._linear_model import LinearModel
@@ -151,10 +150,6 @@ class LinearInferenceMixin(CausalMixin):
         padded = self._pack(X, reset=False).padding is not None
         return scores, self.predict(X) if padded else paths
 
-    def _run_filter(self, X: Any, *, scores: bool) -> Array:
-        # The sequences of a block share their covariances. `filter` has its own way.
-        return self._map_frames(X, lambda m, block: m.filter(block, False).scores, 0.0)
-
     def sample(
         self,
         n_samples: int = 1,
@@ -182,9 +177,10 @@ class LinearInferenceMixin(CausalMixin):
             Each item has shape (n_frames, n_states).
         """
         model, n_samples = self._model(), check_integer(n_samples, "n_samples")
-        width = self.n_features_in_ + model.dynamics.n_states
+        width = self.n_features_in_ + model.emission.n_states
         n_frames = check_output("n_frames", n_frames, n_samples * width)
         blanks = read_inputs(self._frame_format(), inputs, n_samples, n_frames)
-        given = np.array(blanks)[..., model.inputs]
-        frames, states = model.sample(given, self._rng(random_state))
-        return ragged(list(frames)), ragged(list(states))
+        offsets = n_frames * np.arange(n_samples + 1)
+        blank = Sequences(np.concatenate(blanks), offsets, np.ones(n_samples))
+        frames, states = model.sample(blank, self._rng(random_state))
+        return blank.split(frames), blank.split(states)

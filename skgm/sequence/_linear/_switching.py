@@ -145,8 +145,8 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     With `n = n_components`, `d` features and `K` regimes, a frame costs `O(n^3)` for
     each allowed transition of each hypothesis, and `O(K d^2)` to whiten. A Gibbs sweep
     adds `O(K n^3)` a frame. A sequence holds `O(n^2)` numbers a hypothesis and `O(K d)`
-    a frame, and one that needs over 8 GB is refused. Each pattern of missing features
-    costs `O(K d^3)`.
+    a frame, and one that needs over 8 GB is refused. A frame with `m` missing
+    features adds `O(K d (m + n)^2)`.
 
     Score spaces are of the first order. Their `wrt` names any of the arrays, and
     defaults to "observation_offset".
@@ -364,14 +364,6 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         return self._map_frames(
             X, lambda model, block: cast(Any, model).states(block), np.nan
         )
-
-    def _run_filter(self, X: Any, *, scores: bool) -> Array:
-        # A block of sequences at a time is much quicker than each alone.
-        def run(model: Any, block: Sequences) -> Array:
-            found = model.forward(block)
-            return found.scores if scores else found.by_regime(found.nodes.logs)
-
-        return self._map_frames(X, run, 0.0 if scores else None)
 
     def sample_paths(
         self, X: Any, n_paths: int = 1, *, random_state: Any = None

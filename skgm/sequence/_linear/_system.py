@@ -115,23 +115,21 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
     offset that a shift of the state could replace, such as `d` under a level or a
     position, is neither learned nor counted.
 
-    The filter works on square roots of the covariances, and takes the outputs one at a
-    time. So covariances stay symmetric and positive, even with a vague start and an
-    exact sensor. With n states and p outputs, new covariances cost O(n^3 + p n^2), and
-    a new pattern of gaps O(p^3). Complete sequences share their filtered covariances,
-    and both passes reuse theirs once they change by less than 1e-13. A frame then costs
-    O((n + p)^2), mostly in matrix products over runs of complete frames. Scattered gaps
-    prevent that reuse. Smoothing keeps 4 n^2 numbers for each frame with new
-    covariances, and refuses a sequence that needs over 8 GB. One sequence runs on one
-    thread.
+    The filter works on square roots of the covariances, so they stay symmetric and
+    positive, even with a vague start and an exact sensor. With n states and p outputs,
+    a frame costs O((n + p)^2), new covariances O(n^3), and a new pattern of m gaps
+    O(p (m + n)^2). Complete sequences share their filtered covariances, and both passes
+    reuse theirs once they change by less than 1e-13. Scattered gaps prevent that reuse.
+    Smoothing keeps 4 n^2 numbers for each frame with new covariances, and refuses a
+    sequence that needs over 8 GB. One sequence runs on one thread.
 
     The observation covariance must be positive definite. The other two may be singular,
     except for `decode`. Derivatives allow variances of 0, but no other singular
     transition covariance. EM does not force `A` to be stable. A state that overflows
     raises an error.
 
-    There is no MMI training. Score spaces are of the first order. Their `wrt` names any
-    of the arrays, and "auto" is "observation_matrix".
+    Score spaces are of the first order. Their `wrt` names any of the arrays, and
+    "auto" is "observation_matrix".
 
     References
     ----------
@@ -278,12 +276,9 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         return self._model().outputs
 
     def _n_identified(self, X: Any) -> int:
-        lengths, free = self._load(X, reset=False).lengths, self._parameter_map()
-        parameters, frozen = free.parameters, free.frozen
-        shown = (p for p in parameters if lengths.max() > 1 or not p.is_transition)
         # The diffuse likelihood estimates each sequence's first state.
-        unknown = bool(self.diffuse) * self.n_states * len(lengths)
-        return sum(parameter.count(frozen) for parameter in shown) + unknown
+        n_diffuse = len(self._load(X, reset=False)) if self.diffuse else 0
+        return super()._n_identified(X) + self.n_states * n_diffuse
 
     def _build(self, arrays: Mapping[str, Any]) -> LinearModel:
         inputs = self._inputs()
