@@ -70,6 +70,13 @@ class Slices(NDArrayOperatorsMixin):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.fromiter(self, object, len(self)).astype(dtype or object, copy=False)
 
+    def __array_ufunc__(self, ufunc: Any, method: Any, *args: Any, **kw: Any) -> Any:
+        def real(values: Any) -> tuple[Any, ...]:
+            return tuple(np.asarray(x) if isinstance(x, Slices) else x for x in values)
+
+        out = {"out": real(kw["out"])} if "out" in kw else {}
+        return getattr(ufunc, method)(*real(args), **kw | out)
+
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in _IN_PLACE or not hasattr(np.ndarray, name):
             raise AttributeError(

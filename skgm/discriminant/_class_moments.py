@@ -215,7 +215,7 @@ class BaseClassTransform(
             return np.full(len(cases), amount)
         check_choice(self.shrinkage, "shrinkage, unless it is a number,", ["auto"])
         amounts = 1 / (1 + (cases / _HALFWAY) ** 2)
-        for k in np.flatnonzero(cases >= _PLENTY):
+        for k in np.flatnonzero(cases >= _PLENTY).tolist():
             # Directions in which no class varies give 0 here, and so do not count.
             excess = covariances.matrix(k) - 1e-6 * covariances.pooled
             if np.linalg.eigvalsh(excess)[0] > -1e-11:

@@ -156,8 +156,8 @@ def fit_ngrams(model: NGramModel, corpus: Corpus) -> NGramModel:
     keys, model.counts_ = count_ngrams(corpus, model.order)
     probabilities, backoffs, attributes = smooth(keys, model.counts_, share)
     for name in ("discounts_", "interpolation_weights_", "history_"):
-        vars(model).pop(name, None)
-    vars(model).update(attributes)
+        model.__dict__.pop(name, None)
+    model.__dict__.update(attributes)
     table = BackoffTable(keys, _logs(probabilities), _logs(backoffs))
     return _with_table(model, corpus.vocabulary, table)
 
