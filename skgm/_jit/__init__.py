@@ -2,7 +2,7 @@
 
 A table has shape (n_states, n_frames), so that loops over frames vectorise. A kernel
 and its helpers share a file, because numba's cache misses changes in other files; only
-`_compile` and `_vectors` serve them all.
+the private modules serve them all.
 """
 
 from . import _notice as _notice

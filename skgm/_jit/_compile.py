@@ -1,4 +1,4 @@
-"""The one decorator behind every kernel."""
+"""The decorators behind every kernel and helper."""
 
 from __future__ import annotations
 
@@ -11,13 +11,19 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.extending import intrinsic, is_jitted, overload
+from numba.extending import is_jitted, lower_builtin, register_jitable, type_callable
+
+from ._pipeline import HelperCompiler, InlineCompiler, KernelCompiler
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+SHARED_FILES = "_compile.py", "_elementary.py", "_pipeline.py", "_vectors.py"
 
 # Full fastmath would assume away the -inf and NaN that the kernels rely on.
 _OPTIONS: dict[str, Any] = {
     "nogil": True,
+    "no_cpython_wrapper": False,
+    "no_cfunc_wrapper": True,
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc", "arcp", "nsz"},
 }
@@ -27,7 +33,7 @@ _OPTIONS: dict[str, Any] = {
 def _shared_stamp() -> bytes:
     """Hash the files that go into every kernel. numba watches only a kernel's own."""
     digest = hashlib.sha256()
-    for name in ("_compile.py", "_vectors.py"):
+    for name in SHARED_FILES:
         digest.update(pkgutil.get_data(__package__, name) or b"")
     return digest.digest()
 
@@ -69,32 +75,41 @@ class _Cache(FunctionCache):
 
 def kernel(function: F) -> F:
     """Compile a serial function that releases the GIL, cached on disk if possible."""
-    compiled = numba.njit(**_OPTIONS)(function)
+    compiled = numba.njit(pipeline_class=KernelCompiler, **_OPTIONS)(function)
     if is_jitted(compiled):
         with suppress(RuntimeError, OSError):  # No writable folder, or no source.
             compiled._cache = _Cache(function)
     return cast(F, compiled)
 
 
+def helper(function: F) -> F:
+    """Compile a function only as a part of the kernels that call it.
+
+    That is quicker than making it a kernel. Called from Python, it runs as Python.
+    """
+    return cast(
+        F, register_jitable(pipeline_class=HelperCompiler, **_OPTIONS)(function)
+    )
+
+
 def inline(function: F) -> F:
-    """Compile a helper into its callers, which saves the cost of passing arrays."""
-    return cast(F, numba.njit(inline="always", **_OPTIONS)(function))
+    """Make a `helper` that is always inlined, which saves passing its arrays."""
+    return cast(
+        F, register_jitable(pipeline_class=InlineCompiler, **_OPTIONS)(function)
+    )
 
 
 def wide_vectors() -> None:
     """Let the calling kernel use 512-bit registers, which LLVM shuns by default."""
 
 
-@overload(wide_vectors, inline="always")
-def _compiled_wide_vectors() -> Any:
-    return lambda: _prefer_wide_vectors()  # type: ignore[call-arg]
+@type_callable(wide_vectors)
+def _type_wide_vectors(_: Any) -> Any:
+    return lambda: numba.void
 
 
-@intrinsic
-def _prefer_wide_vectors(_: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        # llvmlite's own `add` knows only the attributes that take no value.
-        set.add(builder.function.attributes, '"prefer-vector-width"="512"')
-        return context.get_dummy_value()
-
-    return numba.void(), generate
+@lower_builtin(wide_vectors)
+def _prefer_wide_vectors(context: Any, builder: Any, *_: Any) -> Any:
+    # llvmlite's own `add` knows only the attributes that take no value.
+    set.add(builder.function.attributes, '"prefer-vector-width"="512"')
+    return context.get_dummy_value()

@@ -4,21 +4,29 @@ Left to itself, the compiler keeps loops over a few states scalar, and the sums 
 longer ones in memory. BLAS spends much of a small product on packing it.
 
 Nothing here checks bounds, and rows must be contiguous. Each function's Python body
-says what it does, and runs when the JIT is off.
+says what it does, and runs outside kernels.
 """
 
+import ctypes
 import operator
 from collections.abc import Callable
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import lower_builtin, models, register_model, type_callable
+from numba.extending import (
+    lower_builtin,
+    models,
+    overload,
+    register_model,
+    type_callable,
+)
 
 from .._data import Array
-from ._compile import F, kernel
+from ._compile import F
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
@@ -36,7 +44,14 @@ class _VectorModel(models.PrimitiveModel):
 
 
 _vector = _Vector("skgm_vector")
+_MATRIX = types.float64[:, ::1]
 _CELL = types.Array, types.Integer, types.Integer
+
+
+class _Array(NamedTuple):
+    data: Any
+    shape: Any
+    strides: Any
 
 
 def _compiled(result: Any, kinds: tuple[Any, ...], emit: Any) -> Callable[[F], F]:
@@ -50,7 +65,8 @@ def _compiled(result: Any, kinds: tuple[Any, ...], emit: Any) -> Callable[[F], F
         values = []
         for kind, value in zip(signature.args, args):
             if isinstance(kind, types.Array):
-                value = context.make_array(kind)(context, builder, value)
+                get = partial(context.data_model_manager[kind].get, builder, value)
+                value = _Array(*map(get, _Array._fields))
             elif isinstance(kind, types.Integer):
                 value = context.cast(builder, value, kind, types.int64)
             values.append(value)
@@ -74,12 +90,33 @@ def _with_arity(typer: Any, n_args: int) -> Any:
     ][n_args - 1]
 
 
+def _shifted(builder: Any, pointer: Any, count: Any, stride: Any) -> Any:
+    """Move a pointer by `count` strides of so many bytes."""
+    start = builder.bitcast(pointer, cgutils.voidptr_t)
+    moved = builder.gep(start, [builder.mul(count, stride)])
+    return builder.bitcast(moved, pointer.type)
+
+
+def _run(builder: Any, pointer: Any, count: int) -> list[Any]:
+    """Point to each of `count` vectors in a row."""
+    first = builder.bitcast(pointer, _VECTOR.as_pointer())
+    return [first] + [builder.gep(first, [_INDEX(k)]) for k in range(1, count)]
+
+
 def _at(builder: Any, array: Any, i: Any, j: Any) -> Any:
     """Point to the vector at array[i, j]."""
     stride = builder.extract_value(array.strides, 0)
-    start = builder.bitcast(builder.gep(array.data, [j]), cgutils.voidptr_t)
-    start = builder.gep(start, [builder.mul(i, stride)])
-    return builder.bitcast(start, _VECTOR.as_pointer())
+    cell = _shifted(builder, builder.gep(array.data, [j]), i, stride)
+    return _run(builder, cell, 1)[0]
+
+
+def _phis(builder: Any, *origins: tuple[Any, list[Any]]) -> list[Any]:
+    """Take each value from whichever (block, values) led here."""
+    phis = [builder.phi(value.type) for value in origins[0][1]]
+    for block, values in origins:
+        for phi, value in zip(phis, values):
+            phi.add_incoming(value, block)
+    return phis
 
 
 def _spread(_: Any, builder: Any, value: Any) -> Any:
@@ -145,6 +182,8 @@ def _multiply(context: Any, builder: Any, a: Any, b: Any, out: Any, add: Any) ->
     n_rows, n_terms = cgutils.unpack_tuple(builder, a.shape)
     strides = cgutils.unpack_tuple(builder, a.strides)
     n_columns, last = builder.extract_value(b.shape, 1), builder.sub(n_rows, _INDEX(1))
+    a_data, b_data, out_data, zeros = a.data, b.data, out.data, [_VECTOR(None)] * 16
+    b_stride, out_stride = (builder.extract_value(x.strides, 0) for x in (b, out))
 
     def block(top: Any, left: Any, height: int, width: int) -> None:
         # Rows past the end repeat the last one.
@@ -152,26 +191,35 @@ def _multiply(context: Any, builder: Any, a: Any, b: Any, out: Any, add: Any) ->
         rows = [
             builder.select(builder.icmp_signed("<", i, last), i, last) for i in rows
         ]
-        columns = [builder.add(left, _INDEX(k * LANES)) for k in range(width)]
-        cells = [(i, j) for i in rows for j in columns]
-        sums = [cgutils.alloca_once_value(builder, _VECTOR(None)) for _ in cells]
+        factors = [_shifted(builder, a_data, i, strides[0]) for i in rows]
+        corners = [_shifted(builder, out_data, i, out_stride) for i in rows]
+        corners = [builder.gep(corner, [left]) for corner in corners]
+        cells = [cell for at in corners for cell in _run(builder, at, width)]
+        first, b_corner = builder.block, builder.gep(b_data, [left])
         with builder.if_then(add):
-            for cell, slot in zip(cells, sums):
-                builder.store(_load(context, builder, out, *cell), slot)
-        with cgutils.for_range(builder, n_terms) as loop:
-            k, slots = loop.index, iter(sums)
-            vectors = [_load(context, builder, b, k, j) for j in columns]
-            for i in rows:
-                at = builder.add(builder.mul(i, strides[0]), builder.mul(k, strides[1]))
-                entry = builder.gep(builder.bitcast(a.data, cgutils.voidptr_t), [at])
-                value = builder.load(builder.bitcast(entry, a.data.type))
-                factor = _spread(context, builder, value)
-                for vector, slot in zip(vectors, slots):
-                    term = builder.fmul(factor, vector, flags=["contract"])
-                    added = builder.fadd(builder.load(slot), term, flags=["contract"])
-                    builder.store(added, slot)
-        for cell, slot in zip(cells, sums):
-            _store(context, builder, out, *cell, builder.load(slot))
+            loaded, adding = [builder.load(at, align=8) for at in cells], builder.block
+        starts = _phis(builder, (first, zeros[: len(cells)]), (adding, loaded))
+        # Written as a loop on values, since LLVM is slow to lift them out of memory.
+        before = builder.block
+        loop, after = builder.append_basic_block(), builder.append_basic_block()
+        builder.cbranch(builder.icmp_signed(">", n_terms, _INDEX(0)), loop, after)
+        builder.position_at_end(loop)
+        k, *sums = carried = _phis(builder, (before, [_INDEX(0), *starts]))
+        run = _run(builder, _shifted(builder, b_corner, k, b_stride), width)
+        vectors = [builder.load(at, align=8) for at in run]
+        terms = []
+        for row in factors:
+            value = builder.load(_shifted(builder, row, k, strides[1]))
+            factor = _spread(context, builder, value)
+            terms += [builder.fmul(factor, v, flags=["contract"]) for v in vectors]
+        sums = [builder.fadd(*pair, flags=["contract"]) for pair in zip(sums, terms)]
+        k = builder.add(k, _INDEX(1))
+        for phi, value in zip(carried, [k, *sums]):
+            phi.add_incoming(value, loop)
+        builder.cbranch(builder.icmp_signed("<", k, n_terms), loop, after)
+        builder.position_at_end(after)
+        for at, value in zip(cells, _phis(builder, (before, starts), (loop, sums))):
+            builder.store(value, at, align=8)
 
     # A block's sums must fit in the registers.
     wide = "+avx512f" in context.codegen().magic_tuple()[2]
@@ -193,20 +241,52 @@ def multiply(a: Array, b: Array, out: Array, add: bool) -> None:
     corner[:] = a @ b[: a.shape[1]] + (corner if add else 0.0)
 
 
-@kernel
+def _allocate(context: Any, builder: Any, n_rows: Any, n_columns: Any) -> Any:
+    width = builder.and_(builder.add(n_columns, _INDEX(LANES - 1)), _INDEX(-LANES))
+    stride = builder.mul(width, _INDEX(8))
+    n_bytes = builder.mul(n_rows, stride)
+    memory = context.nrt.meminfo_alloc_aligned(builder, n_bytes, 64)
+    with cgutils.if_unlikely(builder, cgutils.is_null(builder, memory)):
+        context.call_conv.return_user_exc(builder, MemoryError, ("Out of memory.",))
+    data = context.nrt.meminfo_data(builder, memory)
+    cgutils.memset(builder, data, n_bytes, 0)
+    array = context.make_array(_MATRIX)(context, builder)
+    data = builder.bitcast(data, array.data.type)
+    context.populate_array(
+        array,
+        data=data,
+        shape=[n_rows, width],
+        strides=[stride, _INDEX(8)],
+        itemsize=8,
+        meminfo=memory,
+    )
+    return array._getvalue()
+
+
+@_compiled(_MATRIX, (types.Integer, types.Integer), _allocate)
 def aligned(n_rows: int, n_columns: int) -> Array:
     """Return zeros in rows of whole vectors, which start on cache lines."""
     n_columns = -(-n_columns // LANES) * LANES
     buffer = np.zeros(n_rows * n_columns + LANES)
-    start = -np.int64(buffer.ctypes.data) % 64 // 8
-    return buffer[start : start + n_rows * n_columns].reshape(n_rows, n_columns)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % 64
+    return np.ndarray((n_rows, n_columns), np.float64, buffer, start)
 
 
-@kernel
 def padded(matrix: Array) -> Array:
     """Return an `aligned` copy."""
-    result = aligned(matrix.shape[0], matrix.shape[1])
-    for i in range(matrix.shape[0]):
-        for j in range(matrix.shape[1]):
-            result[i, j] = matrix[i, j]
+    result = aligned(*matrix.shape)
+    result[:, : matrix.shape[1]] = matrix
     return result
+
+
+@overload(padded, strict=False)
+def _compiled_padded(matrix: Any) -> Any:
+    # numba takes seconds to compile an assignment to a slice.
+    def copy(matrix: Array) -> Array:
+        result = aligned(matrix.shape[0], matrix.shape[1])
+        for i in range(matrix.shape[0]):
+            for j in range(matrix.shape[1]):
+                result[i, j] = matrix[i, j]
+        return result
+
+    return copy

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._data import Array
-from ._compile import inline, kernel
+from ._compile import helper, inline, kernel
 
 NO_WORD = -1
 _BINS = 128
@@ -71,7 +71,7 @@ class Tree(NamedTuple):
     skip_score: float
 
 
-@kernel
+@helper
 def _room(array: Array, used: int, size: int) -> Array:
     if size <= len(array):
         return array
@@ -123,7 +123,7 @@ def _look_ahead(language: Language, cache: Array, state: int, span: int) -> floa
     return best
 
 
-@kernel
+@helper
 def _advance(
     language: Language,
     tree: Tree,
@@ -195,7 +195,7 @@ def _start_floor(joints: Array, margin: float, max_starts: float) -> float:
     return peak - _narrow(joints, peak, margin, max_starts)
 
 
-@kernel
+@helper
 def _offer(
     language: Language,
     tree: Tree,
@@ -269,7 +269,7 @@ def _join(
     return slot
 
 
-@kernel
+@helper
 def _leave(
     language: Language,
     tree: Tree,
@@ -311,7 +311,7 @@ def _leave(
     return count
 
 
-@kernel
+@helper
 def _meet(
     tree: Tree,
     ends: Array,
@@ -364,7 +364,7 @@ def _meet(
     return count, n_endings
 
 
-@kernel
+@helper
 def _narrow(tokens: Array, peak: float, beam: float, max_tokens: float) -> float:
     """Return a beam that holds about `max_tokens`, by a histogram of the scores."""
     counts = np.zeros(_BINS + 1, np.int64)
@@ -378,7 +378,7 @@ def _narrow(tokens: Array, peak: float, beam: float, max_tokens: float) -> float
     return beam
 
 
-@kernel
+@helper
 def _prune(tokens: Array, floor: float, margin: float, leaders: Array) -> int:
     """Keep the tokens above `floor` and within `margin` of the best at their node."""
     for index in range(len(tokens) if margin < np.inf else 0):
@@ -397,7 +397,7 @@ def _prune(tokens: Array, floor: float, margin: float, leaders: Array) -> int:
     return count
 
 
-@kernel
+@helper
 def _next_step(tree: Tree, tokens: Array, row: Array, peak: float) -> tuple[float, int]:
     """Bound the next peak from below by the best token's step, and count the edges."""
     bound, n_edges = -np.inf, 0

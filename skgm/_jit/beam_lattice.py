@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Array
-from ._compile import inline, kernel
+from ._compile import helper, inline, kernel
 from .beam import NO_WORD, Language, Tree, record
 
 ARC = record("source target word", "acoustic language score")
@@ -26,7 +26,7 @@ class Reversed(NamedTuple):
     exit_scores: Array
 
 
-@kernel
+@helper
 def _onsets(
     back: Reversed,
     table: Array,

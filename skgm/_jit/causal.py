@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .._data import Array
-from ._compile import inline, kernel
+from ._compile import helper, inline, kernel
 
 # As in `edge_chain`: (pointers, sources, log probabilities).
 Edges: TypeAlias = tuple[Array, Array, Array]
@@ -20,7 +20,7 @@ def _exp(x: float) -> float:
     return np.exp(x) if x > _DROPPED else 0.0
 
 
-@kernel
+@helper
 def _predict(
     logs: Array,
     linear: Array,
@@ -63,7 +63,7 @@ def _predict(
                 conditionals[edge] /= total
 
 
-@kernel
+@helper
 def _normalise(logs: Array, linear: Array) -> float:
     """Make `logs` those of a distribution, `linear`. Return the log of their sum."""
     peak, total = -np.inf, 0.0

@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 from .loopy import Graph
 
 FOUND, IMPOSSIBLE, GAVE_UP = 0, 1, 2
 MAX_BACKTRACKS = 100_000
 
 
-@kernel
+@helper
 def _prune(
     g: Graph, logs: Array, hard: Array, gone: Array, depth: Any, queue: Array, n: int
 ) -> bool:

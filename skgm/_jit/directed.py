@@ -8,7 +8,7 @@ that parents give about their child, less `penalty` for each edge.
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel, wide_vectors
+from ._compile import helper, kernel, wide_vectors
 
 _TILE = 128
 # Scores this close are ties, which must not be settled by rounding.
@@ -61,7 +61,7 @@ def log_densities(
     return table
 
 
-@kernel
+@helper
 def _exchange(table: Array, p: int) -> None:
     """Make variable `p` a regressor of the others, or undo that."""
     pivot = max(table[p, p], _TINY)
@@ -76,7 +76,7 @@ def _exchange(table: Array, p: int) -> None:
     table[p, p] = 1 / pivot
 
 
-@kernel
+@helper
 def _regression(matrix: Array, child: int, parents: Array, table: Array) -> None:
     """End `table` with a row of the coefficients and the residual variance."""
     last = len(parents)
@@ -101,7 +101,7 @@ def regress(matrix: Array, graph: Array) -> Array:
     return coefficients
 
 
-@kernel
+@helper
 def _grow(
     matrices: Array,
     weights: Array,
@@ -151,7 +151,7 @@ def _grow(
     return chosen
 
 
-@kernel
+@helper
 def _prune(
     matrices: Array,
     weights: Array,
@@ -202,14 +202,14 @@ def choose_parents(
     return graph, scores
 
 
-@kernel
+@helper
 def _move(order: Array, source: int, target: int) -> None:
     step = 1 if target > source else -1
     for place in range(source, target, step):
         order[place], order[place + step] = order[place + step], order[place]
 
 
-@kernel
+@helper
 def _matters(
     matrices: Array,
     weights: Array,

@@ -3,14 +3,14 @@
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel, wide_vectors
+from ._compile import helper, kernel, wide_vectors
 from ._vectors import LANES, aligned, load, multiply, padded, spread, store
 
 # Products run on tiles of this many frames, which stay in the fastest caches.
 _TILE = 96
 
 
-@kernel
+@helper
 def _transpose(frames: Array, start: int, centre: Array, tile: Array, row: int) -> None:
     """Write frames - centre from `start` on into the columns of `tile`, from `row`."""
     part = frames[start : start + _TILE]
@@ -20,7 +20,7 @@ def _transpose(frames: Array, start: int, centre: Array, tile: Array, row: int) 
             out[t] = part[t, j] - middle
 
 
-@kernel
+@helper
 def _expand(frames: Array, centre: Array, full: bool, tile: Array) -> None:
     """Fill a tile with the rows 1, x, and x_j * x_j or all x_i * x_j for i <= j."""
     wide_vectors()
@@ -40,6 +40,7 @@ def _expand(frames: Array, centre: Array, full: bool, tile: Array) -> None:
 @kernel
 def expanded_scores(frames: Array, centre: Array, full: bool, weights: Array) -> Array:
     """Return weights @ expansion, of shape (n_gaussians, n_frames)."""
+    wide_vectors()
     table = np.empty((len(weights), len(frames)))
     tile, rest = aligned(weights.shape[1], _TILE), aligned(len(weights), _TILE)
     for start in range(0, len(frames), _TILE):
@@ -84,6 +85,7 @@ def _sums_by_column(
     sums: Array,
 ) -> None:
     """Set each segment's sums to posteriors @ expansion.T."""
+    wide_vectors()
     _, n_gaussians, n_terms = sums.shape
     tile, transposed = aligned(n_terms, _TILE), aligned(_TILE, n_gaussians)
     product = aligned(n_terms, n_gaussians)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 from .loopy import Graph
 
 # Gibbs sampling moves a table's variables together if its entries differ by this
@@ -14,7 +14,7 @@ _STIFF = math.log(50.0)
 _MAX_MOVE = 20_000
 
 
-@kernel
+@helper
 def _moves(g: Graph, logs: Array, codes: Array) -> tuple[Array, Array]:
     """List the moves end to end, and give their boundaries.
 

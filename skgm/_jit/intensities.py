@@ -9,13 +9,13 @@ from __future__ import annotations
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 
 # Of Taylor's series, at a norm of at most 1/2.
 _TERMS = 12
 
 
-@kernel
+@helper
 def _add_product(left: Array, right: Array, scale: float, out: Array) -> None:
     for i in range(len(left)):
         for k in range(len(left)):

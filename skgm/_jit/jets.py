@@ -9,7 +9,7 @@ from typing import TypeAlias
 import numpy as np
 
 from .._data import Array
-from ._compile import inline, kernel
+from ._compile import helper, inline, kernel
 
 # (pointers, terms): rows pointers[s] to pointers[s + 1] of terms hold the
 # (product, past, step) indices of Leibniz's rule for a step at site s.
@@ -59,7 +59,7 @@ def _add(out: Array, share: float, source: Array) -> None:
         out[k] += share * source[k]
 
 
-@kernel
+@helper
 def _step(
     products: Products,
     site: int | np.int64,

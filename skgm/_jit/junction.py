@@ -10,15 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Array
-from ._compile import inline, kernel, wide_vectors
+from ._compile import helper, inline, kernel, wide_vectors
+from ._elementary import exp_above, log
 
 PARTITION, MARGINALS, POSTERIORS, BEST, SAMPLE = range(5)
 
 _DROPPED = -700.0
-_LOG_2 = float(np.log(2.0))
-_ROOT_HALF_BITS = int(np.sqrt(0.5).view(np.int64))
-_EXP_SERIES = tuple(1.0 / np.cumprod([1.0, *range(1, 13)])[::-1])
-_LOG_SERIES = tuple(2.0 / np.arange(19, 0, -2))
 
 
 class CliqueLayout(NamedTuple):
@@ -52,32 +49,6 @@ class Tables(NamedTuple):
 
 
 @inline
-def _exp(x: float) -> float:
-    """For x <= 0. Unlike the C library's, this and `_log` vectorise."""
-    clipped = max(x, _DROPPED)
-    power = np.floor(clipped / _LOG_2 + 0.5)
-    rest = clipped - power * _LOG_2
-    value = 0.0
-    for coefficient in _EXP_SERIES:
-        value = value * rest + coefficient
-    scale = np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
-    return value * scale if x > _DROPPED else 0.0
-
-
-@inline
-def _log(x: float) -> float:
-    """For x >= 1."""
-    bits = np.float64(x).view(np.int64)
-    power = (bits - _ROOT_HALF_BITS) >> 52
-    rest = np.int64(bits - (power << 52)).view(np.float64)
-    ratio = (rest - 1.0) / (rest + 1.0)
-    value = 0.0
-    for coefficient in _LOG_SERIES:
-        value = value * (ratio * ratio) + coefficient
-    return value * ratio + np.int32(power) * _LOG_2
-
-
-@inline
 def _locate(
     layout: CliqueLayout, factor: int, first: int, codes: Array, at: Array
 ) -> None:
@@ -90,7 +61,7 @@ def _locate(
             at[t] += stride * codes[t, variable]
 
 
-@kernel
+@helper
 def _load(
     layout: CliqueLayout, tables: Tables, codes: Array, row: int, work: Array
 ) -> None:
@@ -143,7 +114,7 @@ def _level(work: Array, first: int, stop: int, peak: Array, totals: Array) -> No
             work[j, t] -= peak[t]
 
 
-@kernel
+@helper
 def _collect(layout: CliqueLayout, best: bool, work: Array, totals: Array) -> None:
     """Pass messages to the root. With `best` they are maxima, and cliques stay logs."""
     wide_vectors()
@@ -190,12 +161,12 @@ def _collect(layout: CliqueLayout, best: bool, work: Array, totals: Array) -> No
                 continue
             for j in range(run, run + width):
                 for t in range(n):
-                    value = _exp(work[j, t] - peak[t])
+                    value = exp_above(work[j, t] - peak[t], _DROPPED)
                     work[j, t] = value
                     mass[t] += value
             for t in range(n):
                 value = max(mass[t], 1.0)  # It is less only if it is 0.
-                work[s, t] += _log(value)
+                work[s, t] += log(value)
                 mass[t] = 1.0 / value
             for j in range(run, run + width):
                 for t in range(n):
@@ -203,7 +174,7 @@ def _collect(layout: CliqueLayout, best: bool, work: Array, totals: Array) -> No
         _level(work, out, out_stop, peak, totals)
 
 
-@kernel
+@helper
 def _distribute(
     layout: CliqueLayout, wanted: Array, work: Array, totals: Array
 ) -> None:
@@ -245,7 +216,7 @@ def _distribute(
                         work[k, t] += work[i, t]
 
 
-@kernel
+@helper
 def _trace(
     layout: CliqueLayout, work: Array, totals: Array, draws: Array, codes: Array
 ) -> None:
@@ -278,7 +249,7 @@ def _trace(
                 codes[t, v] = chosen[messages - codes.shape[1] + v]
 
 
-@kernel
+@helper
 def _add_counts(
     layout: CliqueLayout,
     work: Array,
@@ -323,6 +294,7 @@ def run(
     `inputs` has a row's weight for `POSTERIORS`, and a uniform draw a clique for
     `SAMPLE`. `out` starts as zeros. For `MARGINALS` its places are the variables'.
     """
+    wide_vectors()
     log_totals = np.empty(len(codes))
     n_factors = len(tables.places)
     for row in range(0, len(codes), work.shape[1]):

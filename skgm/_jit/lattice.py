@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 
 
 @kernel
@@ -48,7 +48,7 @@ def sweep(
         totals[targets[arc]] = high
 
 
-@kernel
+@helper
 def _spread(
     node: int, slot: int, sign: int, bounds: Array, ranks: Array, links: tuple
 ) -> None:

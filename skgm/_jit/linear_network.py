@@ -7,10 +7,10 @@ import math
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 
 
-@kernel
+@helper
 def _invert_root(
     slopes: Array, precisions: Array, missing: Array, root: Array
 ) -> float:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._data import Array
-from ._compile import inline, kernel
+from ._compile import helper, inline, kernel
 
 # Loops of deterministic tables double a log belief at each sweep, until it overflows.
 _LOWEST = -1e7
@@ -52,7 +52,7 @@ def _normalize(values: Array, start: int, stop: int) -> float:
     return top + rest
 
 
-@kernel
+@helper
 def _spread(g: Graph, f: int, values: Array, starts: Array, out: Array) -> int:
     """Write the outer sum of a vector an edge, at values[starts[edge]:]."""
     out[0] = 0.0

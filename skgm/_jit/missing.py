@@ -8,10 +8,10 @@ Cholesky factor of that block. `precisions` holds one matrix a Gaussian, or one 
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 
 
-@kernel
+@helper
 def _runs(frames: Array) -> tuple[Array, Array]:
     """Return an order of the frames, and the bounds of its runs with equal holes."""
     n_frames, n_features = frames.shape
@@ -42,7 +42,7 @@ def _runs(frames: Array) -> tuple[Array, Array]:
     return order, bounds[: n_runs + 1]
 
 
-@kernel
+@helper
 def _factorize(frame: Array, precision: Array, holes: Array, factor: Array) -> int:
     """Return the number of missing entries.
 
@@ -66,7 +66,7 @@ def _factorize(frame: Array, precision: Array, holes: Array, factor: Array) -> i
     return n_holes
 
 
-@kernel
+@helper
 def _complete(
     frame: Array, mean: Array, precision: Array, gap: Array, holes: Array, factor: Array
 ) -> None:
@@ -89,7 +89,7 @@ def _complete(
             solved[c] -= factor[a, c] * value
 
 
-@kernel
+@helper
 def _add_covariance(holes: Array, factor: Array, weight: float, out: Array) -> None:
     """Add the holes' covariance: one term for each row of the factor's inverse."""
     column = factor[len(out)]

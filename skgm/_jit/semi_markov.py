@@ -15,13 +15,13 @@ import math
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 
 # In nats. A term this far under the largest is lost in rounding.
 _NEGLIGIBLE = 50.0
 
 
-@kernel
+@helper
 def _share(terms: Array, size: int, best: bool) -> float:
     """Turn logs into shares and return their log sum, or give all to the largest."""
     peak, place = -np.inf, -1

@@ -3,41 +3,14 @@
 import numpy as np
 
 from .._data import Array
-from ._compile import inline, kernel, wide_vectors
+from ._compile import kernel, wide_vectors
+from ._elementary import exp_above, log
 
 # Smaller posteriors change no sum, and would breed slow denormals.
 _NEGLIGIBLE = 1e-16
+_DROPPED = -345.0  # About log(1e-150).
 _TILE = 512
 _SHORT_TILE = 128
-
-
-@inline
-def _exp(x: float) -> float:
-    """Return exp(x) for x <= 0, or 0 below 1e-150. Unlike libm's, it vectorises."""
-    clipped = x if x > -345.0 else -345.0
-    power = np.floor(clipped * 1.4426950408889634 + 0.5)
-    r = (clipped - power * 0.6931471803691238) - power * 1.9082149292705877e-10
-    r2 = r * r
-    even = 1 / 40320 + r2 * (1 / 3628800 + r2 * (1 / 479001600))
-    even = 1.0 + r2 * (1 / 2 + r2 * (1 / 24 + r2 * (1 / 720 + r2 * even)))
-    odd = 1 / 5040 + r2 * (1 / 362880 + r2 * (1 / 39916800))
-    odd = 1.0 + r2 * (1 / 6 + r2 * (1 / 120 + r2 * odd))
-    two_to_power = np.int64((np.int64(np.int32(power)) + 1023) << 52).view(np.float64)
-    return (even + r * odd) * two_to_power if x > -345.0 else 0.0
-
-
-@inline
-def _log(x: float) -> float:
-    """Return log(x) for a positive, normal x, in a form that vectorises."""
-    bits = np.float64(x).view(np.int64)
-    # Split x into a power of two and a factor between sqrt(1/2) and sqrt(2).
-    power = (bits - 0x3FE6A09E667F3BCD) >> 52
-    factor = np.int64(bits - (power << 52)).view(np.float64)
-    s = (factor - 1.0) / (factor + 1.0)
-    z = s * s
-    tail = 1 / 11 + z * (1 / 13 + z * (1 / 15 + z * (1 / 17 + z * (1 / 19))))
-    series = 1.0 + z * (1 / 3 + z * (1 / 5 + z * (1 / 7 + z * (1 / 9 + z * tail))))
-    return 2.0 * s * series + np.int32(power) * 0.6931471805599453
 
 
 @kernel
@@ -76,12 +49,12 @@ def responsibilities_of(table: Array, log_weights: Array) -> Array:
         for m in range(n_mix):
             row, log_weight = table[state * n_mix + m, start:], log_weights[state, m]
             for t in range(len(peak)):
-                value = _exp(row[t] + log_weight - peak[t])
+                value = exp_above(row[t] + log_weight - peak[t], _DROPPED)
                 row[t] = value
                 total[t] += value
         for t in range(len(peak)):
             value = total[t] if total[t] > 0.0 else 1.0
-            peak[t] += _log(value)
+            peak[t] += log(value)
             total[t] = 1.0 / value
         for m in range(n_mix):
             row = table[state * n_mix + m, start:]
@@ -112,7 +85,7 @@ def scaled_scores(
         for state in range(n_states):
             row = table[state, start:]
             for t in range(len(peak)):
-                values[t] = _exp(row[t] - peak[t])
+                values[t] = exp_above(row[t] - peak[t], _DROPPED)
             for t in range(len(peak)):
                 out[t, state] = values[t]
     for t in offsets[:-1]:
@@ -120,5 +93,7 @@ def scaled_scores(
         for state in range(n_states):
             peaks[t] = max(peaks[t], table[state, t] + log_start[state])
         for state in range(n_states):
-            scores[t, state] = _exp(table[state, t] + log_start[state] - peaks[t])
+            scores[t, state] = exp_above(
+                table[state, t] + log_start[state] - peaks[t], _DROPPED
+            )
     return peaks

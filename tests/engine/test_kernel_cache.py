@@ -11,6 +11,7 @@ import pytest
 from numba.core.caching import IndexDataCacheFile
 
 import skgm
+from skgm._jit._compile import SHARED_FILES
 
 pytestmark = pytest.mark.skipif(numba.config.DISABLE_JIT, reason="nothing is cached")
 
@@ -28,7 +29,8 @@ def lanes():
 def package(tmp_path, monkeypatch):
     folder = tmp_path / "cached_kernels"
     folder.mkdir()
-    shutil.copy(Path(skgm.__file__).parent / "_jit" / "_compile.py", folder)
+    for name in SHARED_FILES:
+        shutil.copy(Path(skgm.__file__).parent / "_jit" / name, folder)
     (folder / "__init__.py").touch()
     (folder / "_vectors.py").write_text("LANES = 8")
     (folder / "one.py").write_text(KERNEL)
