@@ -7,6 +7,7 @@ and a helper goes through all of that again within each of its callers.
 from __future__ import annotations
 
 import gc
+from functools import cache
 from typing import Any
 
 from llvmlite import binding as llvm
@@ -16,6 +17,11 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 from numba.core.compiler_machinery import AnalysisPass, register_pass
 from numba.core.typed_passes import AnnotateTypes
+
+
+@cache
+def _machine(triple: str, cpu: str, features: str) -> Any:
+    return llvm.Target.from_triple(triple).create_target_machine(cpu, features)
 
 
 class _Library(JITCodeLibrary):
@@ -34,7 +40,9 @@ class _Library(JITCodeLibrary):
         options.loop_vectorization = config.LOOP_VECTORIZE
         # Vector loops are still interleaved, which is the unrolling that pays.
         options.loop_unrolling = False
-        builder = llvm.create_pass_builder(self.codegen._tm, options)
+        builder = llvm.create_pass_builder(
+            _machine(*self.codegen.magic_tuple()), options
+        )
         # Counting references would keep loops from vectorising, so that goes first.
         tidy = llvm.create_new_module_pass_manager()
         tidy.add_always_inliner_pass()

@@ -260,7 +260,7 @@ def _allocate(context: Any, builder: Any, n_rows: Any, n_columns: Any) -> Any:
         itemsize=8,
         meminfo=memory,
     )
-    return array._getvalue()
+    return array._getvalue()  # noqa: SLF001 (as in numba's guide to extensions)
 
 
 @_compiled(_MATRIX, (types.Integer, types.Integer), _allocate)
