@@ -11,7 +11,6 @@ from functools import cache
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba import config
 from numba.core import ir
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
@@ -27,17 +26,20 @@ def _machine(triple: str, cpu: str, features: str) -> Any:
 class _Library(JITCodeLibrary):
     """Optimises once, when the helpers have been linked in."""
 
+    def add_ir_module(self, module: Any) -> None:
+        for function in module.functions:
+            # The wrapper only unpacks Python's arguments.
+            if function.name.startswith("_ZN7cpython"):
+                function.attributes.add("noinline")
+                function.attributes.add("optnone")
+        super().add_ir_module(module)
+
     def _optimize_functions(self, module: Any) -> None:
         module.data_layout = str(self.codegen.target_data)
 
     def _optimize_final_module(self) -> None:
-        for function in self.get_defined_functions():
-            # The wrapper only unpacks Python's arguments.
-            if function.name.startswith("_ZN7cpython"):
-                function.add_function_attribute("noinline")
-                function.add_function_attribute("optnone")
         options = llvm.create_pipeline_tuning_options(speed_level=2)
-        options.loop_vectorization = config.LOOP_VECTORIZE
+        options.loop_vectorization = True
         # Vector loops are still interleaved, which is the unrolling that pays.
         options.loop_unrolling = False
         builder = llvm.create_pass_builder(
