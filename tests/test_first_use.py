@@ -16,6 +16,7 @@ from skgm.kernels import AugmentedClassifier, GenerativeScoreSpace
 from skgm.mixture import GaussianMixture
 from skgm.plot import StateDisplay
 from skgm.preprocessing import DeltaFeatures, LongTable
+from skgm.recognition import Recognizer
 from skgm.sequence import GaussianHMM, PoissonHMM
 from tests.estimators import for_rows
 
@@ -142,3 +143,18 @@ def test_a_bad_value_is_placed_by_the_name_of_its_column(bad):
         PoissonHMM().fit([counts])
     with pytest.raises(ValueError, match="in feature 1"):
         PoissonHMM().fit([counts.to_numpy()])
+
+
+def test_a_warning_reaches_code_that_is_in_no_module():
+    model = GaussianHMM(max_iter=1, tol=1e-12, init="random")
+    with pytest.warns(UserWarning, match="max_iter=1"):
+        exec("model.fit(X)", {"model": model, "X": [FRAMES]})
+
+
+def test_a_recognizer_says_what_to_do_with_paths_and_case(tmp_path):
+    with pytest.raises(ValueError, match="MFCC in front"):
+        Recognizer().fit([tmp_path / "a.wav"], ["yes"])
+    with pytest.raises(TypeError, match="read_lexicon"):
+        Recognizer(lexicon="words.dic").fit([FRAMES], ["yes"])
+    with pytest.raises(ValueError, match="case matters"):
+        Recognizer(lexicon={"YES": ["y e s"]}).fit([FRAMES], ["yes"])

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sized
 from dataclasses import replace
 from numbers import Real
+from os import PathLike
 from typing import Any, NoReturn, cast
 
 import narwhals as nw
@@ -227,6 +228,10 @@ def read_frames(item: Any, index: int, cells: Array | None = None) -> Array:
     name = f"Sequence {index} of X"
     if issparse(item):
         raise TypeError(f"{name} is sparse, but must be a dense array.")
+    if isinstance(item, PathLike):
+        raise NotNumbersError(
+            f"{name} is a path. To read sound, put skgm.preprocessing.MFCC in front."
+        )
     try:
         frames = as_array(item) if cells is None else cells
         if frames.dtype == object and frames.ndim:

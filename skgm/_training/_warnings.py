@@ -27,7 +27,7 @@ def warn(
 def warn_user(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the line that called into skgm."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals["__name__"].startswith(
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith(
         ("skgm.", "contextlib")
     ):
         frame, level = frame.f_back, level + 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import islice
 from typing import Any
 
 from .._data import check_choice, check_flag
@@ -97,6 +98,12 @@ def read_lexicon(
             raise file_error(path, number, cause)
     if not lexicon:
         raise file_error(path, 1, "there is no word.")
+    if format == "auto" and _is_reversed(lexicon):
+        cause = (
+            "the lines seem to end with their words, which must come first. If they do "
+            "come first, pass format."
+        )
+        raise file_error(path, 1, cause)
     if not stress:
         names = {name: re.sub(r"(?<=\D)[012]$", "", name) for name in names}
     for word, variants in lexicon.items():
@@ -105,6 +112,18 @@ def read_lexicon(
             phones = phones if stress else tuple(map(names.__getitem__, phones))
             lexicon[word][phones] = lexicon[word].get(phones, 0) + weight / total
     return (lexicon, outputs) if return_outputs else lexicon
+
+
+def _is_reversed(lexicon: Mapping[str, Mapping[Phones, float]]) -> bool:
+    """Tell whether the lines start with phones, which recur, and end with words."""
+    sample = islice(lexicon.items(), 0, None, len(lexicon) // 2000 + 1)
+    lines = (" ".join([word, *phones]) for word, forms in sample for phones in forms)
+    rows = [row for line in lines if len(row := re.split("[ ,;]", line)) > 2]
+    inner = {token for row in rows for token in row[1:-1]}
+    starts, ends = ([row[k] for row in rows] for k in (0, -1))
+    n_starts, n_ends = (sum(map(inner.__contains__, own)) for own in (starts, ends))
+    has_more_ends = len(set(ends)) > len(set(starts))
+    return has_more_ends and n_starts > max(2 * n_ends, len(rows) / 4, 1)
 
 
 def write_lexicon(

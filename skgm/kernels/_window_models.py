@@ -176,8 +176,8 @@ def _log_density(weights: Array, means: Array, variances: Array) -> Array:
 def _train(points: Array, masses: Array, n_components: int) -> tuple[Array, ...]:
     """Run a few steps of EM on white points, a column each.
 
-    A fit needs dozens of rough mixtures, and the EM driver's checks and search for a
-    start would cost ten times these steps.
+    A fit needs dozens of rough mixtures. The EM driver takes twice as long over these
+    steps, which would add two fifths to a small fit.
     """
     size, count = points.shape
     terms = np.concatenate([np.ones((1, count)), points, points * points])

@@ -478,6 +478,6 @@ def variants_of(lexicon: Any, word: Any) -> list[tuple[Phones, float]]:
     elif not isinstance(lexicon, Mapping):
         raise TypeError(
             "lexicon must be a dict or a PronunciationModel, not a "
-            f"{type(lexicon).__name__}."
+            f"{type(lexicon).__name__}. To read a file, use skgm.io.read_lexicon."
         )
     return [item for item in entry_of(lexicon, word).items() if item[1] > 0]

@@ -193,7 +193,7 @@ class ForecastDisplay(Display):
         ends = np.array([1 - check_level(level), 1 + level]) / 2
         model, X = density(estimator, alone(sequence), "ForecastDisplay")
         columns = modelled_columns(model)
-        place, name = find_column(model, columns, column)
+        place, name = find_column(model, columns, column, X[0])
         drawn, given = _has_plain_emissions(model), None if inputs is None else [inputs]
         options = {"return_proba": True} if drawn else {"return_std": True}
         means, other = (

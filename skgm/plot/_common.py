@@ -52,9 +52,15 @@ def fitted(estimator: Any, attribute: str) -> Any:
     return getattr(model, attribute)
 
 
-def find_column(model: Any, places: Any, column: Any) -> tuple[int, str]:
+def find_column(
+    model: Any, places: Any, column: Any, sequence: Any = None
+) -> tuple[int, str]:
     """Find a name or a position of X among `places`. Return where, and its label."""
     names = getattr(model, "feature_names_in_", None)
+    if names is None and len(places) == 1 and getattr(sequence, "ndim", 0) == 1:
+        # A model does not keep the name of a Series.
+        own = getattr(sequence, "name", None)
+        names = [own] if own else None
     labels = [f"x{k}" if names is None else str(names[k]) for k in places]
     choices: Any = labels if isinstance(column, str) else [int(k) for k in places]
     if column is not None and column not in choices:

@@ -180,7 +180,7 @@ class DensityDisplay(Display):
         estimator, X = density(estimator, X, "DensityDisplay")
         model, data = Engine(estimator).model(), Engine(estimator).pack(X)
         columns = modelled_columns(estimator)
-        place, name = find_column(estimator, columns, column)
+        place, name = find_column(estimator, columns, column, next(iter(X)))
         if not hasattr(getattr(model, "emission", None), "cdf"):
             raise TypeError(
                 f"{type(estimator).__name__} has no density for each state."

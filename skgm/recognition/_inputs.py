@@ -65,7 +65,11 @@ def check_known(transcripts: Transcripts, known: Any, source: str) -> None:
                 missing.setdefault(word, index)
     if missing:
         names = listed(f"{word!r} (transcript {i})" for word, i in missing.items())
-        raise ValueError(f"{len(missing)} word(s) are not in {source}: {names}.")
+        message = f"{len(missing)} word(s) are not in {source}: {names}."
+        folded = {str(word).casefold() for word in known}
+        if any(str(word).casefold() in folded for word in missing):
+            message += " It has some of them in another case, and case matters."
+        raise ValueError(message)
 
 
 def words_of(transcripts: Iterable[Iterable[Any]]) -> list[Any]:

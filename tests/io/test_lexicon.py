@@ -204,3 +204,26 @@ def test_real_files_of_aligners(shared_data):
     lexicon, outputs = read_lexicon(folder / "fave_dict_head", return_outputs=True)
     assert (len(lexicon), outputs["!ENTER"]) == (30, "")
     assert lexicon['"QUOTE'] == {("K", "W", "OW1", "T"): 1}
+
+
+DIGITS = {
+    "one": "W AH N",
+    "two": "T UW",
+    "four": "F AO R",
+    "five": "F AY V",
+    "six": "S IH K S",
+    "seven": "S EH V AH N",
+    "nine": "N AY N",
+    "ten": "T EH N",
+    "first": "F ER S T",
+}
+
+
+@pytest.mark.parametrize("gap", [" ", "\t", ","])
+def test_words_after_their_phones_are_refused(gap, tmp_path):
+    path = tmp_path / "lexicon"
+    path.write_text("".join(f"{word}{gap}{form}\n" for word, form in DIGITS.items()))
+    assert read_lexicon(path).keys() == DIGITS.keys()
+    path.write_text("".join(f"{form}{gap}{word}\n" for word, form in DIGITS.items()))
+    with pytest.raises(ValueError, match="must come first"):
+        read_lexicon(path)

@@ -109,8 +109,9 @@ def test_states_can_be_drawn_with_no_single_transition_matrix(model):
 
 
 def test_a_forecast_of_counts_has_their_own_quantiles():
-    counts = pd.Series([0, 1, 4, 3], TRACK.index[:4])
+    counts = pd.Series([0, 1, 4, 3], TRACK.index[:4], name="calls")
     shown = ForecastDisplay.from_estimator(PoissonHMM(1).fit([counts]), counts, 3)
+    assert shown.ax_.get_ylabel() == "calls"
     days = date2num(TRACK.index[4:7])
     assert_allclose(shown.lines_[1].get_data(), [days, [2, 2, 2]], 1e-9)
     assert_allclose(band(shown.band_, days[0]), stats.poisson.interval(0.95, 2))
