@@ -42,14 +42,21 @@ SHORT = {"max_iter": 3, "tol": 0, "random_state": 0}
 STEPS = GaussianHMM(2, topology="left-right", **SHORT)
 
 
-@pytest.fixture(scope="module")
-def client():
+# Each new process must import skgm and load its kernels, which takes seconds.
+PROCESSES = pytest.param("processes", marks=pytest.mark.slow)
+in_processes = pytest.mark.parametrize("client", [PROCESSES], indirect=True)
+
+
+@pytest.fixture(scope="module", params=["threads", PROCESSES])
+def client(request):
     with (
         # An idle worker would otherwise copy partitions, at unforeseeable times.
         dask.config.set({"distributed.scheduler.work-stealing": False}),
         LocalCluster(
             n_workers=2,
+            processes=request.param == "processes",
             threads_per_worker=1,
+            protocol="tcp://",
             host="127.0.0.1",
             dashboard_address=None,
             scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
@@ -234,6 +241,7 @@ def test_classifier_with_mmi(client):
     assert remote.score(bag(X), bag(y)) == local.score(X, y)
 
 
+@in_processes
 def test_bytes_an_iteration_do_not_grow_with_the_data(client, monkeypatch):
     sent, task = [], _bags._task
 
@@ -299,7 +307,7 @@ def test_dask_is_not_imported_without_a_bag():
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
-@pytest.mark.slow
+@in_processes
 def test_fit_survives_the_loss_of_a_worker(client, monkeypatch):
     X, _ = make()
     local = clone(STEPS).fit(X)
