@@ -135,7 +135,10 @@ class ProductChain:
     def smooth(
         self, table: Array, offsets: Array, log_start: Array | None = None
     ) -> tuple[Array, Array, Array]:
-        """Return posteriors (n_joint, n_frames), edge counts and log likelihoods."""
+        """Return posteriors (n_joint, n_frames), edge counts and log likelihoods.
+
+        The posteriors overwrite `table`.
+        """
         run = self.forward(table, offsets, log_start)
         counts = kernels.backward(
             run.filters, offsets, self._moves(run.mode), self.sizes, run.mode
@@ -145,7 +148,8 @@ class ProductChain:
             for m, chain in enumerate(self.chains)
         ]
         totals = np.add.reduceat(run.scores, offsets[:-1])
-        return np.ascontiguousarray(run.probabilities().T), np.hstack(edges), totals
+        table[:] = run.probabilities().T
+        return table, np.hstack(edges), totals
 
     def viterbi(self, table: Array, offsets: Array) -> tuple[Array, Array]:
         """Return best paths' log probabilities, and states (n_frames, n_chains)."""

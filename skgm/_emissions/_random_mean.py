@@ -9,7 +9,7 @@ from .._jit import segments as kernels
 from .._training import Constraints, Statistics, segment_sums
 from ._gaussians import Gaussians
 from ._scoring import LOG_2PI
-from ._segments import SegmentEmission, growth
+from ._segments import SegmentEmission, averages, growth
 from ._structures import Diagonal
 
 _INNER_STEPS = 5
@@ -143,14 +143,30 @@ class RandomMeans(SegmentEmission):
     ) -> tuple[Array, Array]:
         return self.means[states], (self.within + self.between)[states]
 
+    def basis(self, ages: Array, lengths: Array) -> Array:
+        return np.empty((0, 0, 0))
+
+    def increments(self, block: Sequences, longest: int) -> tuple[Array, Array]:
+        return np.empty((len(self.means), 0, 0)), self.cells(block, longest)[0]
+
     def predict(
-        self, states: Array, ages: Array, lengths: Array, past: Array, gap: int
+        self, block: Sequences, frames: Array, by_place: Array, by_age: Array
     ) -> tuple[Array, Array]:
-        known = np.where(ages < lengths, np.maximum(ages - gap, 0), 0)
-        latest = np.vstack([np.full(past.shape[1], np.nan), past[::-1]])
-        n, sums = (~np.isnan(latest)).cumsum(axis=0), np.nancumsum(latest, axis=0)
-        means, doubt = self._level(states, n[known], sums[known])
-        return means, self.within[states] + doubt
+        states, weights = np.arange(len(by_age))[:, None], by_age[..., None]
+        n, sums = np.zeros((2, len(frames), block.n_features))
+        # A frame in a tail is distributed as a first frame is.
+        second = (weights[:, 0] + weights[:, -1]) * self.between[:, None]
+        first, times = np.zeros_like(second), block.times[frames]
+        for age in range(1, min(by_age.shape[1] - 1, times.max() + 1)):
+            past = block.frames[frames - np.minimum(age, times)]
+            n, sums = n + ~np.isnan(past), sums + np.nan_to_num(past)
+            levels, doubt = self._level(states, n, sums)
+            levels -= self.means[:, None]
+            first += weights[:, age] * levels
+            second += weights[:, age] * (levels**2 + doubt)
+        first, second = (averages(own, by_age.sum(axis=1)) for own in (first, second))
+        spread = np.maximum(second - first**2, 0)
+        return self.means[:, None] + first, self.within[:, None] + spread
 
     def draw(
         self, states: Array, ages: Array, lengths: Array, rng: np.random.Generator

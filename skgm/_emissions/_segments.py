@@ -20,7 +20,7 @@ from .._training import (
     Parameter,
     Statistics,
 )
-from ._emission import Emission
+from ._emission import Emission, mixed_moments
 from ._gaussians import Gaussians
 from ._scoring import LOG_2PI
 from ._structures import Diagonal
@@ -41,6 +41,11 @@ def growth(statistics: Statistics) -> Array:
     """Return what scales each state's frames in a batch up to its "counts"."""
     counts = statistics["counts"]
     return counts / np.maximum(statistics.get("observed", counts), 1e-200)
+
+
+def averages(sums: Array, counts: Array) -> Array:
+    """Divide (n_states, n_frames, n) by (n_states, n_frames), which may be 0."""
+    return sums / np.maximum(counts, 1e-300)[..., None]
 
 
 class SegmentEmission(Emission):
@@ -69,11 +74,21 @@ class SegmentEmission(Emission):
     ) -> tuple[Array, Array]:
         """Return the means and variances of frames at given places in new segments."""
 
+    # The filter's view, as in `_jit.segment_filter`
+
+    @abstractmethod
+    def basis(self, ages: Array, lengths: Array) -> Array:
+        """Stack the functions of a frame's place in which its score is linear."""
+
+    @abstractmethod
+    def increments(self, block: Sequences, longest: int) -> tuple[Array, Array]:
+        """Return the filter's `table` and `cells`."""
+
+    @abstractmethod
     def predict(
-        self, states: Array, ages: Array, lengths: Array, past: Array, gap: int
+        self, block: Sequences, frames: Array, by_place: Array, by_age: Array
     ) -> tuple[Array, Array]:
-        """The same for frames that come `gap` after the one that follows `past`."""
-        return self.moments_at(states, ages, lengths)
+        """Return some blank frames' means and variances in each state."""
 
     def draw(
         self, states: Array, ages: Array, lengths: Array, rng: np.random.Generator
@@ -114,9 +129,29 @@ class Regions(SegmentEmission):
     def arrays(self) -> dict[str, Array]:
         return self.gaussians.arrays()
 
+    def _table(self, block: Sequences) -> Array:
+        table = np.ascontiguousarray(self.gaussians.score(block)[0])
+        return table.reshape(-1, self.n_regions, block.n_frames)
+
+    def basis(self, ages: Array, lengths: Array) -> Array:
+        return (
+            np.equal.outer(range(self.n_regions), self._index(0, ages, lengths)) * 1.0
+        )
+
+    def increments(self, block: Sequences, longest: int) -> tuple[Array, Array]:
+        return np.maximum(self._table(block), -1e290), np.empty((0, 0, 0))
+
+    def predict(
+        self, block: Sequences, frames: Array, by_place: Array, by_age: Array
+    ) -> tuple[Array, Array]:
+        shape = len(by_place), self.n_regions, 1, -1
+        means, variances = (own.reshape(shape) for own in self.gaussians.moments())
+        weights = averages(by_place.mT, by_place.sum(axis=1))
+        found = zip(*map(mixed_moments, weights, means, variances))
+        return np.array(next(found)), np.array(next(found))
+
     def cells(self, block: Sequences, longest: int) -> tuple[Array, Array]:
-        table = self.gaussians.score(block)[0]
-        table = np.ascontiguousarray(table).reshape(-1, self.n_regions, block.n_frames)
+        table = self._table(block)
         bounds = region_bounds(self.n_regions, longest)
         return kernels.region_cells(table, block.room, bounds), table[:, -1].copy()
 
@@ -151,7 +186,7 @@ class Regions(SegmentEmission):
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         return self.gaussians.parameters(frozen)
 
-    def _index(self, states: Array, ages: Array, lengths: Array) -> Array:
+    def _index(self, states: Array | int, ages: Array, lengths: Array) -> Array:
         regions = (2 * ages + 1) * self.n_regions // (2 * lengths)
         return states * self.n_regions + np.minimum(regions, self.n_regions - 1)
 
@@ -194,7 +229,11 @@ class Trends(SegmentEmission):
         gaps = block.frames - self.centres[state]
         return np.nan_to_num(gaps, copy=False) if block.has_missing else gaps
 
-    def cells(self, block: Sequences, longest: int) -> tuple[Array, Array]:
+    def basis(self, ages: Array, lengths: Array) -> Array:
+        powers = np.arange(2 * self.n_terms - 1)
+        return places(ages, lengths) ** powers[:, None, None]
+
+    def increments(self, block: Sequences, longest: int) -> tuple[Array, Array]:
         size, seen = self.n_terms, 1.0 - np.isnan(block.frames)
         table = np.empty((len(self.variances), 2 * size - 1, block.n_frames))
         for k, (terms, variances) in enumerate(zip(self.centred, self.variances)):
@@ -206,6 +245,19 @@ class Trends(SegmentEmission):
             table[k] = -0.5 * squares @ seen.T
             table[k, :size] += scaled @ gaps.T
             table[k, 0] -= gaps**2 @ (0.5 / variances)
+        return table, np.empty((0, 0, 0))
+
+    def predict(
+        self, block: Sequences, frames: Array, by_place: Array, by_age: Array
+    ) -> tuple[Array, Array]:
+        powers, terms = averages(by_place.mT, by_place[:, 0]), np.arange(self.n_terms)
+        gaps = powers[..., terms] @ self.centred
+        squares = powers[..., terms[:, None] + terms] @ self.centred[:, None]
+        spread = np.maximum((squares * self.centred[:, None]).sum(axis=2) - gaps**2, 0)
+        return self.centres[:, None] + gaps, self.variances[:, None] + spread
+
+    def cells(self, block: Sequences, longest: int) -> tuple[Array, Array]:
+        table = self.increments(block, longest)[0]
         cells = kernels.trend_cells(table, block.room, *self._powers(longest))
         return cells, table.sum(axis=1)
 

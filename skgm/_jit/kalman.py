@@ -13,7 +13,7 @@ from __future__ import annotations
 import math
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 from ._vectors import LANES, load, spread, store, total
 
 # A step's matrices: roots of the filtered covariance and of the next frame's predicted
@@ -24,7 +24,7 @@ FILTERED, PREDICTED, SLOPE, REST = range(4)
 STEADY = 1e-13
 
 
-@kernel
+@helper
 def _observe(
     transition: Array, rows: Array, root: Array, update: Array, work: Array
 ) -> float:
@@ -73,7 +73,7 @@ def _observe(
     return -logs / 2
 
 
-@kernel
+@helper
 def _advance(transition: Array, noise_root: Array, step: Array, work: Array) -> None:
     """Fill in a step from its filtered root.
 
@@ -126,7 +126,7 @@ def _advance(transition: Array, noise_root: Array, step: Array, work: Array) -> 
             step[REST, i, j] = step[REST, j, i] = value
 
 
-@kernel
+@helper
 def _is_steady(before: Array, after: Array) -> bool:
     for i in range(len(before)):
         size = change = 0.0
@@ -138,7 +138,7 @@ def _is_steady(before: Array, after: Array) -> bool:
     return True
 
 
-@kernel
+@helper
 def _filter_means(
     update: Array, n: int, constant: float, targets: Array, states: Array, scores: Array
 ) -> None:

@@ -12,10 +12,10 @@ import math
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 
 
-@kernel
+@helper
 def _take_out(vector: Array, basis: Array, rank: int) -> float:
     """Remove the part that `rank` orthonormal rows span; return the squared rest."""
     for k in range(2 * rank):  # Twice, as once leaves rounding of the larger part.

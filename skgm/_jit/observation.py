@@ -14,13 +14,13 @@ from __future__ import annotations
 import math
 
 from .._data import Array
-from ._compile import kernel
+from ._compile import helper, kernel
 from ._vectors import LANES, load, spread, store, total
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
 
-@kernel
+@helper
 def _dot(left: Array, a: int, right: Array, b: int, low: int, high: int) -> float:
     sums = spread(0.0)
     for i in range(low, high, LANES):
@@ -28,7 +28,7 @@ def _dot(left: Array, a: int, right: Array, b: int, low: int, high: int) -> floa
     return total(sums)
 
 
-@kernel
+@helper
 def _take_out(basis: Array, k: int, rows: Array, a: int, low: int, high: int) -> float:
     """Remove from row a its part along a unit row of `basis`, and return its size."""
     along = _dot(basis, k, rows, a, low, high)
@@ -37,7 +37,7 @@ def _take_out(basis: Array, k: int, rows: Array, a: int, low: int, high: int) ->
     return along
 
 
-@kernel
+@helper
 def _factorize(
     columns: Array, reach: int, gaps: Array, basis: Array, factor: Array, places: Array
 ) -> int:

@@ -6,10 +6,9 @@ loops work on tiles with a column a frame, four rows at a time, which share thei
 
 from __future__ import annotations
 
-import numpy as np
-
 from .._data import Array
-from ._compile import inline, kernel, wide_vectors
+from ._compile import helper, inline, kernel, wide_vectors
+from ._vectors import aligned
 
 # An odd number of cache lines, so that the rows of a tile don't evict each other.
 _TILE = 232
@@ -17,16 +16,7 @@ _TILE = 232
 _Four = tuple[float, float, float, float]
 
 
-@kernel
-def _new_tile(n_rows: int) -> Array:
-    """Return zeros that start on a cache line, with rows to a multiple of four."""
-    size = -(-n_rows // 4) * 4 * _TILE
-    buffer = np.zeros(size + 8)
-    start = -np.int64(buffer.ctypes.data) % 64 // 8
-    return buffer[start : start + size].reshape(-1, _TILE)
-
-
-@kernel
+@helper
 def _load(frames: Array, tile: Array, row: int, stop: int) -> None:
     """Write frames into the first columns of a tile, from `row` to `stop`."""
     for j in range(stop - row):
@@ -44,7 +34,7 @@ def _plus(a: _Four, x: float, b: _Four) -> _Four:
     return a[0] + x * b[0], a[1] + x * b[1], a[2] + x * b[2], a[3] + x * b[3]
 
 
-@kernel
+@helper
 def _add_squares(tile: Array, count: int, sums: Array) -> None:
     """Add tile @ tile.T, over `count` columns, to the lower triangle of `sums`."""
     wide_vectors()
@@ -62,7 +52,7 @@ def _add_squares(tile: Array, count: int, sums: Array) -> None:
                 sums[i + k, j + 3] += d[k]
 
 
-@kernel
+@helper
 def _add_symmetric(lower: Array, sums: Array) -> None:
     for i in range(len(sums)):
         for j in range(len(sums)):
@@ -85,9 +75,9 @@ def add_residual_moments(
     """
     wide_vectors()
     p, size = len(coefficients), sums.shape[1]
-    tile, last = _new_tile(size), size - 1 - inputs.shape[1]
+    tile, last = aligned(size + -size % 4, _TILE), size - 1 - inputs.shape[1]
     for segment in range(len(bounds) - 1):
-        lower = np.zeros((len(tile), len(tile)))
+        lower = aligned(len(tile), len(tile))
         for start in range(bounds[segment], bounds[segment + 1], _TILE):
             stop = min(start + _TILE, bounds[segment + 1])
             _load(targets[start:stop], tile, 0, p)

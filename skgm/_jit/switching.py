@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from .._data import Array
-from ._compile import inline, kernel
+from ._compile import helper, inline, kernel
 
 # Smoothing skips an arc that is less probable than this.
 _NEGLIGIBLE = 1e-14
@@ -48,7 +48,7 @@ def _copy(mean: Array, covariance: Array, to_mean: Array, to_covariance: Array) 
             to_covariance[a, b] = covariance[a, b]
 
 
-@kernel
+@helper
 def _solve(matrix: Array, sides: Array) -> float:
     """Overwrite `sides` with matrix^-1 @ sides, and return log |det matrix|.
 
@@ -359,7 +359,7 @@ def backward(
                     moments[s, k, b, a] = moments[s, k, a, b]
 
 
-@kernel
+@helper
 def _ways_on(lattice: Any, t: int, node: int, nexts: Array, odds: Array) -> None:
     """Find, by regime, frame t's node after `node` and its log odds. -1 is the start.
 
@@ -389,7 +389,7 @@ def best_path(lattice: Any, firsts: Array, n_regimes: int) -> Array:
     return path
 
 
-@kernel
+@helper
 def _blur(message: Array, mean: Array, cov: Array, work: Array, out: Array) -> float:
     """Average exp(v'x - x'Mx / 2) over x = u + N(mean, cov); `message` is [M, v].
 
@@ -415,7 +415,7 @@ def _blur(message: Array, mean: Array, cov: Array, work: Array, out: Array) -> f
     return 0.5 * total
 
 
-@kernel
+@helper
 def _look_ahead(dynamics: Any, evidence: Any, offsets: Array, path: Array) -> Array:
     """Return the density of the later frames, given each frame's state and the path."""
     matrices, shifts, noises = dynamics[0], dynamics[1], dynamics[2]
@@ -445,7 +445,7 @@ def _look_ahead(dynamics: Any, evidence: Any, offsets: Array, path: Array) -> Ar
     return messages
 
 
-@kernel
+@helper
 def _choose(odds: Array, uniform: float) -> int:
     """Normalise log odds in place, and draw by them; 0 if all are impossible."""
     peak, total, chosen = -np.inf, 0.0, 0

@@ -65,7 +65,7 @@ class FactorialModel(Model):
         self, block: Sequences, start: Array | None = None
     ) -> Iterator[Forward]:
         """Yield the exact forward pass of a block or, if it is long, of its pieces."""
-        for window in block.windows(3 * len(self.product.joint)):
+        for window in block.pieces(3 * len(self.product.joint)):
             run = self.product.forward(self.table(window), window.offsets, start)
             start = run.log_ahead[0]
             yield run
@@ -77,30 +77,32 @@ class FactorialModel(Model):
     def causal(self, lag: int = 0) -> FactorialFilter:
         return FactorialFilter(self, lag)
 
-    def forecast(self, pairs: Array, n_steps: int) -> Forecast:
-        """Predict from P(two units at once) in the next frame."""
+    def forecast(self, first: Array, n_steps: int, joint: Any = None) -> Forecast:
+        """Predict from the next frames' probabilities (n_sequences, n_units).
+
+        The chains are independent there, unless `joint` has those of the joint states.
+        """
         product, means, steps = self.product, self.emission.means, []
         move = block_diag(*(chain.transmat for chain in product.chains))
         # About each chain's own centre, the spread cannot cancel against an offset.
         gaps = np.vstack([means[u] - means[u].mean(axis=0) for u in product.units])
+        squares, marginals = gaps**2 + self.emission.variances, first
         for _ in range(n_steps):
-            marginals = pairs.diagonal()
-            spread = np.maximum(
-                (pairs @ gaps * gaps).sum(0) - (marginals @ gaps) ** 2, 0
-            )
-            spread += marginals @ self.emission.variances
-            steps.append((marginals @ means, spread, product.padded(marginals)))
-            pairs = product.pairs(marginals @ move, move.T @ pairs @ move)
-        return Forecast(*map(np.array, zip(*steps)))
+            # `gaps` are now their expectations, given the first frame's units.
+            spread = marginals @ squares
+            if joint is None:
+                spread -= sum((first[:, u] @ gaps[u]) ** 2 for u in product.units)
+            else:
+                spread += joint @ (product.design @ gaps) ** 2 - first @ gaps**2
+                spread -= (first @ gaps) ** 2
+            spread = np.maximum(spread, marginals @ self.emission.variances)
+            steps.append((marginals @ means, spread, product.by_chain(marginals)))
+            marginals, gaps = marginals @ move, move @ gaps
+        return Forecast(*(np.concatenate(np.stack(own, 1)) for own in zip(*steps)))
 
     def log_likelihoods(self, block: Sequences) -> tuple[Array, Array]:
-        scores = np.concatenate([run.scores for run in self._runs(block)])
+        scores = np.concatenate([run.scores for run in self.filters(block)])
         return np.add.reduceat(scores, block.offsets[:-1]), np.ones(len(block), bool)
-
-    def _runs(self, block: Sequences) -> Iterator[Forward]:
-        if len(block) == 1:
-            return self.filters(block)
-        return iter([self.product.forward(self.table(block), block.offsets)])
 
     def unit_posteriors(self, block: Sequences) -> tuple[Array, Any]:
         """Return those of the units (n_units, n_frames), and of the joint states."""
@@ -152,6 +154,11 @@ class FactorialFilter(DelayedFilter):
         self.log_predicted_ = model.product.log_start
 
     @property
+    def side_by_side(self) -> bool:  # type: ignore[override]
+        """The blocks of a variational model are too large for joint states."""
+        return not self._model.is_approximate
+
+    @property
     def row_shape(self) -> tuple[int, ...]:
         return self._model.product.live.shape
 
@@ -160,7 +167,7 @@ class FactorialFilter(DelayedFilter):
         for run in self._model.filters(chunk, self.log_predicted_.copy()):
             rows.append(product.by_chain(run.probabilities() @ product.design))
             scores.append(run.scores)
-        self.log_predicted_ = run.log_ahead[0]
+        self.log_predicted_ = run.log_ahead if len(chunk) > 1 else run.log_ahead[0]
         return np.concatenate(rows), np.concatenate(scores)
 
     def smooth_first(self, chunk: Sequences, ends: bool) -> Array:
@@ -169,9 +176,9 @@ class FactorialFilter(DelayedFilter):
         return product.padded(joint[:, 0] @ product.design)
 
     def forecast(self, future: Sequences, spread: bool) -> Forecast:
-        design = self._model.product.design
-        pairs = design.T * np.exp(self.log_predicted_) @ design
-        return self._model.forecast(pairs, future.n_frames)
+        joint = np.exp(np.atleast_2d(self.log_predicted_))
+        first = joint @ self._model.product.design
+        return self._model.forecast(first, future.lengths[0], joint)
 
 
 class MeanFieldModel(FactorialModel):
@@ -261,15 +268,9 @@ class MeanFieldModel(FactorialModel):
 
     def forecasts(self, block: Sequences, future: Sequences, spread: bool) -> Forecast:
         """Start from the variational posterior, which needs no joint states."""
-        product, found = self.product, []
-        for one in block.blocks(self.width, 1):
-            last = self._sweep(one)[0][:, -1]
-            ahead = [
-                last[u] @ c.transmat for u, c in zip(product.units, product.chains)
-            ]
-            pairs = product.pairs(np.concatenate(ahead))
-            found.append(self.forecast(pairs, future.lengths[0]))
-        return Forecast.join(found)
+        last, product = self._sweep(block)[0].T[block.offsets[1:] - 1], self.product
+        each = [last[:, u] @ c.transmat for u, c in zip(product.units, product.chains)]
+        return self.forecast(np.hstack(each), future.lengths[0])
 
     def viterbi(self, block: Sequences) -> tuple[Array, Array]:
         """Decode each chain in turn, given the best paths of those before it."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import combinations, cycle
 
 import numpy as np
 
@@ -22,6 +23,8 @@ _MIN_TRIALS, _MAX_TRIALS = 4, 32
 _BUDGET = 10_000
 # The race ends once this many fresh starts have tied with the leader.
 _AGREEMENTS = 3
+# It also ends once every pair of chains, and at least so many, was redrawn in vain.
+_MIN_PAIRS = 6
 
 
 def _in_units(terms: list[Array], summary: Summary) -> Array:
@@ -87,23 +90,26 @@ def race_starts(
         return best.model
     # Chains that persist part sooner, and more often along the true lines.
     sticky = ProductChain([chain.sticky() for chain in product.chains])
-    n_agreed = 0
+    pairs = rng.permutation(list(combinations(range(len(sizes)), 2)))
+    n_agreed, n_vain, next_pairs = 0, 0, cycle(pairs)
     n_trials = min(6 * (sizes.sum() - len(sizes)) - 8, _BUDGET // best.model.width)
     for trial in range(np.clip(n_trials, _MIN_TRIALS, _MAX_TRIALS)):
         means = random_means(sizes, summary, rng)
-        if partial := trial % 2 and len(sizes) > 2:
+        if partial := trial % 4 != 1 and len(sizes) > 2:
             # A local maximum mostly confuses two chains, and has the others right.
             kept = best.model.emission.means.copy()
-            for m in rng.choice(len(sizes), 2, replace=False):
+            for m in next(next_pairs):
                 units = product.units[m]
                 shift = (kept[units] - means[units]).mean(axis=0)
                 kept[units] = means[units] + shift
             means = kept
         fit = train(means, product if trial % 4 == 2 else sticky)
         if likeliest([best, fit], subset) is fit:
-            best, n_agreed = fit, 0
-        elif not partial:
+            best, n_agreed, n_vain = fit, 0, 0
+        elif partial:
+            n_vain += 1
+        else:
             n_agreed += likeliest([fit, best], subset) is fit
-        if n_agreed == _AGREEMENTS:
+        if n_agreed == _AGREEMENTS or n_vain == max(len(pairs), _MIN_PAIRS):
             break
     return best.model

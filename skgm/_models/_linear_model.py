@@ -124,12 +124,11 @@ class LinearModel(Model):
         most = n_frames if keep else 1
         for room in (most if gaps.exist else min(most, _USUAL_STEPS), most):
             table = self._allocate(n_shared + room, 4)
-            states = _aligned(n_frames + 1, wide)
-            states.fill(0.0)
+            states = np.zeros((n_frames + 1, wide))
             if d.n_inputs or d.transition_offset.any():
                 states[:-1, n : 2 * n] = d.shift("transition", inputs)
             work = (
-                _aligned(n_shared + 1, n + rank, wide + rank + -rank % kernels.LANES),
+                np.empty((n_shared + 1, n + rank, wide + rank + -rank % kernels.LANES)),
                 np.empty((n_shared + 1, 2)),
                 np.empty((n, n)),
                 np.empty((2 * n, 2 * n)),
@@ -302,10 +301,3 @@ class LinearModel(Model):
             [self.emission], regimes, blank.times, frames[:, self.inputs], rng
         )
         return frames, states
-
-
-def _aligned(*shape: int) -> Array:
-    """Return an empty array that starts on a cache line."""
-    buffer = np.empty(math.prod(shape) + kernels.LANES)
-    start = -buffer.ctypes.data % 64 // 8
-    return buffer[start : start - kernels.LANES].reshape(shape)

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from copy import copy
 from typing import Any
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import softmax
 
 from .._chains import SemiMarkovChain, check_table, safe_log
 from .._data import Array, Sequences
 from .._emissions import SegmentEmission
+from .._emissions._emission import mixed_moments
+from .._jit import segment_filter as kernels
 from .._training import Statistics
 from ._causal import DelayedFilter, Forecast
 from ._chain_model import ChainModel
@@ -64,6 +67,15 @@ class SegmentalModel(ChainModel):
     def causal(self, lag: int = 0) -> SegmentFilter:
         return SegmentFilter(self, lag)
 
+    def forecasts(self, block: Sequences, future: Sequences, spread: bool) -> Forecast:
+        if len(block) == 1:
+            return super().forecasts(block, future, spread)
+        joined = block.continued(
+            future.frames.reshape(len(block), -1, block.n_features)
+        )
+        n_steps = future.lengths[0]
+        return self.causal().ahead(joined, joined.room <= n_steps, n_steps)
+
 
 def _clamp(cells: Array, tails: Array, block: Sequences) -> None:
     """Rule out, in place, the segments that cover a frame of another state."""
@@ -78,101 +90,106 @@ def _clamp(cells: Array, tails: Array, block: Sequences) -> None:
 
 
 class SegmentFilter(DelayedFilter):
-    """`mass` is of the running segments, by state, age and length."""
+    """`logs` is as in the kernel. `past` has the frames that a segment can span."""
+
+    side_by_side = True
 
     def __init__(self, model: SegmentalModel, lag: int) -> None:
         super().__init__(model, lag)
-        n_states, longest = model.chain.durations.table.shape
-        check_table(longest, n_states, longest)
+        chain, longest = model.chain, model.chain.longest
+        check_table(longest, chain.n_states, longest)
         self.past = np.empty((0, model.emission.gaussians.shape[-1]))
-        # Logs, given the frames so far, of entering at each age and of the tail.
-        self.entered = model.chain.steps.log_start[:, None]
-        self.held = self.left = np.full(n_states, -np.inf)
-        self.mass, self.tail = np.zeros((n_states, 0, longest)), np.zeros(n_states)
+        width = longest + -longest % kernels.LANES
+        self.logs = np.full((chain.n_states, longest + 1, width), -np.inf)
+        starts = chain.steps.log_start[:, None] + safe_log(chain.first_lengths)
+        self.logs[:, 0, :longest] = starts
+        ages, lengths = np.ogrid[: longest + 1, 1 : width + 1]
+        self._basis = model.emission.basis(ages, lengths)
 
     @property
     def row_shape(self) -> tuple[int, ...]:
-        return self.tail.shape
+        return (len(self.logs),)
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        if "mass" in state and state["mass"].size:
+            # Version 0.1 stored the latest frame's probabilities.
+            durations, mass = self._model.chain.durations, np.triu(state["mass"], 1)
+            ahead = self.logs[..., : durations.longest]
+            ahead[:, 0] = state["entered"][:, :1] + durations.log_table
+            ahead[:, 1 : mass.shape[1] + 1] = safe_log(mass)
+            ahead[:, -1, -1] = state["held"] + durations.log_tail[:, 0]
+        old = "mass", "entered", "held", "left", "tail"
+        super().restore({k: v for k, v in state.items() if k not in old})
 
     def step(self, chunk: Sequences) -> tuple[Array, Array]:
-        rows, scores = np.empty((chunk.n_frames, len(self.held))), []
-        for t, frame in enumerate(chunk.frames):
-            scores.append(self._step(frame))
-            rows[t] = self.mass.sum(axis=(1, 2)) + self.tail
-        return rows, np.array(scores)
+        pieces = chunk.pieces(self._model.width)
+        rows, scores, *_ = zip(*map(self._take, pieces))
+        return np.concatenate(rows), np.concatenate(scores)
+
+    def _take(self, block: Sequences, wanted: Array | None = None) -> tuple[Any, ...]:
+        """Return the rows, the scores, what ended last, and what `predict` takes."""
+        chain, emission, n_past = (
+            self._model.chain,
+            self._model.emission,
+            len(self.past),
+        )
+        offsets, n_states = block.offsets + n_past, len(self.logs)
+        if n_past:
+            block = Sequences.from_frames(np.concatenate([self.past, block.frames]))
+        frames = np.flatnonzero([] if wanted is None else wanted) + n_past
+        slots = np.full(block.n_frames, -1)
+        slots[frames] = np.arange(len(frames))
+        sizes = len(self._basis), chain.longest + 1
+        sums = [np.zeros((n_states, size, len(frames))) for size in sizes]
+        rows, scores = np.zeros((block.n_frames, n_states)), np.zeros(block.n_frames)
+        logs, left = self.logs.copy(), np.empty(n_states)
+        table, cells = emission.increments(block, chain.longest)
+        kernels.advance(
+            self.logs,
+            n_past,
+            offsets,
+            table,
+            self._basis,
+            cells,
+            chain.durations.log_table,
+            chain.durations.log_tail,
+            safe_log(chain.steps.transmat),
+            slots,
+            logs,
+            np.empty((n_states + 1, logs.shape[2] + 1)),
+            left,
+            rows,
+            scores,
+            *sums,
+        )
+        self.logs, self.past = logs, block.frames[-chain.longest :].copy()
+        return rows[n_past:], scores[n_past:], left, (block, frames, *sums)
 
     def smooth_first(self, chunk: Sequences, ends: bool) -> Array:
         """Weigh each state by the likelihood of the frames, with the first in it."""
-        steps, logs = self._model.chain.steps, np.empty((len(self.held), 2))
+        steps, logs = self._model.chain.steps, np.empty((len(self.logs), 2))
         for state, own in enumerate(logs):
             trial: SegmentFilter = copy(self)
-            frames = chunk.frames
-            own[:] = trial._step(frames[0], state) + sum(map(trial._step, frames[1:]))
-            own[1] += logsumexp(trial.left + steps.log_end)
+            trial.logs = np.full_like(self.logs, -np.inf)
+            trial.logs[state] = self.logs[state]
+            _, scores, left, _ = trial._take(chunk)
+            own[:] = scores.sum() + np.array(
+                [0, np.logaddexp.reduce(left + steps.log_end)]
+            )
         exits = ends and steps.has_exits and logs[:, 1].max() > -np.inf
         return softmax(np.maximum(logs[:, int(exits)], -1e300))
 
-    def _step(self, frame: Array, state: int | None = None) -> float:
-        chain = self._model.chain
-        durations, longest = chain.durations, chain.longest
-        is_early = len(self.past) < longest
-        self.past = np.vstack([self.past, frame])[-longest:]
-        window = Sequences.from_frames(self.past)
-        cells, tails = self._model.emission.cells(window, longest)
-        # The segments that reach the last frame, by state, age and length.
-        too_short = np.tri(len(self.past), longest, -1, bool)
-        logs = np.where(too_short, -np.inf, cells[:, ::-1])
-        lengths = durations.log_table[:, None].repeat(len(self.past), axis=1)
-        if is_early:
-            lengths[:, -1] = safe_log(chain.first_lengths)
-        logs += lengths + self.entered[:, :, None]
-        held = self.held + durations.log_tail[:, 0] + tails[:, -1]
-        if state is not None:
-            others = np.arange(len(held)) != state
-            logs[others] = held[others] = -np.inf
-            self.entered = np.where(others[:, None], -np.inf, self.entered)
-        total = float(np.logaddexp(logsumexp(logs), logsumexp(held)))
-        score = total if total > -np.inf else 0.0
-        self.mass, self.tail = np.exp(logs - score), np.exp(held - score)
-        ended = logs.diagonal(axis1=1, axis2=2) - score
-        full = ended[:, -1] if len(self.past) == longest else -np.inf
-        self.held = np.logaddexp(held - score, full)
-        ways = np.column_stack([ended[:, : longest - 1], self.held])
-        ways[:, -1] += durations.log_tail[:, 1]
-        self.left = np.logaddexp.reduce(ways, axis=1)
-        entering = chain.steps.graph.step(self.left)
-        self.entered = np.column_stack([entering, self.entered - score])[:, :longest]
-        return total
+    def ahead(self, block: Sequences, wanted: Array, n_steps: int) -> Forecast:
+        """Take frames, and predict those that are `wanted`, which are blank."""
+        rows, scores, _, sums = self._take(block, wanted)
+        if scores[wanted].min() == -np.inf:
+            raise ValueError(f"The chain always exits within n_steps={n_steps}.")
+        moments = self._model.emission.predict(*sums)
+        return Forecast(*mixed_moments(rows[wanted], *moments), rows[wanted])
 
     def forecast(self, future: Sequences, spread: bool) -> Forecast:
-        steps, durations = self._model.chain.steps, self._model.chain.durations
-        (n_states, longest), past = durations.table.shape, self.past
-        # One more age stands for the tail.
-        mass = np.zeros((n_states, longest + 1, longest))
-        mass[:, : self.mass.shape[1]], mass[:, -1, -1] = self.mass, self.tail
-        lengths, rows = np.arange(longest - 1), []
-        for gap in range(future.n_frames):
-            held = mass[:, -2:, -1].sum(axis=1)
-            left = mass[:, lengths, lengths].sum(axis=1) + held * (1 - durations.stay)
-            entering = (left @ steps.transmat)[:, None] * durations.table
-            if not (len(past) or gap):
-                entering = steps.startprob[:, None] * self._model.chain.first_lengths
-            mass[:, lengths, lengths] = 0.0
-            mass[:, 1:] = mass[:, :-1].copy()
-            mass[:, -1, -1] = held * durations.stay
-            mass[:, 0] = entering
-            if not mass.any():
-                raise ValueError(
-                    f"The chain must exit within {gap} more frames, so it has no "
-                    f"forecast for n_steps={future.n_frames}."
-                )
-            mass /= mass.sum()
-            states, ages, sizes = np.nonzero(mass > 1e-20)
-            means, variances = self._model.emission.predict(
-                states, ages, sizes + 1, past, gap
-            )
-            weights = mass[states, ages, sizes]
-            centre = weights @ means
-            variance = weights @ (variances + (means - centre) ** 2)
-            rows.append((centre, variance, mass.sum(axis=(1, 2))))
-        return Forecast(*map(np.array, zip(*rows)))
+        trial = copy(self)
+        return Forecast.join(
+            trial.ahead(piece, np.ones(piece.n_frames, bool), future.n_frames)
+            for piece in future.pieces(self._model.width)
+        )
