@@ -31,6 +31,7 @@ from skgm.sequence import (
     CategoricalHMM,
     GaussianHMM,
     MultiStreamHMM,
+    SegmentModel,
     Stream,
 )
 from tests.estimators import TABLE, Row
@@ -224,6 +225,9 @@ CASES = {
     "adapted-mixture": partial(_adapted, Row(GaussianMixture(2), "table")),
     "stream-lagged": partial(_stream, Row(CategoricalHMM(2), "symbols"), lag=2),
     "stream-node": partial(_stream, Row(DynamicBayesianNetwork(tol=0.1)), node="state"),
+    "stream-trend": partial(
+        _stream, Row(SegmentModel(2, segment="trend", max_duration=5, max_iter=5))
+    ),
     "streams": partial(_fitted, Row(MultiStreamHMM(2, _STREAMS))),
     "AugmentedClassifier-windows": partial(
         _fitted, Row(AugmentedClassifier(windows=WindowScoreSpace(2, dilations=[2])))
