@@ -28,7 +28,7 @@ from .._data import (
     pack_table,
     repad,
 )
-from .._models import Model, collapses, floor_for_gaps, merit
+from .._models import Model, collapses, merit, train_with_gaps
 from .._training import (
     CollapseWarning,
     Constraints,
@@ -164,6 +164,22 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
             )
         rngs = make_rng(self.random_state).spawn(n_init)
 
+        def improve(model: M, constraints: Constraints) -> Fit[M]:
+            fit = run_em(
+                model,
+                data,
+                constraints,
+                max_iter=max_iter // 2 if restrictions.names else max_iter,
+                tol=tol,
+                build=self._build,
+                progress=type(self).__name__ if self.verbose else None,
+            )
+            if not restrictions.names:
+                return fit
+            return finish_restricted(
+                fit, self._build, data, constraints, restrictions, max_iter, tol
+            )
+
         def train(restart: int) -> tuple[float, Fit[M]]:
             with threads():
                 model = self._build(
@@ -173,23 +189,10 @@ class BaseEM(BaseEstimator, ABC, Generic[M]):
                     }
                 )
                 model = with_shared(model, self._build, data, restrictions.shared)
-                own = constraints
                 if data.has_missing and max_iter and getattr(self, "variance_floor", 0):
-                    model, own = floor_for_gaps(model, data, constraints)
-                label = type(self).__name__ if self.verbose else None
-                fit = run_em(
-                    model,
-                    data,
-                    own,
-                    max_iter=max_iter // 2 if restrictions.names else max_iter,
-                    tol=tol,
-                    build=self._build,
-                    progress=label,
-                )
-                if restrictions.names:
-                    fit = finish_restricted(
-                        fit, self._build, data, own, restrictions, max_iter, tol
-                    )
+                    fit = train_with_gaps(improve, model, data, constraints)
+                else:
+                    fit = improve(model, constraints)
                 if n_init == 1:
                     return 0.0, fit
                 likelihood = collect(fit.model, data)["log_likelihood"][0]

@@ -3,7 +3,7 @@
 from ._causal import CausalFilter, ChainFilter, DelayedFilter, Forecast
 from ._chain_model import ChainModel
 from ._edges import with_chosen_edges
-from ._gaps import floor_for_gaps
+from ._gaps import train_with_gaps
 from ._labels import (
     check_chain_states,
     check_paths_exist,
@@ -45,7 +45,6 @@ __all__ = [
     "collapses",
     "even_cuts",
     "fit_to_labels",
-    "floor_for_gaps",
     "gaussians_around",
     "gaussians_by_clustering",
     "gaussians_by_labels",
@@ -59,6 +58,7 @@ __all__ = [
     "race",
     "race_floor",
     "standardize",
+    "train_with_gaps",
     "views_of",
     "with_chosen_edges",
     "without_outliers",

@@ -38,3 +38,17 @@ def test_an_optimum_above_the_floor_is_unchanged():
     X = holed(load_wine().data, 0.3)
     plain = GaussianMixture(variance_floor=0).fit(X)
     assert_allclose(GaussianMixture().fit(X).covariances_, plain.covariances_)
+
+
+@pytest.mark.parametrize("start", ["random", "wide", "left-right"])
+def test_the_floor_does_not_follow_a_poor_start(start):
+    X = np.random.default_rng(2).normal(size=(8, 40, 12))
+    X[:, 17:] += 100
+    X = holed(X, 0.3)
+    if start == "left-right":
+        model = GaussianHMM(2, covariance_type="full", topology=start).fit(X)
+    else:
+        wide = {"means": [[0] * 12, [100] * 12], "covariances": [1e3 * np.eye(12)] * 2}
+        model = GaussianMixture(2, init=wide if start == "wide" else start)
+        model.set_params(random_state=0).fit(X.reshape(-1, 12))
+    assert_allclose(model.covariances_.diagonal(0, 1, 2).mean(), 1, atol=0.1)
