@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
 
 from .._data import Array
 from .._training import Statistics, parallel_map
@@ -115,8 +114,9 @@ class LongPass:
             logs = (
                 before[graph.sources] + graph.log_probabilities + after[graph.targets]
             )
-            if logs.max() > -np.inf:
-                transitions += softmax(logs) * weights
+            if (peak := logs.max()) > -np.inf:
+                moves = np.exp(logs - peak)
+                transitions += moves * (weights / moves.sum())
         return posteriors, {
             "log_likelihood": gain * weights,
             "starts": posteriors[None, :, 0] * (index == 0),

@@ -177,4 +177,6 @@ class ScaledTrellis(Trellis):
             rows, self.predicted, self.offsets, weights, transposed, final, moves
         )
         counts = moves[:, graph.sources, graph.targets] * graph.probabilities
-        return dense_chain.by_state(rows, n_states), np.ascontiguousarray(counts)
+        posteriors = np.empty((n_states, len(rows)))
+        dense_chain.by_state(rows, posteriors)
+        return posteriors, np.ascontiguousarray(counts)

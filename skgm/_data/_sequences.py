@@ -91,7 +91,8 @@ class Sequences:
     @cached_property
     def frames(self) -> Array:
         """The values in the one type and layout that kernels are compiled for."""
-        return np.require(self.values, np.float64, ["C", "A", "W", "E"])
+        frames = np.asarray(self.values, np.float64, order="C")
+        return frames if frames.flags.behaved else frames.copy()
 
     @property
     def n_frames(self) -> int:

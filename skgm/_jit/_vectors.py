@@ -1,4 +1,4 @@
-"""Vectors of eight numbers, and a matrix product made of them.
+"""Vectors of eight numbers, and a matrix product and transpose made of them.
 
 Left to itself, the compiler keeps loops over a few states scalar, and the sums of
 longer ones in memory. BLAS spends much of a small product on packing it.
@@ -30,6 +30,7 @@ from ._compile import F
 
 LANES = 8
 _VECTOR = ir.VectorType(ir.DoubleType(), LANES)
+_ORDER = ir.VectorType(ir.IntType(32), LANES)
 _INDEX = ir.IntType(64)
 
 
@@ -97,6 +98,10 @@ def _shifted(builder: Any, pointer: Any, count: Any, stride: Any) -> Any:
     return builder.bitcast(moved, pointer.type)
 
 
+def _least(builder: Any, a: Any, b: Any) -> Any:
+    return builder.select(builder.icmp_signed("<", a, b), a, b)
+
+
 def _run(builder: Any, pointer: Any, count: int) -> list[Any]:
     """Point to each of `count` vectors in a row."""
     first = builder.bitcast(pointer, _VECTOR.as_pointer())
@@ -121,12 +126,12 @@ def _phis(builder: Any, *origins: tuple[Any, list[Any]]) -> list[Any]:
 
 def _spread(_: Any, builder: Any, value: Any) -> Any:
     one = builder.insert_element(_VECTOR(None), value, _INDEX(0))
-    return builder.shuffle_vector(one, one, ir.VectorType(ir.IntType(32), LANES)(None))
+    return builder.shuffle_vector(one, one, _ORDER(None))
 
 
 def _total(_: Any, builder: Any, vector: Any) -> Any:
     for half in (4, 2, 1):
-        order = ir.VectorType(ir.IntType(32), LANES)([k ^ half for k in range(LANES)])
+        order = _ORDER([k ^ half for k in range(LANES)])
         vector = builder.fadd(vector, builder.shuffle_vector(vector, vector, order))
     return builder.extract_element(vector, _INDEX(0))
 
@@ -188,9 +193,7 @@ def _multiply(context: Any, builder: Any, a: Any, b: Any, out: Any, add: Any) ->
     def block(top: Any, left: Any, height: int, width: int) -> None:
         # Rows past the end repeat the last one.
         rows = [builder.add(top, _INDEX(k)) for k in range(height)]
-        rows = [
-            builder.select(builder.icmp_signed("<", i, last), i, last) for i in rows
-        ]
+        rows = [_least(builder, i, last) for i in rows]
         factors = [_shifted(builder, a_data, i, strides[0]) for i in rows]
         corners = [_shifted(builder, out_data, i, out_stride) for i in rows]
         corners = [builder.gep(corner, [left]) for corner in corners]
@@ -239,6 +242,67 @@ def multiply(a: Array, b: Array, out: Array, add: bool) -> None:
     """Write or add a @ b to the corner of `out`. `b` is whole vectors wide."""
     corner = out[: len(a), : b.shape[1]]
     corner[:] = a @ b[: a.shape[1]] + (corner if add else 0.0)
+
+
+def _turned(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Transpose a square of vectors, by swapping ever larger corners."""
+    for half in (1, 2, 4):
+        low = [k + LANES - half if k & half else k for k in range(LANES)]
+        orders = _ORDER(low), _ORDER([k + half for k in low])
+        vectors = [
+            builder.shuffle_vector(
+                vectors[k & ~half], vectors[k | half], orders[bool(k & half)]
+            )
+            for k in range(LANES)
+        ]
+    return vectors
+
+
+def _transpose(context: Any, builder: Any, source: Any, out: Any) -> None:
+    shape = cgutils.unpack_tuple(builder, source.shape)
+    lasts = [builder.sub(size, _INDEX(LANES)) for size in shape]
+    is_thin = builder.icmp_signed("<", builder.or_(*lasts), _INDEX(0))
+    steps = [builder.extract_value(x.strides, 0) for x in (source, out)]
+    with builder.if_else(is_thin) as (thin, square):
+        with thin:
+            # The longer side makes the inner loop.
+            is_tall = builder.icmp_signed(">", *shape)
+            sides = zip(
+                (shape[0], steps[0], _INDEX(8)), (shape[1], _INDEX(8), steps[1])
+            )
+            outer, inner = zip(
+                *[
+                    [builder.select(is_tall, *x) for x in ((b, a), (a, b))]
+                    for a, b in sides
+                ]
+            )
+            with cgutils.for_range(builder, outer[0]) as i:
+                a = _shifted(builder, source.data, i.index, outer[1])
+                b = _shifted(builder, out.data, i.index, outer[2])
+                with cgutils.for_range(builder, inner[0]) as j:
+                    value = builder.load(_shifted(builder, a, j.index, inner[1]))
+                    builder.store(value, _shifted(builder, b, j.index, inner[2]))
+        zero, step = _INDEX(0), _INDEX(LANES)
+        with (
+            square,
+            cgutils.for_range_slice(builder, zero, shape[0], step) as (top, _),
+            cgutils.for_range_slice(builder, zero, shape[1], step) as (left, _),
+        ):
+            # The last squares overlap their neighbours.
+            i, j = _least(builder, top, lasts[0]), _least(builder, left, lasts[1])
+            a, b = _at(builder, source, i, j), _at(builder, out, j, i)
+            rows = [_shifted(builder, a, _INDEX(k), steps[0]) for k in range(LANES)]
+            vectors = _turned(builder, [builder.load(at, align=8) for at in rows])
+            for k, vector in enumerate(vectors):
+                builder.store(
+                    vector, _shifted(builder, b, _INDEX(k), steps[1]), align=8
+                )
+
+
+@_compiled(types.void, (types.Array,) * 2, _transpose)
+def transpose(source: Array, out: Array) -> None:
+    """Write source.T to the corner of `out`."""
+    out[: source.shape[1], : len(source)] = source.T
 
 
 def _allocate(context: Any, builder: Any, n_rows: Any, n_columns: Any) -> Any:

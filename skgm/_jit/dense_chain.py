@@ -7,7 +7,17 @@ import numpy as np
 
 from .._data import Array
 from ._compile import inline, kernel
-from ._vectors import LANES, aligned, load, multiply, spread, store, total, where_above
+from ._vectors import (
+    LANES,
+    aligned,
+    load,
+    multiply,
+    spread,
+    store,
+    total,
+    transpose,
+    where_above,
+)
 
 _NEGLIGIBLE = 1e-16
 
@@ -160,16 +170,10 @@ def backward(
 
 
 @kernel
-def by_state(rows: Array, n_states: int) -> Array:
-    """Return rows[:, :n_states].T."""
-    table = np.empty((n_states, len(rows)))
+def by_state(rows: Array, table: Array) -> None:
+    """Write the transpose of the states' columns to `table`."""
     for start in range(0, len(rows), _RUN):
-        part = rows[start : start + _RUN]
-        for state in range(n_states):
-            out = table[state, start:]
-            for t in range(len(part)):
-                out[t] = part[t, state]
-    return table
+        transpose(rows[start : start + _RUN, : len(table)], table[:, start:])
 
 
 @kernel

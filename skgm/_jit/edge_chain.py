@@ -38,16 +38,28 @@ def _relative(gap: float) -> float:
     return np.exp(gap) if gap > _FAR_BEHIND else 0.0
 
 
-@kernel
 def forward(
     table: Array, offsets: Array, log_start: Array, edges: Edges
 ) -> tuple[Array, Array, Array]:
     """Return levels, masses (n_frames, n_states) and log p(sequence, last state)."""
+    levels, masses = np.empty(table.shape[::-1]), np.empty(table.shape[::-1])
+    last = np.empty((len(offsets) - 1, len(table)))
+    _forward(table, offsets, log_start, edges, levels, masses, last)
+    return levels, masses, last
+
+
+@kernel
+def _forward(
+    table: Array,
+    offsets: Array,
+    log_start: Array,
+    edges: Edges,
+    levels: Array,
+    masses: Array,
+    last: Array,
+) -> None:
     pointers, sources, logs = edges
-    n_states, n_frames = table.shape
-    levels = np.empty((n_frames, n_states))
-    masses = np.empty((n_frames, n_states))
-    last = np.empty((len(offsets) - 1, n_states))
+    n_states = len(table)
     for sequence in range(len(offsets) - 1):
         start, stop = offsets[sequence], offsets[sequence + 1]
         shift = 0.0
@@ -60,11 +72,11 @@ def forward(
                     for edge in range(pointers[j], pointers[j + 1]):
                         new = levels[t - 1, sources[edge]] + logs[edge]
                         new_mass = masses[t - 1, sources[edge]]
-                        share = _relative(-abs(new - level))
+                        factor = _relative(-abs(new - level))
                         leads = new > level
                         ahead = new_mass if leads else mass
                         behind = mass if leads else new_mass
-                        level, mass = max(level, new), ahead + behind * share
+                        level, mass = max(level, new), ahead + behind * factor
                     if mass > _MAX_MASS:
                         level, mass = level + np.log(mass), 1.0
                 level += table[j, t]
@@ -79,19 +91,23 @@ def forward(
             last[sequence, j] = (
                 shift + levels[stop - 1, j] + np.log(masses[stop - 1, j])
             )
-    return levels, masses, last
 
 
-@kernel
 def finish(last: Array, log_end: Array) -> tuple[Array, Array, Array]:
     """Return log likelihoods, whether each sequence can exit, and last posteriors.
 
     A sequence that cannot reach an exit is treated as cut short: it may end anywhere.
     """
+    results = np.empty(len(last)), np.empty(len(last), bool), np.empty(last.shape)
+    _finish(last, log_end, *results)
+    return results
+
+
+@kernel
+def _finish(
+    last: Array, log_end: Array, log_likelihoods: Array, finished: Array, final: Array
+) -> None:
     n_sequences, n_states = last.shape
-    log_likelihoods = np.empty(n_sequences)
-    finished = np.empty(n_sequences, np.bool_)
-    final = np.empty(last.shape)
     for sequence in range(n_sequences):
         exits = False
         for j in range(n_states):
@@ -107,7 +123,6 @@ def finish(last: Array, log_end: Array) -> tuple[Array, Array, Array]:
             final[sequence, j] /= max(total, 1.0)
         log_likelihoods[sequence] = peak + np.log(max(total, 1.0))
         finished[sequence] = exits
-    return log_likelihoods, finished, final
 
 
 @inline
@@ -126,7 +141,6 @@ def _edge_conditionals(
     return total
 
 
-@kernel
 def backward(
     levels: Array,
     masses: Array,
@@ -137,14 +151,30 @@ def backward(
     pooled: bool,
 ) -> tuple[Array, Array]:
     """Return weighted posteriors (n_states, n_frames), and edge counts by segment."""
+    posteriors, n_edges = np.zeros(levels.shape[::-1]), len(edges[1])
+    counts = np.zeros((1 if pooled else len(weights), n_edges))
+    work = posteriors, counts, np.empty(n_edges)
+    _backward(levels, masses, offsets, weights, edges, final, *work)
+    return posteriors, counts
+
+
+@kernel
+def _backward(
+    levels: Array,
+    masses: Array,
+    offsets: Array,
+    weights: Array,
+    edges: Edges,
+    final: Array,
+    posteriors: Array,
+    counts: Array,
+    conditionals: Array,
+) -> None:
     pointers, sources, _ = edges
-    n_frames, n_states = levels.shape
-    posteriors = np.zeros((n_states, n_frames))
-    counts = np.zeros((1 if pooled else len(weights), len(sources)))
-    conditionals = np.empty(len(sources))
+    n_states = len(posteriors)
     for sequence in range(len(weights)):
         start, stop = offsets[sequence], offsets[sequence + 1]
-        segment = 0 if pooled else sequence
+        segment = sequence if len(counts) > 1 else 0
         for j in range(n_states):
             posteriors[j, stop - 1] = final[sequence, j] * weights[sequence]
         for t in range(stop - 1, start, -1):
@@ -158,7 +188,6 @@ def backward(
                 for edge in range(pointers[j], pointers[j + 1]):
                     posteriors[sources[edge], t - 1] += conditionals[edge] * scale
                     counts[segment, edge] += conditionals[edge] * scale
-    return posteriors, counts
 
 
 @inline

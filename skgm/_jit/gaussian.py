@@ -3,56 +3,58 @@
 import numpy as np
 
 from .._data import Array
-from ._compile import helper, kernel, wide_vectors
-from ._vectors import LANES, aligned, load, multiply, padded, spread, store
+from ._compile import helper, kernel
+from ._vectors import LANES, aligned, load, multiply, padded, spread, store, transpose
 
 # Products run on tiles of this many frames, which stay in the fastest caches.
 _TILE = 96
 
 
 @helper
-def _transpose(frames: Array, start: int, centre: Array, tile: Array, row: int) -> None:
-    """Write frames - centre from `start` on into the columns of `tile`, from `row`."""
-    part = frames[start : start + _TILE]
-    for j in range(frames.shape[1]):
-        out, middle = tile[row + j], centre[j]
-        for t in range(len(part)):
-            out[t] = part[t, j] - middle
+def _centre(frames: Array, centre: Array, tile: Array) -> None:
+    """Write frames - centre into the first columns of `tile`."""
+    transpose(frames, tile)
+    for j in range(len(centre)):
+        for t in range(0, len(frames), LANES):
+            store(tile, j, t, load(tile, j, t) - spread(centre[j]))
 
 
 @helper
 def _expand(frames: Array, centre: Array, full: bool, tile: Array) -> None:
     """Fill a tile with the rows 1, x, and x_j * x_j or all x_i * x_j for i <= j."""
-    wide_vectors()
-    n_features = frames.shape[1]
-    _transpose(frames, 0, centre, tile, 1)
-    for t in range(_TILE):
-        tile[0, t] = 1.0
-    row = 1 + n_features
-    for i in range(n_features):
-        for j in range(i, n_features if full else i + 1):
-            left, right, out = tile[1 + i], tile[1 + j], tile[row]
-            for t in range(len(out)):
-                out[t] = left[t] * right[t]
-            row += 1
+    _centre(frames, centre, tile[1:])
+    size = len(centre)
+    for t in range(0, len(frames), LANES):
+        store(tile, 0, t, spread(1.0))
+        row = 1 + size
+        for i in range(1, 1 + size):
+            for j in range(i, 1 + size if full else i + 1):
+                store(tile, row, t, load(tile, i, t) * load(tile, j, t))
+                row += 1
+
+
+def expanded_scores(frames: Array, centre: Array, full: bool, weights: Array) -> Array:
+    """Return weights @ expansion, of shape (n_gaussians, n_frames)."""
+    table = np.empty((len(weights), len(frames)))
+    _fill_scores(frames, centre, full, weights, table)
+    return table
 
 
 @kernel
-def expanded_scores(frames: Array, centre: Array, full: bool, weights: Array) -> Array:
-    """Return weights @ expansion, of shape (n_gaussians, n_frames)."""
-    wide_vectors()
-    table = np.empty((len(weights), len(frames)))
-    tile, rest = aligned(weights.shape[1], _TILE), aligned(len(weights), _TILE)
+def _fill_scores(
+    frames: Array, centre: Array, full: bool, weights: Array, table: Array
+) -> None:
+    tile, scores = aligned(weights.shape[1], _TILE), aligned(len(weights), _TILE)
     for start in range(0, len(frames), _TILE):
-        _expand(frames[start : start + _TILE], centre, full, tile)
-        count = len(frames) - start
-        multiply(
-            weights, tile, rest[:, 0:] if count < _TILE else table[:, start:], False
-        )
-        for g in range(len(weights) if count < _TILE else 0):
-            for t in range(count):
-                table[g, start + t] = rest[g, t]
-    return table
+        part = frames[start : start + _TILE]
+        _expand(part, centre, full, tile)
+        whole = len(part) & -LANES
+        multiply(weights, tile[:, : len(part) + -len(part) % LANES], scores, False)
+        for g in range(len(weights)):
+            for t in range(0, whole, LANES):
+                store(table, g, start + t, load(scores, g, t))
+            for t in range(len(part) % LANES):
+                table[g, start + whole + t] = scores[g, whole + t]
 
 
 @kernel
@@ -60,7 +62,7 @@ def _sums_by_row(
     frames: Array, centre: Array, posteriors: Array, segments: Array, sums: Array
 ) -> None:
     """Add posteriors @ [1, x, x * x] to each segment's sums, for 8 features or more."""
-    size, middle = frames.shape[1], centre.reshape(1, -1)
+    size = frames.shape[1]
     tile = aligned(_TILE, 1 + 2 * size)
     for segment in range(len(segments) - 1):
         for start in range(segments[segment], segments[segment + 1], _TILE):
@@ -69,7 +71,7 @@ def _sums_by_row(
                 tile[t, 0] = 1.0
                 for column in range(0, size, LANES):
                     j = min(column, size - LANES)
-                    gap = load(frames, start + t, j) - load(middle, 0, j)
+                    gap = load(frames, start + t, j) - load(centre, 0, j)
                     store(tile, t, 1 + j, gap)
                     store(tile, t, 1 + size + j, gap * gap)
             multiply(posteriors[:, start:stop], tile, sums[segment], True)
@@ -85,20 +87,16 @@ def _sums_by_column(
     sums: Array,
 ) -> None:
     """Set each segment's sums to posteriors @ expansion.T."""
-    wide_vectors()
     _, n_gaussians, n_terms = sums.shape
     tile, transposed = aligned(n_terms, _TILE), aligned(_TILE, n_gaussians)
     product = aligned(n_terms, n_gaussians)
     for segment in range(len(segments) - 1):
         first, stop = segments[segment], segments[segment + 1]
         for start in range(first, stop, _TILE):
-            part = frames[start : min(start + _TILE, stop)]
-            _expand(part, centre, full, tile)
-            for g in range(n_gaussians):
-                source = posteriors[g, start:]
-                for t in range(len(part)):
-                    transposed[t, g] = source[t]
-            multiply(tile[:, : len(part)], transposed, product, start > first)
+            end = min(start + _TILE, stop)
+            _expand(frames[start:end], centre, full, tile)
+            transpose(posteriors[:, start:end], transposed)
+            multiply(tile[:, : end - start], transposed, product, start > first)
         for g in range(n_gaussians if stop > first else 0):
             for j in range(n_terms):
                 sums[segment, g, j] = product[j, g]
@@ -122,37 +120,32 @@ def expanded_moments(
     if size >= LANES and not full:
         sums = aligned(n_segments * n_gaussians, n_terms)
         sums = sums.reshape(n_segments, n_gaussians, sums.shape[1])
-        _sums_by_row(frames, centre, posteriors, segments, sums)
+        _sums_by_row(frames, centre[None], posteriors, segments, sums)
     else:
         sums = np.zeros((n_segments, n_gaussians, n_terms))
         _sums_by_column(frames, centre, full, posteriors, segments, sums)
-    return _about_means(sums, shifts, full)
+    first = np.empty((n_segments, n_gaussians, size))
+    second = np.empty((n_segments, n_gaussians, size * size if full else size))
+    _about_means(sums, shifts, full, first, second)
+    return sums[:, :, 0].copy(), first, second
 
 
 @kernel
 def _about_means(
-    all_sums: Array, shifts: Array, full: bool
-) -> tuple[Array, Array, Array]:
-    n_segments, (n_gaussians, size) = len(all_sums), shifts.shape
-    counts = np.empty((n_segments, n_gaussians))
-    firsts = np.empty((n_segments, n_gaussians, size))
-    seconds = np.empty((n_segments, n_gaussians, size * size if full else size))
-    for segment in range(n_segments):
+    sums: Array, shifts: Array, full: bool, first: Array, second: Array
+) -> None:
+    n_gaussians, size = shifts.shape
+    for s in range(len(sums)):
         for g in range(n_gaussians):
-            sums, shift = all_sums[segment, g], shifts[g]
-            first, second = firsts[segment, g], seconds[segment, g]
-            count, linear, quadratic = sums[0], sums[1:], sums[1 + size :]
-            counts[segment, g] = count
-            for j in range(size):
-                first[j] = linear[j] - count * shift[j]
-                second[j] = quadratic[j] - shift[j] * (linear[j] + first[j])
-            term = 0
-            for i in range(size if full else 0):
-                for j in range(i, size):
-                    value = quadratic[term] - shift[i] * linear[j] - first[i] * shift[j]
-                    second[i * size + j] = second[j * size + i] = value
+            term = 1 + size
+            for i in range(size):
+                gap = first[s, g, i] = sums[s, g, 1 + i] - sums[s, g, 0] * shifts[g, i]
+                for j in range(i, size if full else i + 1):
+                    value = sums[s, g, term] - shifts[g, i] * sums[s, g, 1 + j]
+                    value -= gap * shifts[g, j]
+                    second[s, g, i * size + j if full else i] = value
+                    second[s, g, j * size + i if full else i] = value
                     term += 1
-    return counts, firsts, seconds
 
 
 @kernel
@@ -205,7 +198,7 @@ def whitened_scores(
     tile, white = aligned(n_features, size), aligned(4, size)
     squares = aligned(1, size)
     for start in range(0, len(frames), _TILE):
-        _transpose(frames, start, centre, tile, 0)
+        _centre(frames[start : start + _TILE], centre, tile)
         for g in range(n_gaussians):
             for t in range(0, size, LANES):
                 store(squares, 0, t, spread(0.0))
@@ -224,7 +217,6 @@ def whitened_scores(
     return table
 
 
-@kernel
 def diagonal_moments(
     frames: Array, posteriors: Array, segments: Array, means: Array, variances: Array
 ) -> tuple[Array, Array]:
@@ -232,9 +224,23 @@ def diagonal_moments(
 
     A missing entry adds its expectations: 0 and the variance.
     """
+    shape = len(segments) - 1, *means.shape
+    first, second = np.zeros(shape), np.zeros(shape)
+    _add_diagonal(frames, posteriors, segments, means, variances, first, second)
+    return first, second
+
+
+@kernel
+def _add_diagonal(
+    frames: Array,
+    posteriors: Array,
+    segments: Array,
+    means: Array,
+    variances: Array,
+    first: Array,
+    second: Array,
+) -> None:
     n_gaussians, n_features = means.shape
-    first = np.zeros((len(segments) - 1, n_gaussians, n_features))
-    second = np.zeros((len(segments) - 1, n_gaussians, n_features))
     for segment in range(len(segments) - 1):
         for g in range(n_gaussians):
             sums, squares = first[segment, g], second[segment, g]
@@ -247,7 +253,6 @@ def diagonal_moments(
                     gap, expected = frames[t, j] - mean[j], variance[j]
                     sums[j] += 0.0 if np.isnan(gap) else weight * gap
                     squares[j] += weight * (expected if np.isnan(gap) else gap * gap)
-    return first, second
 
 
 @kernel

@@ -5,6 +5,7 @@ import numpy as np
 from .._data import Array
 from ._compile import kernel, wide_vectors
 from ._elementary import exp_above, log
+from ._vectors import aligned, transpose
 
 # Smaller posteriors change no sum, and would breed slow denormals.
 _NEGLIGIBLE = 1e-16
@@ -27,14 +28,18 @@ def weigh_responsibilities(responsibilities: Array, posteriors: Array) -> None:
                 row[t] *= factors[t]
 
 
-@kernel
 def responsibilities_of(table: Array, log_weights: Array) -> Array:
     """Turn components' log densities to responsibilities; return the states'."""
+    scores = np.empty((len(log_weights), table.shape[1]))
+    _mix(table, log_weights, scores, np.empty(_TILE))
+    return scores
+
+
+@kernel
+def _mix(table: Array, log_weights: Array, peaks: Array, total: Array) -> None:
     wide_vectors()
     n_states, n_mix = log_weights.shape
     n_frames = table.shape[1]
-    peaks = np.empty((n_states, n_frames))
-    total = np.empty(_TILE)
     for task in range(n_states * -(-n_frames // _TILE)):
         state, start = task % n_states, task // n_states * _TILE
         peak = peaks[state, start : start + _TILE]
@@ -60,10 +65,8 @@ def responsibilities_of(table: Array, log_weights: Array) -> Array:
             row = table[state * n_mix + m, start:]
             for t in range(len(peak)):
                 row[t] = row[t] * total[t] if row[t] > _NEGLIGIBLE else 0.0
-    return peaks
 
 
-@kernel
 def scaled_scores(
     table: Array, offsets: Array, log_start: Array, scores: Array
 ) -> Array:
@@ -71,29 +74,33 @@ def scaled_scores(
 
     The first frame of each sequence includes the start probabilities.
     """
+    peaks = np.empty(table.shape[1])
+    _scale(table, offsets, log_start, scores, peaks)
+    return peaks
+
+
+@kernel
+def _scale(
+    table: Array, offsets: Array, log_start: Array, scores: Array, peaks: Array
+) -> None:
     wide_vectors()
     n_states, n_frames = table.shape
-    peaks, values = np.empty(n_frames), np.empty(_SHORT_TILE)
+    tile, sequence = aligned(n_states, _SHORT_TILE), 0
     for start in range(0, n_frames, _SHORT_TILE):
-        peak, out = peaks[start : start + _SHORT_TILE], scores[start:]
-        for t in range(len(peak)):
-            peak[t] = -np.inf
+        peak = peaks[start : start + _SHORT_TILE]
+        count = len(peak)
         for state in range(n_states):
-            row = table[state, start:]
-            for t in range(len(peak)):
-                peak[t] = row[t] if row[t] > peak[t] else peak[t]
+            for t in range(count):
+                tile[state, t] = table[state, np.uint64(start + t)]
+        while offsets[sequence] < start + count:
+            for state in range(n_states):
+                tile[state, offsets[sequence] - start] += log_start[state]
+            sequence += 1
         for state in range(n_states):
-            row = table[state, start:]
-            for t in range(len(peak)):
-                values[t] = exp_above(row[t] - peak[t], _DROPPED)
-            for t in range(len(peak)):
-                out[t, state] = values[t]
-    for t in offsets[:-1]:
-        peaks[t] = -np.inf
+            for t in range(count):
+                best = peak[t] if state else -np.inf
+                peak[t] = tile[state, t] if tile[state, t] > best else best
         for state in range(n_states):
-            peaks[t] = max(peaks[t], table[state, t] + log_start[state])
-        for state in range(n_states):
-            scores[t, state] = exp_above(
-                table[state, t] + log_start[state] - peaks[t], _DROPPED
-            )
-    return peaks
+            for t in range(count):
+                tile[state, t] = exp_above(tile[state, t] - peak[t], _DROPPED)
+        transpose(tile[:, :count], scores[start:])

@@ -31,14 +31,18 @@ def add_column_moments(
             second[j] += weight * gap * gap
 
 
-@kernel
 def project(frames: Array, mean: Array, direction: Array) -> Array:
     """Return (frames - mean) @ direction, skipping NaN; equal rows get equal bits."""
     keys = np.empty(len(frames))
+    _project(frames, mean, direction, keys)
+    return keys
+
+
+@kernel
+def _project(frames: Array, mean: Array, direction: Array, keys: Array) -> None:
     for t in range(len(frames)):
         total = 0.0
         for j in range(frames.shape[1]):
             term = (frames[t, j] - mean[j]) * direction[j]
             total += 0.0 if np.isnan(term) else term
         keys[t] = total
-    return keys

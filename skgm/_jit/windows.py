@@ -7,8 +7,8 @@ is then a start in that grid, from which its taps follow at even steps.
 import numpy as np
 
 from .._data import Array
-from ._compile import kernel, wide_vectors
-from ._vectors import aligned, multiply
+from ._compile import helper, kernel, wide_vectors
+from ._vectors import aligned, multiply, transpose
 
 LEVEL, SHAPE, CHANGE = 0, 1, 2
 # Scores are pooled plainly, and by the first three cosines of relative time.
@@ -20,10 +20,17 @@ _BINS = 12
 _IDLE = 1e-3
 
 
-@kernel
 def sequence_keys(frames: Array, offsets: Array, centre: Array, gain: Array) -> Array:
     """Return a number for each sequence, which only its copies share."""
     keys = np.zeros(len(offsets) - 1)
+    _add_keys(frames, offsets, centre, gain, keys)
+    return keys
+
+
+@kernel
+def _add_keys(
+    frames: Array, offsets: Array, centre: Array, gain: Array, keys: Array
+) -> None:
     for i in range(len(keys)):
         factor = 0.0
         for t in range(offsets[i], offsets[i + 1]):
@@ -32,7 +39,6 @@ def sequence_keys(frames: Array, offsets: Array, centre: Array, gain: Array) -> 
                 factor -= np.floor(factor)
                 value = (frames[t, j] - centre[j]) * gain[j]
                 keys[i] += factor * factor * (np.e if np.isnan(value) else value + 0.1)
-    return keys
 
 
 @kernel
@@ -53,7 +59,6 @@ def fill_gaps(frames: Array, offsets: Array) -> None:
                 frames[u, j] = frames[last, j] if last >= first else 0.0
 
 
-@kernel
 def box_means(
     frames: Array, offsets: Array, box: int, stride: int, reach: int
 ) -> tuple[Array, Array, Array]:
@@ -62,13 +67,28 @@ def box_means(
     Returns the grid, each window's start in it, and each sequence's bounds among the
     windows. The first and last frames stand for all beyond them.
     """
-    bounds, longest = np.zeros(len(offsets), np.int64), 0
-    for i in range(len(offsets) - 1):
-        length = offsets[i + 1] - offsets[i]
-        bounds[i + 1] = bounds[i] + (length + stride - 1) // stride
-        longest = max(longest, length)
-    grid = np.empty((frames.shape[1], bounds[-1] + 2 * reach * (len(offsets) - 1)))
-    starts, sums = np.empty(bounds[-1], np.int64), np.zeros(longest + 1)
+    lengths, bounds = offsets[1:] - offsets[:-1], np.zeros(len(offsets), np.int64)
+    np.cumsum((lengths + stride - 1) // stride, out=bounds[1:])
+    grid = np.empty((frames.shape[1], bounds[-1] + 2 * reach * len(lengths)))
+    found = grid, np.empty(bounds[-1], np.int64), bounds
+    _fill_boxes(
+        frames, offsets, box, stride, reach, np.zeros(lengths.max() + 1), *found
+    )
+    return found
+
+
+@kernel
+def _fill_boxes(
+    frames: Array,
+    offsets: Array,
+    box: int,
+    stride: int,
+    reach: int,
+    sums: Array,
+    grid: Array,
+    starts: Array,
+    bounds: Array,
+) -> None:
     for i in range(len(offsets) - 1):
         own, count = frames[offsets[i] : offsets[i + 1]], bounds[i + 1] - bounds[i]
         length, place = len(own), bounds[i] + 2 * reach * i
@@ -88,7 +108,6 @@ def box_means(
                 first = np.uint64(min(max(low, 0), length))
                 stop = np.uint64(min(max(low + box, 0), length))
                 out[w] = (sums[stop] - sums[first] + before * head + after * tail) / box
-    return grid, starts, bounds
 
 
 @kernel
@@ -174,47 +193,64 @@ def thin_product(a: Array, b: Array) -> Array:
     return out
 
 
-@kernel
 def time_weights(count: int) -> tuple[Array, Array]:
     """Bin `count` windows. Return the bins' weights in each pooling, and edges."""
+    cosines, edges = np.empty((N_POOLINGS, _BINS)), np.zeros(_BINS + 1, np.int64)
+    n_bins = _weigh_bins(count, cosines, edges)
+    return cosines[:, :n_bins], edges[: n_bins + 1]
+
+
+@helper
+def _weigh_bins(count: int, cosines: Array, edges: Array) -> int:
     n_bins = min(count, _BINS)
-    cosines, edges = np.empty((N_POOLINGS, n_bins)), np.zeros(n_bins + 1, np.int64)
     for b in range(n_bins):
         edges[b + 1] = (b + 1) * count // n_bins
         first = np.cos(np.pi * (edges[b] + edges[b + 1]) / (2 * count))
         cosines[0, b], cosines[1, b] = 1.0, first
         for k in range(2, N_POOLINGS):
             cosines[k, b] = 2 * first * cosines[k - 1, b] - cosines[k - 2, b]
-    return cosines, edges
+    return n_bins
 
 
-@kernel
 def pool_scores(
-    terms: Array, shares: Array, bounds: Array, mixture: Array, out: Array
+    terms: Array, responsibilities: Array, bounds: Array, mixture: Array, out: Array
 ) -> None:
-    """Write each sequence's mean scores to `out`, (n_sequences, pooling, term, share).
+    """Write the mean scores to `out`, (n_sequences, pooling, term, Gaussian).
 
     `mixture` has a column for each Gaussian: its weight, means and inverse deviations.
     """
+    binned = aligned(_BINS * len(terms), len(responsibilities))
+    cosines, edges = np.empty((N_POOLINGS, _BINS)), np.zeros(_BINS + 1, np.int64)
+    work = binned, binned.reshape(_BINS, -1), cosines, edges
+    _pool(terms, responsibilities, bounds, mixture, out, *work)
+
+
+@kernel
+def _pool(
+    terms: Array,
+    responsibilities: Array,
+    bounds: Array,
+    mixture: Array,
+    out: Array,
+    binned: Array,
+    by_bin: Array,
+    cosines: Array,
+    edges: Array,
+) -> None:
     wide_vectors()
-    n_terms, n_mix = len(terms), len(shares)
-    size, turned = n_terms // 2, aligned(_TILE, n_mix)
-    width = turned.shape[1]
-    binned, sums = aligned(_BINS, n_terms * width), aligned(N_POOLINGS, n_terms * width)
-    by_bin = binned.reshape(_BINS, n_terms, width)
-    cosines, edges = time_weights(1)
+    n_terms, n_mix, width = len(terms), len(responsibilities), binned.shape[1]
+    size, turned, n_bins = n_terms // 2, aligned(_TILE, n_mix), 0
+    sums = aligned(N_POOLINGS, n_terms * width)
     for i in range(len(bounds) - 1):
-        if edges[-1] != bounds[i + 1] - bounds[i]:
-            cosines, edges = time_weights(bounds[i + 1] - bounds[i])
-        for b in range(len(edges) - 1):
+        if edges[n_bins] != bounds[i + 1] - bounds[i]:
+            n_bins = _weigh_bins(bounds[i + 1] - bounds[i], cosines, edges)
+        for b in range(n_bins):
             first, stop = bounds[i] + edges[b], bounds[i] + edges[b + 1]
             for low in range(first, stop, _TILE):
                 high = min(low + _TILE, stop)
-                for t in range(np.uint64(high - low)):
-                    for g in range(n_mix):
-                        turned[t, g] = shares[g, np.uint64(low) + t]
-                multiply(terms[:, low:high], turned, by_bin[b], low > first)
-        multiply(cosines, binned, sums, False)
+                transpose(responsibilities[:, low:high], turned)
+                multiply(terms[:, low:high], turned, binned[b * n_terms :], low > first)
+        multiply(cosines[:, :n_bins], by_bin, sums, False)
         mass = 1e-100
         for g in range(n_mix):
             mass += sums[0, g]
