@@ -140,10 +140,7 @@ class MarkovChain(Chain):
                 table, bounds, log_start, self.graph.edges, origins[done:]
             )
             done, log_start = done + table.shape[1], last[0]
-        ended = last + self.log_end
-        best = ended.max(axis=1)
-        final_states = np.where(best[:, None] > -np.inf, ended, last).argmax(axis=1)
-        return best, edge_chain.trace_back(origins, offsets, final_states)
+        return edge_chain.trace_back(origins, offsets, last, self.log_end)
 
     def filter(self, lag: int) -> Filter:
         return Filter(self, lag)

@@ -101,7 +101,8 @@ class Graph:
         for table in tables:
             log_start = self.step(messages[-1]) if messages else log_start
             last = self.forward(table, np.array([0, table.shape[1]]), log_start).last[0]
-            peak = last.max() if last.max() > -np.inf else 0.0
+            peak = last[last.argmax()]
+            peak = peak if peak > -np.inf else 0.0
             messages.append(last - peak)
             shift += peak
         return messages, shift

@@ -90,8 +90,8 @@ class VaryingChain(Chain):
 
     def viterbi(self, tables: Iterator[Array], block: Sequences) -> tuple[Array, Array]:
         totals, last, origins = self._forward(tables, block, True)
-        final = last.argmax(axis=1)
-        return totals, edge_chain.trace_back(origins, block.offsets, final)
+        anywhere = np.zeros(last.shape[1])
+        return totals, edge_chain.trace_back(origins, block.offsets, last, anywhere)[1]
 
     def _backward(self, table: Array, block: Sequences) -> tuple[Array, Iterator[Any]]:
         """Return the log filters, and the runs from last to first with their starts.

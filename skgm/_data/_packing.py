@@ -171,7 +171,7 @@ def pack_numbers(
         values = X.reshape(-1, X.shape[2])
     else:
         values = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
-    offsets = np.cumsum([0, *map(len, arrays)])
+    offsets = np.array([0, *map(len, arrays)]).cumsum()
     has_missing = _scan(values, offsets, "Sequence", estimator)
     return Sequences(values, offsets, np.ones(len(arrays)), has_missing)
 

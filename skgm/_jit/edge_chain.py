@@ -240,15 +240,27 @@ def walk(rows: Array, state: int, noise: Array) -> Array:
     return path
 
 
-@kernel
 def viterbi_forward(
     table: Array, offsets: Array, log_start: Array, edges: Edges, origins: Array
 ) -> Array:
     """Fill in each state's best predecessor, and return the last frames' scores."""
+    last, levels = np.empty((len(offsets) - 1, len(table))), np.empty((2, len(table)))
+    _viterbi_forward(table, offsets, log_start, edges, origins, last, levels)
+    return last
+
+
+@kernel
+def _viterbi_forward(
+    table: Array,
+    offsets: Array,
+    log_start: Array,
+    edges: Edges,
+    origins: Array,
+    last: Array,
+    levels: Array,
+) -> None:
     pointers, sources, logs = edges
     n_states = len(table)
-    last = np.empty((len(offsets) - 1, n_states))
-    levels = np.empty((2, n_states))
     for sequence in range(len(offsets) - 1):
         start, stop = offsets[sequence], offsets[sequence + 1]
         for j in range(n_states):
@@ -262,16 +274,37 @@ def viterbi_forward(
                 origins[t, j] = source
         for j in range(n_states):
             last[sequence, j] = levels[(stop - 1) & 1, j]
-    return last
+
+
+def trace_back(
+    origins: Array, offsets: Array, last: Array, log_end: Array
+) -> tuple[Array, Array]:
+    """Return each sequence's best score, and the best state of each frame.
+
+    A sequence that cannot reach an exit scores -inf, and ends in its best state.
+    """
+    best, path = np.empty(len(last)), np.empty(len(origins), np.int64)
+    _trace_back(origins, offsets, last, log_end, best, path)
+    return best, path
 
 
 @kernel
-def trace_back(origins: Array, offsets: Array, final_states: Array) -> Array:
-    """Return the best state of each frame."""
-    path = np.empty(len(origins), np.int64)
+def _trace_back(
+    origins: Array,
+    offsets: Array,
+    last: Array,
+    log_end: Array,
+    best: Array,
+    path: Array,
+) -> None:
     for sequence in range(len(offsets) - 1):
         start, stop = offsets[sequence], offsets[sequence + 1]
-        path[stop - 1] = final_states[sequence]
+        best[sequence], ending, leading = -np.inf, -1, 0
+        for j in range(len(log_end)):
+            if last[sequence, j] + log_end[j] > best[sequence]:
+                best[sequence], ending = last[sequence, j] + log_end[j], j
+            if last[sequence, j] > last[sequence, leading]:
+                leading = j
+        path[stop - 1] = ending if ending >= 0 else leading
         for t in range(stop - 1, start, -1):
             path[t - 1] = origins[t, path[t]]
-    return path

@@ -26,7 +26,7 @@ R = TypeVar("R")
 
 
 class _Local(threading.local):
-    inside = False
+    inside = owns_pool = False
     pool: ThreadPoolExecutor | None = None
     size = 1
     # The calls of `run_jobs` for which this thread works.
@@ -117,16 +117,23 @@ def threads() -> Iterator[None]:
             yield
         return
     _keep_block_memory()
-    size = _n_threads()
-    pool = ThreadPoolExecutor(size, initializer=_mark_worker)
     with _single_threaded_blas():
         try:
-            _local.inside, _local.size = True, size
-            _local.pool = pool if size > 1 else None
+            _local.inside = _local.owns_pool = True
             yield
         finally:
-            _local.inside, _local.pool = False, None
-            pool.shutdown(cancel_futures=True)
+            pool, _local.pool = _local.pool, None
+            _local.inside = _local.owns_pool = False
+            if pool is not None:
+                pool.shutdown(cancel_futures=True)
+
+
+def _pool() -> ThreadPoolExecutor | None:
+    """Return this thread's pool, if it may have one, and make it on first use."""
+    if _local.owns_pool and _local.pool is None and (size := _n_threads()) > 1:
+        _local.pool = ThreadPoolExecutor(size, initializer=_mark_worker)
+        _local.size = size
+    return _local.pool
 
 
 def parallel_map(
@@ -144,10 +151,10 @@ def parallel_map(
     with threads():
         remaining = iter(items)
         head = list(islice(remaining, 2))
-        if _local.pool is None or len(head) < 2:
+        if len(head) < 2 or (pool := _pool()) is None:
             return consume(map(function, chain(head, remaining)))
         task = _as_here(_single_threaded_blas()(function), _local.callers)
-        return consume(_in_order(_local.pool, task, chain(head, remaining)))
+        return consume(_in_order(pool, task, chain(head, remaining)))
 
 
 def run_jobs(

@@ -12,12 +12,14 @@ from numpy.testing import assert_allclose
 from skgm._jit._compile import wide_vectors
 from skgm._jit._vectors import (
     LANES,
+    aligned,
     load,
     multiply,
     padded,
     spread,
     store,
     total,
+    transpose,
     where_above,
 )
 
@@ -26,6 +28,16 @@ from skgm._jit._vectors import (
 def product(a, b, out, add):
     wide_vectors()
     multiply(a, b, out, add)
+
+
+@numba.njit
+def turn(source, out):
+    transpose(source, out)
+
+
+@numba.njit
+def allocate(n_rows, n_columns):
+    return aligned(n_rows, n_columns)
 
 
 @numba.njit
@@ -47,6 +59,26 @@ def test_products_of_every_shape_of_block(add):
             expected[:n_rows, :width] = a @ b + add * out[:n_rows, :width]
             product(a, b, out, add)
             assert_allclose(out, expected, atol=1e-13)
+
+
+def test_transposes_of_thin_and_overlapping_squares():
+    whole = np.random.default_rng(0).normal(size=(20, 21))
+    for n_rows in (0, 1, 7, 8, 9, 19):
+        for n_columns in (1, 3, 8, 13, 16):
+            source = whole[1 : 1 + n_rows, 2 : 2 + n_columns]
+            out = np.zeros((n_columns + 1, n_rows + 2))
+            turn(source, out)
+            assert_allclose(out, np.pad(source.T, [(0, 1), (0, 2)]), rtol=0)
+
+
+@pytest.mark.parametrize("make", [aligned, allocate])
+def test_aligned_zeros_inside_and_outside_kernels(make):
+    for _ in range(3):
+        result = make(3, 10)
+        assert_allclose(result, np.zeros((3, 16)))
+        assert result.ctypes.data % 64 == 0
+        result[:] = 1.0
+    assert make(0, 3).shape == (0, 8)
 
 
 def test_arithmetic_off_the_cache_lines():

@@ -98,23 +98,26 @@ class BoundHMM(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     def _takes_inputs(self) -> bool:
         return len(getattr(self, "input_columns_", ())) > 0
 
+    def _is_lone(self) -> bool:
+        """Tell whether one emission models every column."""
+        emission, transitions = self._parts()
+        return isinstance(emission, EmissionPart) and not (
+            np.size(emission.input_columns) or getattr(transitions, "input_columns", 0)
+        )
+
     def _pack_plain(
         self, X: Any, reset: bool, grow: bool = False
     ) -> tuple[Sequences, Layout]:
         """Pack X, with no lags yet. With `grow`, its new tokens join the alphabets."""
-        emission, transitions = self._parts()
-        lone = isinstance(emission, EmissionPart) and not (
-            np.size(emission.input_columns) or getattr(transitions, "input_columns", 0)
-        )
         if not reset:
             layout = self._layout()
         else:
             layout = self._lay_out(
-                [0] if lone else column_labels(as_sequence_list(X)[0])
+                [0] if self._is_lone() else column_labels(as_sequence_list(X)[0])
             )
         known, places = self._alphabets(), {m.name: m.outputs[0] for m in layout.tokens}
         closed = [m.name for m in layout.tokens if m.part.alphabet is not None]
-        if lone and places:
+        if places and self._is_lone():
             data, alphabet = pack_tokens(
                 X, known.get(""), closed=bool(closed), grow=grow
             )
