@@ -14,8 +14,8 @@ from llvmlite import binding as llvm
 from numba.core import ir
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.compiler_machinery import AnalysisPass, register_pass
-from numba.core.typed_passes import AnnotateTypes
+from numba.core.compiler_machinery import LoweringPass, register_pass
+from numba.core.typed_passes import AnnotateTypes, NopythonRewrites
 
 
 @cache
@@ -81,8 +81,8 @@ class _InlineLibrary(_HelperLibrary):
         super().add_ir_module(module)
 
 
-@register_pass(mutates_CFG=False, analysis_only=True)
-class _SpareCounting(AnalysisPass):
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _SpareCounting(LoweringPass):
     """Count no references in a function that only borrows its arrays."""
 
     _name = "skgm_spare_counting"
@@ -98,7 +98,8 @@ class _SpareCounting(AnalysisPass):
         models = state.targetctx.data_model_manager
 
         def is_counted(value: Any) -> bool:
-            kind = state.typemap[value.name] if isinstance(value, ir.Var) else None
+            name = value.name if isinstance(value, ir.Var) else value
+            kind = state.typemap.get(name) if isinstance(name, str) else None
             return kind is not None and models[kind].contains_nrt_meminfo()
 
         def may_allocate(step: Any) -> bool:
@@ -112,9 +113,17 @@ class _SpareCounting(AnalysisPass):
             )
 
         blocks = state.func_ir.blocks.values()
-        if not any(may_allocate(step) for block in blocks for step in block.body):
+        counts = any(may_allocate(step) for block in blocks for step in block.body)
+        if not counts:
             state.targetctx = state.targetctx.subtarget(enable_nrt=False)
-        return False
+        # Deleting any other variable only clears its slot.
+        for block in blocks:
+            block.body = [
+                step
+                for step in block.body
+                if not isinstance(step, ir.Del) or (counts and is_counted(step.value))
+            ]
+        return True
 
 
 class KernelCompiler(Compiler):
@@ -129,6 +138,8 @@ class KernelCompiler(Compiler):
         state.flags.no_cpython_wrapper = self.library_class is not _Library
         (pipeline,) = super().define_pipelines()
         pipeline.add_pass_after(_SpareCounting, AnnotateTypes)
+        # It fuses array expressions, which kernels do without.
+        pipeline.passes = [p for p in pipeline.passes if p[0] is not NopythonRewrites]
         pipeline.finalize()
         return [pipeline]
 

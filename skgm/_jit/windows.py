@@ -278,7 +278,7 @@ def equalise(scores: Array, rows: Array, plain: int, timed: int) -> None:
     """
     wide_vectors()
     n_sequences, _, n_terms, n_mix = scores.shape
-    gains, size = np.empty(n_mix), n_terms * n_mix
+    gains, size = aligned(1, n_mix)[0], n_terms * n_mix
     for i in range(n_sequences):
         for k in range(N_POOLINGS):
             own = scores[i, k]
@@ -296,11 +296,16 @@ def equalise(scores: Array, rows: Array, plain: int, timed: int) -> None:
                     row[g] = np.copysign(np.sqrt(abs(own[j, g])), own[j, g]) * gains[g]
 
 
-@kernel
 def centre_blocks(rows: Array, mean: Array, bounds: Array) -> Array:
     """Centre the rows, and return the length of each block of their columns."""
-    wide_vectors()
     norms = np.empty((len(rows), len(bounds) - 1))
+    _centre(rows, mean, bounds, norms)
+    return norms
+
+
+@kernel
+def _centre(rows: Array, mean: Array, bounds: Array, norms: Array) -> None:
+    wide_vectors()
     for i in range(len(rows)):
         for b in range(len(bounds) - 1):
             row, centre = rows[i, bounds[b] : bounds[b + 1]], mean[bounds[b] :]
@@ -309,7 +314,6 @@ def centre_blocks(rows: Array, mean: Array, bounds: Array) -> Array:
                 row[j] -= centre[j]
                 total += row[j] * row[j]
             norms[i, b] = np.sqrt(total)
-    return norms
 
 
 @kernel
