@@ -92,7 +92,7 @@ def _cases():
     seen = set()
     for place, row in enumerate(TABLE):
         estimator = row.make()
-        # The quick tests give the first row of each class a sixth of the checks.
+        # The quick tests give the first row of each class an eighth of the checks.
         repeat = type(estimator) in seen
         seen.add(type(estimator))
         if row.takes != "table":
@@ -100,7 +100,7 @@ def _cases():
         for k, (instance, check) in enumerate(estimator_checks_generator(estimator)):
             name = getattr(check, "func", check).__name__
             reason = row.expected_failures.get(name)
-            is_slow = repeat or (place + k) % 6 or name in row.slow_checks
+            is_slow = repeat or (place + k) % 8 or name in row.slow_checks
             slow = [pytest.mark.slow] if is_slow else []
             xfail = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
             yield pytest.param(

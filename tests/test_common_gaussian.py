@@ -97,6 +97,7 @@ def test_warm_start_goes_on(row):
     assert_same_outputs(halves, row.make(tol=0, max_iter=6).fit(X), X, 1e-9)
 
 
+@pytest.mark.like_cases(3)
 @gaussian_rows
 def test_restarts_keep_the_likeliest(row):
     X, _ = row.data()
@@ -161,6 +162,7 @@ def test_degenerate_data_give_a_finite_model(row, kind, where, value):
         assert np.isfinite(values).all()
 
 
+@pytest.mark.like_cases(1)
 @two_cluster_rows
 def test_every_seed_finds_two_levels(row):
     X = as_input(row, two_levels(1))

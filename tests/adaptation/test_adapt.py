@@ -111,6 +111,7 @@ def test_constrained_scores_hold_the_jacobian(kind):
         assert_allclose(new.score_samples(X), expected)
 
 
+@pytest.mark.like_cases(3)
 @pytest.mark.parametrize("kind", STRUCTURES)
 def test_supervision_raises_the_likelihood_and_spares_the_original(kind):
     def total(model):

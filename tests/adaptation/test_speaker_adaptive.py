@@ -33,6 +33,7 @@ def speech(n_each=30):
     return pd.DataFrame({"frames": frames, "speaker": speakers}), y
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.parametrize("inner", [PLAIN, AugmentedClassifier(BASE)])
 def test_new_speakers_are_recognised_better(inner):
     X, y = speech()

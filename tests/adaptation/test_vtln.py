@@ -57,6 +57,7 @@ def test_planted_warps_are_recovered(training, per, density):
         )
 
 
+@pytest.mark.slow
 def test_warps_planted_in_real_speech_are_recovered(shared_data):
     digits = load_fsdd(shared_data / "fsdd" / "wav.tar.xz", "test")
     X, held_out = pd.DataFrame({"frames": digits.data}), digits.groups == "theo"

@@ -41,6 +41,7 @@ def prices(n=30):
     return dated(values, columns=["bid", "ask"])
 
 
+@pytest.mark.like_cases(20)
 @for_rows(lambda row: row.takes != "table")
 def test_every_per_frame_result_keeps_the_index(row):
     model, X = row.fitted(), [dated(x) for x in row.data()[0][:3]]

@@ -66,6 +66,7 @@ def test_faults_are_named(folder):
         load_fsdd(folder)
 
 
+@pytest.mark.slow
 def test_real_recordings_give_the_stored_cepstra(shared_data):
     digits = load_fsdd(shared_data / "fsdd" / "wav.tar.xz")
     stored = load_sequences(shared_data / "fsdd_mfcc.npz")

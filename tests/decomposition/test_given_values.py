@@ -65,6 +65,7 @@ def test_from_params_is_the_gaussian_that_it_describes(cls):
     assert_allclose(model.posterior(X)[0], expected)
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("gaps", [0, 0.1])
 @pytest.mark.parametrize(
     ("cls", "name"), [(cls, name) for cls in ARRAYS for name in ARRAYS[cls]]

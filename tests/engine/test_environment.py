@@ -79,6 +79,7 @@ def test_ctrl_c_stops_every_thread_and_keeps_the_old_model():
             child.kill()
 
 
+@pytest.mark.like_cases(20)
 @for_rows()
 def test_threads_predict_as_one_does(row):
     X, _ = row.data()

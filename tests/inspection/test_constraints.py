@@ -122,6 +122,7 @@ CORNER = np.arange(9).reshape(3, 3) == 1
 ROWS = [[0.6, 0.2, 0.1], [0.2, 0.6, 0.1], [0.2, 0.2, 0.5]]
 
 
+@pytest.mark.like_cases(3)
 @pytest.mark.parametrize(
     ("options", "held", "n_free"),
     [

@@ -67,6 +67,7 @@ def test_one_gaussian_gives_each_frame_its_exact_term():
     assert_allclose(frame_contributions(model, [x])[0], expected, atol=1e-9)
 
 
+@pytest.mark.like_cases(3)
 @pytest.mark.parametrize(
     "model",
     [

@@ -42,6 +42,7 @@ def overlapping(n_samples, n_classes, seed=0):
     return X, y
 
 
+@pytest.mark.like_cases(3)
 @pytest.mark.parametrize(
     ("structure", "options"),
     [

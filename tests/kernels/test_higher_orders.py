@@ -75,6 +75,7 @@ def test_second_derivatives(entries, settings):
     assert_finite_differences(model, X, columns)
 
 
+@pytest.mark.like_cases(2)
 @pytest.mark.parametrize(
     "structure", ["full", "tied", "semi-tied", "factor", "directed"]
 )

@@ -121,6 +121,7 @@ def test_a_curve_for_each_class():
     assert {"high", "low"} <= set(texts(display))
 
 
+@pytest.mark.like_cases(3)
 @pytest.mark.parametrize(
     "structure",
     ["spherical", "diag", "full", "tied", "semi-tied", "factor", "directed"],

@@ -72,6 +72,7 @@ def test_every_covariance_with_mixtures_and_gaps(kind):
     assert model.score(X, y) == 1
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.parametrize("questions", [None, {"near": {"a", "d"}}])
 def test_tree_finds_the_context_and_serves_an_unseen_one(questions):
     def level(phones, i):

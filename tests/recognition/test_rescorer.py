@@ -32,6 +32,7 @@ def make(**parameters):
     )
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.parametrize("beta", ["cv", "learn", 0.1])
 def test_pair_is_found_and_corrected(beta):
     model, (X, y) = make(beta=beta).fit(*speech(40)), speech(30, seed=1)

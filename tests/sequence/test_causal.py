@@ -108,6 +108,7 @@ def test_best_and_drawn_paths(case, cells, monkeypatch):
     assert_allclose(np.bincount(drawn, minlength=729) / 2e4, softmax(logs), atol=0.012)
 
 
+@pytest.mark.like_cases(3)
 @pytest.mark.parametrize("covariance_type", ALL_COVARIANCE_TYPES)
 def test_no_bit_depends_on_chunks_or_on_the_future(covariance_type):
     rng = np.random.default_rng(0)

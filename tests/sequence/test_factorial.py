@@ -332,6 +332,7 @@ def test_degenerate_data_give_a_finite_model(inference, topology, x):
     assert_allclose(model.predict_proba([x])[0].sum(axis=2), 1)
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.parametrize("seed", [0, 3])
 def test_default_start_parts_three_chains_of_three_states(seed):
     truth = FactorialHMM.from_params(

@@ -95,6 +95,7 @@ def test_restarts_prefer_states_that_have_not_collapsed(shared_data):
     assert model.covariances_.min() > 1e-3
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.filterwarnings("ignore:.*(floor|never visit)")
 @pytest.mark.parametrize("seed", range(2))
 def test_a_wild_value_costs_one_state_and_no_more(seed):

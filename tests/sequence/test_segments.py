@@ -344,6 +344,7 @@ def test_large_table_is_refused():
         tiny("frames", "poisson", longest=10_000).score([np.zeros((10_000, 2))])
 
 
+@pytest.mark.like_cases(2)
 @segments
 def test_classes_that_differ_only_in_durations(segment):
     rng = np.random.default_rng(0)
