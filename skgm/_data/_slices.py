@@ -75,7 +75,14 @@ class Slices(NDArrayOperatorsMixin):
             return tuple(np.asarray(x) if isinstance(x, Slices) else x for x in values)
 
         out = {"out": real(kw["out"])} if "out" in kw else {}
-        return getattr(ufunc, method)(*real(args), **kw | out)
+        result = getattr(ufunc, method)(*real(args), **kw | out)
+        for target, values in zip(kw.get("out", ()), out.get("out", ())):
+            if isinstance(target, Slices):
+                target[:] = values
+        return result
+
+    def __copy__(self) -> Slices:
+        return Slices(self._rows, self._bounds, self._made.copy())
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name in _IN_PLACE or not hasattr(np.ndarray, name):

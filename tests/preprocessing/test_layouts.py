@@ -1,4 +1,5 @@
 import pickle
+from copy import copy
 
 import numpy as np
 import pandas as pd
@@ -159,6 +160,16 @@ def test_edits_of_a_long_tables_sequences_last():
     X[0].columns = ["b", "a"]
     with pytest.raises(ValueError, match="has the columns"):
         model.score(X)
+
+
+def test_a_long_tables_sequences_change_in_place_and_their_copies_do_not():
+    cube, long = long_table()
+    X = long.sequences(["a", "b"])
+    spare = copy(X)
+    np.multiply(X, 2, out=X)
+    X[0] = X[1]
+    assert [each.to_numpy().tolist() for each in spare] == cube.tolist()
+    assert [each.to_numpy().tolist() for each in X[1:]] == (2 * cube[1:]).tolist()
 
 
 def test_a_long_tables_sequences_serve_as_an_object_array():
