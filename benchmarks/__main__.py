@@ -17,9 +17,11 @@ from threadpoolctl import threadpool_info
 from .libraries import VARIANTS
 from .measure import (
     CHECK_ITERATIONS,
+    FIRST_FITS,
     Result,
     isolated,
     save_problem,
+    time_first_fit,
     time_library,
     time_products,
     time_scaling,
@@ -49,16 +51,16 @@ def compare(name: str, scale: float, folder: Path) -> None:
         if find_spec(library) is None:
             print(f"  {library} is not installed; `make bench` installs the peers")
             continue
-        share = workload.shares.get(library)
-        if share:
-            fewer = math.prod(isolated(save_problem, name, scale * share, part)[:-1])
-        label, result = _fastest(library, part if share else whole)
+        fraction = workload.fractions.get(library)
+        if fraction:
+            fewer = math.prod(isolated(save_problem, name, scale * fraction, part)[:-1])
+        label, result = _fastest(library, part if fraction else whole)
         ours = ours or result
         row = [
             f"{result.seconds * n_frames * 1e3:.3f}",
             f"{result.seconds / ours.seconds:.2f}",
         ]
-        if share:
+        if fraction:
             note = f"  extrapolated from {fewer} frames"
             print(_ROW.format(label, *row, "", "", "").rstrip() + note)
         else:
@@ -98,6 +100,12 @@ def startup(scale: float, folder: Path) -> None:
     for label in ("empty cache", "filled cache"):
         importing, fitting = isolated(time_startup, str(folder / "numba"))
         print(f"  {label:<14}import {importing:.2f} s, first fits {fitting:.2f} s")
+    row = "  {:<24}{:>13}{:>14}"
+    print("\nfirst fit: CPU seconds for 300 frames, in a new process on one thread")
+    print(row.format("", "empty cache", "filled cache"))
+    for name in FIRST_FITS:
+        runs = [isolated(time_first_fit, name, str(folder / name)) for _ in range(2)]
+        print(row.format(name, *(f"{seconds:.2f}" for seconds in runs)))
 
 
 def main() -> None:

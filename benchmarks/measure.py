@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from multiprocessing import get_context
 from pathlib import Path
-from time import perf_counter
+from time import perf_counter, process_time
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from .workloads import WORKLOADS
 
 CHECK_ITERATIONS = 3
+FIRST_FITS = "GaussianHMM", "AugmentedClassifier", "LinearDynamicalSystem"
 _MAX_ROUNDS = 5
 _ENOUGH_SECONDS = 4
 _BLOCK_FRAMES, _N_BLOCKS = 3072, 16
@@ -120,6 +121,18 @@ def time_startup(cache: str | None) -> tuple[float, float]:
     problems = [workload.make(0) for workload in WORKLOADS.values()]
     importing, module = _timed(import_module, "benchmarks.libraries._skgm")
     return importing, sum(_timed(getattr(module, p.model), p)[0] for p in problems)
+
+
+def time_first_fit(name: str, cache: str) -> float:
+    """Return the CPU seconds of a process's first fit, on one thread."""
+    os.environ |= {"NUMBA_CACHE_DIR": cache, "OMP_NUM_THREADS": "1"}
+    from .libraries import _skgm
+
+    fit = _skgm.first_fits()[name]
+    with threadpool_limits(1):
+        began = process_time()
+        fit()
+        return process_time() - began
 
 
 def _time_iteration(fit: Callable[[int], Any], check: bool = True) -> tuple[float, Any]:

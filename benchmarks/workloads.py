@@ -29,7 +29,7 @@ class Problem:
 
 @dataclass(frozen=True)
 class Workload:
-    """`shares` gives the part of the data on which to time a very slow peer.
+    """`fractions` gives the part of the data on which to time a very slow peer.
 
     An EM iteration multiplies each frame by matrices of the shapes in `maps`, and sums
     outer products of the shapes in `sums`.
@@ -38,7 +38,7 @@ class Workload:
     description: str
     make: Callable[[float], Problem]
     peers: tuple[str, ...]
-    shares: dict[str, float] = field(default_factory=dict)
+    fractions: dict[str, float] = field(default_factory=dict)
     maps: tuple[tuple[int, int], ...] = ()
     sums: tuple[tuple[int, int], ...] = ()
 
@@ -93,8 +93,8 @@ def _discrete(scale: float) -> Problem:
             axis=1
         )
     X = np.empty((*shape, 1), int)
-    for state, shares in enumerate(emissionprob):
-        X[states == state, 0] = rng.choice(n_symbols, (states == state).sum(), p=shares)
+    for state, row in enumerate(emissionprob):
+        X[states == state, 0] = rng.choice(n_symbols, (states == state).sum(), p=row)
     start = {
         "startprob": np.full(n_states, 1 / n_states),
         "transmat": (transmat + 1 / n_states) / 2,
@@ -193,7 +193,7 @@ WORKLOADS = {
         _long,
         ("hmmlearn", "dynamax", "pomegranate"),
         # Its recursions take a Python step for each frame of a sequence.
-        shares={"pomegranate": 0.01},
+        fractions={"pomegranate": 0.01},
         maps=((8, 10), (8, 8), (8, 8)),
         sums=((8, 10), (8, 8)),
     ),
@@ -202,7 +202,7 @@ WORKLOADS = {
         _discrete,
         ("hmmlearn", "dynamax"),
         # Its time and memory grow as frames x symbols.
-        shares={"dynamax": 0.002},
+        fractions={"dynamax": 0.002},
         maps=((32, 32), (32, 32)),
         sums=((32, 32),),
     ),
@@ -210,7 +210,7 @@ WORKLOADS = {
         "mixture of 64 diagonal Gaussians",
         partial(_mixture, 64, "diag"),
         ("sklearn", "pomegranate"),
-        shares={"pomegranate": 0.05},
+        fractions={"pomegranate": 0.05},
         maps=((64, 79),),
         sums=((64, 79),),
     ),

@@ -1,9 +1,11 @@
 """skgm, with its default variance floor."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
+from skgm.kernels import AugmentedClassifier
 from skgm.mixture import GaussianMixture
 from skgm.sequence import (
     GMMHMM,
@@ -65,6 +67,18 @@ def scorer(problem: Problem) -> Trainer:
 def decoder(problem: Problem) -> Trainer:
     model = GMMHMM.from_params(**problem.start, covariance_type="diag")
     return Trainer(repeated(lambda: model.predict(problem.X)), lambda p: p.sum().sum())
+
+
+def first_fits() -> dict[str, Callable[[], Any]]:
+    """Return a newcomer's fits, each with default settings on 300 frames."""
+    noise = np.random.default_rng(0).normal(size=(300, 2))
+    levels, y = noise + np.repeat([0, 3, 6], 100)[:, None], np.arange(10) % 2
+    short = noise.reshape(10, 30, 2) + y[:, None, None]
+    return {
+        "GaussianHMM": lambda: GaussianHMM(3).fit([levels]),
+        "AugmentedClassifier": lambda: AugmentedClassifier().fit(short, y),
+        "LinearDynamicalSystem": lambda: LinearDynamicalSystem(2).fit([levels]),
+    }
 
 
 def _trainer(problem: Problem, model: Any) -> Trainer:

@@ -300,20 +300,20 @@ class Gaussians(Emission):
         return frames - self.means[gaussian]
 
     def split(
-        self, donors: Array, heirs: Array, sample: Array, shares: Array
+        self, donors: Array, heirs: Array, sample: Array, responsibilities: Array
     ) -> Gaussians:
         """Replace each heir by a copy of its donor, and part the two.
 
-        They move along the main axis of the donor's `shares` of the `sample` frames.
+        They move along the main axis of the `sample` frames that the donor holds.
         """
         order = np.arange(len(self.means))
         order[heirs] = donors
         result = self.take(order, self.shape)
         stds = np.sqrt(np.broadcast_to(self.covariance.variances, self.means.shape))
         for donor, heir in zip(donors, heirs):
-            near = shares[donor] > 1e-3 * shares[donor].max()
+            near = responsibilities[donor] > 1e-3 * responsibilities[donor].max()
             gaps = np.nan_to_num(self.gaps(sample[near], donor) / stds[donor])
-            step = _main_axis(gaps, shares[donor, near]) * stds[donor]
+            step = _main_axis(gaps, responsibilities[donor, near]) * stds[donor]
             result.means[donor] -= step
             result.means[heir] += step
         return result
@@ -335,10 +335,10 @@ class Gaussians(Emission):
 
 def _pooled_diagonal(counts: Array, scatter: Array) -> Array:
     """Return the scatter as it would be with uncorrelated, pooled variances."""
-    shares = counts / counts.sum() if len(scatter) > 1 else np.ones(1)
+    proportions = counts / counts.sum() if len(scatter) > 1 else np.ones(1)
     total = scatter.sum(axis=0)
     return np.multiply.outer(
-        shares, total if total.ndim == 1 else np.diag(total.diagonal())
+        proportions, total if total.ndim == 1 else np.diag(total.diagonal())
     )
 
 

@@ -58,7 +58,7 @@ class Mixture(Emission):
         return {"weights": self._table.values, **self.components.arrays()}
 
     def score(self, block: Sequences) -> tuple[Array, Any]:
-        """The memo starts with each component's share of its state, frame by frame."""
+        """The memo starts with each component's responsibility within its state."""
         responsibilities, memo = self.components.score(block)
         if self.weights.shape[1] == 1:
             return responsibilities, (np.ones_like(responsibilities), memo)

@@ -174,20 +174,22 @@ def _backward(
     n_states = len(posteriors)
     for sequence in range(len(weights)):
         start, stop = offsets[sequence], offsets[sequence + 1]
-        segment = sequence if len(counts) > 1 else 0
+        segment = np.uint64(sequence if len(counts) > 1 else 0)
+        least = _NEGLIGIBLE * weights[sequence]
         for j in range(n_states):
             posteriors[j, stop - 1] = final[sequence, j] * weights[sequence]
         for t in range(stop - 1, start, -1):
             for j in range(n_states):
-                if posteriors[j, t] <= _NEGLIGIBLE * weights[sequence]:
+                if posteriors[j, t] <= least:
                     posteriors[j, t] = 0.0
                     continue
                 scale = posteriors[j, t] / _edge_conditionals(
                     levels, masses, t - 1, j, edges, conditionals
                 )
                 for edge in range(pointers[j], pointers[j + 1]):
-                    posteriors[sources[edge], t - 1] += conditionals[edge] * scale
-                    counts[segment, edge] += conditionals[edge] * scale
+                    flow = conditionals[edge] * scale
+                    posteriors[sources[edge], t - 1] += flow
+                    counts[segment, edge] += flow
 
 
 @inline

@@ -35,7 +35,8 @@ def region_cells(table: Array, room: Array, bounds: Array) -> Array:
                 for d in range(longest):
                     low = bounds[r, d]
                     if low < room[s]:
-                        cells[k, s, d] += runs[s + low, bounds[r + 1, d] - low]
+                        length = np.uint64(bounds[r + 1, d] - low)
+                        cells[k, s, d] += runs[np.uint64(s + low), length]
     return cells
 
 
@@ -78,7 +79,7 @@ def trend_cells(table: Array, room: Array, ages: Array, scales: Array) -> Array:
                 total = 0.0
                 for d in range(ages.shape[1]):
                     if d < room[s]:
-                        total += ages[p, d] * table[k, p, s + d]
+                        total += ages[p, d] * table[k, p, np.uint64(s + d)]
                     cells[k, s, d] += total * scales[p, d]
     return cells
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._data import Array
 from ._compile import helper, kernel, wide_vectors
-from ._vectors import aligned, multiply, transpose
+from ._vectors import LANES, aligned, load, multiply, padded, spread, store, transpose
 
 LEVEL, SHAPE, CHANGE = 0, 1, 2
 # Scores are pooled plainly, and by the first three cosines of relative time.
@@ -222,7 +222,7 @@ def pool_scores(
     binned = aligned(_BINS * len(terms), len(responsibilities))
     cosines, edges = np.empty((N_POOLINGS, _BINS)), np.zeros(_BINS + 1, np.int64)
     work = binned, binned.reshape(_BINS, -1), cosines, edges
-    _pool(terms, responsibilities, bounds, mixture, out, *work)
+    _pool(terms, responsibilities, bounds, padded(mixture), out, *work)
 
 
 @kernel
@@ -240,7 +240,7 @@ def _pool(
     wide_vectors()
     n_terms, n_mix, width = len(terms), len(responsibilities), binned.shape[1]
     size, turned, n_bins = n_terms // 2, aligned(_TILE, n_mix), 0
-    sums = aligned(N_POOLINGS, n_terms * width)
+    sums, scores = aligned(N_POOLINGS, n_terms * width), aligned(n_terms, width)
     for i in range(len(bounds) - 1):
         if edges[n_bins] != bounds[i + 1] - bounds[i]:
             n_bins = _weigh_bins(bounds[i + 1] - bounds[i], cosines, edges)
@@ -254,20 +254,28 @@ def _pool(
         mass = 1e-100
         for g in range(n_mix):
             mass += sums[0, g]
+        scale, narrow = 1.0 / mass, np.sqrt(0.5) / mass
         for k in range(N_POOLINGS):
-            own, result, total = sums[k], out[i, k], 0.0
+            total = 0.0
             for g in range(n_mix):
-                total += own[g]
-            for g in range(n_mix):
-                result[0, g] = (own[g] - mixture[0, g] * total) / mass
-            for j in range(1, 1 + size):
-                linear, square = own[j * width :], own[(size + j) * width :]
+                total += sums[k, g]
+            for g in range(0, width, LANES):
+                count = load(sums, k, g)
+                surplus = count - load(mixture, 0, g) * spread(total)
+                store(scores, 0, g, surplus * spread(scale))
+                for j in range(1, 1 + size):
+                    mean, inverse = load(mixture, j, g), load(mixture, size + j, g)
+                    linear = load(sums, k, j * width + g)
+                    gap = linear - count * mean
+                    square = load(sums, k, (size + j) * width + g) - mean * (
+                        linear + gap
+                    )
+                    store(scores, j, g, gap * inverse * spread(scale))
+                    excess = square * inverse * inverse - count
+                    store(scores, size + j, g, excess * spread(narrow))
+            for j in range(n_terms):
                 for g in range(n_mix):
-                    mean, inverse = mixture[j, g], mixture[size + j, g]
-                    gap = linear[g] - own[g] * mean
-                    spread = (square[g] - mean * (linear[g] + gap)) * inverse * inverse
-                    result[j, g] = gap * inverse / mass
-                    result[size + j, g] = (spread - own[g]) * np.sqrt(0.5) / mass
+                    out[i, k, j, g] = scores[j, g]
 
 
 @kernel
