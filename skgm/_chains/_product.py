@@ -200,13 +200,13 @@ class ProductChain:
         )
         return [moves, starts.parameter(kind="")]
 
-    def pairs(self, shares: Array, across: Array | None = None) -> Array:
+    def pairs(self, marginals: Array, across: Array | None = None) -> Array:
         """Return P(two units at once), given their marginals (..., n_units).
 
         Units of different chains are independent, unless `across` gives their pairs.
         """
-        outer = shares[..., :, None] * shares[..., None, :]
+        outer = marginals[..., :, None] * marginals[..., None, :]
         result = outer if across is None else across
         for units, size in zip(self.units, self.sizes):
-            result[..., units, units] = shares[..., units, None] * np.eye(size)
+            result[..., units, units] = marginals[..., units, None] * np.eye(size)
         return result

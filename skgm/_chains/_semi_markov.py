@@ -109,13 +109,12 @@ class SemiMarkovChain(Chain):
             "exits": exits,
             "tails": np.stack([segment_sums(tails, block.offsets), released], axis=2),
         }
-        own = {name: (value.T * block.weights).T for name, value in own.items()}
+        own = {name: block.weigh(value, pooled) for name, value in own.items()}
         if (block.weights != 1).any():
             cells *= block.frame_weights[:, None]
             tails *= block.frame_weights
         if not pooled:
             return own | {"lengths": np.add.reduceat(cells, firsts, 1).swapaxes(0, 1)}
-        own = {name: value.sum(0, keepdims=True) for name, value in own.items()}
         return own | {"lengths": (np.ones(block.n_frames) @ cells)[None]}
 
     def by_frame(self, run: SegmentPass, block: Sequences) -> Array:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property, lru_cache
 from itertools import cycle
 from typing import NamedTuple
 
@@ -10,6 +12,7 @@ import numpy as np
 
 from .._data import Array
 from .._jit import switching
+from ._chain import Ending
 from ._markov import MarkovChain
 from ._trellis import safe_log
 
@@ -63,15 +66,18 @@ class Smoothed(NamedTuple):
     moments: Array
 
 
-def check_size(n_frames: int, n_cells: int) -> None:
+def check_size(
+    n_frames: int, n_cells: int, sizes: str = "n_states, n_components or n_hypotheses"
+) -> None:
     if n_cells > _MAX_CELLS:
         raise ValueError(
             f"Inference on {n_frames} frames needs {n_cells * 8e-9:.0f} GB, over the "
             f"limit of {_MAX_CELLS * 8e-9:.0f} GB. Cut the sequence, use stream(), or "
-            "lower n_states, n_components or n_hypotheses."
+            f"lower {sizes}."
         )
 
 
+@lru_cache(1)  # A stream asks at every frame.
 def _moves(chain: MarkovChain) -> tuple[Array, Array, Array]:
     """List for each regime the regimes that may follow, their edges and log odds."""
     graph = chain.graph
@@ -114,7 +120,7 @@ class SwitchingPass:
         beam = int(beams.max())
         room = n_regimes * (n_frames * min(beam, 4) + beam) + len(known[0])
         while True:
-            check_size(n_frames, room * sum(int(np.prod(shape)) for shape in shapes))
+            check_size(n_frames, room * sum(map(math.prod, shapes)))
             arrays = [np.empty((room, *a), kind) for a, kind in zip(shapes, kinds)]
             for array, part in zip(arrays, known):
                 array[: len(part)] = part
@@ -136,18 +142,24 @@ class SwitchingPass:
             if n_done == n_frames:
                 break
         self.nodes, self.arcs = Nodes(*known[:4]), tuple(known[4:])
-        # The frame of each node, and the nodes of the sequences' last frames.
-        self.times = np.repeat(np.arange(n_frames), np.diff(self.bounds))
-        self._lasts = np.flatnonzero(np.roll(self.firsts, -1)[self.times])
-        self._owners = np.searchsorted(offsets, self.times[self._lasts], "right") - 1
-        self._last = np.full((len(offsets) - 1, n_regimes), -np.inf)
-        cells = self._owners, self.nodes.regimes[self._lasts]
-        np.logaddexp.at(self._last, cells, self.nodes.logs[self._lasts])
-        ending, totals = (
-            chain.finish(self._last),
-            np.add.reduceat(self.scores, offsets[:-1]),
-        )
-        self.ending = ending._replace(log_likelihoods=ending.log_likelihoods + totals)
+        # The frame of each node.
+        self.times = np.arange(n_frames).repeat(self.bounds[1:] - self.bounds[:-1])
+
+    @cached_property
+    def _last(self) -> tuple[Array, tuple[Array, Array], Array]:
+        """The last frames' nodes, their sequences and regimes, and logs by those."""
+        nodes = np.flatnonzero(np.append(self.firsts[1:], True)[self.times])
+        owners = np.searchsorted(self.offsets, self.times[nodes], "right") - 1
+        logs = np.full((len(self.offsets) - 1, self.chain.n_states), -np.inf)
+        cells = owners, self.nodes.regimes[nodes]
+        np.logaddexp.at(logs, cells, self.nodes.logs[nodes])
+        return nodes, cells, logs
+
+    @cached_property
+    def ending(self) -> Ending:
+        ending = self.chain.finish(self._last[2])
+        totals = np.add.reduceat(self.scores, self.offsets[:-1])
+        return ending._replace(log_likelihoods=ending.log_likelihoods + totals)
 
     def last_nodes(self) -> list[Array]:
         return [array[self.bounds[-2] :].copy() for array in self.nodes]
@@ -172,11 +184,10 @@ class SwitchingPass:
 
         Without `ends`, the sequences may go on after their last frames.
         """
-        cells = self._owners, self.nodes.regimes[self._lasts]
-        logs = np.full(len(self.times), -np.inf)
-        logs[self._lasts] = self.nodes.logs[self._lasts]
+        (nodes, cells, last), logs = self._last, np.full(len(self.times), -np.inf)
+        logs[nodes] = self.nodes.logs[nodes]
         if ends:
-            logs[self._lasts] += safe_log(self.ending.final[cells]) - self._last[cells]
+            logs[nodes] += safe_log(self.ending.final[cells]) - last[cells]
         switching.sweep_back(self.arcs, logs, best)
         return logs
 

@@ -127,6 +127,11 @@ class Sequences:
             return float(self.weights.sum())
         return float(self.weights @ self.lengths)
 
+    def weigh(self, rows: Array, pooled: bool) -> Array:
+        """Weight an array with a row a sequence, and sum the rows if `pooled`."""
+        weighted = (rows.T * self.weights).T
+        return weighted.sum(axis=0, keepdims=True) if pooled else weighted
+
     def segments(self, pooled: bool) -> Array:
         """Return the bounds of the runs of frames that get statistics of their own."""
         return np.array([0, self.n_frames]) if pooled else self.offsets

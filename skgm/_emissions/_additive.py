@@ -99,12 +99,12 @@ class Additive(Emission):
             "second": noise["second"],
         }
 
-    def contributions(self, block: Sequences, shares: Array, joint: Any) -> Array:
+    def contributions(self, block: Sequences, marginals: Array, joint: Any) -> Array:
         """Return each chain's expected term, as (n_frames, n_chains, n_features).
 
-        `shares` and `joint` are the posteriors of the units and of the joint states.
+        `marginals` and `joint` are the posteriors of the units and of the joint states.
         """
-        return np.stack([shares[u].T @ self.means[u] for u in self.layout.units], 1)
+        return np.stack([marginals[u].T @ self.means[u] for u in self.layout.units], 1)
 
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         live, size = self.layout.live, self.means.shape[1]
@@ -162,10 +162,10 @@ class SummedSources(Additive):
     def statistics(self, *_: Any, **__: Any) -> Statistics:
         raise ValueError(self.refusal)
 
-    def contributions(self, block: Sequences, shares: Array, joint: Any) -> Array:
+    def contributions(self, block: Sequences, marginals: Array, joint: Any) -> Array:
         """Add each source's part of the residual, by a Wiener filter."""
         result, matrices = (
-            super().contributions(block, shares, joint),
+            super().contributions(block, marginals, joint),
             self.noise.dense(),
         )
         ones = np.ones((1, block.n_frames))

@@ -150,27 +150,28 @@ class Regressions(Gaussians):
             **self.covariance.arrays(self.shape),
         }
 
-    def expected(self, block: Sequences, states: Array) -> tuple[Array, Array]:
-        gaps = np.nan_to_num(
-            block.frames[:, self.design.regressors] - self.design.centre
+    def _centred(self, frames: Array) -> Array:
+        return frames[:, self.design.regressors] - self.design.centre
+
+    def _means_given(self, frames: Array) -> Array:
+        """Regressors that are missing stay at their centre."""
+        return (
+            self.means[:, None] + np.nan_to_num(self._centred(frames)) @ self.coefs.mT
         )
-        means = self.means[:, None] + gaps @ self.coefs.mT
-        return mixed_moments(states, means, self.covariance.variances[:, None])
+
+    def expected(self, block: Sequences, states: Array) -> tuple[Array, Array]:
+        variances = self.covariance.variances[:, None]
+        return mixed_moments(states, self._means_given(block.frames), variances)
 
     def _standard_scores(self, block: Sequences) -> Array:
-        design = self.design
-        gaps = block.frames[:, design.regressors] - design.centre
-        means = self.means[:, None] + np.nan_to_num(gaps) @ self.coefs.mT
-        unknown = np.isnan(gaps) * design.spread @ self.coefs.mT**2
+        frames, design = block.frames, self.design
+        unknown = np.isnan(self._centred(frames)) * design.spread @ self.coefs.mT**2
         stds = np.sqrt(self.covariance.variances[:, None] + unknown)
-        return (block.frames[:, design.targets] - means) / stds
+        return (frames[:, design.targets] - self._means_given(frames)) / stds
 
     def gaps(self, frames: Array, gaussian: int) -> Array:
-        design = self.design
-        effects = (frames[:, design.regressors] - design.centre) @ self.coefs[
-            gaussian
-        ].T
-        return frames[:, design.targets] - self.means[gaussian] - effects
+        effects = self._centred(frames) @ self.coefs[gaussian].T
+        return frames[:, self.design.targets] - self.means[gaussian] - effects
 
     # The joint Gaussian of the targets and the regressors
 
@@ -244,9 +245,9 @@ class Regressions(Gaussians):
         blank = np.isnan(holed[:, : self.shape[-1]]).all(axis=1) & pooled
         if not blank.all():
             owners = np.searchsorted(segments, incomplete[~blank], "right") - 1
-            shares = set_aside.compress(~blank, axis=1)
+            weights = set_aside.compress(~blank, axis=1)
             missing.add_expected_moments(
-                holed[~blank], shares, owners, means, self._precisions, first, second
+                holed[~blank], weights, owners, means, self._precisions, first, second
             )
         to_residuals(self.coefs, first, second)
         if blank.any():
@@ -254,17 +255,17 @@ class Regressions(Gaussians):
         return {"counts": counts, "first": first, "second": second}
 
     def _add_blank(
-        self, frames: Array, shares: Array, first: Array, second: Array
+        self, frames: Array, posteriors: Array, first: Array, second: Array
     ) -> None:
         """Add frames with no known target, whose residuals are the noise itself."""
         size, design = self.shape[-1], self.design
         holes = np.isnan(frames[:, size:])
         gaps = np.where(holes, 0.0, frames[:, size:] - design.centre)
-        first[:, size:] += shares @ gaps
-        for moments, weights in zip(second[:, size:, size:], shares):
+        first[:, size:] += posteriors @ gaps
+        for moments, weights in zip(second[:, size:, size:], posteriors):
             moments += gaps.T * weights @ gaps
-        np.einsum("gii->gi", second)[:, size:] += shares @ holes * design.spread
-        counts = shares.sum(axis=1)[:, None, None]
+        np.einsum("gii->gi", second)[:, size:] += posteriors @ holes * design.spread
+        counts = posteriors.sum(axis=1)[:, None, None]
         second[:, :size, :size] += counts * self.covariance.dense()
 
     # Training
@@ -482,8 +483,8 @@ class Regressions(Gaussians):
         self, block: Sequences, states: Array, rng: np.random.Generator
     ) -> Array:
         """Draw the targets. Regressors that are missing stay at their centre."""
-        frames, design = self.sample(states, rng), self.design
-        gaps = np.nan_to_num(block.frames[:, design.regressors] - design.centre)
+        frames = self.sample(states, rng)
+        gaps = np.nan_to_num(self._centred(block.frames))
         for g, coefs in enumerate(self.coefs):
             frames[states == g] += gaps[states == g] @ coefs.T
         return frames

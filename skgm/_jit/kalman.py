@@ -105,13 +105,13 @@ def _advance(transition: Array, noise_root: Array, step: Array, work: Array) -> 
             value = 0.0
             for k in range(2 * n):
                 value += work[i, k] * work[j, k]
-            share = value / square
+            slope = value / square
             for k in range(2 * n):
-                work[j, k] -= share * work[i, k]
+                work[j, k] -= slope * work[i, k]
             if j < n:
-                step[PREDICTED, j, i] = share * norm
+                step[PREDICTED, j, i] = slope * norm
             else:
-                step[SLOPE, j - n, i] = share * norm
+                step[SLOPE, j - n, i] = slope * norm
     for i in range(n):
         for j in range(n - 1, -1, -1):
             if step[PREDICTED, j, j] > 0:

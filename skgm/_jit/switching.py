@@ -139,17 +139,17 @@ def _observe(
 
 @inline
 def _merge(
-    share: float, mean: Array, cov: Array, to_mean: Array, to_cov: Array
+    weight: float, mean: Array, cov: Array, to_mean: Array, to_cov: Array
 ) -> None:
-    """Match the moments of a mixture that gives N(mean, cov) a share."""
-    rest = 1 - share
+    """Match the moments of a mixture that gives N(mean, cov) a weight."""
+    rest = 1 - weight
     for a in range(len(mean)):
         gap = rest * (mean[a] - to_mean[a])
         for b in range(len(mean)):
             own = cov[a, b] + gap * (mean[b] - to_mean[b])
-            to_cov[a, b] = rest * to_cov[a, b] + share * own
+            to_cov[a, b] = rest * to_cov[a, b] + weight * own
     for a in range(len(mean)):
-        to_mean[a] = rest * to_mean[a] + share * mean[a]
+        to_mean[a] = rest * to_mean[a] + weight * mean[a]
 
 
 @inline
@@ -245,8 +245,8 @@ def forward(
             elif values[c] > logs[node] - 700:
                 own = math.exp(values[c] - logs[node])
                 masses[node - low] += own
-                share = own / masses[node - low]
-                _merge(share, means[c], covs[c], node_means[node], node_covs[node])
+                weight = own / masses[node - low]
+                _merge(weight, means[c], covs[c], node_means[node], node_covs[node])
             if not first:
                 targets[places[c, 0], places[c, 1]] = node
                 origins[places[c, 0], places[c, 1]] = values[c] - logs[node]
@@ -351,8 +351,8 @@ def backward(
                 mass = math.exp(logs[j])
                 if mass > 0:
                     posteriors[t, i] += mass
-                    share = mass / posteriors[t, i]
-                    _merge(share, old, spread, regime_means[t, i], regime_covs[t, i])
+                    part = mass / posteriors[t, i]
+                    _merge(part, old, spread, regime_means[t, i], regime_covs[t, i])
         for k in range(posteriors.shape[1]):
             for a in range(2 * n + 1):
                 for b in range(a):

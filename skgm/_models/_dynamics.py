@@ -29,6 +29,7 @@ import numpy as np
 from .._data import Array, check_parameter
 from .._emissions import Emission
 from .._emissions._covariance import floor_matrices
+from .._emissions._regression import solve_regression
 from .._jit.autoregression import add_past
 from .._training import Constraints, Parameter, Statistics
 from ._dynamics_identify import hold_origin
@@ -226,10 +227,15 @@ class Dynamics(StateSpace):
         size, live = len(noise), np.ix_(noisy, noisy)
         free = self.free(part, constraints.frozen)
         step = np.zeros(free.shape)
-        cross = moments[:size, size:][noisy]
-        step[noisy] = _least_squares(
-            moments[size:, size:], cross, noise[live], free[noisy]
-        )
+        if (used := free[noisy]).any():
+            # Only rows with different regressors are coupled through the noise.
+            root = inverse_root(noise[live]) if (used != used[0]).any() else None
+            step[noisy] = solve_regression(
+                moments[None, size:, size:],
+                moments[None, :size, size:][:, noisy],
+                used[None],
+                None if root is None else (root @ root.T)[None],
+            )[0]
         new = self.named(part, self.coefficients(part) + step)
         if name in constraints.frozen:
             return new
@@ -381,28 +387,9 @@ def _check_covariance(matrix: Array, name: str) -> Array:
     return (matrix + matrix.T) / 2
 
 
-def pseudo_inverse(gram: Array) -> Array:
-    """Invert second moments, but for directions that rounding hides."""
-    scaled, units = _unit_diagonal(gram)
-    return np.linalg.pinv(scaled, 1e-12, hermitian=True) / units / units[:, None]
-
-
 def inverse_root(gram: Array) -> Array:
-    """Return a matrix whose product with its transpose is the `pseudo_inverse`."""
+    """Return a matrix whose product with its transpose is the pseudo-inverse."""
     scaled, units = _unit_diagonal(gram)
     values, vectors = np.linalg.eigh(scaled)
     roots = np.sqrt(np.where(values > 1e-12 * values[-1], values, np.inf))
     return vectors / roots / units[:, None]
-
-
-def _least_squares(gram: Array, cross: Array, covariance: Array, free: Array) -> Array:
-    """Return the best change of the free coefficients, given the noise's covariance."""
-    step = np.zeros(free.shape)
-    if (free != free[0]).any():
-        # Rows with different regressors are coupled through the noise.
-        precision, (rows, columns) = pseudo_inverse(covariance), np.nonzero(free)
-        curvature = precision[np.ix_(rows, rows)] * gram[np.ix_(columns, columns)]
-        step[free] = pseudo_inverse(curvature) @ (precision @ cross)[free]
-    elif (used := free[0]).any():
-        step[:, used] = cross[:, used] @ pseudo_inverse(gram[np.ix_(used, used)])
-    return step

@@ -38,22 +38,28 @@ class DynamicsCoordinates:
         self.blocks = [
             kind(origin, part, statistics[part][0], spreads[part], constraints)
             for part in COEFFICIENTS
-            if statistics[part][0, -1, -1] > 0 and origin.noisy(part).any()
-            for kind in (_Coefficients, _Noise)
+            for kind, names in [
+                (_Coefficients, COEFFICIENTS[part]),
+                (_Noise, [f"{part}_covariance"]),
+            ]
+            if statistics[part][0, -1, -1] > 0
+            and any(origin.entries(k).any() for k in set(names) - constraints.frozen)
         ]
         self.bounds = np.cumsum([0, *(block.size for block in self.blocks)])
         self.size = int(self.bounds[-1])
         slopes = basis_slopes(origin, constraints)
         normals = np.zeros((len(slopes.get("transition", ())), self.size))
         for block, (start, stop) in zip(self.blocks, pairwise(self.bounds)):
-            if isinstance(block, _Coefficients) and block.size and block.part in slopes:
+            if isinstance(block, _Coefficients) and block.part in slopes:
                 normals[:, start:stop] = block.gradient(normals, slopes[block.part])
         # The directions that steps may not take, as orthonormal columns.
         self.barred = orth(normals.T) if normals.size else normals.T
 
     def _split(self, vector: Array) -> list[tuple[Any, Array]]:
-        pairs = zip(self.blocks, np.split(vector, self.bounds[1:-1]))
-        return [(block, own) for block, own in pairs if block.size]
+        return [
+            (b, vector[slice(*ends)])
+            for b, ends in zip(self.blocks, pairwise(self.bounds))
+        ]
 
     def model(self, vector: Array) -> Any:
         new = {k: v for b, own in self._split(vector) for k, v in b.at(own).items()}
@@ -63,7 +69,7 @@ class DynamicsCoordinates:
     def gradient(self, vector: Array, model: Any, statistics: Statistics) -> Array:
         slopes = {
             part: model.emission.slopes(part, statistics[part])
-            for part in {block.part for block in self.blocks if block.size}
+            for part in {block.part for block in self.blocks}
         }
         gradient = np.hstack(
             [b.gradient(own, *slopes[b.part]) for b, own in self._split(vector)]
@@ -113,7 +119,8 @@ class _Coefficients:
     def at(self, vector: Array) -> dict[str, Array]:
         moved = self.origin.coefficients(self.part)
         for cells, left, right in self.groups:
-            own, vector = np.split(vector, [len(left) * len(right)])
+            size = len(left) * len(right)
+            own, vector = vector[:size], vector[size:]
             moved[cells] += left @ own.reshape(len(left), -1) @ right.T
         return self.origin.named(self.part, moved)
 
@@ -140,7 +147,7 @@ class _Noise:
         constraints: Constraints,
     ) -> None:
         self.part, self.name, noise = part, f"{part}_covariance", origin.noise(part)
-        marks = origin.entries(self.name) & (self.name not in constraints.frozen)
+        marks = origin.entries(self.name)
         self.cells = marks | marks.T
         self.size, unit = int(self.cells.sum()), np.sqrt(0.5 / moments[-1, -1])
         least = _LEAST_NOISE * noise

@@ -18,6 +18,7 @@ class KalmanFilter(DelayedFilter):
     `unseen_`, which tracks what has yet to be seen of a diffuse first state.
     """
 
+    side_by_side = True
     mean_ = covariance_ = next_root_ = unseen_ = None
 
     @property
@@ -32,7 +33,7 @@ class KalmanFilter(DelayedFilter):
 
     def step(self, chunk: Sequences) -> tuple[Array, Array]:
         run = self._model.filter(chunk, False, self._after)
-        self.mean_, self.next_root_ = run.means[-1].copy(), run.ends[0]
+        self.mean_, self.next_root_ = run.means[-1].copy(), run.ends[-1]
         self.covariance_ = self._model.filtered_covariances(run, slice(-1, None))[0]
         self.unseen_ = run.unseen
         return run.means, run.scores
@@ -46,6 +47,8 @@ class KalmanFilter(DelayedFilter):
 
 class SwitchingFilter(DelayedFilter):
     """`beliefs_` has the latest frame's `Nodes`, and is empty before the first."""
+
+    side_by_side = True
 
     def __init__(self, model: Any, lag: int) -> None:
         super().__init__(model, lag)
@@ -88,7 +91,6 @@ class SwitchingFilter(DelayedFilter):
 
 def _following(beliefs: list[Array], chunk: Sequences) -> Sequences:
     """Put a frame, which is never read, in the place of any beliefs."""
-    n_before = int(len(beliefs) > 0)
-    return Sequences.from_frames(
-        np.concatenate([chunk.frames[:n_before], chunk.frames])
-    )
+    if not beliefs:
+        return chunk
+    return Sequences.from_frames(np.concatenate([chunk.frames[:1], chunk.frames]))

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from scipy.linalg import null_space, qr
+from scipy.linalg import qr
 
 from .._data import Array
 from .._training import Constraints
@@ -93,7 +93,9 @@ def _product(rows: Array, basis: Array) -> Array:
 
 def _null_space(rows: Array) -> Array:
     sizes = abs(rows).max(axis=1, keepdims=True)
-    return null_space(rows / np.where(sizes > 0, sizes, 1), 1e-10)
+    scaled = rows / np.where(sizes > 0, sizes, 1)
+    _, values, right = np.linalg.svd(scaled, len(rows) < rows.shape[1])
+    return right[np.count_nonzero(values > 1e-10 * values[:1]) :].T
 
 
 def _free_basis_changes(system: Dynamics, frozen: Collection[str]) -> Array:

@@ -18,6 +18,12 @@ _EXTRA_NOISE = 0.05
 _WINDOW = 4000
 
 
+def _summed(data: Sequences, of_block: Any, width: int) -> Statistics:
+    return data.parts.reduce(
+        lambda part: sum_statistics(map(of_block, part.blocks(width))), merge_statistics
+    )
+
+
 def noise_scale(data: Sequences, summary: Summary) -> Array:
     """Return each column's scale, unless a trend makes that far exceed its noise."""
 
@@ -30,13 +36,10 @@ def noise_scale(data: Sequences, summary: Summary) -> Array:
             "counts": weights @ ~np.isnan(bends),
         }
 
-    def of_part(part: Sequences) -> Statistics:
-        return sum_statistics(map(of_block, part.blocks(part.n_features)))
-
-    sums = data.parts.reduce(of_part, merge_statistics)
+    sums = _summed(data, of_block, data.n_features)
     counts = sums["counts"]
-    shares = np.divide(sums["squares"], counts, np.ones(len(counts)), where=counts > 0)
-    rough = np.maximum(10 * np.sqrt(shares) * summary.std, 1e-4 * summary.scale)
+    ratios = np.divide(sums["squares"], counts, np.ones(len(counts)), where=counts > 0)
+    rough = np.maximum(10 * np.sqrt(ratios) * summary.std, 1e-4 * summary.scale)
     return np.where(summary.varies, np.minimum(summary.scale, rough), summary.scale)
 
 
@@ -130,10 +133,8 @@ def _lagged_moments(
             total = total + stack.T @ stack
         return {"moments": np.asarray(total)}
 
-    def of_part(part: Sequences) -> Statistics:
-        return sum_statistics(map(of_block, part.blocks(len(lags) * len(outputs))))
-
-    return data.parts.reduce(of_part, merge_statistics)["moments"] / data.total_weight
+    sums = _summed(data, of_block, len(lags) * len(outputs))
+    return sums["moments"] / data.total_weight
 
 
 def _subspace(

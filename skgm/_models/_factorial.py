@@ -329,5 +329,4 @@ def _weighted(
     block: Sequences, pooled: bool, starts: Array, edges: Array, totals: Array
 ) -> Statistics:
     each = {"starts": starts, "transitions": edges, "log_likelihood": totals}
-    each = {name: (rows.T * block.weights).T for name, rows in each.items()}
-    return {k: v.sum(axis=0, keepdims=True) if pooled else v for k, v in each.items()}
+    return {name: block.weigh(rows, pooled) for name, rows in each.items()}

@@ -55,8 +55,10 @@ def _segment_means(sizes: Array, subset: Sequences, summary: Summary) -> Array:
     times, terms = (subset.times + 0.5) / subset.lengths.repeat(subset.lengths), []
     for m, size in enumerate(sizes):
         labels = np.maximum(times * size - m / len(sizes), 0).astype(int)
-        shares = np.eye(size)[:, labels] * subset.frame_weights
-        terms.append(shares @ points / np.maximum(shares.sum(axis=1), 1e-300)[:, None])
+        weights = np.eye(size)[:, labels] * subset.frame_weights
+        terms.append(
+            weights @ points / np.maximum(weights.sum(axis=1), 1e-300)[:, None]
+        )
         points = points - terms[-1][labels]
     return _in_units(terms, summary)
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._chains._switching import check_size
 from .._data import Array, Sequences
 from .._jit import kalman as kernels
 from .._jit.kalman_covariances import smooth_covariances
@@ -23,8 +24,6 @@ from ._dynamics_identify import unidentified
 from ._model import Model
 from ._observation import Gaps
 
-# The most numbers in the covariances of one sequence: 8 GB.
-_MAX_CELLS = 1_000_000_000
 # Most filters are steady long before this many frames.
 _USUAL_STEPS = 1000
 # Holding the basis of n states through quasi-Newton steps costs n^6.
@@ -78,12 +77,7 @@ class LinearModel(Model):
 
     def _allocate(self, n_steps: int, *shape: int) -> Array:
         n = self.emission.n_states
-        if (size := n_steps * n * n * math.prod(shape)) > _MAX_CELLS:
-            raise ValueError(
-                f"The covariances of {n} states over {n_steps} frames would take "
-                f"{size * 8e-9:.0f} GB, over the limit of {_MAX_CELLS * 8e-9:.0f} GB. "
-                "Use fewer states, or cut the sequences into shorter ones."
-            )
+        check_size(n_steps, n_steps * n * n * math.prod(shape), "n_states")
         return np.empty((n_steps, *shape, n, n))
 
     def filter(
@@ -143,10 +137,6 @@ class LinearModel(Model):
             matrices = d.transition_matrix, d.roots["initial"], unseen
             unseen = add_diffuse_terms(targets, block.offsets, *matrices, found[2])
         return Filtered(targets, gaps, *found, unseen)
-
-    def follow(self, block: Sequences) -> Iterator[tuple[Array, Array]]:
-        run = self.filter(block, False)
-        yield run.means, run.scores
 
     def filtered_covariances(self, run: Filtered, frames: Any = slice(None)) -> Array:
         self._allocate(len(steps := run.steps[frames]))
@@ -229,18 +219,10 @@ class LinearModel(Model):
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
         d, run, starts = self.emission, self.smooth(block), block.offsets[:-1]
         covariances, sums = self.smoothed_covariances(block, run, run.gaps.exist)
-        n, means, inputs = (
-            d.n_states,
-            run.states[1:],
-            block.frames[:, self.inputs].copy(),
-        )
+        n, means = d.n_states, run.states[1:]
+        inputs = block.frames[:, self.inputs].copy()
         weights, segments = block.frame_weights, block.segments(pooled)
-
-        def weigh(values: Array) -> Array:
-            weighted = (values.T * block.weights).T
-            return weighted.sum(axis=0, keepdims=True) if pooled else weighted
-
-        _, later, earlier, cross, seen = weigh(sums).swapaxes(0, 1)
+        _, later, earlier, cross, seen = block.weigh(sums, pooled).swapaxes(0, 1)
         observation = d.observation.moments(
             run.targets,
             run.gaps,
@@ -264,13 +246,13 @@ class LinearModel(Model):
             np.maximum(segments - 1, 0),
             transition,
         )
-        return {
-            "counts": weigh(block.lengths[:, None]),
-            "initial": weigh(d.first_moments(means[starts, :n], sums[:, 0])),
-            "transition": transition,
-            "observation": observation,
-            "log_likelihood": weigh(np.add.reduceat(run.scores, starts)),
+        each = {
+            "counts": block.lengths[:, None],
+            "initial": d.first_moments(means[starts, :n], sums[:, 0]),
+            "log_likelihood": np.add.reduceat(run.scores, starts),
         }
+        own = {name: block.weigh(rows, pooled) for name, rows in each.items()}
+        return own | {"transition": transition, "observation": observation}
 
     def prefers_gradients(self, constraints: Constraints) -> bool:
         is_small = self.emission.n_states <= _MAX_HELD_BASIS

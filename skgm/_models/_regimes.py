@@ -101,11 +101,9 @@ class Regimes(StateSpace):
                 smoothed.covariances[:, k].copy(),
             )
             initial = system.first_moments(means[firsts], spreads[firsts])
-            initial *= weights[firsts, None, None]
-            moves = smoothed.moments[:, k] * block.weights[:, None, None]
-            if pooled:
-                initial, moves = initial.sum(axis=0)[None], moves.sum(axis=0)[None]
-            moves = np.roll(moves, system.n_states, (1, 2))
+            initial *= smoothed.posteriors[firsts, k, None, None]
+            moves = np.roll(smoothed.moments[:, k], system.n_states, (1, 2))
+            initial, moves = block.weigh(initial, pooled), block.weigh(moves, pooled)
             weights *= gaps.observed
             total = np.add.reduceat(weights[:, None, None] * spreads, segments[:-1])
             seen = system.observation.moments(

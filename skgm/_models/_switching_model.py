@@ -65,18 +65,11 @@ class SwitchingModel(ChainModel):
     def causal(self, lag: int = 0) -> SwitchingFilter:
         return SwitchingFilter(self, lag)
 
-    def follow(self, block: Sequences) -> Iterator[tuple[Array, Array]]:
-        if len(block) == 1:
-            return super().follow(block)
-        run = self.forward(block)
-        return iter([(run.by_regime(run.nodes.logs), run.scores)])
-
     def forecasts(self, block: Sequences, future: Sequences, spread: bool) -> Forecast:
         if len(block) == 1:
             return super().forecasts(block, future, spread)
-        n_steps = future.lengths[0]
-        ahead = future.frames.reshape(len(block), n_steps, -1)
-        return self.ahead(block.continued(ahead), n_steps)
+        ahead = future.frames.reshape(len(block), -1, block.n_features)
+        return self.ahead(block.continued(ahead), ahead.shape[1])
 
     def ahead(
         self, block: Sequences, n_steps: int, before: Sequence[Array] = ()
@@ -159,18 +152,17 @@ class SwitchingModel(ChainModel):
         return np.where(run.ending.finished, scores, -np.inf), best
 
     def statistics(self, block: Sequences, pooled: bool = True) -> Statistics:
-        run, weights = self.forward(block), block.weights
+        run, ones = self.forward(block), np.ones(len(block))
 
         def read(smoothed: Smoothed) -> Statistics:
             final = smoothed.posteriors[block.offsets[1:] - 1]
             own = {
-                "log_likelihood": run.ending.log_likelihoods * weights,
-                "starts": smoothed.posteriors[block.offsets[:-1]] * weights[:, None],
-                "transitions": smoothed.counts * weights[:, None],
-                "exits": self.chain.exits(run.ending._replace(final=final), weights),
+                "log_likelihood": run.ending.log_likelihoods,
+                "starts": smoothed.posteriors[block.offsets[:-1]],
+                "transitions": smoothed.counts,
+                "exits": self.chain.exits(run.ending._replace(final=final), ones),
             }
-            if pooled:
-                own = {k: v.sum(axis=0, keepdims=True) for k, v in own.items()}
+            own = {name: block.weigh(rows, pooled) for name, rows in own.items()}
             return own | self.emission.moments_of(block, smoothed, pooled)
 
         return self._expect(block, run, read)

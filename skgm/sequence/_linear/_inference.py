@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,12 +13,9 @@ from ..._data import (
     Sequences,
     check_flag,
     check_integer,
-    is_bag,
     labelled,
-    repad,
 )
 from ..._models._linear_model import LinearModel
-from ..._training import parallel_map
 from .._causal import CausalMixin
 from .._forecast import check_output, read_inputs
 from .._frames import FrameFormat
@@ -40,40 +36,14 @@ class LinearInferenceMixin(CausalMixin):
         labels = inputs if names is None else names[inputs]
         return super()._frame_format()._replace(inputs=inputs, names=labels.tolist())
 
-    def _repadded(
-        self, X: Any, function: Callable[..., list[Array]]
-    ) -> tuple[Array, ...]:
-        """As `_gather`, for arrays with a row a frame, extrapolated on padding."""
-        model, data = self._model(), self._pack(X, reset=False)
-
-        def run(data: Sequences) -> list[Array]:
-            parts = parallel_map(partial(function, model), data.blocks(model.width))
-            return [data.split(np.concatenate(rows)) for rows in zip(*parts)]
-
-        def fill(k: int) -> Any:
-            return np.nan if self._takes_inputs() else lambda padded: run(padded)[k]
-
-        return tuple(repad(data, own, fill(k)) for k, own in enumerate(run(data)))
-
-    def _states(self, X: Any, return_cov: bool, *, causal: bool) -> Any:
-        def estimate(model: LinearModel, block: Sequences) -> list[Array]:
-            run = model.filter(block, return_cov) if causal else model.smooth(block)
-            results = [run.means]
-            if return_cov and causal:
-                results.append(model.filtered_covariances(run))
-            elif return_cov:
-                results.append(model.smoothed_covariances(block, run)[0])
-            return results
-
-        if check_flag(return_cov, "return_cov"):
-            return self._repadded(X, estimate)
-        if is_bag(X):
-            return self._bag_of_states(X, causal)
-        return self._repadded(X, estimate)[0]
-
     @by_partition
-    def _bag_of_states(self, X: Any, causal: bool) -> Array:
-        return self._states(X, False, causal=causal)
+    def _by_frame(self, X: Any, function: Callable[..., Array]) -> Array:
+        return self._map_frames(X, function)
+
+    def _states(self, X: Any, return_cov: bool, means: Any, covariances: Any) -> Any:
+        if check_flag(return_cov, "return_cov"):
+            return self._by_frame(X, means), self._by_frame(X, covariances)
+        return self._by_frame(X, means)
 
     @labelled("state")
     def predict(self, X: Any, *, return_cov: bool = False) -> Any:
@@ -91,7 +61,12 @@ class LinearInferenceMixin(CausalMixin):
         covariances : object ndarray of shape (n_samples,), if `return_cov`
             Each item has shape (n_frames, n_states, n_states).
         """
-        return self._states(X, return_cov, causal=False)
+        return self._states(
+            X,
+            return_cov,
+            lambda m, block: m.smooth(block).means,
+            lambda m, block: m.smoothed_covariances(block, m.filter(block, True))[0],
+        )
 
     @labelled("transform")
     @by_partition
@@ -122,7 +97,12 @@ class LinearInferenceMixin(CausalMixin):
         -------
         means, and covariances if `return_cov`, shaped as those of `predict`
         """
-        return self._states(X, return_cov, causal=True)
+        return self._states(
+            X,
+            return_cov,
+            lambda m, block: m.filter(block, False).means,
+            lambda m, block: m.filtered_covariances(m.filter(block, True)),
+        )
 
     @labelled("state")
     @decodes_bags

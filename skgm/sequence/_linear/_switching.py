@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.metaestimators import available_if
 
-from ..._base import by_partition
+from ..._base import by_partition, shape_of
 from ..._chains import MarkovChain
 from ..._data import (
     Array,
@@ -81,22 +81,12 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     variance_floor : float, default=1e-6
         The least observation noise, as a share of each feature's variance or, under a
         trend, of its local roughness.
-    max_iter : int, default=1000
-        The most EM iterations.
     tol : "auto" or float, default="auto"
         "auto" ends at the optimum of the estimated log likelihood or, on large data, as
         1e-3 does. With a number, EM stops when it gains less than that for each frame.
         0 runs exactly `max_iter` iterations.
-    n_init : int, default=1
-        Number of starts. The likeliest result is kept.
-    warm_start : bool, default=False
-        Whether `fit` goes on from the fitted parameters.
-    random_state : int, RandomState, Generator or None, default=None
-        Seeds the starts, the Gibbs sampler and `sample`.
-    n_jobs : int, default=None
-        How many starts run at once. Each uses threads in any case.
-    verbose : int, default=0
-        Whether to show a progress bar.
+    max_iter, n_init, warm_start, random_state, n_jobs, verbose
+        As in `GaussianHMM`. `random_state` seeds the Gibbs sampler too.
     start : {"free", "stationary"}, default="free"
         As in `HMM`.
 
@@ -117,12 +107,13 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
     history_ : ndarray of shape (n_iter_,)
         The estimated log likelihood, plus any log prior, as each iteration began. The
         E-step is approximate, so it can fall.
-    n_iter_ : int
-    converged_ : bool
-        Whether `tol` was met.
-    n_features_in_ : int
-    feature_names_in_ : ndarray of shape (n_features_in_,)
-        Only if the sequences had column names.
+    n_iter_, converged_, n_features_in_, feature_names_in_
+        As in `GaussianHMM`.
+
+    See Also
+    --------
+    LinearDynamicalSystem : One regime, with exact inference.
+    AutoregressiveHMM : Regimes that move the frames themselves.
 
     Notes
     -----
@@ -150,6 +141,11 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
 
     Score spaces are of the first order. Their `wrt` names any of the arrays, and
     defaults to "observation_offset".
+
+    References
+    ----------
+    .. [1] C.-J. Kim, "Dynamic linear models with Markov-switching", Journal of
+       Econometrics 60, 1994.
 
     Examples
     --------
@@ -243,12 +239,9 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
         -------
         SwitchingLDS
         """
-        shape = check_parameter(observation_matrix, "observation_matrix").shape
-        if len(shape) not in (2, 3) or 0 in shape:
-            raise ValueError(
-                "observation_matrix must have shape (n_states, n_features, "
-                f"n_components), not {shape}."
-            )
+        axes = "n_states", "n_features", "n_components"
+        is_lone = check_parameter(observation_matrix, "observation_matrix").ndim == 2
+        shape = shape_of(observation_matrix, "observation_matrix", *axes[is_lone:])
         n_states = check_parameter(startprob, "startprob").size
         arrays = {
             "startprob": startprob,

@@ -10,13 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
-from ..._base import BaseDensity, SequenceInputMixin
+from ..._base import BaseDensity, SequenceInputMixin, shape_of
 from ..._data import (
     Sequences,
     check_flag,
     check_integer,
     check_names,
-    check_parameter,
     check_real,
 )
 from ..._models._dynamics import NAMES, OPTIONAL, SQUARE, Dynamics, shapes
@@ -206,21 +205,18 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         -------
         LinearDynamicalSystem
         """
-        loadings = check_parameter(observation_matrix, "observation_matrix")
-        if loadings.ndim != 2 or not loadings.size:
-            raise ValueError(
-                "observation_matrix must have shape (n_outputs, n_states), not "
-                f"{loadings.shape}."
-            )
-        (n_outputs, n_states), n_inputs = loadings.shape, np.size(input_columns)
+        axes = "n_outputs", "n_states"
+        n_outputs, n_states = shape_of(observation_matrix, "observation_matrix", *axes)
+        arrays["observation_matrix"], n_inputs = (
+            observation_matrix,
+            np.size(input_columns),
+        )
         if not n_inputs and any(np.size(arrays[k]) for k in arrays if "_inputs" in k):
             raise ValueError("A model with inputs needs input_columns.")
         sizes = shapes(n_states, n_outputs, n_inputs)
         zeros = {name: np.zeros(sizes[name]) for name in OPTIONAL}
         model = cls(n_states, input_columns=input_columns)
-        return model._adopt(
-            zeros | arrays | {"observation_matrix": loadings}, n_outputs + n_inputs
-        )
+        return model._adopt(zeros | arrays, n_outputs + n_inputs)
 
     @property
     def _n_features_out(self) -> int:
