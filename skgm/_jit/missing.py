@@ -9,6 +9,9 @@ import numpy as np
 
 from .._data import Array
 from ._compile import helper, kernel
+from ._vectors import aligned, multiply, padded
+
+_TILE = 64
 
 
 @helper
@@ -111,26 +114,39 @@ def marginal_log_densities(
     """Return log densities (n_gaussians, n_frames) of the entries that are not NaN."""
     n_features = frames.shape[1]
     table = np.empty((len(means), len(frames)))
-    gap, holes = np.empty(n_features), np.empty(n_features, np.int64)
-    factor = np.empty((n_features + 1, n_features))
+    gaps, pulls = aligned(_TILE, n_features), aligned(_TILE, n_features)
+    holes, factor = (
+        np.empty(n_features, np.int64),
+        np.empty((n_features + 1, n_features)),
+    )
     order, bounds = _runs(frames)
     for g in range(len(means)):
-        precision = precisions[g % len(precisions)]
-        for run in range(len(bounds) - 1):
-            n_holes = _factorize(frames[order[bounds[run]]], precision, holes, factor)
-            constant = log_determinants[g % len(precisions)]
-            constant += (n_features - n_holes) * np.log(2 * np.pi)
-            for a in range(n_holes):
-                constant += 2 * np.log(factor[a, a])
-            for t in order[bounds[run] : bounds[run + 1]]:
-                _complete(frames[t], means[g], precision, gap, holes[:n_holes], factor)
-                total = constant
-                for i in range(n_features):
+        precision, run, n_holes, constant = precisions[g % len(precisions)], 0, 0, 0.0
+        wide = padded(precision)
+        for start in range(0, len(frames), _TILE):
+            size = min(_TILE, len(frames) - start)
+            for k in range(size):
+                t = order[start + k]
+                if start + k == bounds[run]:
+                    n_holes, run = (
+                        _factorize(frames[t], precision, holes, factor),
+                        run + 1,
+                    )
+                    constant = log_determinants[g % len(precisions)]
+                    constant += (n_features - n_holes) * np.log(2 * np.pi)
+                    for a in range(n_holes):
+                        constant += 2 * np.log(factor[a, a])
+                _complete(
+                    frames[t], means[g], precision, gaps[k], holes[:n_holes], factor
+                )
+                table[g, t] = -0.5 * constant if n_holes < n_features else 0.0
+            multiply(gaps[:size, :n_features], wide, pulls, False)
+            for k in range(size):
+                t, total = order[start + k], 0.0
+                for j in range(n_features):
                     # The precision times the gap is zero at the holes.
-                    if not np.isnan(frames[t, i]):
-                        for j in range(n_features):
-                            total += gap[i] * precision[i, j] * gap[j]
-                table[g, t] = -0.5 * total if n_holes < n_features else 0.0
+                    total += 0.0 if np.isnan(frames[t, j]) else gaps[k, j] * pulls[k, j]
+                table[g, t] -= 0.5 * total
     return table
 
 
@@ -169,11 +185,15 @@ def add_expected_moments(
 ) -> None:
     """Add the expected x - mean and its outer product to each frame's segment."""
     n_features = frames.shape[1]
-    gap, holes = np.empty(n_features), np.empty(n_features, np.int64)
-    factor = np.empty((n_features + 1, n_features))
+    gaps, weighted = aligned(_TILE, n_features), aligned(_TILE, n_features)
+    holes, factor = (
+        np.empty(n_features, np.int64),
+        np.empty((n_features + 1, n_features)),
+    )
+    sums = aligned(n_features, n_features)
     order, bounds = _runs(frames)
     for g in range(len(means)):
-        precision = precisions[g % len(precisions)]
+        precision, size = precisions[g % len(precisions)], 0
         for run in range(len(bounds) - 1):
             n_holes, owed = -1, 0.0
             for place in range(bounds[run], bounds[run + 1]):
@@ -184,14 +204,26 @@ def add_expected_moments(
                     if n_holes < 0:
                         n_holes = _factorize(frames[t], precision, holes, factor)
                     _complete(
-                        frames[t], means[g], precision, gap, holes[:n_holes], factor
+                        frames[t],
+                        means[g],
+                        precision,
+                        gaps[size],
+                        holes[:n_holes],
+                        factor,
                     )
                     for i in range(n_features):
-                        first[segment, g, i] += weight * gap[i]
-                        for j in range(n_features):
-                            out[i, j] += weight * gap[i] * gap[j]
-                    owed += weight
-                is_last = place + 1 == bounds[run + 1]
-                if owed != 0.0 and (is_last or segment_of[order[place + 1]] != segment):
+                        weighted[size, i] = weight * gaps[size, i]
+                        first[segment, g, i] += weighted[size, i]
+                    owed, size = owed + weight, size + 1
+                ends = (
+                    place + 1 == len(order) or segment_of[order[place + 1]] != segment
+                )
+                if owed != 0.0 and (ends or place + 1 == bounds[run + 1]):
                     _add_covariance(holes[:n_holes], factor, owed, out)
                     owed = 0.0
+                if size == _TILE or (size and ends):
+                    multiply(weighted[:size, :n_features].T, gaps, sums, False)
+                    for i in range(n_features):
+                        for j in range(n_features):
+                            out[i, j] += sums[i, j]
+                    size = 0
