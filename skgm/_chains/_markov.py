@@ -55,9 +55,9 @@ class MarkovChain(Chain):
     def arrays(self) -> dict[str, Array]:
         return {name: getattr(self, name) for name in self.names}
 
-    def blend(self, transmat: Array, share: Array | float) -> MarkovChain:
-        """Move the transitions a share of the way to `transmat`."""
-        blended = (1 - share) * self.transmat + share * transmat
+    def blend(self, transmat: Array, weight: Array | float) -> MarkovChain:
+        """Move the transitions a fraction of the way to `transmat`."""
+        blended = (1 - weight) * self.transmat + weight * transmat
         return MarkovChain(self.startprob, blended, self.endprob)
 
     def sticky(self) -> MarkovChain:

@@ -74,9 +74,9 @@ def map_partitions(bag: Any, function: Callable[..., R], beside: Any = None) -> 
         items = list(beside)
         pieces = DaskParts(_Held(items[a:b]) for a, b in pairwise([0, *stops]))
 
-    def apply(partition: Any, share: Any) -> list[R]:
+    def apply(partition: Any, dealt: Any) -> list[R]:
         items = list(partition)
-        return [function(items, share and share.value)] if items else []
+        return [function(items, dealt and dealt.value)] if items else []
 
     results = [result for part in parts.fetch(apply, pieces) for result in part]
     if not results:

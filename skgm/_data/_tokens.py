@@ -77,8 +77,8 @@ def widened(probabilities: Array, old: Array, new: Array) -> Array:
     The new tokens and the unseen ones share the old last column equally.
     """
     codes = {token: code for code, token in enumerate(new.tolist())}
-    share = probabilities[..., -1:] / (len(new) - len(old) + 1)
-    result = share.repeat(len(new) + 1, axis=-1)
+    portion = probabilities[..., -1:] / (len(new) - len(old) + 1)
+    result = portion.repeat(len(new) + 1, axis=-1)
     result[..., [codes[token] for token in old.tolist()]] = probabilities[..., :-1]
     return result
 

@@ -15,8 +15,8 @@ from ._covariance import Covariance, CovarianceSettings
 from ._scoring import LOG_2PI, Scorer, centre_of, diagonal_scorer, expands_safely
 from ._structures import Diagonal, Spherical, check_variances
 
-# Noise under this share of the variance would be lost to rounding.
-SMALLEST_NOISE_SHARE = 1e-12
+# Noise under this fraction of the variance would be lost to rounding.
+SMALLEST_NOISE_FRACTION = 1e-12
 
 _INNER_STEPS = 3
 
@@ -166,7 +166,7 @@ class LowRank(Covariance):
         seen = counts > 0
         matrices = scatter[seen] / counts[seen, None, None]
         part = self.take(np.flatnonzero(seen))
-        floor = SMALLEST_NOISE_SHARE * np.einsum("gii->gi", matrices)
+        floor = SMALLEST_NOISE_FRACTION * np.einsum("gii->gi", matrices)
         if self.spherical:
             floor = np.maximum(
                 floor.max(axis=1, keepdims=True), constraints.shared_floor

@@ -53,10 +53,10 @@ def _predict(
         for edge in range(first, stop):
             peak = max(peak, logs[sources[edge]] + edge_logs[edge])
         for edge in range(first, stop):
-            share = _exp((logs[sources[edge]] + edge_logs[edge]) - peak)
-            total += share
+            term = _exp((logs[sources[edge]] + edge_logs[edge]) - peak)
+            total += term
             if len(conditionals):
-                conditionals[edge] = share
+                conditionals[edge] = term
         predicted[j] = peak + np.log(total)
         if len(conditionals) and total > 0.0:
             for edge in range(first, stop):

@@ -125,10 +125,10 @@ def _grow(
         for c in range(n):
             gain = 0.0
             for m in range(n_matrices):
-                share = links[m, c] ** 2 / max(spreads[m, c] * own[m], _TINY**2)
+                explained = links[m, c] ** 2 / max(spreads[m, c] * own[m], _TINY**2)
                 # The logarithm is the main cost, and this bound spares most of them.
-                if n_matrices > 1 or share > 2 * best_gain * (1 - share):
-                    gain -= 0.5 * weights[m] * np.log(max(1 - share, _TINY))
+                if n_matrices > 1 or explained > 2 * best_gain * (1 - explained):
+                    gain -= 0.5 * weights[m] * np.log(max(1 - explained, _TINY))
             if gain > best_gain + _TIE:
                 best, best_gain = c, gain
         if best < 0:

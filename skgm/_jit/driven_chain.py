@@ -81,8 +81,8 @@ def retreat(logs: Array, first: Array, start: int, posteriors: Array) -> None:
         for i in range(n_states):
             total = 0.0
             for j in range(n_states):
-                share = 0.0 if first[t] else np.exp(logs[i, j, t])
-                logs[i, j, t] = share * posteriors[start + t, j]
+                conditional = 0.0 if first[t] else np.exp(logs[i, j, t])
+                logs[i, j, t] = conditional * posteriors[start + t, j]
                 total += logs[i, j, t]
             if not first[t]:
                 posteriors[start + t - 1, i] = total

@@ -118,11 +118,11 @@ def transduce(
                             edit = 0 if surface[j] == base else 2 + surface[j]
                             to = (i + 1, j + 1, 0)
                         step = table[row, f, edit] + ahead[to] - ahead[i, j, f]
-                        share = reached[i, j, f] + step
-                        reached[to] = _log_add(reached[to], share)
-                        if share > log_floor:
+                        log_mass = reached[i, j, f] + step
+                        reached[to] = _log_add(reached[to], log_mass)
+                        if log_mass > log_floor:
                             events[count, 0], events[count, 1] = pair, start + i
                             events[count, 2], events[count, 3] = f, edit
-                            posteriors[count] = math.exp(share)
+                            posteriors[count] = math.exp(log_mass)
                             count += 1
     return scores, events[:count], posteriors[:count]

@@ -54,9 +54,9 @@ def quadratics(z: Array, places: Array, factors: Array, out: Array) -> None:
 
 
 @inline
-def _add(out: Array, share: float, source: Array) -> None:
+def _add(out: Array, chance: float, source: Array) -> None:
     for k in range(len(out)):
-        out[k] += share * source[k]
+        out[k] += chance * source[k]
 
 
 @helper
@@ -66,7 +66,7 @@ def _step(
     past: Array,
     step: Array,
     carried: Array,
-    share: float,
+    chance: float,
     total: Array,
     posterior: float,
 ) -> None:
@@ -76,7 +76,7 @@ def _step(
         target, value = terms[k, 0], past[terms[k, 1]] * step[terms[k, 2]]
         total[target] += posterior * value
         if target < len(carried):
-            carried[target] += share * value
+            carried[target] += chance * value
 
 
 @kernel
@@ -97,10 +97,10 @@ def accumulate(
     `pasts[t & 1, j]` is the expected jet of the path up to t, given state j then. It
     omits the highest order, which no later product reads.
     """
-    offsets, forward, posteriors, shares, exits = trellis
+    offsets, forward, posteriors, responsibilities, exits = trellis
     pointers, sources, logs = edges
     values, fixed, varying = steps
-    n_states, n_units = len(posteriors), len(shares)
+    n_states, n_units = len(posteriors), len(responsibilities)
     n_mix, moves = n_units // n_states, n_units + n_states
     arrived, chosen = np.empty(pasts.shape[2]), np.empty(pasts.shape[2])
     ways = np.empty(len(sources))
@@ -125,20 +125,20 @@ def accumulate(
                     mass += ways[edge]
                 for edge in range(pointers[j], pointers[j + 1]):
                     if ways[edge] > 0.0:
-                        i, share = np.int64(sources[edge]), ways[edge] / mass
+                        i, chance = np.int64(sources[edge]), ways[edge] / mass
                         past, step = (
                             pasts[1 - (t & 1), i],
                             values[fixed[i, n_mix + j] :],
                         )
-                        _add(arrived, share, past)
-                        weight = posterior * share
+                        _add(arrived, chance, past)
+                        weight = posterior * chance
                         _step(
                             products,
                             moves + i,
                             past,
                             step,
                             arrived,
-                            share,
+                            chance,
                             total,
                             weight,
                         )
@@ -151,18 +151,18 @@ def accumulate(
                 unit = j * n_mix + m
                 if varying[unit, t - first] < 0:
                     continue
-                share, past = shares[unit, t], arrived
-                weight = posterior * share
+                chance, past = responsibilities[unit, t], arrived
+                weight = posterior * chance
                 if weighted:
                     past, step = chosen, values[fixed[j, m] :]
                     chosen[:] = 0.0
                     _step(
                         products, n_units + j, arrived, step, chosen, 1.0, total, weight
                     )
-                    _add(now, share, chosen)
+                    _add(now, chance, chosen)
                     _add(chosen, 1.0, arrived)
                 step = values[varying[unit, t - first] :]
-                _step(products, unit, past, step, now, share, total, weight)
+                _step(products, unit, past, step, now, chance, total, weight)
             if t + 1 == offsets[sequence + 1] and exits[sequence, j] > 0.0:
                 step, weight = values[fixed[j, n_mix + n_states] :], exits[sequence, j]
                 _step(products, moves + j, now, step, chosen, 0.0, total, weight)

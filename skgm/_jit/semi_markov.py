@@ -22,8 +22,8 @@ _NEGLIGIBLE = 50.0
 
 
 @helper
-def _share(terms: Array, size: int, best: bool) -> float:
-    """Turn logs into shares and return their log sum, or give all to the largest."""
+def _normalize(terms: Array, size: int, best: bool) -> float:
+    """Normalise exp(terms) and return the log sum, or give all to the largest."""
     peak, place = -np.inf, -1
     for i in range(size):
         if terms[i] > peak:
@@ -54,7 +54,7 @@ def forward(
     log_tail: Array,
     best: bool,
 ) -> tuple[Array, Array, Array, Array]:
-    """Return log likelihoods, which sequences exit, and the shares of edges and tails.
+    """Return log likelihoods, which sequences exit, and edges' and tails' chances.
 
     `log_tail` (n_states, 2) is for staying in the tail and for leaving it. A sequence
     that cannot exit has its last segment censored. `tails` becomes the share of the
@@ -78,14 +78,14 @@ def forward(
                 s = t - last
                 if s >= first:
                     terms[1] = enter[k, s] + log_lengths[k, last] + cells[k, s, last]
-                held[k] = _share(terms, 2, best)
+                held[k] = _normalize(terms, 2, best)
                 tails[k, t] = terms[0]
                 if s >= first:
                     cells[k, s, last] = terms[1]
                 for d in range(size):
                     terms[d] = enter[k, t - d] + log_lengths[k, d] + cells[k, t - d, d]
                 terms[size] = held[k] + log_tail[k, 1]
-                leave[k] = _share(terms, size + 1, best)
+                leave[k] = _normalize(terms, size + 1, best)
                 for d in range(size):
                     cells[k, t - d, d] = terms[d]
                 via_tail[k, t] = terms[size]
@@ -93,7 +93,7 @@ def forward(
                 low, high = np.int64(pointers[k]), np.int64(pointers[k + 1])
                 for e in range(low, high):
                     terms[e - low] = leave[sources[e]] + log_edges[e]
-                enter[k, t + 1] = _share(terms, int(high - low), best)
+                enter[k, t + 1] = _normalize(terms, int(high - low), best)
                 for e in range(low, high):
                     moves[t + 1, e] = terms[e - low]
 
@@ -107,7 +107,7 @@ def forward(
                 score = enter[k, t - d] + log_lengths[k, d] + cells[k, t - d, d]
                 leaving = log_tail[k, 1] if d == last else 0.0
                 endings[row + d] = score + leaving + log_end[k]
-        totals[n] = _share(endings, n_states * (size + 1), best)
+        totals[n] = _normalize(endings, n_states * (size + 1), best)
         exits[n] = totals[n] > -np.inf
         for k in range(n_states):
             row = k * (size + 1)
@@ -121,12 +121,12 @@ def forward(
                     )
                 if not exits[n]:
                     # Even the best path sums over the length that was never seen.
-                    unseen = _share(terms, longest - age, False)
+                    unseen = _normalize(terms, longest - age, False)
                     endings[row + age] = enter[k, s] + unseen
                 for d in range(age, longest):
                     cells[k, s, d] = terms[d - age]
         if not exits[n]:
-            totals[n] = _share(endings, n_states * (size + 1), best)
+            totals[n] = _normalize(endings, n_states * (size + 1), best)
         for k in range(n_states):
             tails[k, t] = endings[k * (size + 1) + size]
             for age in range(size):
@@ -145,7 +145,7 @@ def backward(
     moves: Array,
     via_tail: Array,
 ) -> tuple[Array, Array, Array]:
-    """Turn shares into posteriors, in place.
+    """Turn the chances that the forward pass left into posteriors, in place.
 
     Returns each sequence's counts of edges, of exits, and of tails that were left.
     """

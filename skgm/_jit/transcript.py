@@ -163,15 +163,15 @@ def spread(
                 if not gap > -33.0:
                     continue
                 # Rounding in a huge score must not make mass.
-                share = own * np.exp(min(gap, 0.0))
-                if share < _NEGLIGIBLE:
+                flow = own * np.exp(min(gap, 0.0))
+                if flow < _NEGLIGIBLE:
                     continue
-                counts[edge] += share
+                counts[edge] += flow
                 if rows[target] < 0:
-                    mass[target] += share
+                    mass[target] += flow
                 else:
-                    following[target] += share
-                    posteriors[rows[target], t] += share
+                    following[target] += flow
+                    posteriors[rows[target], t] += flow
         if t < last:
             for node in range(bands[t + 1, 0], bands[t + 1, 1]):
                 mass[node], following[node] = following[node], 0.0

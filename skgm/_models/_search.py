@@ -29,7 +29,7 @@ _DELIBERATE_FLOOR = 0.99e-4
 # Random starts are added while they cost no more than this many values in all.
 _RANDOM_VALUES, _MOST_RANDOM = 6000, 12
 # The mean posterior of the likeliest state, above which those are not needed.
-_CLEAR_SHARE = 0.975
+_CLEAR_POSTERIOR = 0.975
 # In ranges of the other values: an outlier this far out may need a state.
 _FAR_OUT = 5.0
 
@@ -208,8 +208,8 @@ class Search(Generic[M]):
 
     def _is_clear(self, fit: Fit[M]) -> bool:
         """Tell whether the states are sound, and all but certain of their frames."""
-        share = self._posteriors(fit).max(axis=1).sum() / self.subset.total_weight
-        return share > _CLEAR_SHARE and not collapses(fit, self.constraints)
+        certainty = self._posteriors(fit).max(axis=1).sum() / self.subset.total_weight
+        return certainty > _CLEAR_POSTERIOR and not collapses(fit, self.constraints)
 
     def _has_sliver(self, fit: Fit[M]) -> bool:
         """Tell whether a state has so few frames that chance explains its gain."""

@@ -15,7 +15,7 @@ from ._statistics import Statistics
 _MAX_COUPLED = 700
 MAX_HALVINGS = 12
 # Intercepts are penalised just enough to keep those of unused outputs finite.
-INTERCEPT_SHARE = 1e-3
+INTERCEPT_PENALTY = 1e-3
 
 
 def with_ones(X: Array) -> Array:
@@ -84,7 +84,7 @@ def damped_solve(matrices: Array, vectors: Array) -> Array:
 
 
 def ridge_of(alpha: float, n_inputs: int) -> Array:
-    return alpha * np.append(np.ones(n_inputs - 1), INTERCEPT_SHARE)
+    return alpha * np.append(np.ones(n_inputs - 1), INTERCEPT_PENALTY)
 
 
 def newton_step(name: str, weights: Array, sums: Statistics, ridge: Array) -> Array:

@@ -128,7 +128,7 @@ class BaseFactorModel(
         """
         check_integer(self.max_iter, "max_iter")
         check_tol(self.tol)
-        share = check_real(self.variance_floor, "variance_floor")
+        fraction = check_real(self.variance_floor, "variance_floor")
         check_verbose(self.verbose)
         if self.random_state is not None:
             make_rng(self.random_state)
@@ -137,7 +137,7 @@ class BaseFactorModel(
         data = replace(data.take(data.weights > 0), whole=None)
         summary = summarize(data, self._sample_size)
         # Under the second bound, rounding would swamp the likelihood's gains.
-        floor = np.maximum(share * summary.scale**2, 1e-10 * summary.std**2)
+        floor = np.maximum(fraction * summary.scale**2, 1e-10 * summary.std**2)
         one_row = min(1.0, data.weights.min())
         fit = self._fit(data, Constraints(self._frozen(), one_row, floor, summary))
         self.history_ = np.array(fit.history)

@@ -121,9 +121,9 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         n_classes = check_integer(self.n_classes, "n_classes")
         max_iter = check_integer(self.max_iter, "max_iter")
         tol = check_real(self.tol, "tol")
-        share = check_real(self.singleton_share, "singleton_share", positive=True)
-        if share >= 1:
-            raise ValueError(f"singleton_share must be below 1, not {share}.")
+        fraction = check_real(self.singleton_share, "singleton_share", positive=True)
+        if fraction >= 1:
+            raise ValueError(f"singleton_share must be below 1, not {fraction}.")
         counts = np.bincount(corpus.words, corpus.weights, len(self.vocabulary_))[:-1]
         history: list[float] = []
         if self.classes is None:
@@ -134,7 +134,7 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         self.converged_ = converged
         if (classes < 0).all():  # Every sentence is empty.
             classes[:] = 0
-        emissions, unseen = _emissions(classes, counts, share)
+        emissions, unseen = _emissions(classes, counts, fraction)
         size = len(unseen)
         self.emissionprob_ = np.append(emissions, 1.0)
         self.unseenprob_ = np.append(unseen, 0.0)
@@ -235,7 +235,7 @@ class ClassNGramModel(AnyKeysMixin, BaseLanguageModel):
         )
 
 
-def _emissions(classes: Array, counts: Array, share: float) -> tuple[Array, Array]:
+def _emissions(classes: Array, counts: Array, fraction: float) -> tuple[Array, Array]:
     """Give p(word | its class) and p(a word of no class | class).
 
     This is equation 3.3 of Bilmes, within each class.
@@ -244,7 +244,7 @@ def _emissions(classes: Array, counts: Array, share: float) -> tuple[Array, Arra
     own, masses = classes[member], np.where(counts > 0, counts, 0.5)[member]
     reserves = np.zeros(classes.max(initial=-1) + 1)
     if not member.all():
-        taken = share * (counts * np.clip(2 - counts, 0, 1))[member]
+        taken = fraction * (counts * np.clip(2 - counts, 0, 1))[member]
         masses, reserves = masses - taken, np.bincount(own, taken)
         if not reserves.any():  # With no singletons, the classes share half a count.
             reserves = 0.5 * np.bincount(own, masses) / masses.sum()

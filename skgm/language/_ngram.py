@@ -150,11 +150,11 @@ class NGramModel(BaseLanguageModel):
 def fit_ngrams(model: NGramModel, corpus: Corpus) -> NGramModel:
     """Fit a model to sentences that are already coded."""
     smooth = _SMOOTHERS[check_choice(model.smoothing, "smoothing", _SMOOTHERS)]
-    share = check_real(model.singleton_share, "singleton_share")
-    if share >= 1:
-        raise ValueError(f"singleton_share must be below 1, not {share}.")
+    fraction = check_real(model.singleton_share, "singleton_share")
+    if fraction >= 1:
+        raise ValueError(f"singleton_share must be below 1, not {fraction}.")
     keys, model.counts_ = count_ngrams(corpus, model.order)
-    probabilities, backoffs, attributes = smooth(keys, model.counts_, share)
+    probabilities, backoffs, attributes = smooth(keys, model.counts_, fraction)
     for name in ("discounts_", "interpolation_weights_", "history_"):
         model.__dict__.pop(name, None)
     model.__dict__.update(attributes)

@@ -29,7 +29,7 @@ class Smoothed(NamedTuple):
     attributes: dict[str, Array]
 
 
-def kneser_ney(keys: list[Array], counts: list[Array], share: float) -> Smoothed:
+def kneser_ney(keys: list[Array], counts: list[Array], fraction: float) -> Smoothed:
     """Interpolate with three discounts an order (Chen and Goodman, 1998)."""
     base, links = len(keys[0]), list(link_ngrams(keys))
     adjusted = list(counts)
@@ -42,7 +42,7 @@ def kneser_ney(keys: list[Array], counts: list[Array], share: float) -> Smoothed
     taken = [np.interp(c, range(4), [0, *d]) for c, d in zip(adjusted, discounts)]
     unigrams = adjusted[0] - taken[0]
     unigrams[:-1] += taken[0].sum() / (base - 1)
-    probabilities = [_singleton_rule(unigrams, counts[0], share)]
+    probabilities = [_singleton_rule(unigrams, counts[0], fraction)]
     backoffs = []
     for level, (prefixes, suffixes) in enumerate(links, 1):
         totals = _sums(prefixes, adjusted[level], keys[level - 1])
@@ -61,9 +61,9 @@ def _kneser_ney_discounts(counts: Array) -> Array:
     return np.array(_KNESER_NEY_FALLBACK)
 
 
-def katz(keys: list[Array], counts: list[Array], share: float) -> Smoothed:
+def katz(keys: list[Array], counts: list[Array], fraction: float) -> Smoothed:
     """Discount small counts by Good-Turing, and back off for unseen words alone."""
-    probabilities, backoffs = [_singleton_rule(counts[0], counts[0], share)], []
+    probabilities, backoffs = [_singleton_rule(counts[0], counts[0], fraction)], []
     discounts = np.zeros((len(keys), _KATZ_LIMIT + 1))
     # For each history of the level below: the mass of the words seen after it, the mass
     # of the others, and the place of its own suffix.
@@ -103,11 +103,11 @@ def _katz_discounts(counts: Array) -> Array:
 
 
 def deleted_interpolation(
-    keys: list[Array], counts: list[Array], share: float
+    keys: list[Array], counts: list[Array], fraction: float
 ) -> Smoothed:
     """Mix relative frequencies, with weights that best predict each deleted token."""
     base, links = len(keys[0]), list(link_ngrams(keys))
-    probabilities, backoffs = [_singleton_rule(counts[0], counts[0], share)], []
+    probabilities, backoffs = [_singleton_rule(counts[0], counts[0], fraction)], []
     # Tokens with the same longest n-gram are one event. Events are sorted by falling
     # length, so those that reach a level come first.
     events, event_counts = np.zeros(0, np.int64), np.zeros(0)
@@ -190,14 +190,14 @@ def _fit_weights(
     return weights, np.array(history)
 
 
-def _singleton_rule(masses: Array, counts: Array, share: float) -> Array:
-    """Normalise, and move a share of the singletons' mass to the unseen words.
+def _singleton_rule(masses: Array, counts: Array, fraction: float) -> Array:
+    """Normalise, and move a fraction of the singletons' mass to the unseen words.
 
     This is equation 3.3 of Bilmes. The last two codes are END and START.
     """
     unseen = np.append(counts[:-1] == 0, False)
     if unseen.any():
-        taken = share * masses * np.clip(2 - counts, 0, 1) * ~unseen
+        taken = fraction * masses * np.clip(2 - counts, 0, 1) * ~unseen
         taken[-2:] = 0
         masses = masses - taken + unseen * taken.sum() / unseen.sum()
         # With no singletons, unseen words share half a count.

@@ -207,7 +207,7 @@ class MixtureOfExperts(BaseEstimator):
         """
         check_choice(self.task, "task", ("regression", "classification"))
         branches, alpha = self._branches(), check_real(self.alpha, "alpha")
-        share = floor_share(self.variance_floor)
+        fraction = floor_share(self.variance_floor)
         max_iter = check_integer(self.max_iter, "max_iter")
         tol, n_init = check_tol(self.tol), check_integer(self.n_init, "n_init")
         check_verbose(self.verbose)
@@ -228,7 +228,7 @@ class MixtureOfExperts(BaseEstimator):
             data = replace(given, values=np.insert(rows, size, 1.0, axis=1))
             starts = summarize(replace(given, values=rows))
         constraints = Constraints(
-            floor=share * (summary.scale / summary.std)[size:] ** 2
+            floor=fraction * (summary.scale / summary.std)[size:] ** 2
         )
         models = (
             ExpertTraining(self._start(branches, starts, i, rng), data, alpha)

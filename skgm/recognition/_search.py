@@ -22,7 +22,7 @@ _MAX_ARCS = 4**11
 _EXACT_NODES = 2000
 _TOKENS_PER_BEAM = 4
 # Each start tries all the first phones, so few are made for the tokens allowed.
-_START_SHARE = 0.02
+_START_FRACTION = 0.02
 # Two paths at one node differ only in their histories, for which an n-gram may yet make
 # up. They keep this fraction of the beam for each unit of `lm_scale`.
 _HISTORY_FRACTION = 0.05
@@ -163,7 +163,7 @@ class Search:
         """Search on through scores of shape (n_frames, n_tied_states)."""
         max_tokens = max(_TOKENS_PER_BEAM * widest, _EXACT_NODES / 2)
         # A word ends at several junctions if contexts cross words.
-        max_starts = max_tokens * _START_SHARE * min(len(self.tree.pausable), 5)
+        max_starts = max_tokens * _START_FRACTION * min(len(self.tree.pausable), 5)
         limits = beam, widest, max_tokens, self.history_fraction * widest, max_starts
         return kernels.search(
             self.language, self.tree, rows, tokens, joints, *limits, keep_endings

@@ -27,7 +27,9 @@ LEXICON = {
 }
 STAYS, SILENCE = {"a": 0.6, "b": 0.2, "sil": 0.7}, 0.35
 MEANS = np.array([-1, 0.5, 0.1, 1.2, -0.4, 2.0])
-BANK = Mixture(np.ones((6, 1)), Gaussians(MEANS[:, None], Diagonal(np.ones((6, 1)))))
+EMISSION = Mixture(
+    np.ones((6, 1)), Gaussians(MEANS[:, None], Diagonal(np.ones((6, 1))))
+)
 
 every_kind = pytest.mark.parametrize(
     ("across", "silence"), list(product([False, True], [None, "sil"]))
@@ -89,10 +91,19 @@ def enumerated(words, x, *kind):
 
 def embedded(words, x, across, silence):
     units = units_of(across, silence)
-    plan = Transcripts(units, [words], across)
+    compiled = Transcripts(units, [words], across)
     data = Sequences(x[:, None], np.array([0, len(x)]), np.array([2.0]))
-    shared = plan.tying(units), plan.chances, plan.groups, 0 * plan.chances
-    return plan, EmbeddedModel(BANK, *shared), with_graphs(data, plan.graphs)
+    shared = (
+        compiled.tying(units),
+        compiled.chances,
+        compiled.groups,
+        0 * compiled.chances,
+    )
+    return (
+        compiled,
+        EmbeddedModel(EMISSION, *shared),
+        with_graphs(data, compiled.graphs),
+    )
 
 
 def all_strings(length):
@@ -104,7 +115,7 @@ def all_strings(length):
 def test_e_step_and_best_path(across, silence, stored, monkeypatch):
     monkeypatch.setattr(_trellis, "_STORED_CELLS", stored)
     x = np.random.default_rng(0).normal(size=7)
-    plan, model, data = embedded("xyx", x, across, silence)
+    compiled, model, data = embedded("xyx", x, across, silence)
     states, pauses, joint = enumerated("xyx", x, across, silence)
     shares = 2 * joint / joint.sum()
     posteriors = np.tensordot(shares, np.eye(6)[states], 1)
@@ -114,13 +125,13 @@ def test_e_step_and_best_path(across, silence, stored, monkeypatch):
     gaps = x[:, None] - MEANS
     assert_allclose(found["first"][:, 0], (posteriors * gaps).sum(axis=0))
 
-    counts = plan.updated(plan.units, found["choices"])
+    counts = compiled.updated(compiled.units, found["choices"])
     assert_allclose(counts.silence_prob, shares @ pauses)
     assert_allclose(counts.transitions["a"][1].sum(), posteriors[:, [0, 3]].sum())
     assert_allclose(counts.transitions["a"][1, 2], 2 * 2)
     assert_allclose(counts.transitions["b"][1, 2], 2 + counts.lexicon["x"]["a", "b"])
 
-    best = Aligner(plan.units, BANK, ["xyx"])(data)
+    best = Aligner(compiled.units, EMISSION, ["xyx"])(data)
     assert_allclose(best.score, np.log(joint.max()))
     path = [span.name for span in best.states for _ in range(span.start, span.end)]
     assert path == list(states[joint.argmax()])
@@ -152,8 +163,8 @@ def test_the_tree_search_and_its_lattice(across, silence):
 def test_mmi_statistics(across, silence, boost):
     x, scale = np.random.default_rng(1).normal(size=4), 0.6
     prices = dict(zip(LEXICON, [-0.5, -1.5, -1.0]))
-    plan, model, data = embedded("xy", x, across, silence)
-    rivals = word_loop(word_models(plan.units), scale, np.array([*prices.values()]))
+    compiled, model, data = embedded("xy", x, across, silence)
+    rivals = word_loop(word_models(compiled.units), scale, np.array([*prices.values()]))
     found = Contest(model, rivals, scale, boost).statistics(data)
 
     states, _, joint = enumerated("xy", x, across, silence)

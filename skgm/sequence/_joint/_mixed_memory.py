@@ -29,7 +29,7 @@ from .._presets._multi_stream import MultiStreamHMM
 _MAX_JOINT_STATES = 1024
 _START_FRAMES = 30_000
 _STEPS_ALONE = 10
-_OWN_SHARE = 0.5
+_OWN_WEIGHT = 0.5
 
 
 class _Coupled(TransitionsPart):
@@ -53,7 +53,7 @@ class _Coupled(TransitionsPart):
         start = {
             "startprob": np.tile(even.startprob, (size, 1)),
             "transmat": np.tile(even.transmat, (size, size, 1, 1)),
-            "coupling": _OWN_SHARE * np.eye(size) + (1 - _OWN_SHARE) / size,
+            "coupling": _OWN_WEIGHT * np.eye(size) + (1 - _OWN_WEIGHT) / size,
         }
         chains = self.build_free(start | dict(given))
         if chains.tables[:, :, ~mask].any():
