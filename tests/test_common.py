@@ -183,3 +183,12 @@ def test_classifier_learns_text_labels(row):
     X, y = row.data()
     names = np.array(["c", "a", "b"])[y]
     assert row.make().fit(X[:18], names[:18]).score(X[18:], names[18:]) > 0.7
+
+
+@pytest.mark.parametrize("name", [k for k, v in EXPORTS.items() if isinstance(v, type)])
+def test_a_class_leads_to_its_relatives_and_its_sources(name):
+    headings = {line.strip() for line in EXPORTS[name].__doc__.splitlines()}
+    assert "See Also" in headings
+    # These wrap or join other parts, and follow no one paper.
+    is_general = name in ("CustomHMM", "Framewise", "MultiStreamHMM")
+    assert "References" in headings or is_general or not hasattr(EXPORTS[name], "fit")

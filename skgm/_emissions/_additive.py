@@ -52,8 +52,8 @@ class Additive(Emission):
     @property
     def variances(self) -> Array:
         """Each unit's share of the noise's variances."""
-        share = self.noise.variances / len(self.layout.units)
-        return np.broadcast_to(share, self.means.shape)
+        portion = self.noise.variances / len(self.layout.units)
+        return np.broadcast_to(portion, self.means.shape)
 
     def score(self, block: Sequences) -> tuple[Array, None]:
         return self.joint.score(block)

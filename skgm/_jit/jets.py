@@ -91,7 +91,7 @@ def accumulate(
 ) -> None:
     """Add a run of frames to each sequence's jet in `totals`.
 
-    `trellis` is (offsets, log forward scores, state posteriors, components' shares,
+    `trellis` is (offsets, log forward scores, state posteriors, responsibilities,
     exit posteriors). `steps` is (values, where the jet of each transition and weight
     starts, where that of each component starts at each frame from `first`, or -1).
     `pasts[t & 1, j]` is the expected jet of the path up to t, given state j then. It

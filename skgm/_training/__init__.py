@@ -1,6 +1,6 @@
 """The one EM driver, its threads, and what it knows of the data."""
 
-from ._constraints import SMALLEST_PROBABILITY, Constraints, floor_share, reestimate
+from ._constraints import SMALLEST_PROBABILITY, Constraints, floor_fraction, reestimate
 from ._curvature import STEP, Surface
 from ._em import Fit, Trainable, collect, run_em
 from ._extended import ExtendedStep
@@ -53,7 +53,7 @@ __all__ = [
     "fingerprints",
     "finish_restricted",
     "fit_mixing_weights",
-    "floor_share",
+    "floor_fraction",
     "hash_direction",
     "hash_rank",
     "hold_out",

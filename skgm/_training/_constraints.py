@@ -49,7 +49,7 @@ class Constraints:
 
     def with_floor(self, variance_floor: float, summary: Summary) -> Constraints:
         """Add the summary, and the floor that its scale implies."""
-        floor = floor_share(variance_floor) * summary.scale**2
+        floor = floor_fraction(variance_floor) * summary.scale**2
         return replace(self, floor=floor, summary=summary)
 
     @property
@@ -60,7 +60,7 @@ class Constraints:
         return float(self.floor[self.summary.varies].mean())
 
 
-def floor_share(variance_floor: float) -> float:
+def floor_fraction(variance_floor: float) -> float:
     """Check the parameter, and return the least variance in units of the scale."""
     return max(check_real(variance_floor, "variance_floor"), _SMALLEST_FLOOR)
 

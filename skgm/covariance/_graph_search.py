@@ -13,7 +13,7 @@ from .._emissions._directed import DirectedCovariance
 from .._emissions._graphs import correlations
 from .._jit import directed as kernels
 from .._models import IndependentModel
-from .._training import Constraints, Statistics, floor_share, run_em
+from .._training import Constraints, Statistics, floor_fraction, run_em
 from ._residuals import floor_factor
 
 # With missing values, the graph settles long before the parameters do.
@@ -87,7 +87,7 @@ def residual_floor(
             # The floor holds in every direction, so the parents' must fall too.
             family = [child, *parents]
             factors[family] = np.minimum(factors[family], floor_factor(*own))
-    return np.maximum(constraints.floor * factors, floor_share(0) * scale**2)
+    return np.maximum(constraints.floor * factors, floor_fraction(0) * scale**2)
 
 
 class _StructuralEM(IndependentModel):

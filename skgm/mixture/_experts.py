@@ -42,7 +42,7 @@ from .._training import (
     Summary,
     Tolerance,
     check_tol,
-    floor_share,
+    floor_fraction,
     parallel_map,
     run_em,
     summarize,
@@ -207,7 +207,7 @@ class MixtureOfExperts(BaseEstimator):
         """
         check_choice(self.task, "task", ("regression", "classification"))
         branches, alpha = self._branches(), check_real(self.alpha, "alpha")
-        fraction = floor_share(self.variance_floor)
+        fraction = floor_fraction(self.variance_floor)
         max_iter = check_integer(self.max_iter, "max_iter")
         tol, n_init = check_tol(self.tol), check_integer(self.n_init, "n_init")
         check_verbose(self.verbose)

@@ -17,7 +17,7 @@ from ..._data import Array, Sequences
 from ..._training import (
     Constraints,
     collect,
-    floor_share,
+    floor_fraction,
     hash_direction,
     single_threaded_openmp,
     summarize,
@@ -80,7 +80,7 @@ class Starts:
             self.std = dict(zip(continuous, summary.std))
             self.scale = dict(zip(continuous, summary.scale))
             self.varying = set(compress(continuous, summary.varies))
-        least = floor_share(settings.variance_floor)
+        least = floor_fraction(settings.variance_floor)
         self.floors = {name: least * own**2 for name, own in self.scale.items()}
         self.factors = self._factor_analyses()
 

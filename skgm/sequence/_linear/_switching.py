@@ -26,7 +26,7 @@ from ..._models._dynamics import SQUARE
 from ..._models._dynamics_start import noise_scale, start_dynamics
 from ..._models._regimes import REGIME_NAMES, Regimes, stacked
 from ..._models._switching_model import Sampler, SwitchingModel
-from ..._training import Constraints, Tolerance, floor_share, subsample, summarize
+from ..._training import Constraints, Tolerance, floor_fraction, subsample, summarize
 from .._base import BaseHMM
 from .._forecast import check_output
 from .._presets._gaussian import GaussianHMM
@@ -282,7 +282,7 @@ class SwitchingLDS(BaseHMM, auto_wrap_output_keys=None):  # type: ignore[call-ar
 
     def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
         summary = summarize(data)
-        floor = floor_share(self.variance_floor) * noise_scale(data, summary) ** 2
+        floor = floor_fraction(self.variance_floor) * noise_scale(data, summary) ** 2
         return replace(constraints, floor=floor, summary=summary)
 
     def _start_states(

@@ -21,7 +21,7 @@ from ..._data import (
 from ..._models._dynamics import NAMES, OPTIONAL, SQUARE, Dynamics, shapes
 from ..._models._dynamics_start import noise_scale, start_dynamics
 from ..._models._linear_model import LinearModel
-from ..._training import Constraints, Tolerance, floor_share, summarize
+from ..._training import Constraints, Tolerance, floor_fraction, summarize
 from ._inference import LinearInferenceMixin
 
 _MAX_STATES = 1000
@@ -259,13 +259,13 @@ class LinearDynamicalSystem(  # type: ignore[call-arg]
         return frozenset(frozen)
 
     def _constraints(self, data: Sequences, constraints: Constraints) -> Constraints:
-        share = check_real(self.variance_floor, "variance_floor")
+        fraction = check_real(self.variance_floor, "variance_floor")
         summary, frozen = summarize(data), constraints.frozen
         # So few first states span no volume, and new sequences would start outside it.
-        if share and data.weights.sum() <= self.n_states * constraints.one_frame:
+        if fraction and data.weights.sum() <= self.n_states * constraints.one_frame:
             frozen |= {"initial_covariance"}
         scale = np.delete(noise_scale(data, summary), self._inputs())
-        floor = floor_share(share) * scale**2
+        floor = floor_fraction(fraction) * scale**2
         return replace(constraints, frozen=frozen, floor=floor, summary=summary)
 
     def _observed_columns(self) -> Any:
