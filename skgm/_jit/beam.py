@@ -225,7 +225,7 @@ def _offer(
                 offer["node"] = pause - len(tree.pausable) + joint["junction"]
                 offer["span"], offer["ahead"] = (
                     0,
-                    _look_ahead(language, cache, state, 0),
+                    _look_ahead(language, cache, state, np.int32(0)),  # type: ignore[arg-type]
                 )
             elif not joint["open"] and tree.pausable[joint["junction"]]:
                 offer["node"], offer["span"], offer["ahead"] = pause, -1, 0.0
@@ -514,12 +514,14 @@ def forget(tokens: Array, joints: Array) -> Array:
     numbers = np.zeros(len(joints), np.int64)
     for token in tokens:
         numbers[token["origin"]] = 1
+    n_kept = 0
     for index in range(len(joints) - 1, -1, -1):
         joint = joints[index]
         numbers[index] |= joint["frame"] == joints[-1]["frame"]
+        n_kept += numbers[index]
         if numbers[index] and joint["origin"] >= 0:
             numbers[joint["origin"]] = 1
-    kept, count = np.empty(numbers.sum(), JOINT), 0
+    kept, count = np.empty(n_kept, JOINT), 0
     for index in range(len(joints)):
         if numbers[index]:
             kept[count], numbers[index] = joints[index], count
