@@ -15,7 +15,7 @@ import math
 
 from .._data import Array
 from ._compile import helper, kernel
-from ._vectors import LANES, load, spread, store, total
+from ._vectors import LANES, load, multiply, spread, store, total
 
 _HALF_LOG_2PI = math.log(2 * math.pi) / 2
 
@@ -76,6 +76,26 @@ def _factorize(
             factor[k, places[a, 0]] = along
         factor[k, places[k, 0]] = math.sqrt(largest)
     return m
+
+
+@kernel
+def reduce_complete(
+    frames: Array,
+    rotation: Array,
+    tile: Array,
+    constant: float,
+    table: Array,
+    targets: Array,
+) -> None:
+    """Do as `reduce_frames`, by a `rotation` that leaves the targets first."""
+    for start in range(0, len(frames), len(tile)):
+        part = frames[start : start + len(tile)]
+        multiply(part, rotation, tile, False)
+        for k in range(targets.shape[1]):
+            for t in range(len(part)):
+                targets[start + t, k], tile[t, k] = tile[t, k], 0.0
+        for t in range(len(part)):
+            table[start + t] = constant - 0.5 * _dot(tile, t, tile, t, 0, tile.shape[1])
 
 
 @kernel

@@ -8,20 +8,12 @@ from __future__ import annotations
 
 from .._data import Array
 from ._compile import helper, inline, kernel, wide_vectors
-from ._vectors import aligned
+from ._vectors import LANES, aligned, load, spread, store, transpose
 
 # An odd number of cache lines, so that the rows of a tile don't evict each other.
 _TILE = 232
 
 _Four = tuple[float, float, float, float]
-
-
-@helper
-def _load(frames: Array, tile: Array, row: int, stop: int) -> None:
-    """Write frames into the first columns of a tile, from `row` to `stop`."""
-    for j in range(stop - row):
-        for t in range(len(frames)):
-            tile[row + j, t] = frames[t, j]
 
 
 @inline
@@ -35,10 +27,10 @@ def _plus(a: _Four, x: float, b: _Four) -> _Four:
 
 
 @helper
-def _add_squares(tile: Array, count: int, sums: Array) -> None:
+def _add_squares(tile: Array, size: int, count: int, sums: Array) -> None:
     """Add tile @ tile.T, over `count` columns, to the lower triangle of `sums`."""
     wide_vectors()
-    for i in range(0, len(tile) // 4 * 4, 4):
+    for i in range(0, size, 4):
         for j in range(0, i + 1, 4):
             a = b = c = d = (0.0, 0.0, 0.0, 0.0)
             for t in range(count):
@@ -75,24 +67,22 @@ def add_residual_moments(
     """
     wide_vectors()
     p, size = len(coefficients), sums.shape[1]
-    tile, last = aligned(size + -size % 4, _TILE), size - 1 - inputs.shape[1]
+    tile = aligned(size + max(targets.shape[1], states.shape[1], 3), _TILE)
     for segment in range(len(bounds) - 1):
-        lower = aligned(len(tile), len(tile))
+        lower = aligned(size + 3, size + 3)
         for start in range(bounds[segment], bounds[segment + 1], _TILE):
-            stop = min(start + _TILE, bounds[segment + 1])
-            _load(targets[start:stop], tile, 0, p)
-            _load(states[start:stop], tile, p, last)
-            _load(inputs[start:stop], tile, last, size - 1)
-            scales = roots[start:stop]
-            for t in range(len(scales)):
-                tile[size - 1, t] = scales[t]
-            for i in range(size - 1):
-                for t in range(len(scales)):
-                    tile[i, t] *= scales[t]
-            for i in range(p):
-                for j in range(size - p):
-                    out, source, slope = tile[i], tile[p + j], coefficients[i, j]
-                    for t in range(len(scales)):
-                        out[t] -= slope * source[t]
-            _add_squares(tile, len(scales), lower)
+            count = min(_TILE, bounds[segment + 1] - start)
+            # Each overwrites the spare rows of the one before.
+            transpose(targets[start : start + count], tile)
+            transpose(states[start : start + count], tile[p:])
+            transpose(inputs[start : start + count], tile[size - 1 - inputs.shape[1] :])
+            for t in range(count):
+                tile[size - 1, t] = roots[start + t]
+            for i in range(size - 2, -1, -1):
+                for t in range(0, count, LANES):
+                    row = load(tile, i, t) * load(tile, size - 1, t)
+                    for j in range(size - p if i < p else 0):
+                        row = row - spread(coefficients[i, j]) * load(tile, p + j, t)
+                    store(tile, i, t, row)
+            _add_squares(tile, size, count, lower)
         _add_symmetric(lower, sums[segment])

@@ -35,7 +35,7 @@ class DynamicsCoordinates:
     ) -> None:
         self.origin, self.constraints, self.wrap = origin, constraints, wrap
         spreads = _spreads(origin)
-        self.blocks = [
+        self.blocks: list[Any] = [
             kind(origin, part, statistics[part][0], spreads[part], constraints)
             for part in COEFFICIENTS
             for kind, names in [

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import qr
@@ -12,6 +12,8 @@ from .._chains._switching import Evidence
 from .._data import Array
 from .._jit import observation as kernels
 from .._jit.regression import add_residual_moments
+
+_TILE = 64
 
 
 class Gaps(NamedTuple):
@@ -53,15 +55,17 @@ class Observation:
         self.columns[:p, :p] = dtrtri(root.T)[0]
         self.columns[p:] = loadings.T @ self.columns[:p]
         # This whitens a complete frame, and leaves the state in its first entries.
-        self.rotation, self.reduced = self.columns[:p, :p], self.columns[p:, :p].T
+        self.rotation, self.reduced = self.columns[:p].copy(), self.columns[p:, :p].T
         if p > n:
             # In order of size, or an exact sensor would swamp the others.
             rows = np.argsort(-abs(self.reduced).max(axis=1), kind="stable")
             basis, upper, order = qr(self.reduced[rows], pivoting=True)
-            self.rotation = self.rotation[:, rows] @ basis
+            self.rotation[:, :p] = self.rotation[:, rows] @ basis
             self.reduced = upper[:n, order.argsort()]
 
-    def _whitened(self, values: Array, gaps: Gaps) -> tuple[Any, ...]:
+    def _whitened(
+        self, values: Array, gaps: Gaps
+    ) -> tuple[Array, Array, int, Array, Array, Array, Array, Array]:
         """Return the kernels' first arguments, and then their work space."""
         size, p = len(self.columns), len(self.loadings)
         work = np.empty_like(self.columns), np.empty((p, size))
@@ -70,16 +74,15 @@ class Observation:
 
     def evidence(self, targets: Array, gaps: Gaps) -> Evidence:
         """Reduce each frame to no more numbers than the state has."""
-        rank, shape = len(self.reduced), (len(gaps.patterns), *self.reduced.shape)
-        rest, loadings = np.dot(targets, self.rotation[:, rank:]), np.zeros(shape)
-        table = np.dot(np.square(rest, out=rest), np.full(rest.shape[1], -0.5))
-        table += self.constant
+        found = np.empty(len(targets)), np.empty((len(targets), len(self.reduced)))
+        tile = np.empty((_TILE, self.rotation.shape[1]))
+        kernels.reduce_complete(targets, self.rotation, tile, self.constant, *found)
+        loadings = np.zeros((len(gaps.patterns), *self.reduced.shape))
         loadings[0] = self.reduced
-        found = table, np.dot(targets, self.rotation[:, :rank]), loadings
         if gaps.exist:
             given = self._whitened(_zeroed(targets), gaps)
-            kernels.reduce_frames(*given, self.constant, *found)
-        return Evidence(*found, gaps.kinds)
+            kernels.reduce_frames(*given, self.constant, *found, loadings)
+        return Evidence(*found, loadings, gaps.kinds)
 
     def errors(self, targets: Array, gaps: Gaps, means: Array, *spread: Array) -> Array:
         """Return the expected noise, given the states' `means`.
