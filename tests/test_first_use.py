@@ -136,10 +136,10 @@ def test_hmmlearn_attributes_lead_to_ours():
         model.sample(1)
 
 
-@pytest.mark.parametrize("bad", [np.inf])
+@pytest.mark.parametrize("bad", [-1.0, np.inf])
 def test_a_bad_value_is_placed_by_the_name_of_its_column(bad):
     counts = pd.DataFrame({"calls": [1.0, 2, 0], "visits": [3, bad, 1]})
-    with pytest.raises(ValueError, match="in feature 'visits'"):
+    with pytest.raises(ValueError, match="in column 'visits'"):
         PoissonHMM().fit([counts])
     with pytest.raises(ValueError, match="in feature 1"):
         PoissonHMM().fit([counts.to_numpy()])

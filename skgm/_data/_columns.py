@@ -32,8 +32,18 @@ def find_places(owner: str, columns: Any, labels: list[Any]) -> Array:
     return np.array(places)
 
 
+def describe_column(place: int, labels: Any) -> str:
+    """Call a column by its name, if `labels` gives one, and else by its position."""
+    label = None if labels is None else labels[place]
+    return f"column {str(label)!r}" if isinstance(label, str) else f"feature {place}"
+
+
 def refuse_frames(
-    data: Sequences, columns: Array, is_bad: Callable[[Array], Array], reason: str
+    data: Sequences,
+    columns: Array,
+    is_bad: Callable[[Array], Array],
+    reason: str,
+    labels: Any,
 ) -> None:
     """Name the first entry of the given columns that is_bad(frames) marks."""
     done = 0
@@ -43,7 +53,7 @@ def refuse_frames(
             row, column = np.argwhere(bad)[0]
             index = np.searchsorted(data.offsets, done + row, "right") - 1
             raise ValueError(
-                f"Sequence {index} of X contains {frames[row, column]:g} in feature "
-                f"{columns[column]}, but {reason}."
+                f"Sequence {index} of X contains {frames[row, column]:g} in "
+                f"{describe_column(columns[column], labels)}, but {reason}."
             )
         done += window.n_frames

@@ -15,6 +15,7 @@ from sklearn.utils.validation import validate_data
 
 from ._arrays import Array
 from ._bags import is_bag, refuse_bag
+from ._columns import describe_column
 from ._index import check_time_order
 from ._padding import without_padding
 from ._sequences import Sequences
@@ -338,9 +339,9 @@ def _scan(values: Array, offsets: Array, unit: str, estimator: Any) -> bool:
             value = part[row, column]
             what = "infinity" if np.isinf(value) else f"{value:g}"
             names = getattr(estimator, "feature_names_in_", None)
-            where = column if names is None else repr(names[column])
             raise ValueError(
-                f"{unit} {index} of X contains {what} in feature {where}. Values must "
+                f"{unit} {index} of X contains {what} in "
+                f"{describe_column(column, names)}. Values must "
                 f"lie within +-{_LARGEST_VALUE:g}; use NaN for a missing one."
             )
     return has_missing

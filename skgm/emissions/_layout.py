@@ -104,10 +104,10 @@ class Members:
                 frozenset(k for k in names if member.public(k) in frozen)
             )
 
-    def check_frames(self, data: Sequences) -> None:
+    def check_frames(self, data: Sequences, labels: list[Any]) -> None:
         for member in self.members:
             for is_bad, reason in member.part.faults():
-                refuse_frames(data, member.outputs, is_bad, reason)
+                refuse_frames(data, member.outputs, is_bad, reason, labels)
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         result = dict(given)

@@ -130,12 +130,12 @@ class ContinuousTime(TransitionsPart):
     def is_symmetric(self) -> bool:
         return bool((self.allowed() | np.eye(self.n_states_, dtype=bool)).all())
 
-    def check_frames(self, data: Sequences) -> None:
+    def check_frames(self, data: Sequences, labels: list[Any]) -> None:
         columns = np.append(
             self.columns_["time"], self.columns_["previous"][self.columns_["time"]]
         )
         reason = "that is before the time of the frame above. Sort the frames by time"
-        refuse_frames(data, columns, lambda x: x[:, :1] < x[:, 1:], reason)
+        refuse_frames(data, columns, lambda x: x[:, :1] < x[:, 1:], reason, labels)
 
     def build_free(self, arrays: Mapping[str, Any]) -> ContinuousChain:
         size, inputs = self.n_states_, self.inputs_of("inputs", arrays)

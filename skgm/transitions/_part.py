@@ -47,8 +47,8 @@ class TransitionsPart(BasePart):
         """Tell whether no setting distinguishes one state from another."""
         return self.end_ == "any" and bool(self.allowed().all())
 
-    def check_frames(self, data: Sequences) -> None:
-        """Refuse inputs that it cannot use."""
+    def check_frames(self, data: Sequences, labels: list[Any]) -> None:
+        """Refuse inputs that it cannot use. `labels` name the columns of X."""
 
     def inputs_of(self, setting: str, arrays: Mapping[str, Any]) -> Inputs:
         columns = self.columns_[setting]

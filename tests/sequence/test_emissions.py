@@ -306,7 +306,7 @@ def test_streams_of_named_and_text_columns():
         ({"own": None}, r"leaves out the columns \['y'\]"),
         ({"own": Stream(["x", "y"])}, r"repeats the columns \['x'\]"),
         ({"own": Stream("z")}, "names the column 'z'"),
-        ({"own": Stream("y", "poisson")}, "feature 4, but counts"),
+        ({"own": Stream("y", "poisson")}, "column 'y', but counts"),
         ({"own": Stream("y", weight=-1)}, "weight"),
         ({"own": Stream("y", "bernoulli", n_mix=2)}, "takes no n_mix"),
     ],

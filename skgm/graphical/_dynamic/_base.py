@@ -92,9 +92,10 @@ class BaseDynamic(AnyKeysMixin, SequenceInputMixin, BaseDensity[DynamicModel]):
                 data = replace(data, has_missing=True)
                 if not nodes[name].conditional:
                     n_unseen += np.add.reduceat(unseen, data.offsets[:-1], dtype=float)
+        labels = getattr(self, "feature_names_in_", None)
         for name, emitter in self._template(nodes).emitters.items():
             for is_bad, reason in emitter.faults():
-                refuse_frames(data, self.columns_[name], is_bad, reason)
+                refuse_frames(data, self.columns_[name], is_bad, reason, labels)
         return data, n_unseen
 
     def _with_gaps(self, item: Any, places: list[int]) -> Any:

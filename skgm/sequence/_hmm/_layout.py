@@ -170,6 +170,6 @@ class Layout:
         """Refuse values that a part cannot use."""
         if data.has_missing and len(self.inputs):
             reason = "inputs have no distribution, so they cannot be NaN. Impute them"
-            refuse_frames(data, self.inputs, np.isnan, reason)
-        self.emissions.check_frames(data)
-        self.transitions.check_frames(data)
+            refuse_frames(data, self.inputs, np.isnan, reason, self.labels)
+        self.emissions.check_frames(data, self.labels)
+        self.transitions.check_frames(data, self.labels)
