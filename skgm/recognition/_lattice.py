@@ -195,9 +195,7 @@ class Lattice:
 
     def _rounded_regrets(self) -> tuple[float, Array]:
         """Make ties exact, so that the order of the arcs breaks them, not rounding."""
-        best, regrets = regrets_of(
-            self,
-        )
+        best, regrets = regrets_of(self)
         return best, np.where(regrets > _ROUNDING * abs(best), regrets, 0.0)
 
     def _best_arcs(self) -> list[int]:

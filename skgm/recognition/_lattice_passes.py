@@ -36,14 +36,7 @@ def log_posteriors(lattice: Any, acoustic_scale: float | None) -> Array:
         acoustic_scale = 1 / (lattice.lm_scale or 1)
     check_real(acoustic_scale, "acoustic_scale", positive=True)
     # Regrets are small on the paths that matter, however large the scores are.
-    return scores_through(
-        lattice,
-        -acoustic_scale
-        * regrets_of(
-            lattice,
-        )[1],
-        best=False,
-    )
+    return scores_through(lattice, -acoustic_scale * regrets_of(lattice)[1], best=False)
 
 
 def regrets_of(lattice: Any) -> tuple[float, Array]:
