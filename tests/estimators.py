@@ -101,14 +101,14 @@ class Row:
 
     `takes` is "table", "sequences", "symbols" (discrete sequences), "counts", "bits"
     or "waveforms".
-    `expected_failures` maps names of scikit-learn's checks to reasons, and
-    `slow_checks` names those that take over three seconds.
+    `expected_failures` maps names of scikit-learn's checks to reasons.
+    `is_slow` leaves the row's common tests to the slow suite.
     """
 
     estimator: BaseEstimator
     takes: str = "sequences"
     expected_failures: dict[str, str] = field(default_factory=dict)
-    slow_checks: tuple[str, ...] = ()
+    is_slow: bool = False
 
     def make(self, **parameters):
         estimator = clone(self.estimator)
@@ -280,7 +280,8 @@ TABLE = [
             transform_type="bias",
             max_iter=1,
         ),
-        slow_checks=("check_classifiers_train",),
+        # These data name no speakers, so it adapts to each sequence in turn.
+        is_slow=True,
     ),
     Row(SpliceFrames()),
     Row(FactorAnalysis(1), "table"),
@@ -322,7 +323,7 @@ def for_rows(condition=lambda row: True):
     cases, seen = [], set()
     for row in filter(condition, TABLE):
         name = type(row.estimator).__name__
-        marks = [pytest.mark.slow] if name in seen else []
+        marks = [pytest.mark.slow] if name in seen or row.is_slow else []
         cases.append(pytest.param(row, id=f"{name}-{row.takes}", marks=marks))
         seen.add(name)
     return pytest.mark.parametrize("row", cases)

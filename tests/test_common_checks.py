@@ -100,7 +100,7 @@ def _cases():
         for k, (instance, check) in enumerate(estimator_checks_generator(estimator)):
             name = getattr(check, "func", check).__name__
             reason = row.expected_failures.get(name)
-            is_slow = repeat or (place + k) % 8 or name in row.slow_checks
+            is_slow = repeat or (place + k) % 8 or row.is_slow
             slow = [pytest.mark.slow] if is_slow else []
             xfail = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
             yield pytest.param(

@@ -98,6 +98,7 @@ def test_map_weighs_the_prior_as_frames():
     assert_allclose(found.means_, [[1.0]])
 
 
+@pytest.mark.like_cases(3)
 @pytest.mark.parametrize("kind", STRUCTURES)
 def test_constrained_scores_hold_the_jacobian(kind):
     model, (X, y) = classifier(kind), words(9)

@@ -108,6 +108,7 @@ def test_derivatives_equal_finite_differences():
     assert engine.gradient_labels(list("abc"))["covariances"][3] == "0_a_on_c"
 
 
+@pytest.mark.like_cases(2)
 @pytest.mark.filterwarnings("ignore:The training data never visit")
 @pytest.mark.parametrize(
     ("where", "value"),

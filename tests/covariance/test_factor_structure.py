@@ -50,6 +50,7 @@ def test_scores_equal_scipy(noise, scale):
     assert_allclose(model.score_samples(X), np.log(expected), atol=1e-6)
 
 
+@pytest.mark.like_cases
 @noises
 @pytest.mark.parametrize("model", [GaussianMixture(2), GaussianHMM(2), GMMHMM(2, 2)])
 @pytest.mark.parametrize(

@@ -88,6 +88,7 @@ def test_ppca_equals_pca(X, rank, whiten):
     assert_allclose(ours.inverse_transform(scores), theirs.inverse_transform(scores))
 
 
+@pytest.mark.like_cases
 @both
 @pytest.mark.parametrize("rotation", [None, "varimax", "promax"])
 def test_inference_equals_gaussian_conditioning(cls, rotation):

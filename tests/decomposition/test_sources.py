@@ -66,6 +66,7 @@ def test_inference_equals_enumeration(cls):
     assert_allclose(model.posterior(X[:20])[1], covariances, atol=1e-9)
 
 
+@pytest.mark.like_cases
 @both
 @pytest.mark.parametrize(("gaps", "floor"), [(0, 0), (0.15, 0), (0, 0.3)])
 def test_em_never_falls(cls, gaps, floor):

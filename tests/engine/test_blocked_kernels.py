@@ -46,6 +46,7 @@ def test_moments_ignore_frames_of_no_weight(size):
         assert_allclose(second[k], weighted.mT @ gaps[:, part], atol=1e-11)
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("full", [False, True])
 @pytest.mark.parametrize(("n_gaussians", "size"), [(1, 1), (5, 7), (9, 8), (57, 27)])
 def test_expansions(n_gaussians, size, full):

@@ -31,6 +31,7 @@ def lagged(lag, **settings):
     ]
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("covariance_type", ["diag", "full", "tied"])
 @pytest.mark.parametrize("n_mix", [1, 2])
 def test_first_frames_do_not_collapse_on_one_sequence(covariance_type, n_mix):

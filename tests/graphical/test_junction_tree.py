@@ -82,6 +82,7 @@ def assert_exact(engine, cards, scopes, tables, codes):
         assert_allclose(posterior, right, rtol=1e-9, atol=1e-290)
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("spread", [1, 1000])
 @pytest.mark.parametrize("seed", range(40))
 def test_random_graphs_equal_enumeration(seed, spread):

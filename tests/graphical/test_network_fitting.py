@@ -202,6 +202,7 @@ def test_latent_classes_are_found(rng, seed):
     assert_allclose(np.sort(network.tables_[0]), [[0.1, 0.1, 0.8]] * 3, atol=0.05)
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.parametrize("seed", range(3))
 def test_crossing_lines_and_two_hidden_causes(rng, seed):
     x, (a, b) = rng.normal(size=400), rng.integers(2, size=(2, 400))

@@ -189,6 +189,7 @@ CORPORA = {
 }
 
 
+@pytest.mark.like_cases
 @every_smoothing
 @pytest.mark.parametrize("name", CORPORA)
 @pytest.mark.parametrize("order", [1, 2, 4, 7])

@@ -19,6 +19,7 @@ def problem(task="regression", n=400):
     return X, y if task == "regression" else np.digitize(y, [0, 1])
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("task", ["regression", "classification"])
 @pytest.mark.parametrize("n_experts", [3, (2, 3)])
 @pytest.mark.parametrize("alpha", [0, 1])
@@ -98,6 +99,7 @@ def test_units_change_only_the_jacobian():
     assert_allclose(second + np.log(1e-6), first, atol=1e-6)
 
 
+@pytest.mark.like_cases
 @pytest.mark.parametrize("task", ["regression", "classification"])
 @pytest.mark.parametrize("n", [3, 60])
 @pytest.mark.parametrize("alpha", [0, 0.1])

@@ -158,6 +158,7 @@ def test_the_tree_search_and_its_lattice(across, silence):
         assert [score for score, _ in found] == pytest.approx(np.sort(scores)[:-3:-1])
 
 
+@pytest.mark.like_cases
 @every_kind
 @pytest.mark.parametrize("boost", [0, 0.4])
 def test_mmi_statistics(across, silence, boost):

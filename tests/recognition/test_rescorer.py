@@ -50,6 +50,7 @@ def test_limits_are_consensus_decoding(parameters):
     assert list(model.predict(X)) == consensus != y
 
 
+@pytest.mark.like_cases(2)
 @pytest.mark.parametrize("beta", [0.0, 2.0, "learn"])
 def test_decision_is_the_sign_of_margin_plus_weighted_ratio(beta):
     model = make(beta=beta).fit(*speech(20))

@@ -354,6 +354,7 @@ def test_priors_give_the_conjugate_modes():
     assert_allclose(model.history_[0], expected)
 
 
+@pytest.mark.like_cases(2)
 @pytest.mark.parametrize("kind", ["diag", "full", "tied", "semi-tied", "factor"])
 def test_mixture_history_never_falls_under_priors(kind):
     model = GMMHMM(2, 2, covariance_type=kind, end="last", tol=0, max_iter=15)

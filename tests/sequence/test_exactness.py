@@ -58,6 +58,7 @@ def test_inference_and_em_step_equal_enumeration(
         assert_allclose(getattr(stepper, f"{name}_"), expected, atol=1e-8, err_msg=name)
 
 
+@pytest.mark.like_cases
 @topologies
 @ends
 @pytest.mark.parametrize("gap", [12.0, 30.0, 300.0])
@@ -135,6 +136,7 @@ def test_sequence_too_short_to_exit():
         model.sample(1, 2)
 
 
+@pytest.mark.like_cases
 @covariances
 @pytest.mark.parametrize(("topology", "end"), [("ergodic", "any"), ("bakis", "last")])
 def test_recovers_what_it_sampled_from(kind, topology, end):

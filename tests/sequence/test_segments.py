@@ -129,6 +129,7 @@ def tiny_data():
     return X
 
 
+@pytest.mark.like_cases
 @pairs
 @pytest.mark.parametrize("end", ["any", "last"])
 @pytest.mark.parametrize("longest", [1, 3, 7])
@@ -145,6 +146,7 @@ def test_inference_equals_enumeration(segment, duration, end, longest):
         assert_array_equal(path, states[p.argmax()])
 
 
+@pytest.mark.like_cases
 @pairs
 @pytest.mark.parametrize("end", ["any", "last"])
 def test_causal_methods_equal_enumeration(segment, duration, end):
@@ -275,6 +277,7 @@ def test_recovery(segment, duration):
             assert_allclose(getattr(model, name), getattr(truth, name), **tolerance)
 
 
+@pytest.mark.like_cases
 @segments
 @durations
 def test_lengths_that_training_never_saw(segment, duration):
@@ -289,6 +292,7 @@ def test_lengths_that_training_never_saw(segment, duration):
         assert (model.predict([long])[0] == long / 4).mean() > 0.95
 
 
+@pytest.mark.like_cases(2)
 @segments
 def test_units_offsets_and_weights(segment):
     X = list(tiny(segment, "poisson").sample(8, 20, random_state=0)[0])

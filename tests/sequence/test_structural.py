@@ -34,6 +34,7 @@ def structural(trend, season=True, **options):
     )
 
 
+@pytest.mark.like_cases(2)
 @pytest.mark.parametrize("name", ["nile", "drivers", "drivers_reg", "airline"])
 def test_default_fits_reach_the_published_optimum(shared_data, name):
     folder = shared_data / "statistics"

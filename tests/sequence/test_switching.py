@@ -302,6 +302,7 @@ def test_partial_fit_improves_on_a_small_first_batch():
     assert model.score(X[30:]) > before + 1
 
 
+@pytest.mark.like_cases(1)
 @pytest.mark.parametrize(("scale", "shift"), [(1e-8, 0), (1e8, 0), (1, 1e8)])
 def test_units_change_only_the_jacobian(scale, shift):
     frames, truth = levels()

@@ -68,6 +68,7 @@ def test_array_that_claims_terabytes_is_refused(tmp_path):
         load_sequences(path)
 
 
+@pytest.mark.like_cases(2)
 @pytest.mark.parametrize("form", ["zip", "tar", "gztar", "bztar", "xztar"])
 def test_damaged_archive_of_recordings(tmp_path, form):
     soundfile = pytest.importorskip("soundfile")
@@ -77,6 +78,7 @@ def test_damaged_archive_of_recordings(tmp_path, form):
     fuzz(load_fsdd, Path(shutil.make_archive(folder, form, folder)), 300)
 
 
+@pytest.mark.like_cases(2)
 @pytest.mark.filterwarnings("error::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("form", ["wav", "flac", "aiff", "au", "nist"])
 def test_damaged_sound(tmp_path, form):
