@@ -42,7 +42,7 @@ class LongPass:
         return table[:, ::-1].copy() if backward else table
 
     def _settled_joins(self) -> list[tuple[Array, Array]] | None:
-        if not self.chain.graph.dense:
+        if not self.chain.graph.dense or self.bounds[1] < _FIRST_REACH:
             return None
         joins, n_states = self.bounds[1:-1], self.chain.n_states
         size = max(_BATCH_CELLS // (_FIRST_REACH * n_states**2), 1)
@@ -50,14 +50,18 @@ class LongPass:
         # Mostly Python's own work, which threads would only slow.
         for start in range(0, len(joins), size):
             batch = joins[start : start + size]
-            before = self._settle(batch, False)
-            if not before or not (after := self._settle(batch, True)):
+            near = {t: self.table_of(t - _FIRST_REACH, t + _FIRST_REACH) for t in batch}
+            before = self._settle(near, False)
+            if not before or not (after := self._settle(near, True)):
                 return None
             found += zip(before, after)
         return found
 
-    def _settle(self, joins: list[int], backward: bool) -> list[Array] | None:
-        """Return the messages at some joins, unless one depends on distant frames."""
+    def _settle(self, joins: dict[int, Array], backward: bool) -> list[Array] | None:
+        """Return the messages at some joins, unless one depends on distant frames.
+
+        Each join comes with the scores of the nearest frames on both sides.
+        """
         chain, end, reach = self.chain, self.bounds[-1], _FIRST_REACH
         graph = chain.graph.reversed if backward else chain.graph
         messages: dict[int, Array] = {}
@@ -71,10 +75,13 @@ class LongPass:
                     return None
                 messages[left[-1]] = rest[0][0]
                 continue
-            starts = [join if backward else join - reach for join in left]
-            settled = graph.settle(
-                [self._table(t, t + reach, backward) for t in starts]
-            )
+            if reach == _FIRST_REACH:
+                side = slice(None, reach - 1, -1) if backward else slice(reach)
+                tables = [joins[join][:, side] for join in left]
+            else:
+                starts = [join if backward else join - reach for join in left]
+                tables = [self._table(t, t + reach, backward) for t in starts]
+            settled = graph.settle(tables)
             messages |= {j: m for j, m in zip(left, settled) if m is not None}
             reach *= 4
         return [messages[join] for join in joins]

@@ -64,10 +64,8 @@ class Graph:
 
     def step(self, logs: Array) -> Array:
         """Return log(exp(logs) @ transmat)."""
-        result = np.full(len(logs), -np.inf)
-        np.logaddexp.at(
-            result, self.targets, logs[self.sources] + self.log_probabilities
-        )
+        result = np.empty(len(logs))
+        edge_chain.step(np.ascontiguousarray(logs[None]), self.edges, result)
         return result
 
     def settle(self, tables: list[Array]) -> list[Array | None]:

@@ -93,6 +93,18 @@ def _forward(
             )
 
 
+@kernel
+def step(levels: Array, edges: Edges, out: Array) -> None:
+    """Write log(exp(levels) @ transmat) to `out`, for one row of levels."""
+    pointers, sources, logs = edges
+    for j in range(len(out)):
+        best, total = _best_edge(levels, 0, j, pointers, sources, logs)[0], 0.0
+        for edge in range(pointers[j], pointers[j + 1]):
+            if best > -np.inf:
+                total += _relative(levels[0, sources[edge]] + logs[edge] - best)
+        out[j] = best + np.log(max(total, 1.0))
+
+
 def finish(last: Array, log_end: Array) -> tuple[Array, Array, Array]:
     """Return log likelihoods, whether each sequence can exit, and last posteriors.
 
