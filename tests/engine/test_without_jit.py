@@ -44,6 +44,9 @@ def results():
             found[f"{name} paths"] = model.sample_paths(X, 2)[0]
         if hasattr(model, "decode_nbest"):
             found[f"{name} best"] = model.decode_nbest(X, 2)[0][0]
+    for segment in ("trend", "random-mean"):
+        model = SegmentModel(2, segment=segment, max_duration=9, **short).fit(X)
+        found[segment] = model.forecast(X, 3, return_std=True)
     found["tokens"] = CategoricalHMM(2, **short).fit(list(bits)).emissionprob_
     network = BayesianNetwork(
         [Node("z", states=2), ("z", 0), ("z", 1), (1, 2)], **short

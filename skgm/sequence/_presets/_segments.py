@@ -94,6 +94,8 @@ class SegmentModel(HMM, auto_wrap_output_keys=None):  # type: ignore[call-arg]
     Frames beyond `max_duration` are independent, and come from the last region, the end
     of the trend, or the random mean's marginal. `SemiMarkov` gives the limit on size.
     With start="stationary", d of the first segment is the part that the sequence shows.
+    If frames depend on their segment, a filter's cost for each frame grows as the
+    square of `max_duration`.
 
     Training starts from a plain HMM, which tells states apart by level and spread.
     States that differ only in slope or duration may need `init`, `states=` or `n_init`.
