@@ -108,10 +108,8 @@ class BaseDensity(LikelihoodMixin, BaseEM[M]):
                 data = self._weighted(X, sample_weight, reset=False)
                 self.reservoir_ = with_batch(None, data.take(data.weights > 0), 0)
             return self
-        data, before = (
-            self._next_batch(X, sample_weight),
-            getattr(self, "n_frames_seen_", 0),
-        )
+        data = self._next_batch(X, sample_weight)
+        before = getattr(self, "n_frames_seen_", 0)
         self._step(data := data.take(data.weights > 0), decay)
         if self.reservoir_ is not None:
             self.reservoir_ = with_batch(self.reservoir_, data, self.n_iter_)

@@ -131,10 +131,8 @@ class MarkovChain(Chain):
         done, log_start = 0, self.log_start
         for table in tables:
             if done:  # Repeat the previous frame, to carry its scores across.
-                table, done = (
-                    np.column_stack([np.zeros(self.n_states), table]),
-                    done - 1,
-                )
+                table = np.column_stack([np.zeros(self.n_states), table])
+                done = done - 1
             bounds = offsets if len(offsets) > 2 else np.array([0, table.shape[1]])
             last = edge_chain.viterbi_forward(
                 table, bounds, log_start, self.graph.edges, origins[done:]

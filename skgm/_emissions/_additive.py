@@ -164,10 +164,8 @@ class SummedSources(Additive):
 
     def contributions(self, block: Sequences, marginals: Array, joint: Any) -> Array:
         """Add each source's part of the residual, by a Wiener filter."""
-        result, matrices = (
-            super().contributions(block, marginals, joint),
-            self.noise.dense(),
-        )
+        result = super().contributions(block, marginals, joint)
+        matrices = self.noise.dense()
         ones = np.ones((1, block.n_frames))
         for j, units in enumerate(self.units_of(self.layout.joint)):
             one = self.joint.take(np.array([j]))

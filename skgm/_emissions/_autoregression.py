@@ -139,10 +139,8 @@ class LaggedRegressions(Regressions):
             links = csr_array(outlook.membership)
             hidden, units = hidden.repeat(np.diff(links.indptr)), links.indices
             gather = csr_array((links.data, np.arange(links.nnz), links.indptr))
-        used, on_past = (
-            places[places < depth],
-            self._on_past[units][..., places < depth],
-        )
+        used = places[places < depth]
+        on_past = self._on_past[units][..., places < depth]
         noise = np.broadcast_to(self.covariance.dense(), (len(self.means), size, size))
         ages = np.full((len(design.centre), 1), np.inf)
         ages[: len(places), 0] = lags.repeat(size)

@@ -111,10 +111,8 @@ class Gaussians(Emission):
         means, covariance = self.means, self.covariance
         frames, incomplete = self._split_off_incomplete(block)
         if len(incomplete):
-            set_aside, posteriors = (
-                posteriors.take(incomplete, axis=1),
-                posteriors.copy(),
-            )
+            set_aside = posteriors.take(incomplete, axis=1)
+            posteriors = posteriors.copy()
             posteriors[:, incomplete] = 0.0
         shared = covariance.moments == "pooled"
         if (
@@ -196,10 +194,8 @@ class Gaussians(Emission):
         floor = 1.001 * self.floor(counts, spreads, constraints)
         if covariance.moments != "diag":
             # What the other features leave of each one's variance.
-            spreads, floor = (
-                1 / np.einsum("gii->gi", covariance.precisions),
-                size * floor,
-            )
+            spreads = 1 / np.einsum("gii->gi", covariance.precisions)
+            floor = size * floor
         floored = (spreads <= floor) & summary.varies[:size]
         floored = np.broadcast_to(floored, self.means.shape)
         # Among many frames, some two or three always lie close together.
@@ -232,10 +228,8 @@ class Gaussians(Emission):
             for k in ("counts", "first", "second")
         )
         if covariance.moments == "diag":
-            spread, shift = (
-                second / covariance.variances,
-                first**2 / covariance.variances,
-            )
+            spread = second / covariance.variances
+            shift = first**2 / covariance.variances
         else:
             whiteners = covariance.whiteners
             spread = np.linalg.eigvalsh(whiteners @ second @ whiteners.mT)[:, :1]

@@ -177,10 +177,8 @@ class Regressions(Gaussians):
 
     def _joint_frames(self, block: Sequences) -> tuple[Array, Array]:
         """Return the targets beside the regressors, and which rows are incomplete."""
-        frames, columns = (
-            block.frames,
-            np.r_[self.design.targets, self.design.regressors],
-        )
+        frames = block.frames
+        columns = np.r_[self.design.targets, self.design.regressors]
         if not np.array_equal(columns, np.arange(frames.shape[1])):
             frames = frames.take(columns, axis=1)
         if not block.has_missing:
@@ -285,11 +283,9 @@ class Regressions(Gaussians):
         counts, first, second = (
             statistics[k][0] for k in ("counts", "first", "second")
         )
-        size, design, held = (
-            self.shape[-1],
-            self.design,
-            "intercepts" in constraints.frozen,
-        )
+        size = self.shape[-1]
+        design = self.design
+        held = "intercepts" in constraints.frozen
         rounding = _ROUNDING * abs(second[:, size:, size:]) * np.eye(len(design.centre))
         if held:
             # The regression then turns about the origin.
@@ -343,10 +339,8 @@ class Regressions(Gaussians):
         own = _of_columns(constraints, self.design.targets)
         if own.summary is None or not counts.any():
             return own.floor
-        left, whole = (
-            np.average(variances, 0, np.maximum(counts, 0)),
-            own.summary.scale**2,
-        )
+        left = np.average(variances, 0, np.maximum(counts, 0))
+        whole = own.summary.scale**2
         lowered = np.maximum(
             own.floor * (np.minimum(left, whole) / whole), _EXACT_FIT * whole
         )
@@ -437,10 +431,8 @@ class Regressions(Gaussians):
 
     def parameters(self, frozen: frozenset[str] = frozenset()) -> list[Parameter]:
         def labels(features: list[str]) -> list[str]:
-            owners, past = (
-                index_labels(self.shape[:-1]),
-                self.regressor_labels(features[: self.shape[-1]]),
-            )
+            owners = index_labels(self.shape[:-1])
+            past = self.regressor_labels(features[: self.shape[-1]])
             edges: Any = np.argwhere(self._free) if features else []
             return [f"{owners[g]}_{features[i]}_{past[j]}" for g, i, j in edges]
 

@@ -268,10 +268,8 @@ class Trends(SegmentEmission):
     def statistics(
         self, block: Sequences, posteriors: Array, memo: Array, pooled: bool
     ) -> Statistics:
-        weights, segments = (
-            self._weights(block, memo, posteriors),
-            block.segments(pooled),
-        )
+        weights = self._weights(block, memo, posteriors)
+        segments = block.segments(pooled)
 
         def sums(left: Array, right: Array) -> Array:
             return np.array(

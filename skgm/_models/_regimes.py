@@ -88,18 +88,14 @@ class Regimes(StateSpace):
         self, block: Sequences, smoothed: Smoothed, pooled: bool
     ) -> Statistics:
         """Return the statistics of the three regressions."""
-        gaps, segments = (
-            Gaps.of(block.frames, block.has_missing),
-            block.segments(pooled),
-        )
+        gaps = Gaps.of(block.frames, block.has_missing)
+        segments = block.segments(pooled)
         firsts, no_inputs = block.offsets[:-1], np.empty((block.n_frames, 0))
         frame_weights, each = block.frame_weights, []
         for k, system in enumerate(self.systems):
             weights = smoothed.posteriors[:, k] * frame_weights
-            means, spreads = (
-                smoothed.means[:, k].copy(),
-                smoothed.covariances[:, k].copy(),
-            )
+            means = smoothed.means[:, k].copy()
+            spreads = smoothed.covariances[:, k].copy()
             initial = system.first_moments(means[firsts], spreads[firsts])
             initial *= smoothed.posteriors[firsts, k, None, None]
             moves = np.roll(smoothed.moments[:, k], system.n_states, (1, 2))

@@ -144,10 +144,8 @@ class Search(Generic[M]):
         ]
 
     def _start(self, subset: Sequences, labels: Array, persists: bool, held: Any) -> M:
-        frozen, floor = (
-            self.constraints.frozen | set(held),
-            race_floor(self.constraints),
-        )
+        frozen = self.constraints.frozen | set(held)
+        floor = race_floor(self.constraints)
         own = replace(self.constraints, frozen=frozen, floor=floor)
         found = fit_to_labels(
             self.flat, self.n_states, replace(subset, states=labels), own

@@ -128,11 +128,9 @@ class SegmentFilter(DelayedFilter):
 
     def _take(self, block: Sequences, wanted: Array | None = None) -> tuple[Any, ...]:
         """Return the rows, the scores, what ended last, and what `predict` takes."""
-        chain, emission, n_past = (
-            self._model.chain,
-            self._model.emission,
-            len(self.past),
-        )
+        chain = self._model.chain
+        emission = self._model.emission
+        n_past = len(self.past)
         offsets, n_states = block.offsets + n_past, len(self.logs)
         if n_past:
             block = Sequences.from_frames(np.concatenate([self.past, block.frames]))

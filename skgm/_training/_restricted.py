@@ -99,10 +99,8 @@ def finish_restricted(
         parameters = ParameterMap(model, build, constraints.frozen, restrictions)
         return _Coordinates(Surface(parameters, data, constraints))
 
-    stop, room = (
-        Stopping(tol, data, 1, fit.model.rough_tol),
-        max_iter - len(fit.history),
-    )
+    stop = Stopping(tol, data, 1, fit.model.rough_tol)
+    room = max_iter - len(fit.history)
     history = [value + shift for value in fit.history]
     fit = replace(fit, history=history, converged=fit.converged and room > 0)
     for end in climb(fit.model, coordinates, evaluate, stop, room):

@@ -325,10 +325,8 @@ class _Passes:
                 )
             self.known = self.data.weights[:, None]
         elif y is not None:
-            labels, classes = (
-                check_labels(y, weights, len(data)),
-                model.classes_.tolist(),
-            )
+            labels = check_labels(y, weights, len(data))
+            classes = model.classes_.tolist()
             if unseen := [c for c in labels.classes.tolist() if c not in classes]:
                 raise ValueError(f"y has classes that the model lacks: {unseen[:10]}.")
             codes = np.array([classes.index(c) for c in labels.classes.tolist()])

@@ -102,16 +102,12 @@ def _with_ones(rows: Array) -> Array:
 
 def mllr_means(gaussians: GaussianSet, moments: Moments, schedule: Schedule) -> Array:
     """Return the means after an affine map."""
-    inputs, shifts = (
-        _with_ones(gaussians.standard_means),
-        np.zeros_like(gaussians.means),
-    )
+    inputs = _with_ones(gaussians.standard_means)
+    shifts = np.zeros_like(gaussians.means)
     outer = inputs[:, :, None] * inputs[:, None]
     for members, free, imagined in schedule.steps(moments.counts):
-        counts, precisions = (
-            moments.counts[members],
-            gaussians.standard_precisions[members],
-        )
+        counts = moments.counts[members]
+        precisions = gaussians.standard_precisions[members]
         gaps = (
             moments.first[members] / gaussians.scale - counts[:, None] * shifts[members]
         )
@@ -151,10 +147,8 @@ def feature_maps(
     )
     maps, assignments = [np.eye(size + 1)], np.zeros(len(means), int)
     for members, free, imagined in schedule.steps(counts):
-        parent, precisions = (
-            maps[assignments[members[0]]],
-            gaussians.standard_precisions,
-        )
+        parent = maps[assignments[members[0]]]
+        precisions = gaussians.standard_precisions
         n_frames = counts[members].sum() + imagined * len(members)
         precisions = precisions[members]
         if gaussians.is_diagonal:
@@ -191,10 +185,8 @@ def _separate_scales(
     gaussians: GaussianSet, moments: Moments, schedule: Schedule
 ) -> Warps:
     """Solve for diagonal Gaussians, where each feature's scale has a closed form."""
-    counts, squares = (
-        moments.counts,
-        np.maximum(moments.second, 0) / gaussians.variances,
-    )
+    counts = moments.counts
+    squares = np.maximum(moments.second, 0) / gaussians.variances
     gains, assignments = [np.ones(len(gaussians.scale))], np.zeros(len(counts), int)
     for members, _, imagined in schedule.steps(counts):
         parent, n_imagined = gains[assignments[members[0]]], imagined * len(members)

@@ -191,10 +191,8 @@ class SpeakerAdaptiveClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimat
                 "Recognizer or a ConfusionPairRescorer, not "
                 f"{type(self.estimator).__name__}."
             )
-        n_passes, settings = (
-            check_integer(self.n_passes, "n_passes", 0),
-            self._settings(),
-        )
+        n_passes = check_integer(self.n_passes, "n_passes", 0)
+        settings = self._settings()
         samples, speakers = self._read(X, reset=True)
         self.n_iter_ = n_passes
         if not classifies:

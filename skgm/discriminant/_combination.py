@@ -164,10 +164,8 @@ class ClassifierCombination(BayesRuleMixin, MetaEstimatorMixin, NamedMembers):
         members = self._check_members()
         X, n_samples = as_samples(X)
         labels = check_labels(y, sample_weight, n_samples)
-        self.classes_, self.priors_ = (
-            labels.classes,
-            labels.totals / labels.totals.sum(),
-        )
+        self.classes_ = labels.classes
+        self.priors_ = labels.totals / labels.totals.sum()
         y, used = labels.classes[labels.codes], labels.codes >= 0
 
         cv = check_cv(self.cv, y, classifier=True)

@@ -194,11 +194,9 @@ class GaussianPool(GaussianPart):
         given: Mapping[str, Any],
         rng: np.random.Generator,
     ) -> SharedPool:
-        summary, size, kind = (
-            constraints.summary,
-            self.n_components,
-            self.covariance_type,
-        )
+        summary = constraints.summary
+        size = self.n_components
+        kind = self.covariance_type
         assert summary is not None
         rows = Sequences.from_rows(summary.sample, True)
         rows = replace(rows, weights=summary.sample_weights)

@@ -74,10 +74,8 @@ def matched_model(original: Any, twin: Any, data: Sequences) -> Any:
     """Return the twin's model, with each state where the original has its frames."""
     engine = Engine(twin)
     parameters, first = engine.parameter_map(), Engine(original).parameter_map().origin
-    model, is_held = (
-        parameters.origin,
-        parameters.frozen | parameters.restrictions.names,
-    )
+    model = parameters.origin
+    is_held = parameters.frozen | parameters.restrictions.names
     mixture: Any = getattr(model, "emission", None)
     if engine.has_unnamed_states:
         engine.reorder_states(_match(first, model, data, lambda m, b: m.posteriors(b)))

@@ -138,10 +138,8 @@ class BaseScoreSpace(TransformerMixin):
             raise ValueError("wrt must name at least one kind of parameter.")
         rows = scores.compute(data, self._relative)
         proportions = labels.weights / labels.weights.sum()
-        scale, support = (
-            self._scale(scores, rows, proportions),
-            np.ones(bounds[-1], bool),
-        )
+        scale = self._scale(scores, rows, proportions)
+        support = np.ones(bounds[-1], bool)
         if self.selection is not None and bounds[-1] > bounds[0]:
             candidates = rows[:, bounds[0] :].copy()
             kernels.rescale(candidates, scale[bounds[0] :], bool(self.signed_sqrt))

@@ -78,10 +78,8 @@ def _of_windows(space: WindowScoreSpace, sequence: Sequences, weights: Array) ->
     for k, (model, windows) in enumerate(zip(models, mapper.windows(sequence))):
         plain, timed, *ends = columns[k :: len(models)]
         terms, responsibilities = model.posteriors(windows)
-        own, scores = (
-            np.append(plain, timed),
-            model.pool(terms, responsibilities, windows.bounds),
-        )
+        own = np.append(plain, timed)
+        scores = model.pool(terms, responsibilities, windows.bounds)
         slopes = weights[:, own] * _gains(roots[own], scores.ravel())
         amounts = _by_window(model, windows, terms, responsibilities, slopes)
         for own in ends:

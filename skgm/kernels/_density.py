@@ -247,10 +247,8 @@ class AugmentedDensity(MeanScoreMixin, MetaEstimatorMixin, BaseEstimator):
         if not proportions.any():
             raise ValueError("No sequence of X is long enough for the estimator.")
         proportions /= proportions.sum()
-        target, by_length = (
-            proportions @ model.derivatives(data),
-            np.bincount(data.lengths, proportions),
-        )
+        target = proportions @ model.derivatives(data)
+        by_length = np.bincount(data.lengths, proportions)
         lengths, alpha = np.flatnonzero(by_length), np.zeros(model.size)
         for _ in range(_MAX_NEWTON_STEPS):
             gap, fisher, noise = target.copy(), np.zeros((model.size,) * 2), 1e-12

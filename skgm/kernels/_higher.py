@@ -60,10 +60,8 @@ class Parameters:
                 sites, occupancy = n_units + states, self.weights.ravel()
             else:
                 units, indices = self.site_model.places(kind, labels[kind])
-                sites, occupancy = (
-                    units % self.n_sites,
-                    np.append(self.weights, 1.0)[units],
-                )
+                sites = units % self.n_sites
+                occupancy = np.append(self.weights, 1.0)[units]
             places.append(np.array([sites, indices]))
             occupancies.append(occupancy)
         self.sites, self.indices = np.hstack(places)
@@ -248,10 +246,8 @@ class HigherDerivatives:
 
     def _fill(self, values: Array, frames: Array, active: Array) -> Array:
         """Write the active components' jets, and return where each starts."""
-        starts, size = (
-            np.ascontiguousarray(np.where(active, 0, -1)),
-            len(self.constants),
-        )
+        starts = np.ascontiguousarray(np.where(active, 0, -1))
+        size = len(self.constants)
         for unit, (differentiate, jets) in enumerate(zip(self.components, self.local)):
             times = np.flatnonzero(active[unit])
             if differentiate is not None and len(times):

@@ -100,10 +100,8 @@ class Scores:
         """Name the columns, given a name for each model and each feature."""
         names = [f"{owner}_log_likelihood" for owner in owners[: self.n_likelihoods]]
         for k, parameters in enumerate(self._parameters(features)):
-            own, prefix = (
-                parameters.names,
-                f"{owners[k]}_" if self.n_likelihoods else "",
-            )
+            own = parameters.names
+            prefix = f"{owners[k]}_" if self.n_likelihoods else ""
             rows = [row for order in self.entries[k] for row in order.tolist()]
             higher = ["*".join(own[column] for column in row) for row in rows]
             names += [prefix + name for name in own + higher]
@@ -164,10 +162,8 @@ class Scores:
             }
 
         def rows_of(block: Sequences) -> Array:
-            rows, per_frame = (
-                np.empty((len(block), bounds[-1])),
-                1 / block.lengths[:, None],
-            )
+            rows = np.empty((len(block), bounds[-1]))
+            per_frame = 1 / block.lengths[:, None]
             for index, model in enumerate(self.models):
                 if not self.kinds:
                     rows[:, index] = model.log_likelihoods(block)[0] / block.lengths

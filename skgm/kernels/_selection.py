@@ -43,10 +43,8 @@ def _fisher_ratios(rows: Array, labels: Labels) -> Array:
     """Return the variance between classes over the total, which ranks the same."""
     proportions, totals = labels.weights / labels.weights.sum(), labels.totals
     members = labels.codes == np.arange(len(totals))[:, None]
-    means, mean = (
-        (members * labels.weights / totals[:, None]) @ rows,
-        proportions @ rows,
-    )
+    means = (members * labels.weights / totals[:, None]) @ rows
+    mean = proportions @ rows
     between = totals / totals.sum() @ (means - mean) ** 2
     squares = np.einsum("i,ij,ij->j", proportions, rows, rows)
     total = squares - mean**2

@@ -47,10 +47,8 @@ class DiagonalSites(Sites):
         )
 
     def prepare(self, unit: int, jets: Jets, natural: bool) -> LogJets:
-        mean, variances = (
-            self.components.means[unit],
-            self.components.covariance.values[unit],
-        )
+        mean = self.components.means[unit]
+        variances = self.components.covariance.values[unit]
         size, std = len(mean), np.sqrt(variances)
         spherical = isinstance(self.components.covariance, Spherical)
         units = np.append(1 / std, 1 / variances)
@@ -101,10 +99,8 @@ class CorrelatedSites(Sites):
         directions = covariance.mean_gradient(np.eye(len(mean))[:, None], natural)[:, 0]
         matrix = covariance.dense()[0]
         std = np.sqrt(matrix.diagonal())
-        correlations, moves = (
-            matrix / std / std[:, None],
-            matrix @ directions / std[:, None],
-        )
+        correlations = matrix / std / std[:, None]
+        moves = matrix @ directions / std[:, None]
 
         def differentiate(frames: Array, logs: Array) -> None:
             logs[:], seen = 0.0, ~np.isnan(frames)

@@ -196,10 +196,8 @@ def _choose_mixtures(space: Any, data: Sequences) -> tuple[Array, Array, Array]:
 
 def _spreads(norms: Array, data: Sequences) -> Array:
     """Fit the blocks' norms as powers of the length, and return both their ends."""
-    proportions, logs = (
-        data.weights / data.weights.sum(),
-        np.log(norms + _LEAST_SPREAD / 2),
-    )
+    proportions = data.weights / data.weights.sum()
+    logs = np.log(norms + _LEAST_SPREAD / 2)
     sizes = np.log(data.lengths) - proportions @ np.log(data.lengths)
     powers = (proportions * sizes) @ logs / (proportions @ sizes**2 + 1e-3)
     # Noise falls no faster than the root of the length, and never grows with it.

@@ -117,10 +117,8 @@ class BackoffTable(NamedTuple):
         extras = []
         for level, (prefixes, suffixes) in enumerate(link_ngrams(self.keys)):
             lower = self.backoffs[level][prefixes] + self.scores[level][suffixes]
-            extra, lasts = (
-                np.exp(self.scores[level + 1]) - np.exp(lower),
-                lasts[suffixes],
-            )
+            extra = np.exp(self.scores[level + 1]) - np.exp(lower)
+            lasts = lasts[suffixes]
             used = lasts >= 0
             cells = extra[used], (prefixes[used], lasts[used])
             extras.append(csr_array(cells, (len(self.keys[level]), n_blocks)))

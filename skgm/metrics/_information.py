@@ -99,11 +99,9 @@ def _measure(X: Any, Z: Any, y: Any, sample_weight: Any, *, residual: bool) -> A
     check_classification_targets(y)
     weights, shape = check_weights(sample_weight, len(y)), X.shape[1:] + Z.shape[1:]
     used = weights > 0
-    X, Z, weights = (
-        X.reshape(len(y), -1)[used],
-        Z.reshape(len(y), -1)[used],
-        weights[used],
-    )
+    X = X.reshape(len(y), -1)[used]
+    Z = Z.reshape(len(y), -1)[used]
+    weights = weights[used]
     codes = np.unique(y[used], return_inverse=True)[1]
     groups = np.split(codes.argsort(), np.bincount(codes).cumsum()[:-1])
     total = counts = np.zeros((X.shape[1], Z.shape[1]))

@@ -208,10 +208,8 @@ class ForecastDisplay(Display):
             )
         else:
             lower, upper = means + np.outer(ndtri(ends), other[:, place])
-        series, times = (
-            Engine(model).frame_format().pack(X).frames[:, columns[place]],
-            None,
-        )
+        series = Engine(model).frame_format().pack(X).frames[:, columns[place]]
+        times = None
         if is_pandas(X[0]) and (past := own_times(X[0])) is not None:
             future = future_index(X[0], n_steps)
             times = (

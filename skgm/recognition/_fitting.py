@@ -183,10 +183,8 @@ class FittingMixin:
             trainer.mix_up(self.covariance_type, self.n_mix)
         fit = trainer.baum_welch(*limits("last stage"))
 
-        units, emission = (
-            compiled.updated(trainer.units, fit.model.chances),
-            fit.model.emission,
-        )
+        units = compiled.updated(trainer.units, fit.model.chances)
+        emission = fit.model.emission
         vars(self).pop("mmi_history_", None)
         if settings := check_criterion(self.criterion):
             prices = self.lm_scale, self.insertion_penalty

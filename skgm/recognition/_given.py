@@ -113,10 +113,8 @@ def split_states(
         name_of(Context(noise))
     models = {}
     for name, context in contexts.items():
-        states, matrix = (
-            np.array(units.states_of(context)),
-            units.transitions[context.unit],
-        )
+        states = np.array(units.states_of(context))
+        matrix = units.transitions[context.unit]
         rows = states[:, None] * n_mix + np.arange(n_mix)
         model = models[name] = GMMHMM.from_params(
             startprob=matrix[0, 1:-1] / (1 - matrix[0, -1]),

@@ -53,11 +53,9 @@ class Trainer:
         pronunciation_prior: float,
     ) -> None:
         assert constraints.summary is not None
-        self.compiled, self.units, self.constraints = (
-            compiled,
-            compiled.units,
-            constraints,
-        )
+        self.compiled = compiled
+        self.units = compiled.units
+        self.constraints = constraints
         self.summary = constraints.summary
         self._frames = data
         self.data = derive(data, with_graphs, data.deal(compiled.graphs))

@@ -339,10 +339,8 @@ class BaseHMM(PathsMixin, BaseStates, auto_wrap_output_keys=None):  # type: igno
     def _draw_paths(
         self, model: Any, n_samples: int, n_frames: int | None, rng: np.random.Generator
     ) -> list[Array]:
-        n_frames, n_samples = (
-            check_length(model, n_frames),
-            check_integer(n_samples, "n_samples"),
-        )
+        n_frames = check_length(model, n_frames)
+        n_samples = check_integer(n_samples, "n_samples")
         return [model.chain.sample(n_frames, rng) for _ in range(n_samples)]
 
 

@@ -134,11 +134,9 @@ class Group:
         rng: np.random.Generator | None = None,
     ) -> Conditioned:
         """Without `weights` (n_states, n_rows), take what each row allows."""
-        n_rows, n_nodes, n_columns = (
-            len(evidence),
-            len(self.families),
-            len(self.columns),
-        )
+        n_rows = len(evidence)
+        n_nodes = len(self.families)
+        n_columns = len(self.columns)
         if weights is None:
             weights = self.allowed(evidence.codes)
         slopes = np.zeros((self.n_states, n_nodes, n_columns))

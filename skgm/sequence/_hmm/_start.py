@@ -66,10 +66,8 @@ def start_hmm(
     flat, taken = emissions.build_flat(constraints, given, rng)
     held = (constraints.frozen | given.keys()) & set(transitions.array_names())
     own = replace(constraints, frozen=frozenset(held | taken))
-    size, blind = (
-        chain.n_states,
-        data if data.states is None else replace(data, states=None),
-    )
+    size = chain.n_states
+    blind = data if data.states is None else replace(data, states=None)
     is_labelled = data.states is not None and data.states.min() >= 0
     model = chain_model(chain, flat)
     if taken >= set(emissions.array_names()):

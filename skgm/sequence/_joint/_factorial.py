@@ -260,10 +260,8 @@ class FactorialHMM(GaussianFamily, BaseStates, auto_wrap_output_keys=None):  # t
         return ("startprob", "transmat", "means", *self._name_groups()["covariances"])
 
     def _build(self, arrays: Mapping[str, Any]) -> FactorialModel:
-        product, size = (
-            ProductChain.from_arrays(arrays, self._sizes()),
-            self.n_features_in_,
-        )
+        product = ProductChain.from_arrays(arrays, self._sizes())
+        size = self.n_features_in_
         if check_choice(self.start, "start", ("free", "stationary")) == "stationary":
             for chain in product.chains:
                 check_irreducible(chain.transmat > 0)
