@@ -4,10 +4,12 @@ from functools import cache, wraps
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from sklearn.utils import check_array
 from sklearn.utils.estimator_checks import estimator_checks_generator
 from sklearn.utils.validation import validate_data
 
+from skgm.mixture import MixtureOfExperts
 from tests.estimators import METHODS, TABLE
 
 _WRAPPED = [
@@ -100,6 +102,10 @@ def _cases():
         for k, (instance, check) in enumerate(estimator_checks_generator(estimator)):
             name = getattr(check, "func", check).__name__
             reason = row.expected_failures.get(name)
+            if isinstance(instance, MixtureOfExperts) and "weight_equivalence" in name:
+                # 15 rows of 30 columns leave a ridge, on which extrapolated EM
+                # magnifies rounding past the check's tolerance.
+                instance = clone(instance).set_params(tol=1e-4)
             is_slow = repeat or (place + k) % 8 or row.is_slow
             slow = [pytest.mark.slow] if is_slow else []
             xfail = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []

@@ -135,5 +135,5 @@ def test_oldest_versions_are_those_declared():
         declared += project["optional-dependencies"][extra]
     pinned = (root / "tests" / "oldest.txt").read_text("utf-8").splitlines()[1:]
     assert {Requirement(line) for line in pinned} == {
-        Requirement(line.replace(">=", "==")) for line in declared
+        Requirement(line.partition(",")[0].replace(">=", "==")) for line in declared
     }
