@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from .._data import Array
 from ._compile import helper, inline, kernel, wide_vectors
-from ._vectors import LANES, aligned, load, spread, store, transpose
+from ._vectors import LANES, aligned, load, multiply, store, transpose
 
 # An odd number of cache lines, so that the rows of a tile don't evict each other.
 _TILE = 232
@@ -56,17 +56,17 @@ def add_residual_moments(
     targets: Array,
     states: Array,
     inputs: Array,
-    coefficients: Array,
+    negated: Array,
     roots: Array,
     bounds: Array,
     sums: Array,
 ) -> None:
     """Add each segment's squares of [residual, state, input, 1], scaled by `roots`.
 
-    `targets` and `states` may have spare columns.
+    `negated` is minus the coefficients. `targets` and `states` may have spare columns.
     """
     wide_vectors()
-    p, size = len(coefficients), sums.shape[1]
+    p, size = len(negated), sums.shape[1]
     tile = aligned(size + max(targets.shape[1], states.shape[1], 3), _TILE)
     for segment in range(len(bounds) - 1):
         lower = aligned(size + 3, size + 3)
@@ -78,11 +78,10 @@ def add_residual_moments(
             transpose(inputs[start : start + count], tile[size - 1 - inputs.shape[1] :])
             for t in range(count):
                 tile[size - 1, t] = roots[start + t]
-            for i in range(size - 2, -1, -1):
-                for t in range(0, count, LANES):
-                    row = load(tile, i, t) * load(tile, size - 1, t)
-                    for j in range(size - p if i < p else 0):
-                        row = row - spread(coefficients[i, j]) * load(tile, p + j, t)
-                    store(tile, i, t, row)
+            for t in range(0, count, LANES):
+                root = load(tile, size - 1, t)
+                for i in range(size - 1):
+                    store(tile, i, t, load(tile, i, t) * root)
+            multiply(negated, tile[p:size, : count + -count % LANES], tile, True)
             _add_squares(tile, size, count, lower)
         _add_symmetric(lower, sums[segment])

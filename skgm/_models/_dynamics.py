@@ -156,7 +156,14 @@ class Dynamics(StateSpace):
 
     def coefficients(self, part: str) -> Array:
         """Return one regression's coefficients, of shape (n_targets, n_regressors)."""
-        return np.column_stack([getattr(self, name) for name in COEFFICIENTS[part]])
+        return self._coefficients[part]
+
+    @cached_property
+    def _coefficients(self) -> dict[str, Array]:
+        return {
+            part: np.column_stack([getattr(self, name) for name in names])
+            for part, names in COEFFICIENTS.items()
+        }
 
     def about_noise(self, part: str, moments: Array) -> Array:
         """Turn moments of [target, regressors] into those of [noise, regressors]."""

@@ -117,7 +117,7 @@ class _Coefficients:
         self.size = int(free.sum())
 
     def at(self, vector: Array) -> dict[str, Array]:
-        moved = self.origin.coefficients(self.part)
+        moved = self.origin.coefficients(self.part).copy()
         for cells, left, right in self.groups:
             size = len(left) * len(right)
             own, vector = vector[:size], vector[size:]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,8 +99,10 @@ class LinearModel(Model):
                 raise ValueError(
                     "X has NaN in input_columns; only outputs may be missing."
                 )
-        targets = d.shift("observation", inputs)
-        np.subtract(outputs, targets, out=targets)
+        targets = outputs
+        if d.n_inputs or d.observation_offset.any():
+            targets = d.shift("observation", inputs)
+            np.subtract(outputs, targets, out=targets)
         gaps = Gaps.of(targets, block.has_missing)
         evidence, unseen, n_shared = d.observation.evidence(targets, gaps), None, 0
         if after:
@@ -177,12 +180,12 @@ class LinearModel(Model):
         offsets, steps, places = block.offsets, run.steps, np.arange(len(block))
         if len(block) > 1 and not (each or run.gaps.exist):
             # Complete sequences of one length have the same sums.
-            lengths, firsts, places = np.unique(
-                block.lengths, return_index=True, return_inverse=True
-            )
-            spans = zip(offsets[firsts].tolist(), lengths.tolist())
-            steps = np.concatenate([steps[at : at + length] for at, length in spans])
-            offsets = np.append(0, lengths.cumsum())
+            lengths = block.lengths.tolist()
+            starts = dict(zip(lengths, offsets.tolist()))
+            ranks = {length: rank for rank, length in enumerate(starts)}
+            places = np.array([ranks[length] for length in lengths])
+            steps = np.concatenate([steps[at : at + k] for k, at in starts.items()])
+            offsets = np.array([*accumulate(starts, initial=0)])
         sums, counted = np.zeros((len(offsets) - 1, 5, n, n)), run.gaps.observed
         smooth_covariances(offsets, run.table, steps, counted, sums, covariances)
         return covariances, sums[places]
@@ -220,7 +223,7 @@ class LinearModel(Model):
         d, run, starts = self.emission, self.smooth(block), block.offsets[:-1]
         covariances, sums = self.smoothed_covariances(block, run, run.gaps.exist)
         n, means = d.n_states, run.states[1:]
-        inputs = block.frames[:, self.inputs].copy()
+        inputs = block.frames.take(self.inputs, axis=1)
         weights, segments = block.frame_weights, block.segments(pooled)
         _, later, earlier, cross, seen = block.weigh(sums, pooled).swapaxes(0, 1)
         observation = d.observation.moments(
@@ -241,7 +244,7 @@ class LinearModel(Model):
             means[1:],
             means[:-1],
             inputs[1:],
-            d.coefficients("transition"),
+            -d.coefficients("transition"),
             np.sqrt(weights[1:]),
             np.maximum(segments - 1, 0),
             transition,

@@ -40,6 +40,8 @@ class Gaps(NamedTuple):
     @property
     def observed(self) -> Array:
         """Mark the frames that have any output."""
+        if not self.exist:
+            return np.ones(len(self.kinds), bool)
         return (~self.patterns.all(axis=1)).take(self.kinds)
 
 
@@ -118,7 +120,7 @@ class Observation:
             targets = self.errors(targets, gaps, means[:, :n], *spread)
             joint[:, p:, :p] = joint[:, :p, p:].mT
         else:
-            slopes[:, :n] = self.loadings
+            slopes[:, :n] = -self.loadings
         # Each moment is a posterior covariance, plus the square of a posterior mean.
         joint[:, p:, p:], to_noise = total, np.eye(size, p + n)
         to_noise[:p, p:] = -self.loadings
