@@ -2,6 +2,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n 2
+# Python compiles the modules that it imports, which are a small part of them all.
+INSTALL := -m pip install --quiet --no-compile
 
 .PHONY: demo test test-slow test-bounds test-oldest lint docs bench
 
@@ -41,21 +43,21 @@ bench: .venv-bench/installed
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
 .venv/installed: pyproject.toml | .venv/bin/pip
-	$(BIN)/python -m pip install --quiet -e .
+	$(BIN)/python $(INSTALL) -e .
 	touch $@
 
 .venv/installed-dev: pyproject.toml | .venv/bin/pip
-	$(BIN)/python -m pip install --quiet -e ".[dev]"
+	$(BIN)/python $(INSTALL) -e ".[dev]"
 	touch .venv/installed $@
 
 .venv/installed-docs: pyproject.toml | .venv/bin/pip
-	$(BIN)/python -m pip install --quiet -e ".[docs]"
+	$(BIN)/python $(INSTALL) -e ".[docs]"
 	touch .venv/installed $@
 
 .venv-oldest/installed: pyproject.toml tests/oldest.txt | .venv-oldest/bin/pip
-	.venv-oldest/bin/python -m pip install --quiet -c tests/oldest.txt -e ".[dev]"
+	.venv-oldest/bin/python $(INSTALL) -c tests/oldest.txt -e ".[dev]"
 	touch $@
 
 .venv-bench/installed: pyproject.toml | .venv-bench/bin/pip
-	.venv-bench/bin/python -m pip install --quiet -e ".[bench]"
+	.venv-bench/bin/python $(INSTALL) -e ".[bench]"
 	touch $@
