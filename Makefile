@@ -2,8 +2,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest -n 2
-# Python compiles the modules that it imports, which are a small part of them all.
-INSTALL := -m pip install --quiet --no-compile
 
 .PHONY: demo test test-slow test-bounds test-oldest lint docs bench
 
@@ -43,21 +41,21 @@ bench: .venv-bench/installed
 	$(PYTHON) -m venv $(@:/bin/pip=)
 
 .venv/installed: pyproject.toml | .venv/bin/pip
-	$(BIN)/python $(INSTALL) -e .
+	$(BIN)/python -m pip install --quiet -e .
 	touch $@
 
 .venv/installed-dev: pyproject.toml | .venv/bin/pip
-	$(BIN)/python $(INSTALL) -e ".[dev]"
+	$(BIN)/python -m pip install --quiet -e ".[dev]"
 	touch .venv/installed $@
 
 .venv/installed-docs: pyproject.toml | .venv/bin/pip
-	$(BIN)/python $(INSTALL) -e ".[docs]"
+	$(BIN)/python -m pip install --quiet -e ".[docs]"
 	touch .venv/installed $@
 
 .venv-oldest/installed: pyproject.toml tests/oldest.txt | .venv-oldest/bin/pip
-	.venv-oldest/bin/python $(INSTALL) -c tests/oldest.txt -e ".[dev]"
+	.venv-oldest/bin/python -m pip install --quiet -c tests/oldest.txt -e ".[dev]"
 	touch $@
 
 .venv-bench/installed: pyproject.toml | .venv-bench/bin/pip
-	.venv-bench/bin/python $(INSTALL) -e ".[bench]"
+	.venv-bench/bin/python -m pip install --quiet -e ".[bench]"
 	touch $@
