@@ -65,7 +65,7 @@ def check_paths_exist(chain: Chain, data: Sequences) -> None:
         return
 
     def possible(block: Sequences) -> Array:
-        parts = block.windows(width) if len(block) == 1 else [block]
+        parts = block.pieces(width)
         tables = (clamp(np.zeros((chain.n_states, p.n_frames)), p) for p in parts)
         return chain.likelihood(tables, block).log_likelihoods > -np.inf
 
